@@ -1,0 +1,38 @@
+"""Saving a network as a TorchScript file with the daemon's manifest inside."""
+
+import io
+import json
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from saccade.files import write_atomically
+
+MANIFEST_NAME = "saccade.json"
+# The first quotes source files and their paths, the second hashes it. Loading needs neither.
+INCIDENTAL_MEMBERS = (".debug_pkl", "/serialization_id")
+
+
+def _reproducible(archive: io.BytesIO) -> bytes:
+    """The archive with nothing left that tells where or when it was made."""
+    result = io.BytesIO()
+    with zipfile.ZipFile(archive) as source, zipfile.ZipFile(result, "w") as target:
+        for name in source.namelist():
+            if not name.endswith(INCIDENTAL_MEMBERS):
+                # A bare ZipInfo has a fixed date, where a name alone would get today's.
+                target.writestr(zipfile.ZipInfo(name), source.read(name))
+    return result.getvalue()
+
+
+def save_torchscript(network: nn.Module, manifest: Mapping[str, object], path: Path) -> None:
+    archive = io.BytesIO()
+    with warnings.catch_warnings():
+        # PyTorch warns that TorchScript is deprecated, which the user can do nothing about.
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
+        scripted = torch.jit.script(network.eval())
+        torch.jit.save(scripted, archive, {MANIFEST_NAME: json.dumps(manifest)})
+    write_atomically(path, _reproducible(archive))

@@ -1,0 +1,54 @@
+"""Reading named tensors from a checkpoint's bytes, without running anything that it holds."""
+
+import io
+import warnings
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from saccade.errors import SaccadeError
+
+# Where training scripts put the weights when they save other things beside them.
+WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
+
+
+def _read_safetensors(content: bytes) -> object:
+    # Imported here so that PyTorch alone is enough for a .pth file.
+    import safetensors.torch
+
+    try:
+        return safetensors.torch.load(content)
+    except (safetensors.SafetensorError, KeyError) as error:  # KeyError: an unknown tensor type.
+        raise SaccadeError(
+            "the weights are a damaged or incomplete safetensors file; fetch them again"
+        ) from error
+
+
+def _read_pickle(content: bytes) -> object:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except Exception as error:  # Arbitrary bytes make the unpickler raise nearly anything.
+        raise SaccadeError(
+            "the weights are not a checkpoint of plain tensors (they are damaged, another kind of "
+            "file, or hold pickled code, which is never run); give a saved state dict or a "
+            "safetensors file"
+        ) from error
+
+
+def read_tensors(content: bytes) -> dict[str, Tensor]:
+    """The tensors, at least one, of a safetensors file or of a saved state dict."""
+    # A safetensors file opens with an 8-byte length and then a JSON object.
+    loaded = _read_safetensors(content) if content[8:9] == b"{" else _read_pickle(content)
+    for key in WRAPPER_KEYS:
+        if isinstance(loaded, Mapping) and isinstance(loaded.get(key), Mapping):
+            loaded = loaded[key]
+    entries = loaded.items() if isinstance(loaded, Mapping) else ()
+    tensors = {str(key): value for key, value in entries if isinstance(value, Tensor)}
+    if not tensors:
+        raise SaccadeError(
+            "the checkpoint holds no named tensors; save the model's state_dict() and give that"
+        )
+    return tensors

@@ -1,0 +1,1 @@
+"""SuperPoint: its dense network, the checkpoints that hold it, and its export."""

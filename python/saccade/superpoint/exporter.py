@@ -1,0 +1,24 @@
+"""From a SuperPoint checkpoint, wherever it is, to a file that the daemon serves."""
+
+from pathlib import Path
+
+from saccade.archive import save_torchscript
+from saccade.checkpoint import read_tensors
+from saccade.sources import PinnedFile, read_pinned, read_source
+from saccade.superpoint.layouts import read_network
+from saccade.superpoint.manifest import keypoints_manifest
+
+# Pautrat and Sarlin's checkpoint, under the MIT licence.
+DEFAULT_WEIGHTS = PinnedFile(
+    url="https://raw.githubusercontent.com/rpautrat/SuperPoint/"
+    "1411bbd68c50163555d39c1b26e9e046ebd48f27/weights/superpoint_v6_from_tf.pth",
+    git_blob="f645e8db1b10a7be84d4e50d67a3c64dd240a49a",
+)
+
+
+def export_superpoint(source: str | None, output: Path) -> str:
+    """Export `source`, or the default weights if it is None, and say which layout it had."""
+    content = read_pinned(DEFAULT_WEIGHTS) if source is None else read_source(source)
+    network, layout = read_network(read_tensors(content))
+    save_torchscript(network, keypoints_manifest(layout.description, layout.sampling), output)
+    return layout.description

@@ -1,0 +1,1 @@
+"""Training of the built-in model, superpoint-slim. `run.train` ties the modules together."""
