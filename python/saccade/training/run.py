@@ -1,0 +1,47 @@
+"""A training run from end to end: photographs in, a TorchScript file out."""
+
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+from saccade.archive import save_torchscript
+from saccade.superpoint.manifest import keypoints_manifest
+from saccade.training.photos import Photos
+from saccade.training.settings import Settings
+from saccade.training.trainer import Trainer
+from saccade.training.validation import matching_accuracy, validation_pairs
+from saccade.training.workspace import Workspace
+
+DESCRIPTION = "A slim SuperPoint trained for saccade; not the published weights"
+VALIDATION_PAIRS = 24
+
+
+def train(
+    settings: Settings,
+    photos: Photos,
+    work: Path,
+    output: Path,
+    checkpoint_every: int,
+    report: Callable[[str], None],
+) -> None:
+    """Train, or resume from `work`. The last step's weights are exported, whatever they score."""
+    workspace = Workspace(work, settings, photos.training)
+    trainer = Trainer(settings)
+    workspace.resume(trainer)
+    report(f"preparing {settings.scenes} scenes; {trainer.steps_done} steps are already done")
+    scenes = workspace.scenes()
+    pairs = validation_pairs(photos.validation, VALIDATION_PAIRS)
+    losses = []
+    while trainer.steps_done < settings.steps:
+        losses.append(trainer.step(scenes))
+        if trainer.steps_done % checkpoint_every == 0 or trainer.steps_done == settings.steps:
+            workspace.save(trainer)
+            network = trainer.student.folded()
+            accuracy = fmean(matching_accuracy(network, pair) for pair in pairs)
+            report(
+                f"step {trainer.steps_done} of {settings.steps}: loss {fmean(losses):.3f}, "
+                f"validation accuracy {accuracy:.3f}"
+            )
+            losses.clear()
+    manifest = keypoints_manifest(DESCRIPTION, "half_pixel")
+    save_torchscript(trainer.student.folded(), manifest, output)
