@@ -6,9 +6,12 @@ import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import torch
 from torch import nn
+
+# PyTorch 2.16 has no torch.jit.script. This is the function that the name stood for.
+from torch.jit._script import script
 
 from saccade.files import write_atomically
 
@@ -17,10 +20,10 @@ MANIFEST_NAME = "saccade.json"
 INCIDENTAL_MEMBERS = (".debug_pkl", "/serialization_id")
 
 
-def _reproducible(archive: io.BytesIO) -> bytes:
+def _reproducible(archive: bytes) -> bytes:
     """The archive with nothing left that tells where or when it was made."""
     result = io.BytesIO()
-    with zipfile.ZipFile(archive) as source, zipfile.ZipFile(result, "w") as target:
+    with zipfile.ZipFile(io.BytesIO(archive)) as source, zipfile.ZipFile(result, "w") as target:
         for name in source.namelist():
             if not name.endswith(INCIDENTAL_MEMBERS):
                 # A bare ZipInfo has a fixed date, where a name alone would get today's.
@@ -29,10 +32,9 @@ def _reproducible(archive: io.BytesIO) -> bytes:
 
 
 def save_torchscript(network: nn.Module, manifest: Mapping[str, object], path: Path) -> None:
-    archive = io.BytesIO()
     with warnings.catch_warnings():
         # PyTorch warns that TorchScript is deprecated, which the user can do nothing about.
         warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
-        scripted = torch.jit.script(network.eval())
-        torch.jit.save(scripted, archive, {MANIFEST_NAME: json.dumps(manifest)})
+        scripted: Any = script(network.eval())
+        archive = scripted.save_to_buffer(_extra_files={MANIFEST_NAME: json.dumps(manifest)})
     write_atomically(path, _reproducible(archive))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from saccade.errors import SaccadeError
+from saccade.legacy_checkpoint import read_legacy
 
 # Where training scripts put the weights when they save other things beside them.
 WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
@@ -27,6 +28,8 @@ def _read_safetensors(content: bytes) -> object:
 
 def _read_pickle(content: bytes) -> object:
     try:
+        if not content.startswith(b"PK"):  # Not a zip archive.
+            return read_legacy(content)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 from published_layouts import reference_forward
+from torch.jit._serialization import load  # PyTorch 2.16 has no torch.jit.load.
 
 import saccade
 from saccade.__main__ import main
@@ -45,7 +46,7 @@ def refusal(source, folder, capsys):
 def load_model(path):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
-        return torch.jit.load(path)
+        return load(path)
 
 
 def members(path):

@@ -1,5 +1,6 @@
 """Exporting checkpoints that are already on disk."""
 
+import collections
 import errno
 import os
 import pickle
@@ -90,10 +91,26 @@ def test_two_processes_write_the_same_bytes(saved, tmp_path):
     assert (tmp_path / "1.pt").read_bytes() == (tmp_path / "2.pt").read_bytes()
 
 
-def test_old_serialisation_format_is_read(saved, output):
-    tensors = random_checkpoint("magic_leap")
-    assert export(saved(tensors, _use_new_zipfile_serialization=False), output) == 0
-    assert_computes(output, "magic_leap", tensors)
+@pytest.mark.parametrize("layout", ["pautrat", "magic_leap"])
+def test_format_from_before_pytorch_1_6_is_read(layout, saved, output):
+    tensors = random_checkpoint(layout)
+    state = collections.OrderedDict(tensors)
+    state._metadata = {"": {"version": 1}}
+    first, second, third = [key for key in tensors if tensors[key].ndim == 4][:3]
+    state[first] = torch.nn.Parameter(tensors[first].double())
+    state[second] = tensors[second].contiguous(memory_format=torch.channels_last)
+    state[third] = torch.stack([tensors[third] * 0, tensors[third]])[1]
+    assert export(saved({"model": state}, _use_new_zipfile_serialization=False), output) == 0
+    assert_computes(output, layout, tensors)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_checkpoint_cut_anywhere_is_refused(zipped, saved, tmp_path, capsys):
+    weights = saved(random_checkpoint("magic_leap"), _use_new_zipfile_serialization=zipped)
+    whole = weights.read_bytes()
+    for length in (*range(1, len(whole), 997), len(whole) - 4):
+        weights.write_bytes(whole[:length])
+        assert "damaged" in refusal(weights, tmp_path, capsys)
 
 
 def test_wrapped_prefixed_half_precision_weights_are_read(saved, output):
