@@ -10,6 +10,7 @@ from torch import Tensor
 from saccade.errors import SaccadeError
 from saccade.legacy_checkpoint import read_legacy
 
+OLDEST_PYTORCH = "2.10"
 # Where training scripts put the weights when they save other things beside them.
 WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
 
@@ -27,6 +28,12 @@ def _read_safetensors(content: bytes) -> object:
 
 
 def _read_pickle(content: bytes) -> object:
+    # Crafted files have got past weights_only in older releases.
+    if torch.__version__ < OLDEST_PYTORCH:
+        raise SaccadeError(
+            f"PyTorch {torch.__version__} is too old to be trusted with a checkpoint; "
+            f"install {OLDEST_PYTORCH} or later"
+        )
     try:
         if not content.startswith(b"PK"):  # Not a zip archive.
             return read_legacy(content)

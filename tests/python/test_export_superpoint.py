@@ -212,6 +212,20 @@ def test_output_that_is_a_folder_is_refused(saved, tmp_path, capsys):
     assert "cannot write" in one_sentence(capsys.readouterr().err)
 
 
+def test_weights_are_never_replaced_by_their_export(saved, capsys):
+    weights = saved(random_checkpoint("magic_leap"))
+    before = weights.read_bytes()
+    assert export(weights, weights) == 1
+    assert "replace the weights" in one_sentence(capsys.readouterr().err)
+    assert weights.read_bytes() == before
+
+
+def test_old_pytorch_is_refused(saved, tmp_path, capsys, monkeypatch):
+    weights = saved(random_checkpoint("magic_leap"))
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1+cpu"))
+    assert "install 2.10 or later" in refusal(weights, tmp_path, capsys)
+
+
 def test_failed_write_keeps_the_old_file(saved, output, tmp_path, capsys, monkeypatch):
     def disk_full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")

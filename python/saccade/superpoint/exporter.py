@@ -1,9 +1,11 @@
 """From a SuperPoint checkpoint, wherever it is, to a file that the daemon serves."""
 
+import os
 from pathlib import Path
 
 from saccade.archive import save_torchscript
 from saccade.checkpoint import read_tensors
+from saccade.errors import SaccadeError
 from saccade.sources import PinnedFile, read_pinned, read_source
 from saccade.superpoint.layouts import read_network
 from saccade.superpoint.manifest import keypoints_manifest
@@ -18,6 +20,8 @@ DEFAULT_WEIGHTS = PinnedFile(
 
 def export_superpoint(source: str | None, output: Path) -> str:
     """Export `source`, or the default weights if it is None, and say which layout it had."""
+    if source is not None and os.path.realpath(source) == os.path.realpath(output):
+        raise SaccadeError(f"writing {output} would replace the weights; give -o another name")
     content = read_pinned(DEFAULT_WEIGHTS) if source is None else read_source(source)
     network, layout = read_network(read_tensors(content))
     save_torchscript(network, keypoints_manifest(layout.description, layout.sampling), output)
