@@ -1,0 +1,17 @@
+/* Where bodies, pixels, tensors and replies get their memory. */
+#ifndef SACCADE_PROTO_ALLOCATOR_H
+#define SACCADE_PROTO_ALLOCATOR_H
+
+#include <stddef.h>
+
+enum { ALLOCATOR_ALIGNMENT = 64 };
+
+/* Both may be called from any thread. */
+struct allocator {
+    /* Aligned and uninitialised; NULL when a limit or the system refuses. */
+    void *(*allocate)(struct allocator *allocator, size_t bytes);
+    /* memory may be NULL. */
+    void (*release)(struct allocator *allocator, void *memory);
+};
+
+#endif

@@ -1,0 +1,79 @@
+#include "proto/buffer.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MIN_CAPACITY = 256 };
+
+static void release_data(struct buffer *buffer) {
+    if (buffer->allocator)
+        buffer->allocator->release(buffer->allocator, buffer->data);
+    else
+        free(buffer->data);
+}
+
+char *buffer_reserve(struct buffer *buffer, size_t bytes) {
+    if (bytes > SIZE_MAX / 4) buffer->failed = true;
+    if (buffer->failed) return NULL;
+    if (buffer->data && bytes <= buffer->capacity - buffer->size)
+        return buffer->data + buffer->size;
+
+    size_t capacity = buffer->data ? 2 * buffer->capacity : MIN_CAPACITY;
+    if (capacity < buffer->size + bytes) capacity = buffer->size + bytes;
+    struct allocator *allocator = buffer->allocator;
+    char *data = allocator ? allocator->allocate(allocator, capacity) : malloc(capacity);
+    if (!data) {
+        buffer->failed = true;
+        return NULL;
+    }
+    if (buffer->data) memcpy(data, buffer->data, buffer->size);
+    release_data(buffer);
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return data + buffer->size;
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t size) {
+    char *to = size ? buffer_reserve(buffer, size) : NULL;
+    if (!to) return;
+    memcpy(to, data, size);
+    buffer->size += size;
+}
+
+void buffer_append_text(struct buffer *buffer, const char *text) {
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *to = buffer_reserve(buffer, length + 1);
+    if (!to) return;
+    va_start(arguments, format);
+    vsnprintf(to, length + 1, format, arguments);
+    va_end(arguments);
+    buffer->size += length;
+}
+
+const char *buffer_text(struct buffer *buffer) {
+    char *end = buffer_reserve(buffer, 1);
+    if (!end) return "";
+    *end = '\0';
+    return buffer->data;
+}
+
+struct buffer buffer_take(struct buffer *buffer) {
+    struct buffer taken = *buffer;
+    *buffer = (struct buffer){.allocator = taken.allocator};
+    return taken;
+}
+
+void buffer_free(struct buffer *buffer) {
+    release_data(buffer);
+    *buffer = (struct buffer){.allocator = buffer->allocator};
+}

@@ -1,0 +1,162 @@
+#include "proto/field.h"
+
+#include "proto/text.h"
+
+#include <cJSON.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+const struct field *field_find(const struct field *table, const char *name) {
+    for (; table->name; table++)
+        if (strcmp(table->name, name) == 0) return table;
+    return NULL;
+}
+
+void fields_set_initial(const struct field *table, void *values) {
+    struct error unused;
+    for (; table->name; table++)
+        if (table->initial) field_set_text(table, values, table->initial, &unused);
+}
+
+void fields_list_names(const struct field *table, struct buffer *out) {
+    for (; table->name; table++) buffer_printf(out, "%s%s", out->size ? ", " : "", table->name);
+}
+
+static int index_of(const char *const *words, const char *text) {
+    for (int i = 0; words && words[i]; i++)
+        if (strcmp(words[i], text) == 0) return i;
+    return -1;
+}
+
+static bool read_bool(const char *text, bool *value) {
+    static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
+    for (int i = 0; i < LENGTH(words); i++) {
+        if (strcasecmp(words[i], text) != 0) continue;
+        *value = i % 2;
+        return true;
+    }
+    return false;
+}
+
+static bool extend_list(struct text_list *list, const char *text) {
+    do {
+        text += strspn(text, " ");
+        size_t length = strcspn(text, ",");
+        if (!length || length >= TEXT_LIST_ITEM_BYTES || list->count == TEXT_LIST_ITEMS)
+            return false;
+        *(char *)mempcpy(list->items[list->count++], text, length) = '\0';
+        text += length;
+    } while (*text++);
+    return true;
+}
+
+static bool read_value(const struct field *field, void *value, const char *text) {
+    if (field->word && strcmp(field->word, text) == 0) {
+        *(int64_t *)value = field->word_value;
+        return true;
+    }
+    switch (field->kind) {
+    case FIELD_INTEGER:
+        return text_to_integer(text, (int64_t)field->low, (int64_t)field->high, value);
+    case FIELD_BYTES: return text_to_bytes(text, (int64_t)field->low, (int64_t)field->high, value);
+    case FIELD_REAL: return text_to_real(text, field->low, field->high, value);
+    case FIELD_BOOL: return read_bool(text, value);
+    case FIELD_LIST: return extend_list(value, text);
+    case FIELD_CHOICE:
+        *(int64_t *)value = index_of(field->choices, text);
+        return *(int64_t *)value >= 0;
+    case FIELD_TEXT:
+        return *text &&
+               (size_t)snprintf(value, (size_t)field->high, "%s", text) < (size_t)field->high;
+    }
+    return false;
+}
+
+static enum status refuse(const struct field *field, const char *given, struct error *error) {
+    struct buffer wanted = {0};
+    char low[24];
+    char high[24];
+    switch (field->kind) {
+    case FIELD_INTEGER:
+        buffer_printf(&wanted, "a whole number from %.0f to %.0f", field->low, field->high);
+        break;
+    case FIELD_BYTES:
+        buffer_printf(&wanted, "a size such as 64M, from %s to %s",
+                      text_from_bytes((uint64_t)field->low, low),
+                      text_from_bytes((uint64_t)field->high, high));
+        break;
+    case FIELD_REAL:
+        buffer_printf(&wanted, "a number from %g to %g", field->low, field->high);
+        break;
+    case FIELD_BOOL: buffer_append_text(&wanted, "true or false"); break;
+    case FIELD_TEXT: buffer_printf(&wanted, "text of 1 to %.0f bytes", field->high - 1); break;
+    case FIELD_LIST:
+        buffer_printf(&wanted, "at most %d values of 1 to %d bytes", TEXT_LIST_ITEMS,
+                      TEXT_LIST_ITEM_BYTES - 1);
+        break;
+    case FIELD_CHOICE:
+        for (const char *const *choice = field->choices; *choice; choice++)
+            buffer_printf(&wanted, "%s%s", !wanted.size ? "" : choice[1] ? ", " : " or ", *choice);
+        break;
+    }
+    if (field->word) buffer_printf(&wanted, ", or %s", field->word);
+    error_set(error, ST_BAD_PARAMETER, " must be %s, not '%.64s'", buffer_text(&wanted), given);
+    buffer_free(&wanted);
+    return ST_BAD_PARAMETER;
+}
+
+enum status field_set_text(const struct field *field, void *values, const char *text,
+                           struct error *error) {
+    bool read = read_value(field, (char *)values + field->offset, text);
+    return read ? ST_OK : refuse(field, text, error);
+}
+
+static enum status set_scalar(const struct field *field, void *values, const cJSON *json,
+                              struct error *error) {
+    if (cJSON_IsString(json)) return field_set_text(field, values, json->valuestring, error);
+    bool typed = cJSON_IsBool(json) ? field->kind == FIELD_BOOL
+                                    : cJSON_IsNumber(json) && field->kind <= FIELD_REAL;
+    char *text = cJSON_PrintUnformatted(json);
+    if (!text) return FAIL_MEMORY(error);
+    enum status status =
+        typed ? field_set_text(field, values, text, error) : refuse(field, text, error);
+    cJSON_free(text);
+    return status;
+}
+
+enum status field_set_json(const struct field *field, void *values, const cJSON *json,
+                           struct error *error) {
+    if (field->kind != FIELD_LIST || !cJSON_IsArray(json) || !json->child)
+        return set_scalar(field, values, json, error);
+    for (const cJSON *item = json->child; item; item = item->next)
+        TRY(set_scalar(field, values, item, error));
+    return ST_OK;
+}
+
+static enum status refuse_key(const struct field *table, const char *const *others, const char *key,
+                              struct error *error) {
+    struct buffer known = {0};
+    fields_list_names(table, &known);
+    for (; others && *others; others++)
+        buffer_printf(&known, "%s%s", known.size ? ", " : "", *others);
+    error_set(error, ST_BAD_PARAMETER, "the key \"%.64s\" is unknown; the keys are %s", key,
+              buffer_text(&known));
+    buffer_free(&known);
+    return ST_BAD_PARAMETER;
+}
+
+enum status fields_set_object(const struct field *table, void *values, const cJSON *object,
+                              const char *const *others, struct error *error) {
+    if (!cJSON_IsObject(object)) return FAIL(error, ST_BAD_PARAMETER, "it must be an object");
+    for (const cJSON *member = object->child; member; member = member->next) {
+        if (index_of(others, member->string) >= 0) continue;
+        const struct field *field = field_find(table, member->string);
+        if (!field) return refuse_key(table, others, member->string, error);
+        enum status status = field_set_json(field, values, member, error);
+        if (status == ST_OK) continue;
+        error_prefix(error, "\"%s\"", field->name);
+        return status;
+    }
+    return ST_OK;
+}

@@ -1,0 +1,25 @@
+/* HTTP/1.1 responses to bytes. Any thread; no I/O. */
+#ifndef SACCADE_PROTO_HTTP_RESPONSE_H
+#define SACCADE_PROTO_HTTP_RESPONSE_H
+
+#include "proto/buffer.h"
+
+#include <time.h>
+
+struct http_response {
+    int status;
+    const char *media_type;
+    struct buffer headers; /* any more of them, each ending in CR LF */
+    struct buffer body;
+};
+
+/* The design's JSON error, with Retry-After on a 503. */
+struct http_response http_error_response(const struct error *error);
+
+/* The status line and all headers, up to the blank line. */
+void http_write_head(struct buffer *out, const struct http_response *response, bool keep_alive,
+                     time_t now);
+
+void http_response_free(struct http_response *response);
+
+#endif

@@ -1,0 +1,17 @@
+/* Writes JSON values. Tensors are too large for cJSON, which also loses digits. Any thread. */
+#ifndef SACCADE_PROTO_JSON_WRITE_H
+#define SACCADE_PROTO_JSON_WRITE_H
+
+#include "proto/buffer.h"
+#include "proto/tensor.h"
+
+/* Quoted, and escaped down to printable ASCII so that it is also safe in a header. */
+void json_write_string(struct buffer *out, const char *text);
+
+/* Nested arrays. */
+void json_write_tensor(struct buffer *out, const struct tensor *tensor);
+
+/* {"error": sentence, "code": name} and a newline. */
+void json_write_error(struct buffer *out, const struct error *error);
+
+#endif

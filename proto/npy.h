@@ -1,0 +1,17 @@
+/* NumPy's .npy format. Any thread. */
+#ifndef SACCADE_PROTO_NPY_H
+#define SACCADE_PROTO_NPY_H
+
+#include "proto/buffer.h"
+#include "proto/tensor.h"
+
+bool npy_recognise(const uint8_t *data, size_t size);
+
+/* Reads versions 1 to 3, in either memory order and byte order, into a tensor of its own.
+ * float16 becomes float32. The caller frees the tensor whatever the outcome. */
+enum status npy_read(const uint8_t *data, size_t size, struct allocator *allocator,
+                     struct tensor *tensor, struct error *error);
+
+void npy_write(struct buffer *out, const struct tensor *tensor);
+
+#endif

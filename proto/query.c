@@ -1,0 +1,50 @@
+#include "proto/query.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool decode_in_place(char *text) {
+    char *to = text;
+    for (; *text; text++, to++) {
+        if (*text != '%') {
+            *to = (char)(*text == '+' ? ' ' : *text);
+            continue;
+        }
+        if (!isxdigit((unsigned char)text[1]) || !isxdigit((unsigned char)text[2])) return false;
+        char byte = (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
+        if (!byte) return false;
+        *to = byte;
+        text += 2;
+    }
+    *to = '\0';
+    return true;
+}
+
+enum status query_parse(char *text, struct query *query, struct error *error) {
+    query->count = 0;
+    for (char *name; (name = strsep(&text, "&"));) {
+        if (!*name) continue;
+        char *value = strchrnul(name, '=');
+        if (*value) *value++ = '\0';
+        if (!decode_in_place(name) || !decode_in_place(value))
+            return FAIL(error, ST_BAD_PARAMETER,
+                        "the parameter '%.64s' has a bad %% escape; write a plain %% as %%25",
+                        name);
+        if (query_get(query, name))
+            return FAIL(error, ST_BAD_PARAMETER, "the parameter '%.64s' is given twice; keep one",
+                        name);
+        if (query->count == QUERY_MAX_PARAMETERS)
+            return FAIL(error, ST_BAD_PARAMETER, "the query has more than %d parameters",
+                        QUERY_MAX_PARAMETERS);
+        query->parameters[query->count++] = (struct parameter){name, value};
+    }
+    return ST_OK;
+}
+
+const char *query_get(const struct query *query, const char *name) {
+    for (int i = 0; i < query->count; i++)
+        if (strcmp(query->parameters[i].name, name) == 0) return query->parameters[i].value;
+    return NULL;
+}

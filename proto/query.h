@@ -1,0 +1,22 @@
+/* The parameters after the "?" in a URL. Any thread. */
+#ifndef SACCADE_PROTO_QUERY_H
+#define SACCADE_PROTO_QUERY_H
+
+#include "proto/status.h"
+
+enum { QUERY_MAX_PARAMETERS = 32 };
+
+struct query {
+    struct parameter {
+        const char *name, *value;
+    } parameters[QUERY_MAX_PARAMETERS];
+    int count;
+};
+
+/* Decodes text in place; the query points into it. A repeated name is ST_BAD_PARAMETER. */
+enum status query_parse(char *text, struct query *query, struct error *error);
+
+/* NULL if it is absent. */
+const char *query_get(const struct query *query, const char *name);
+
+#endif

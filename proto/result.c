@@ -1,0 +1,98 @@
+#include "proto/result.h"
+
+#include "proto/json_write.h"
+#include "proto/npz.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *result_format_media_type(enum result_format format) {
+    static const char *const media_types[RESULT_FORMAT_COUNT] = {
+        [RESULT_JSON] = "application/json", [RESULT_NPZ] = "application/x-npz"};
+    return media_types[format];
+}
+
+enum status result_reserve(struct result *result, int count, struct error *error) {
+    result_free_outputs(result);
+    result->outputs = calloc(count ? count : 1, sizeof *result->outputs);
+    if (!result->outputs) return FAIL_MEMORY(error);
+    result->output_count = count;
+    return ST_OK;
+}
+
+void result_free_outputs(struct result *result) {
+    for (int i = 0; i < result->output_count; i++) tensor_free(&result->outputs[i].tensor);
+    free(result->outputs);
+    result->outputs = NULL;
+    result->output_count = 0;
+}
+
+static enum status refuse_output(const struct result *result, const char *name, int length,
+                                 struct error *error) {
+    struct buffer known = {0};
+    for (int i = 0; i < result->output_count; i++)
+        buffer_printf(&known, "%s%s", i ? ", " : "", result->outputs[i].name);
+    error_set(error, ST_BAD_PARAMETER, "outputs names '%.*s', but the model's outputs are %s",
+              length < TENSOR_NAME_BYTES ? length : TENSOR_NAME_BYTES, name, buffer_text(&known));
+    buffer_free(&known);
+    return ST_BAD_PARAMETER;
+}
+
+enum status result_select(struct result *result, const char *names, struct error *error) {
+    struct named_tensor *outputs = result->outputs;
+    int kept = 0;
+    do {
+        int length = (int)strcspn(names, ",");
+        int found = 0;
+        while (found < result->output_count && (strncmp(outputs[found].name, names, length) != 0 ||
+                                                outputs[found].name[length] != '\0'))
+            found++;
+        if (found == result->output_count) return refuse_output(result, names, length, error);
+        if (found >= kept) {
+            struct named_tensor displaced = outputs[kept];
+            outputs[kept++] = outputs[found];
+            outputs[found] = displaced;
+        }
+        names += length;
+    } while (*names++);
+    while (result->output_count > kept) tensor_free(&outputs[--result->output_count].tensor);
+    return ST_OK;
+}
+
+static void write_fields(const struct result *result, struct buffer *out) {
+    buffer_append_text(out, "{\"model\":");
+    json_write_string(out, result->model);
+    buffer_append_text(out, ",\"version\":");
+    json_write_string(out, result->version);
+    buffer_append_text(out, ",\"digest\":");
+    json_write_string(out, result->digest);
+    if (result->image.width)
+        buffer_printf(out, ",\"image\":{\"width\":%d,\"height\":%d,\"orientation\":%d}",
+                      result->image.width, result->image.height, result->image.orientation);
+}
+
+void result_write_summary(const struct result *result, struct buffer *out) {
+    write_fields(result, out);
+    buffer_append_text(out, "}");
+}
+
+enum status result_encode(const struct result *result, enum result_format format,
+                          struct buffer *out, struct error *error) {
+    if (format == RESULT_NPZ) return npz_write(out, result->outputs, result->output_count, error);
+
+    enum { USUAL_FLOAT_BYTES = 13, SLACK_BYTES = 16384 }; /* so that growing is rare */
+    size_t values = 0;
+    for (int i = 0; i < result->output_count; i++)
+        values += tensor_count(&result->outputs[i].tensor);
+    buffer_reserve(out, values * USUAL_FLOAT_BYTES + SLACK_BYTES);
+    write_fields(result, out);
+    buffer_append_text(out, ",\"outputs\":{");
+    for (int i = 0; i < result->output_count; i++) {
+        if (i) buffer_append_text(out, ",");
+        json_write_string(out, result->outputs[i].name);
+        buffer_append_text(out, ":");
+        json_write_tensor(out, &result->outputs[i].tensor);
+    }
+    buffer_append_text(out, "}}\n");
+    return out->failed ? FAIL_MEMORY(error) : ST_OK;
+}

@@ -1,0 +1,40 @@
+/* One item's answer, and its wire formats. Any thread. */
+#ifndef SACCADE_PROTO_RESULT_H
+#define SACCADE_PROTO_RESULT_H
+
+#include "proto/buffer.h"
+#include "proto/tensor.h"
+
+enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_FORMAT_COUNT };
+#define RESULT_FORMAT_NAMES "json", "npz"
+
+/* The picture that coordinates refer to: as sent, turned upright. All zeros for other input. */
+struct image_info {
+    int width, height;
+    int orientation; /* the EXIF orientation that was applied */
+};
+
+struct result {
+    const char *model, *version, *digest; /* borrowed */
+    struct image_info image;
+    struct named_tensor *outputs; /* owned, with their data */
+    int output_count;
+};
+
+const char *result_format_media_type(enum result_format format);
+
+/* Gives the result `count` zeroed outputs, in place of any that it had. */
+enum status result_reserve(struct result *result, int count, struct error *error);
+void result_free_outputs(struct result *result);
+
+/* Keeps the outputs in a comma-separated list. ST_BAD_PARAMETER names one that is missing. */
+enum status result_select(struct result *result, const char *names, struct error *error);
+
+/* Writes the body into an empty buffer. */
+enum status result_encode(const struct result *result, enum result_format format,
+                          struct buffer *out, struct error *error);
+
+/* The fields other than outputs, as one line of ASCII JSON. */
+void result_write_summary(const struct result *result, struct buffer *out);
+
+#endif
