@@ -1,0 +1,15 @@
+/* Whole files. Any thread; these block. */
+#ifndef SACCADE_RUNTIME_FILE_H
+#define SACCADE_RUNTIME_FILE_H
+
+#include "proto/buffer.h"
+
+/* Each returns 0 or an errno value. */
+
+/* Fills an empty buffer and puts a NUL after the contents. EFBIG past max_bytes. */
+int file_read(const char *path, size_t max_bytes, struct buffer *contents);
+
+/* A reader sees the old file or the new one, never a part. */
+int file_replace(const char *path, const char *text);
+
+#endif

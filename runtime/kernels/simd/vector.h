@@ -1,0 +1,100 @@
+/* The one place where tiers differ. The build compiles this folder once per tier, with that tier's
+ * flags and with TIER_SUFFIX set to its name. */
+#ifndef SACCADE_RUNTIME_KERNELS_SIMD_VECTOR_H
+#define SACCADE_RUNTIME_KERNELS_SIMD_VECTOR_H
+
+#define PASTE_EXPANDED(name, suffix) name##_##suffix
+#define PASTE(name, suffix) PASTE_EXPANDED(name, suffix)
+#define TIERED(name) PASTE(name, TIER_SUFFIX)
+
+/* Arrays of vectors stay in registers only if every loop over them is unrolled. */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+
+#if defined(TIER_IS_avx512)
+#include <immintrin.h>
+enum { LANES = 16, PANEL_VECTORS = 4 }; /* 24 of 32 registers accumulate */
+typedef __m512 vec;
+
+INLINE vec vec_splat(float value) {
+    return _mm512_set1_ps(value);
+}
+INLINE vec vec_max(vec a, vec b) {
+    return _mm512_max_ps(a, b);
+}
+INLINE vec vec_load_part(const float *from, int count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+}
+INLINE void vec_store_part(float *to, vec value, int count) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), value);
+}
+
+#elif defined(TIER_IS_avx2)
+#include <immintrin.h>
+enum { LANES = 8, PANEL_VECTORS = 2 }; /* 12 of 16 registers accumulate */
+typedef __m256 vec;
+
+INLINE vec vec_splat(float value) {
+    return _mm256_set1_ps(value);
+}
+INLINE vec vec_max(vec a, vec b) {
+    return _mm256_max_ps(a, b);
+}
+INLINE __m256i first_lanes(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+INLINE vec vec_load_part(const float *from, int count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+INLINE void vec_store_part(float *to, vec value, int count) {
+    _mm256_maskstore_ps(to, first_lanes(count), value);
+}
+
+#else
+enum { LANES = 4, PANEL_VECTORS = 2 };
+typedef float vec __attribute__((vector_size(16)));
+typedef int vec_mask __attribute__((vector_size(16)));
+
+INLINE vec vec_splat(float value) {
+    return (vec){value, value, value, value};
+}
+/* As on x86, b wins when either is NaN. */
+INLINE vec vec_max(vec a, vec b) {
+    vec_mask greater = a > b;
+    return (vec)(((vec_mask)a & greater) | ((vec_mask)b & ~greater));
+}
+INLINE vec vec_load_part(const float *from, int count) {
+    return (vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
+INLINE void vec_store_part(float *to, vec value, int count) {
+    to[0] = value[0];
+    if (count > 1) to[1] = value[1];
+    if (count > 2) to[2] = value[2];
+}
+#endif
+
+enum { PANEL_WIDTH = LANES * PANEL_VECTORS };
+
+typedef float vec_unaligned __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
+
+INLINE vec vec_load(const float *from) {
+    return *(const vec_unaligned *)from;
+}
+
+INLINE void vec_store(float *to, vec value) {
+    *(vec_unaligned *)to = value;
+}
+
+/* These touch only the first count floats, where count is at least 1. */
+INLINE vec vec_load_upto(const float *from, int count) {
+    return count >= LANES ? vec_load(from) : vec_load_part(from, count);
+}
+
+INLINE void vec_store_upto(float *to, vec value, int count) {
+    if (count >= LANES)
+        vec_store(to, value);
+    else
+        vec_store_part(to, value, count);
+}
+
+#endif

@@ -1,0 +1,191 @@
+#include "runtime/pool.h"
+
+#include "proto/text.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#endif
+
+enum {
+    MAPPED_BYTES = 32 << 10, /* malloc recycles smaller blocks without faults */
+    HUGE_PAGE_BYTES = 2 << 20,
+    MAX_CACHED_BLOCKS = 256, /* bounds the search */
+};
+
+/* Precedes the caller's memory. */
+struct block {
+    _Alignas(ALLOCATOR_ALIGNMENT) size_t bytes; /* this header included */
+    struct block *next;
+};
+
+struct pool {
+    struct allocator allocator; /* first, so that it converts to the pool */
+    size_t limit_bytes, cache_bytes;
+    pthread_mutex_t lock;
+    struct pool_usage usage;
+    struct block *cached; /* most recently freed first */
+};
+
+/* Eight classes to each doubling, so that similar sizes share blocks. */
+static size_t block_bytes(size_t wanted) {
+    size_t bytes = wanted + sizeof(struct block);
+    size_t step = ALLOCATOR_ALIGNMENT;
+    while (bytes >= MAPPED_BYTES && step * 16 <= bytes) step *= 2;
+    return (bytes + step - 1) / step * step;
+}
+
+static struct block *block_create(size_t bytes) {
+    struct block *block;
+    if (bytes < MAPPED_BYTES) {
+        block = aligned_alloc(ALLOCATOR_ALIGNMENT, bytes);
+    } else {
+        block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (block == MAP_FAILED) return NULL;
+        if (bytes >= HUGE_PAGE_BYTES) madvise(block, bytes, MADV_HUGEPAGE);
+    }
+    if (block) block->bytes = bytes;
+    return block;
+}
+
+/* Called without the lock, since unmapping a large block takes milliseconds. */
+static void destroy_blocks(struct block *block) {
+    while (block) {
+        struct block *next = block->next;
+        ASAN_UNPOISON_MEMORY_REGION(block, block->bytes);
+        if (block->bytes < MAPPED_BYTES)
+            free(block);
+        else
+            munmap(block, block->bytes);
+        block = next;
+    }
+}
+
+/* Unlinks and returns the oldest blocks, leaving at most `bytes` cached. */
+static struct block *evict_down_to(struct pool *pool, size_t bytes) {
+    struct block **link = &pool->cached;
+    size_t kept = 0;
+    for (int count = 0; *link && count < MAX_CACHED_BLOCKS && (*link)->bytes <= bytes - kept;
+         count++) {
+        kept += (*link)->bytes;
+        link = &(*link)->next;
+    }
+    struct block *evicted = *link;
+    *link = NULL;
+    pool->usage.cached_bytes = kept;
+    return evicted;
+}
+
+/* The smallest that fits, unless more than half of it would be wasted. */
+static struct block *take_cached(struct pool *pool, size_t bytes) {
+    struct block **best = NULL;
+    for (struct block **link = &pool->cached; *link; link = &(*link)->next) {
+        size_t size = (*link)->bytes;
+        if (size >= bytes && size <= 2 * bytes && (!best || size < (*best)->bytes)) best = link;
+    }
+    if (!best) return NULL;
+    struct block *block = *best;
+    *best = block->next;
+    pool->usage.cached_bytes -= block->bytes;
+    return block;
+}
+
+static void *allocate(struct allocator *allocator, size_t wanted) {
+    struct pool *pool = (struct pool *)allocator;
+    if (wanted > pool->limit_bytes) return NULL;
+    size_t bytes = block_bytes(wanted);
+
+    pthread_mutex_lock(&pool->lock);
+    struct block *block = bytes >= MAPPED_BYTES ? take_cached(pool, bytes) : NULL;
+    if (block) bytes = block->bytes;
+    bool fits = bytes <= pool->limit_bytes - pool->usage.live_bytes;
+    if (fits) pool->usage.live_bytes += bytes;
+    size_t spare = pool->limit_bytes - pool->usage.live_bytes;
+    struct block *evicted = pool->usage.cached_bytes > spare ? evict_down_to(pool, spare) : NULL;
+    pthread_mutex_unlock(&pool->lock);
+
+    destroy_blocks(evicted);
+    if (!fits) return NULL;
+    if (!block) block = block_create(bytes);
+    if (!block) {
+        pthread_mutex_lock(&pool->lock);
+        pool->usage.live_bytes -= bytes;
+        pthread_mutex_unlock(&pool->lock);
+        return NULL;
+    }
+    ASAN_POISON_MEMORY_REGION(block + 1, bytes - sizeof *block);
+    ASAN_UNPOISON_MEMORY_REGION(block + 1, wanted);
+    return block + 1;
+}
+
+static void release(struct allocator *allocator, void *memory) {
+    if (!memory) return;
+    struct pool *pool = (struct pool *)allocator;
+    struct block *block = (struct block *)memory - 1;
+    struct block *unwanted = block;
+    block->next = NULL;
+    ASAN_POISON_MEMORY_REGION(memory, block->bytes - sizeof *block);
+
+    pthread_mutex_lock(&pool->lock);
+    pool->usage.live_bytes -= block->bytes;
+    if (block->bytes >= MAPPED_BYTES && block->bytes <= pool->cache_bytes) {
+        block->next = pool->cached;
+        pool->cached = block;
+        unwanted = evict_down_to(pool, pool->cache_bytes);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    destroy_blocks(unwanted);
+}
+
+struct pool *pool_create(size_t limit_bytes, size_t cache_bytes) {
+    struct pool *pool = malloc(sizeof *pool);
+    if (!pool) return NULL;
+    *pool = (struct pool){
+        .allocator = {allocate, release}, .limit_bytes = limit_bytes, .cache_bytes = cache_bytes};
+    pthread_mutex_init(&pool->lock, NULL);
+    return pool;
+}
+
+void pool_destroy(struct pool *pool) {
+    pool_trim(pool);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+struct allocator *pool_allocator(struct pool *pool) {
+    return &pool->allocator;
+}
+
+struct pool_usage pool_usage(struct pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    struct pool_usage usage = pool->usage;
+    pthread_mutex_unlock(&pool->lock);
+    return usage;
+}
+
+void pool_trim(struct pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    struct block *evicted = evict_down_to(pool, 0);
+    pthread_mutex_unlock(&pool->lock);
+    destroy_blocks(evicted);
+}
+
+void pool_explain_refusal(struct pool *pool, struct error *error) {
+    if (error->status != ST_OUT_OF_MEMORY) return;
+    char limit[24];
+    text_from_bytes(pool->limit_bytes, limit);
+    if (pool_usage(pool).live_bytes <= pool->limit_bytes / 2)
+        error_set(error, ST_ITEM_TOO_LARGE,
+                  "this item needs more memory than --max-memory (%s) leaves it; send a smaller "
+                  "one, or scale it down with max_side",
+                  limit);
+    else
+        error_set(error, ST_OUT_OF_MEMORY,
+                  "other work holds most of --max-memory (%s); retry shortly", limit);
+}

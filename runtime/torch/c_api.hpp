@@ -1,0 +1,7 @@
+// The project's C headers, for the shim.
+#pragma once
+
+extern "C" {
+#include "runtime/engine.h"
+#include "runtime/kernels/conv.h"
+}
