@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.22)
+project(saccade VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SACCADE_WERROR "Treat warnings as errors" OFF)
+set(SACCADE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 20) # libtorch's newer headers refuse anything less
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Libraries.cmake)
+include(cmake/Libtorch.cmake)
+
+if(SACCADE_SANITIZE)
+  add_compile_options(-fsanitize=${SACCADE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SACCADE_SANITIZE})
+endif()
+
+# What all of our own code is compiled with.
+add_library(common INTERFACE)
+target_include_directories(common INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(common INTERFACE _GNU_SOURCE SACCADE_VERSION="${PROJECT_VERSION}")
+target_compile_options(common INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers
+  "$<$<COMPILE_LANGUAGE:C>:-Wshadow;-Wstrict-prototypes;-Wmissing-prototypes;-Wvla>"
+  $<$<BOOL:${SACCADE_WERROR}>:-Werror>)
+
+function(add_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC common ${ARGN})
+endfunction()
+
+add_subdirectory(runtime/kernels)
+add_layer(proto llhttp PkgConfig::CJSON PkgConfig::TURBOJPEG PkgConfig::PNG PkgConfig::ZLIB m)
+add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
+add_layer(model runtime xxhash_headers)
+add_layer(server model PkgConfig::UV)
+
+set(builtin_model ${PROJECT_SOURCE_DIR}/model/builtin/superpoint-slim.pt)
+set_source_files_properties(model/builtin.c PROPERTIES
+  COMPILE_DEFINITIONS BUILTIN_MODEL_PATH="${builtin_model}"
+  OBJECT_DEPENDS ${builtin_model})
+
+# A module that the daemon opens, not one that it links: runtime/engine.c says why.
+file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp)
+add_library(saccade_torch MODULE ${shim_sources} proto/status.c)
+target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers)
+# The shim only makes calls, and libtorch's headers are slow to optimise.
+target_compile_options(saccade_torch PRIVATE -O1 -g1)
+
+add_executable(saccade server/main.c)
+target_link_libraries(saccade PRIVATE server)
+add_dependencies(saccade saccade_torch)
+if(SACCADE_SANITIZE)
+  # A sanitizer's runtime loads the C++ runtime before libtorch can ask for its own, newer one.
+  target_link_options(saccade PRIVATE -Wl,--no-as-needed ${LIBTORCH_CXX_RUNTIME})
+  set_target_properties(saccade PROPERTIES BUILD_RPATH "${LIBTORCH_CXX_RUNTIME_DIR}")
+endif()
+
+enable_testing()
+add_subdirectory(tests EXCLUDE_FROM_ALL)

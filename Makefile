@@ -1,0 +1,65 @@
+# A thin front for CMake and scripts/. Every target installs what it lacks, and says so.
+#
+#   make              build build/saccade
+#   make run          serve the built-in model; MODEL=superpoint or MODEL=path/to/model.pt for
+#                     another, and FLAGS="--listen ..." for the daemon's flags
+#   make test         unit, kernel and end-to-end tests
+#   make sanitize     the same under ASan with UBSan, then TSan (also: make asan, make tsan)
+#   make wheel-check  build and test against PyPI's torch, at the oldest supported version
+#   make lint         clang-format, clang-tidy, ruff, mypy and ShellCheck; make format rewrites
+#   make bench        against ONNX Runtime, PyTorch and FastAPI; make bench-kernels times layers
+
+.PHONY: build run test sanitize asan tsan wheel-check lint format bench bench-kernels clean
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+
+PYTHON := .deps/python/bin/python
+
+ifeq ($(MODEL),superpoint)
+EXPORTED := build/models/superpoint.pt
+MODEL_ARGUMENT := $(EXPORTED)
+else ifneq ($(filter-out superpoint-slim,$(MODEL)),)
+MODEL_ARGUMENT := "$(patsubst ~/%,$(HOME)/%,$(MODEL))"
+endif
+
+build:
+	@scripts/build.sh release build
+
+run: build $(EXPORTED)
+	@exec build/saccade serve $(MODEL_ARGUMENT) $(FLAGS)
+
+build/models/superpoint.pt:
+	@mkdir -p $(@D)
+	@python=$$(scripts/torch.sh python) && PYTHONPATH=python "$$python" -m saccade export superpoint -o $@
+
+test: .deps/python/.tests
+	@scripts/test.sh release build
+
+sanitize: asan tsan
+
+asan tsan: .deps/python/.tests
+	@scripts/test.sh $@ build/$@
+
+wheel-check: .deps/python/.tests
+	@scripts/wheel_check.sh
+
+lint format: .deps/python/.tests
+	@scripts/lint.sh $@
+
+bench: build .deps/python/.bench
+	@PYTHONPATH=python:tests $(PYTHON) tests/bench/superpoint.py $(FLAGS)
+
+bench-kernels:
+	@scripts/build.sh release build check_kernels
+	@build/tests/check_kernels --bench $(FLAGS)
+
+clean:
+	rm -rf build
+
+.deps/python/.tests: tests/requirements.txt scripts/torch.sh
+.deps/python/.bench: tests/bench/requirements.txt scripts/torch.sh
+.deps/python/.tests .deps/python/.bench:
+	@scripts/torch.sh pinned-python >/dev/null
+	@echo "Installing with pip into .deps/python:" $$(grep -v '^#' $(filter %.txt,$^))
+	@$(PYTHON) -m pip install --quiet --disable-pip-version-check --root-user-action=ignore -r $(filter %.txt,$^)
+	@touch $@

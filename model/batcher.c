@@ -1,0 +1,62 @@
+#include "model/batcher.h"
+
+static bool can_share_batch(const struct job *a, const struct job *b) {
+    return a->model == b->model && a->input.is_image == b->input.is_image &&
+           a->input.finite == b->input.finite &&
+           tensor_same_layout(&a->input.tensor, &b->input.tensor);
+}
+
+static void give_last_turn(struct batcher *batcher, struct job *oldest) {
+    struct job **link = &batcher->shapes;
+    while (*link) link = &(*link)->next_shape;
+    oldest->next_shape = NULL;
+    *link = oldest;
+}
+
+void batcher_add(struct batcher *batcher, struct job *job, uint64_t now_ns) {
+    job->queued_ns = now_ns;
+    job->next = NULL;
+    struct job *same = batcher->shapes;
+    while (same && !can_share_batch(same, job)) same = same->next_shape;
+    if (!same) {
+        give_last_turn(batcher, job);
+        return;
+    }
+    while (same->next) same = same->next;
+    same->next = job;
+}
+
+/* An array's first axis is taken for its channels. */
+static uint64_t pixels_in(const struct model_input *input) {
+    const struct tensor *tensor = &input->tensor;
+    if (tensor->rank < 3) return tensor_count(tensor);
+    return tensor_count(tensor) / tensor->shape[input->is_image ? 2 : 0];
+}
+
+static int batch_limit(const struct batcher *batcher, const struct job *job) {
+    uint64_t by_pixels = batcher->max_pixels / pixels_in(&job->input);
+    int by_items = atomic_load(&job->model->max_batch);
+    return by_pixels < 1 ? 1 : by_pixels < (uint64_t)by_items ? (int)by_pixels : by_items;
+}
+
+bool batcher_take(struct batcher *batcher, uint64_t now_ns, struct batch *batch,
+                  uint64_t *wake_ns) {
+    *wake_ns = 0;
+    for (struct job **link = &batcher->shapes; *link; link = &(*link)->next_shape) {
+        struct job *oldest = *link;
+        struct job *rest = oldest;
+        int limit = batch_limit(batcher, oldest);
+        for (batch->count = 0; rest && batch->count < limit; rest = rest->next)
+            batch->jobs[batch->count++] = rest;
+
+        uint64_t due_ns = oldest->queued_ns + batcher->max_wait_ns;
+        if (batch->count == limit || now_ns >= due_ns) {
+            *link = oldest->next_shape;
+            if (rest) give_last_turn(batcher, rest);
+            return true;
+        }
+        if (!*wake_ns || due_ns < *wake_ns) *wake_ns = due_ns;
+    }
+    batch->count = 0;
+    return false;
+}

@@ -1,0 +1,52 @@
+/* A head turns one item's share of a model's outputs into its result. It runs on the worker, while
+ * those outputs are alive. To add one: define a struct head, and list it in head.c. */
+#ifndef SACCADE_MODEL_HEAD_H
+#define SACCADE_MODEL_HEAD_H
+
+#include "proto/field.h"
+#include "proto/result.h"
+#include "runtime/staging.h"
+
+enum sampling { SAMPLING_HALF_PIXEL, SAMPLING_MAGIC_LEAP };
+
+struct keypoints_options {
+    int64_t max_keypoints, nms_radius;
+    double threshold;
+    int64_t border;
+    int64_t sampling; /* enum sampling */
+    /* The model's outputs to read. Empty for its first and its second. */
+    char logits[TENSOR_NAME_BYTES], descriptors[TENSOR_NAME_BYTES];
+};
+
+/* The manifest sets these, and each request changes a copy. */
+union head_options {
+    struct keypoints_options keypoints;
+};
+
+struct head_call {
+    const union head_options *options;
+    const struct named_tensor *outputs; /* in device memory, with no batch axis */
+    int output_count;
+    double scale_x, scale_y; /* pixels as sent, for each pixel that the model saw */
+    struct allocator *allocator;
+    struct staging *staging;
+};
+
+struct head {
+    const char *name;
+    const struct field *options;    /* that a manifest may set */
+    const struct field *parameters; /* the tail of that table, which a request may set too */
+    bool needs_image;
+    bool channels_last; /* it wants outputs of four axes as NHWC */
+    int min_side;
+    int default_max_side; /* 0 for none */
+    /* The caller frees the result's outputs whatever the outcome. */
+    enum status (*apply)(const struct head_call *call, struct result *result, struct error *error);
+};
+
+extern const struct head head_raw, head_keypoints;
+
+/* ST_BAD_MODEL lists the names that there are. */
+enum status head_find(const char *name, const struct head **head, struct error *error);
+
+#endif

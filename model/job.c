@@ -1,0 +1,43 @@
+#include "model/job.h"
+
+void job_init(struct job *job, struct model *model) {
+    *job = (struct job){
+        .model = model,
+        .options = {.max_side = model->manifest.max_side, .head = model->manifest.head_options},
+        .scale_x = 1,
+        .scale_y = 1,
+        .result = {.model = model->name, .version = model->version, .digest = model->digest}};
+}
+
+void job_dispose(struct job *job) {
+    buffer_free(&job->body);
+    tensor_free(&job->input.tensor);
+    result_free_outputs(&job->result);
+    buffer_free(&job->reply);
+}
+
+bool job_is_over(struct job *job) {
+    if (job->error.status == ST_OK && atomic_load(&job->cancelled))
+        error_set(&job->error, ST_CANCELLED, "the client has left");
+    return job->error.status != ST_OK;
+}
+
+const char *stage_name(enum stage stage) {
+    static const char *const names[STAGE_COUNT] = {"decode", "queue", "model", "head", "encode"};
+    return names[stage];
+}
+
+void job_queue_push(struct job_queue *queue, struct job *job) {
+    job->next = NULL;
+    if (queue->first)
+        queue->last->next = job;
+    else
+        queue->first = job;
+    queue->last = job;
+}
+
+struct job *job_queue_pop(struct job_queue *queue) {
+    struct job *job = queue->first;
+    if (job) queue->first = job->next;
+    return job;
+}

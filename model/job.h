@@ -1,0 +1,69 @@
+/* One item on its way from bytes to a reply: the request type that every route translates to.
+ * It belongs to one thread at a time, and each stage fills in the next part. */
+#ifndef SACCADE_MODEL_JOB_H
+#define SACCADE_MODEL_JOB_H
+
+#include "model/model.h"
+
+enum orient { ORIENT_EXIF, ORIENT_STORED };
+
+struct job_options {
+    int64_t format;     /* enum result_format */
+    int64_t max_side;   /* 0 for none */
+    int64_t orient;     /* enum orient */
+    char outputs[2048]; /* names between commas; empty for all */
+    union head_options head;
+};
+
+/* What the model is given. */
+struct model_input {
+    struct tensor tensor; /* with no batch axis */
+    bool is_image;        /* as proto/image.h lays one out; otherwise it is passed as it is */
+    bool finite;          /* Winograd would spread a NaN over a whole tile */
+};
+
+enum stage { STAGE_DECODE, STAGE_QUEUE, STAGE_MODEL, STAGE_HEAD, STAGE_ENCODE, STAGE_COUNT };
+
+struct job {
+    /* From the submitter. */
+    struct model *model;
+    struct job_options options;
+    struct buffer body;
+    void (*done)(struct job *job); /* called once, on a pipeline thread */
+    atomic_bool cancelled;         /* may be set at any time, to skip the work that is left */
+
+    /* On the way. */
+    struct model_input input;
+    double scale_x, scale_y;
+    uint64_t queued_ns;
+    struct job *next;       /* in whichever queue holds it */
+    struct job *next_shape; /* the batcher's */
+
+    /* The outcome: an error, or a reply and the result that it describes. */
+    struct error error;
+    struct result result;
+    struct buffer reply;
+    uint64_t stage_ns[STAGE_COUNT];
+    int batch_size;
+};
+
+/* First in, first out. Zeroed is empty. */
+struct job_queue {
+    struct job *first, *last;
+};
+
+/* Starts from the model's defaults. The model must be loaded. */
+void job_init(struct job *job, struct model *model);
+/* Frees what it holds, but not the struct. */
+void job_dispose(struct job *job);
+
+/* True, with error set, if it has failed or has been cancelled. */
+bool job_is_over(struct job *job);
+
+const char *stage_name(enum stage stage);
+
+void job_queue_push(struct job_queue *queue, struct job *job);
+/* NULL if it is empty. */
+struct job *job_queue_pop(struct job_queue *queue);
+
+#endif

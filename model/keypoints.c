@@ -1,0 +1,197 @@
+/* The keypoints head: SuperPoint's dense outputs to points, scores and descriptors. It reads the
+ * outputs where they lie, so it needs a device whose memory the host can see. */
+#include "model/head.h"
+#include "model/suppress.h"
+
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CELL = 8, CLASSES = CELL * CELL + 1 /* the last means "no keypoint here" */ };
+
+/* One output: [rows][columns][depth]. */
+struct grid {
+    const float *values;
+    int rows, columns, depth;
+};
+
+static enum status find_grid(const struct head_call *call, const char *name, int position,
+                             struct grid *grid, struct error *error) {
+    for (int i = 0; i < call->output_count; i++) {
+        const struct tensor *tensor = &call->outputs[i].tensor;
+        if (*name ? strcmp(call->outputs[i].name, name) != 0 : i != position) continue;
+        if (tensor->dtype != DT_FLOAT32 || tensor->rank != 3) break;
+        *grid = (struct grid){tensor->data, (int)tensor->shape[0], (int)tensor->shape[1],
+                              (int)tensor->shape[2]};
+        return ST_OK;
+    }
+    return FAIL(error, ST_BAD_MODEL,
+                "the keypoints head needs %s%s to be a float32 map of four axes; correct \"%s\" in "
+                "the manifest's head",
+                *name      ? "the output "
+                : position ? "the second output"
+                           : "the first output",
+                name, position ? "descriptors" : "logits");
+}
+
+/* Softmax over each cell's classes, unfolded row by row into its pixels. */
+static void score_pixels(const struct grid *logits, float *scores) {
+    size_t width = (size_t)logits->columns * CELL;
+    const float *cell = logits->values;
+    for (size_t row = 0; row < (size_t)logits->rows; row++) {
+        for (size_t column = 0; column < (size_t)logits->columns; column++, cell += CLASSES) {
+            float largest = cell[0];
+            for (int i = 1; i < CLASSES; i++) largest = cell[i] > largest ? cell[i] : largest;
+            float weights[CLASSES];
+            float sum = 0;
+            for (int i = 0; i < CLASSES; i++) weights[i] = expf(cell[i] - largest);
+            for (int i = 0; i < CLASSES; i++) sum += weights[i];
+            float *corner = scores + (row * width + column) * CELL;
+            for (size_t y = 0; y < CELL; y++)
+                for (size_t x = 0; x < CELL; x++)
+                    corner[y * width + x] = weights[y * CELL + x] / sum;
+        }
+    }
+}
+
+/* Best first. Ties go in reading order, so that a reply never depends on the sort. */
+static int compare_peaks(const void *left, const void *right) {
+    const struct peak *a = left;
+    const struct peak *b = right;
+    if (a->score != b->score) return a->score > b->score ? -1 : 1;
+    return a->y != b->y ? a->y - b->y : a->x - b->x;
+}
+
+static size_t choose_peaks(struct peak *peaks, size_t count, int width, int height,
+                           const struct keypoints_options *options) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (peaks[i].x >= options->border && peaks[i].x < width - options->border &&
+            peaks[i].y >= options->border && peaks[i].y < height - options->border)
+            peaks[kept++] = peaks[i];
+    if (kept) qsort(peaks, kept, sizeof *peaks, compare_peaks);
+    return kept < (size_t)options->max_keypoints ? kept : (size_t)options->max_keypoints;
+}
+
+/* The divisor of torch.nn.functional.normalize. Separate sums let the loop vectorise. */
+static float length_of(const float *vector, int depth) {
+    enum { SUMS = 16 };
+    float sums[SUMS] = {0};
+    float total = 0;
+    int i = 0;
+    for (; i + SUMS <= depth; i += SUMS)
+        for (int lane = 0; lane < SUMS; lane++) sums[lane] += vector[i + lane] * vector[i + lane];
+    for (; i < depth; i++) total += vector[i] * vector[i];
+    for (int lane = 0; lane < SUMS; lane++) total += sums[lane];
+    return fmaxf(sqrtf(total), 1e-12F);
+}
+
+static double cell_coordinate(int pixel, int cells, int64_t sampling) {
+    if (sampling == SAMPLING_MAGIC_LEAP) return (pixel - 3.5) * (cells - 1) / (8.0 * cells - 4.5);
+    return (pixel + 0.5) / CELL - 0.5;
+}
+
+static void sample_descriptor(const struct grid *grid, const struct peak *peak, int64_t sampling,
+                              float *restrict descriptor) {
+    double x = cell_coordinate(peak->x, grid->columns, sampling);
+    double y = cell_coordinate(peak->y, grid->rows, sampling);
+    int depth = grid->depth;
+    memset(descriptor, 0, depth * sizeof *descriptor);
+    for (int corner = 0; corner < 4; corner++) {
+        int column = (int)floor(x) + corner % 2;
+        int row = (int)floor(y) + corner / 2;
+        if (column < 0 || column >= grid->columns || row < 0 || row >= grid->rows) continue;
+        const float *cell = grid->values + ((size_t)row * grid->columns + column) * depth;
+        float weight =
+            (float)((1 - fabs(x - column)) * (1 - fabs(y - row))) / length_of(cell, depth);
+        for (int i = 0; i < depth; i++) descriptor[i] += weight * cell[i];
+    }
+    float length = length_of(descriptor, depth);
+    for (int i = 0; i < depth; i++) descriptor[i] /= length;
+}
+
+static enum status write_result(const struct head_call *call, const struct grid *grid,
+                                const struct peak *peaks, size_t count, struct result *result,
+                                struct error *error) {
+    int64_t rows = (int64_t)count;
+    TRY(result_reserve(result, 3, error));
+    struct named_tensor *outputs = result->outputs;
+    outputs[0] = (struct named_tensor){"keypoints", {DT_FLOAT32, 2, .shape = {rows, 2}}};
+    outputs[1] = (struct named_tensor){"scores", {DT_FLOAT32, 1, .shape = {rows}}};
+    outputs[2] =
+        (struct named_tensor){"descriptors", {DT_FLOAT32, 2, .shape = {rows, grid->depth}}};
+    for (int i = 0; i < 3; i++) TRY(tensor_allocate(&outputs[i].tensor, call->allocator, error));
+    float *keypoints = outputs[0].tensor.data;
+    float *scores = outputs[1].tensor.data;
+    float *descriptors = outputs[2].tensor.data;
+    for (size_t i = 0; i < count; i++) {
+        keypoints[2 * i] = (float)((peaks[i].x + 0.5) * call->scale_x - 0.5);
+        keypoints[2 * i + 1] = (float)((peaks[i].y + 0.5) * call->scale_y - 0.5);
+        scores[i] = peaks[i].score;
+        sample_descriptor(grid, &peaks[i], call->options->keypoints.sampling,
+                          descriptors + i * grid->depth);
+    }
+    return ST_OK;
+}
+
+static enum status apply_keypoints(const struct head_call *call, struct result *result,
+                                   struct error *error) {
+    const struct keypoints_options *options = &call->options->keypoints;
+    struct grid logits;
+    struct grid descriptors;
+    TRY(find_grid(call, options->logits, 0, &logits, error));
+    TRY(find_grid(call, options->descriptors, 1, &descriptors, error));
+    if (logits.depth != CLASSES || logits.rows != descriptors.rows ||
+        logits.columns != descriptors.columns)
+        return FAIL(error, ST_BAD_MODEL,
+                    "the keypoints head needs logits of %d channels and descriptors on the same "
+                    "grid, but got %dx%dx%d and %dx%dx%d; correct the manifest's head",
+                    CLASSES, logits.depth, logits.rows, logits.columns, descriptors.depth,
+                    descriptors.rows, descriptors.columns);
+
+    int width = logits.columns * CELL;
+    int height = logits.rows * CELL;
+    struct tensor scores = {DT_FLOAT32, 2, .shape = {height, width}};
+    TRY(tensor_allocate(&scores, call->allocator, error));
+    score_pixels(&logits, scores.data);
+    struct buffer found = {.allocator = call->allocator};
+    suppress(scores.data, width, height, (int)options->nms_radius, (float)options->threshold,
+             &found);
+    tensor_free(&scores);
+
+    struct peak *peaks = (struct peak *)found.data;
+    size_t count = choose_peaks(peaks, found.size / sizeof *peaks, width, height, options);
+    enum status status = found.failed
+                             ? FAIL_MEMORY(error)
+                             : write_result(call, &descriptors, peaks, count, result, error);
+    buffer_free(&found);
+    return status;
+}
+
+#define OPTION(member, kind) #member, kind, offsetof(struct keypoints_options, member)
+enum { MANIFEST_ONLY_OPTIONS = 4 };
+
+static const char *const samplings[] = {
+    [SAMPLING_HALF_PIXEL] = "half_pixel", [SAMPLING_MAGIC_LEAP] = "magic_leap", NULL};
+
+static const struct field fields[] = {
+    {OPTION(logits, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
+    {OPTION(descriptors, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
+    {OPTION(sampling, FIELD_CHOICE), .choices = samplings, .initial = "half_pixel"},
+    {OPTION(border, FIELD_INTEGER), .low = 0, .high = 1024, .initial = "4"},
+    [MANIFEST_ONLY_OPTIONS] = {OPTION(max_keypoints, FIELD_INTEGER), .low = 1, .high = INT32_MAX,
+                               .word = "all", .word_value = INT64_MAX, .initial = "1024"},
+    {OPTION(threshold, FIELD_REAL), .low = 0, .high = 1, .initial = "0.005"},
+    {OPTION(nms_radius, FIELD_INTEGER), .low = 0, .high = 64, .initial = "4"},
+    {0},
+};
+
+const struct head head_keypoints = {.name = "keypoints",
+                                    .options = fields,
+                                    .parameters = fields + MANIFEST_ONLY_OPTIONS,
+                                    .needs_image = true,
+                                    .channels_last = true,
+                                    .min_side = CELL,
+                                    .default_max_side = 1600,
+                                    .apply = apply_keypoints};

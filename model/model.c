@@ -1,0 +1,106 @@
+#include "model/model.h"
+
+#include "model/builtin.h"
+#include "proto/json_read.h"
+#include "runtime/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_MODEL_BYTES ((size_t)16 << 30)
+
+static const char *file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static int length_without_extension(const char *path) {
+    const char *dot = strrchr(file_name(path), '.');
+    return (int)(dot && dot != file_name(path) ? (size_t)(dot - path) : strlen(path));
+}
+
+void model_init(struct model *model, const char *path) {
+    *model = (struct model){.path = path, .version = "1", .max_batch = 1};
+    const char *name = path ? file_name(path) : BUILTIN_MODEL_NAME;
+    snprintf(model->name, sizeof model->name, "%.*s", length_without_extension(name), name);
+}
+
+static enum status load_network(struct model *model, const struct engine *engine,
+                                struct engine_facts *facts, struct error *error) {
+    if (!model->path)
+        return engine->load(builtin_model_start,
+                            (uintptr_t)builtin_model_end - (uintptr_t)builtin_model_start,
+                            &model->network, facts, error);
+    struct buffer archive = {0};
+    int failure = file_read(model->path, MAX_MODEL_BYTES, &archive);
+    if (failure)
+        return FAIL(error, ST_BAD_MODEL, "%s; give the path of a TorchScript file",
+                    strerror(failure));
+    enum status status = engine->load(archive.data, archive.size, &model->network, facts, error);
+    buffer_free(&archive);
+    return status;
+}
+
+/* Of the weights and the manifest. Users store it, so this must never change. White space outside
+ * strings is left out, so that an editor's line endings make no difference. */
+static void set_digest(struct model *model, uint64_t network_hash, char *manifest) {
+    if (strncmp(manifest, "\xEF\xBB\xBF", 3) == 0) manifest += 3;
+    cJSON_Minify(manifest);
+    uint64_t digest = XXH3_64bits_withSeed(manifest, strlen(manifest), network_hash);
+    snprintf(model->digest, sizeof model->digest, "%016" PRIx64, digest);
+}
+
+/* NAME.json beside the file takes the place of the manifest inside it. */
+static enum status load_manifest(struct model *model, const struct engine_facts *facts,
+                                 struct error *error) {
+    char beside[PATH_MAX + 8] = "";
+    struct buffer text = {0};
+    int failure = ENOENT;
+    if (model->path) {
+        snprintf(beside, sizeof beside, "%.*s.json", length_without_extension(model->path),
+                 model->path);
+        failure = file_read(beside, JSON_MAX_BYTES, &text);
+    }
+    if (failure && failure != ENOENT)
+        return FAIL(error, ST_BAD_MODEL, "cannot read %s: %s", beside, strerror(failure));
+    if (failure)
+        buffer_append(&text, facts->manifest, facts->manifest_bytes);
+    else if (text.size == 0)
+        buffer_append_text(&text, " "); /* An empty file is a mistake. */
+
+    const char *json = buffer_text(&text);
+    enum status status =
+        text.failed ? FAIL_MEMORY(error) : manifest_parse(json, text.size, &model->manifest, error);
+    if (status == ST_OK)
+        set_digest(model, facts->hash, text.data);
+    else
+        error_prefix(error, "its manifest, %s, is wrong: ", failure ? "saccade.json" : beside);
+    buffer_free(&text);
+    return status;
+}
+
+enum status model_load(struct model *model, const struct engine *engine, struct error *error) {
+    struct engine_facts facts;
+    TRY(load_network(model, engine, &facts, error));
+    TRY(load_manifest(model, &facts, error));
+    const struct manifest *manifest = &model->manifest;
+    bool gray =
+        manifest->color == COLOR_AUTO ? facts.conv_channels == 1 : manifest->color == COLOR_GRAY;
+    model->conv_channels = facts.conv_channels;
+    model->image_channels = gray ? 1 : 3;
+    model->takes_images = manifest->color != COLOR_AUTO || manifest->head->needs_image ||
+                          facts.conv_channels == 1 || facts.conv_channels == 3;
+    model->input_dtype = facts.input_dtype;
+    return ST_OK;
+}
+
+void model_unload(struct model *model, const struct engine *engine) {
+    engine->unload(model->network);
+    model->network = NULL;
+}

@@ -1,0 +1,28 @@
+/* A job's whole way, off the loop: decode on a codec thread, run on the worker, encode on a codec
+ * thread. It knows nothing of HTTP. */
+#ifndef SACCADE_MODEL_PIPELINE_H
+#define SACCADE_MODEL_PIPELINE_H
+
+#include "model/worker.h"
+
+struct pipeline_config {
+    struct worker_config worker;
+    uint64_t max_pixels;
+    int max_jobs; /* at all stages together */
+};
+
+struct pipeline;
+
+/* Returns at once; worker.loaded says when jobs may be submitted. */
+enum status pipeline_start(const struct pipeline_config *config, struct pipeline **pipeline,
+                           struct error *error);
+
+/* Any thread; never blocks.
+ * ST_OK: the pipeline owns the job until it calls job->done, once, from one of its threads.
+ * ST_QUEUE_FULL, in job->error: the caller keeps the job, and done is never called. */
+enum status pipeline_submit(struct pipeline *pipeline, struct job *job);
+
+/* Every job must be done. Blocks until the threads have ended. */
+void pipeline_stop(struct pipeline *pipeline);
+
+#endif

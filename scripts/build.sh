@@ -1,0 +1,26 @@
+#!/bin/sh
+# usage: build.sh PRESET FOLDER [TARGET...]
+# Installs what is missing, configures if the options have changed, and builds.
+set -eu
+cd "$(dirname "$0")/.."
+preset=$1 folder=$2
+shift 2
+
+scripts/packages.sh build
+libtorch=$(scripts/torch.sh libtorch)
+werror=OFF
+[ -z "${CI:-}" ] || werror=ON
+
+options="$PWD $preset $libtorch $werror"
+if [ "$(cat "$folder/.options" 2>/dev/null)" != "$options" ]; then
+    echo "Building in $folder, against the libtorch in $libtorch" >&2
+    rm -f "$folder/.options" "$folder/CMakeCache.txt"
+    cmake --preset "$preset" -B "$folder" --log-level=WARNING -DLIBTORCH="$libtorch" \
+        -DSACCADE_WERROR=$werror >/dev/null
+    echo "$options" >"$folder/.options"
+fi
+# Each file of the shim takes a gigabyte to compile, so more jobs than this gain little.
+jobs=$(nproc)
+[ "$jobs" -le 8 ] || jobs=8
+cd "$folder"
+exec ninja -j "$jobs" "$@"

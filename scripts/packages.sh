@@ -1,0 +1,90 @@
+#!/bin/sh
+# usage: packages.sh GROUP...
+# Installs the system packages that are missing from each group: build, python, test or lint.
+set -eu
+
+missing=
+elsewhere=
+
+# need DEBIAN_PACKAGE NAME_ELSEWHERE TEST...
+need() {
+    package=$1 name=$2
+    shift 2
+    if ! "$@" >/dev/null 2>&1; then
+        missing="$missing $package"
+        elsewhere="$elsewhere, $name"
+    fi
+}
+
+has_llhttp() {
+    pkg-config --exists libllhttp || [ -f /usr/share/llhttp/llhttp.c ]
+}
+
+has_certificates() {
+    [ -s /etc/ssl/certs/ca-certificates.crt ] || [ -d /etc/pki ] || [ -s /etc/ssl/ca-bundle.pem ]
+}
+
+for group in "$@"; do
+    case $group in
+    build)
+        need gcc "a C compiler" command -v "${CC:-cc}"
+        need g++ "a C++20 compiler" command -v "${CXX:-c++}"
+        need cmake cmake command -v cmake
+        need ninja-build ninja command -v ninja
+        need pkg-config pkg-config command -v pkg-config
+        need libuv1-dev libuv pkg-config --exists libuv
+        need LLHTTP llhttp has_llhttp
+        need libcjson-dev cJSON pkg-config --exists libcjson
+        need libturbojpeg0-dev "libjpeg-turbo (with TurboJPEG)" pkg-config --exists libturbojpeg
+        need libpng-dev libpng pkg-config --exists libpng
+        need zlib1g-dev zlib pkg-config --exists zlib
+        need libxxhash-dev xxHash pkg-config --exists libxxhash
+        ;;
+    python)
+        need python3-venv "Python 3.10 or later (with venv)" python3 -c 'import ensurepip, venv'
+        need ca-certificates ca-certificates has_certificates
+        ;;
+    test)
+        need check Check pkg-config --exists check
+        need curl curl command -v curl
+        ;;
+    lint)
+        need clang-format-14 "clang-format 14" command -v clang-format-14
+        need clang-tidy-14 "clang-tidy 14" command -v clang-tidy-14
+        need libomp-14-dev "LLVM 14's OpenMP headers" ls /usr/lib/llvm-14/lib/libomp.so
+        need shellcheck ShellCheck command -v shellcheck
+        ;;
+    *)
+        echo "packages.sh: there is no group $group" >&2
+        exit 2
+        ;;
+    esac
+done
+[ -n "$missing" ] || exit 0
+
+if ! grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release; then
+    echo "Install these, with their development headers, and run make again: ${elsewhere#, }." >&2
+    exit 1
+fi
+
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+apt_get() {
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 "$@" >/dev/null
+}
+
+# Debian 12 and Ubuntu 24.04 have llhttp only as sources, in node-llhttp.
+name_llhttp() {
+    llhttp=node-llhttp
+    if apt-cache show libllhttp-dev >/dev/null 2>&1; then llhttp=libllhttp-dev; fi
+    echo "$missing" | sed "s/LLHTTP/$llhttp/"
+}
+
+if [ -n "$as_root" ] && ! command -v sudo >/dev/null; then
+    echo "Have an administrator run this, then run make again: apt-get install$(name_llhttp)" >&2
+    exit 1
+fi
+echo "Installing with apt-get:$(name_llhttp)" >&2
+apt_get update
+# shellcheck disable=SC2046 # one word for each package
+apt_get install -y --no-install-recommends $(name_llhttp)

@@ -1,0 +1,72 @@
+#!/bin/sh
+# usage: torch.sh libtorch       prints the folder of the libtorch to build against
+#        torch.sh python         prints a Python that has PyTorch
+#        torch.sh pinned-python  the same, but always the one in .deps
+# The user's own comes first. Otherwise conda-forge's CPU build goes into .deps: a tenth of the
+# download of PyPI's wheel, which brings CUDA. Only that step needs the network.
+set -eu
+cd "$(dirname "$0")/.."
+
+version=2.14.1
+build='cpu_*'
+[ "$(uname -m)" != x86_64 ] || build='cpu_mkl*'
+
+# Prints where python3's torch is, if it is recent enough, without the seconds that an import takes.
+own_torch() {
+    command -v python3 >/dev/null && python3 -c '
+import importlib.metadata, importlib.util, os, sys
+spec = importlib.util.find_spec("torch")
+if not spec or not spec.origin:
+    sys.exit(1)
+found = importlib.metadata.version("torch")
+if [int(part) for part in found.split(".")[:2]] < [2, 10]:
+    sys.exit(f"Not using the installed torch {found}: saccade needs 2.10 or later.")
+print(os.path.dirname(spec.origin))'
+}
+
+# install_pinned FOLDER SPEC...
+install_pinned() {
+    folder=.deps/$1
+    shift
+    [ "$(cat "$folder/.specs" 2>/dev/null)" != "$*" ] || return 0
+    scripts/packages.sh python
+    if [ ! -f .deps/installer/.done ]; then
+        echo "Installing py-rattler, which installs conda packages, into .deps/installer" >&2
+        python3 -m venv --clear .deps/installer
+        .deps/installer/bin/pip install --quiet --disable-pip-version-check py-rattler==0.30.0
+        touch .deps/installer/.done
+    fi
+    echo "Installing $* from conda-forge into $folder" >&2
+    rm -rf "$folder"
+    .deps/installer/bin/python scripts/conda_install.py "$PWD/$folder" "$@"
+    echo "$*" >"$folder/.specs"
+}
+
+pinned_python() {
+    # TorchScript is not supported on Python 3.14.
+    install_pinned python 'python 3.13.*' "pytorch ==$version $build" numpy pip >&2
+    echo "$PWD/.deps/python/bin/python"
+}
+
+case ${1:-} in
+libtorch)
+    if [ -n "${LIBTORCH:-}" ]; then
+        realpath -m "$LIBTORCH"
+    elif ! own_torch; then
+        install_pinned libtorch "libtorch ==$version $build" >&2
+        echo "$PWD/.deps/libtorch"
+    fi
+    ;;
+python)
+    if own_torch >/dev/null && python3 -c 'import numpy' 2>/dev/null; then
+        command -v python3
+    else
+        pinned_python
+    fi
+    ;;
+pinned-python) pinned_python ;;
+*)
+    echo "usage: torch.sh libtorch|python|pinned-python" >&2
+    exit 2
+    ;;
+esac

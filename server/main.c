@@ -1,0 +1,50 @@
+/* The command line. */
+#include "runtime/log.h"
+#include "server/server.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2 };
+
+static void print_help(FILE *out) {
+    fputs("usage: saccade serve [PATH...] [flags]\n"
+          "       saccade --version\n\n"
+          "Serves TorchScript files over HTTP; with no PATH, the built-in superpoint-slim.\n\n"
+          "A flag such as --max-batch is also the variable SACCADE_MAX_BATCH and the key\n"
+          "\"max_batch\" in --config, in that order of precedence. A SIZE is like 64M or 2G.\n\n",
+          out);
+    settings_print_help(out);
+}
+
+static bool asks_for_help(int argc, char **argv) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) return true;
+    return strcmp(argv[1], "help") == 0;
+}
+
+static int report(const struct error *error, int exit_status) {
+    log_line("saccade: %s", error->message);
+    return exit_status;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2 || asks_for_help(argc, argv)) {
+        print_help(argc < 2 ? stderr : stdout);
+        return argc < 2 ? EXIT_USAGE : EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("saccade " SACCADE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    struct error error;
+    if (strcmp(argv[1], "serve") != 0) {
+        error_set(&error, ST_BAD_SETTING,
+                  "there is no command '%.64s'; try saccade serve, or saccade --help", argv[1]);
+        return report(&error, EXIT_USAGE);
+    }
+    struct settings settings;
+    if (settings_read(argc - 2, argv + 2, &settings, &error) != ST_OK)
+        return report(&error, EXIT_USAGE);
+    return server_run(&settings, &error) == ST_OK ? EXIT_SUCCESS : report(&error, EXIT_FAILURE);
+}

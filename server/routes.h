@@ -1,0 +1,17 @@
+/* The routes. Each answers a request whose head is complete. Loop thread only. */
+#ifndef SACCADE_SERVER_ROUTES_H
+#define SACCADE_SERVER_ROUTES_H
+
+#include "server/connection.h"
+#include "server/service.h"
+
+typedef void route_fn(struct service *service, struct connection *connection,
+                      const struct http_request *request);
+
+/* Picks one by path and method. */
+route_fn route_request;
+
+route_fn route_infer;
+route_fn route_models;
+
+#endif

@@ -1,0 +1,204 @@
+#include "server/server.h"
+
+#include "runtime/file.h"
+#include "runtime/log.h"
+#include "server/banner.h"
+#include "server/routes.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { OTHER_DESCRIPTORS = 64 }; /* listeners, the loop's own, and files being read */
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+union listening_handle {
+    uv_handle_t handle;
+    uv_stream_t stream;
+    uv_tcp_t tcp;
+    uv_pipe_t pipe;
+};
+
+struct server {
+    const struct settings *settings;
+    struct error *failure;
+    uv_loop_t loop;
+    uv_signal_t signals[LENGTH(stop_signals)];
+    uv_timer_t drain_deadline;
+    struct listener listeners[TEXT_LIST_ITEMS];
+    union listening_handle handles[TEXT_LIST_ITEMS];
+    int listener_count;
+    struct service service;
+    struct connections connections;
+    bool announced, stopped;
+};
+
+/* Every event that could be the drain's last comes here. */
+static void stop_if_drained(void *context) {
+    struct server *server = context;
+    const struct service *service = &server->service;
+    if (service->state != SERVICE_DRAINING || service->loading || service->tasks ||
+        server->connections.count || server->stopped)
+        return;
+    server->stopped = true;
+    service_stop(&server->service);
+    uv_close((uv_handle_t *)&server->drain_deadline, NULL);
+    for (int i = 0; i < LENGTH(stop_signals); i++)
+        uv_close((uv_handle_t *)&server->signals[i], NULL);
+}
+
+/* The worker may be inside libtorch, where nothing can stop it or wait for it. */
+static void abort_drain(const struct server *server, const char *reason) {
+    log_line("saccade: stopped by %s, with %d connection(s) still open", reason,
+             server->connections.count);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_drain_deadline(uv_timer_t *timer) {
+    abort_drain(timer->data, "--drain-timeout-s");
+}
+
+static void drain(struct server *server) {
+    if (server->service.state == SERVICE_DRAINING) return;
+    server->service.state = SERVICE_DRAINING;
+    uv_update_time(&server->loop);
+    uv_timer_start(&server->drain_deadline, on_drain_deadline,
+                   (uint64_t)(server->settings->drain_timeout_s * 1000), 0);
+    if (server->announced) unlink(server->settings->ready_file);
+    for (int i = 0; i < server->listener_count; i++) {
+        listener_unlink(&server->listeners[i]);
+        uv_close(&server->handles[i].handle, NULL);
+    }
+    connections_drain(&server->connections);
+    stop_if_drained(server);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    (void)number;
+    struct server *server = handle->data;
+    if (server->service.state == SERVICE_DRAINING) abort_drain(server, "a second signal");
+    drain(server);
+}
+
+/* TCP if there is one, since every client can use that. */
+static const struct listener *main_listener(const struct server *server) {
+    for (int i = 0; i < server->listener_count; i++)
+        if (!*server->listeners[i].path) return &server->listeners[i];
+    return &server->listeners[0];
+}
+
+static enum status write_ready_file(struct server *server, struct error *error) {
+    const char *path = server->settings->ready_file;
+    if (!*path) return ST_OK;
+    char line[LISTENER_TEXT_BYTES + 1];
+    snprintf(line, sizeof line, "%s\n", main_listener(server)->base_url);
+    int failure = file_replace(path, line);
+    server->announced = !failure;
+    if (!failure) return ST_OK;
+    return FAIL(error, ST_BAD_SETTING, "cannot write %s: %s; choose another --ready-file", path,
+                strerror(failure));
+}
+
+static void on_loaded(void *context, const struct error *outcome) {
+    struct server *server = context;
+    *server->failure = *outcome;
+    if (server->service.state == SERVICE_DRAINING) return;
+    if (outcome->status != ST_OK || write_ready_file(server, server->failure) != ST_OK) {
+        drain(server);
+        return;
+    }
+    server->service.state = SERVICE_READY;
+    banner_print(&server->service, server->listeners, server->listener_count,
+                 main_listener(server));
+}
+
+static void on_request(void *context, struct connection *connection,
+                       const struct http_request *request) {
+    struct server *server = context;
+    route_request(&server->service, connection, request);
+}
+
+static void on_client(uv_stream_t *listener, int failure) {
+    struct server *server = listener->data;
+    if (!failure) connections_accept(&server->connections, listener);
+}
+
+static enum status add_listener(struct server *server, const char *address, struct error *error) {
+    struct listener *listener = &server->listeners[server->listener_count];
+    union listening_handle *handle = &server->handles[server->listener_count];
+    TRY(listener_open(address, server->settings->public, listener, error));
+    server->listener_count++;
+    if (*listener->path)
+        uv_pipe_init(&server->loop, &handle->pipe, false);
+    else
+        uv_tcp_init(&server->loop, &handle->tcp);
+    handle->handle.data = server;
+    int failure = *listener->path ? uv_pipe_open(&handle->pipe, listener->descriptor)
+                                  : uv_tcp_open(&handle->tcp, listener->descriptor);
+    if (!failure) failure = uv_listen(&handle->stream, LISTEN_BACKLOG, on_client);
+    if (!failure) return ST_OK;
+    return FAIL(error, ST_BAD_SETTING, "cannot listen on %s: %s", address, uv_strerror(failure));
+}
+
+/* Out of descriptors, libuv drops clients without a word, so stay below the limit. */
+static int connection_limit(int64_t wanted) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return (int)wanted;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    rlim_t reserved = OTHER_DESCRIPTORS + CONNECTIONS_FOR_REFUSALS;
+    rlim_t allowed = limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 1;
+    return (int)(allowed < (rlim_t)wanted ? allowed : (rlim_t)wanted);
+}
+
+static enum status start(struct server *server, struct error *error) {
+    const struct settings *settings = server->settings;
+    struct service *service = &server->service;
+    service->on_loaded = on_loaded;
+    service->on_progress = stop_if_drained;
+    service->context = server;
+    TRY(service_configure(service, settings, error));
+
+    struct connections *connections = &server->connections;
+    connections->pool = service->config.worker.pool;
+    connections->max_body_bytes = settings->max_body;
+    connections->timeout_ms = (uint64_t)(settings->client_timeout_s * 1000);
+    connections->max_count = connection_limit(settings->max_connections);
+    connections->on_request = on_request;
+    connections->on_closed = stop_if_drained;
+    connections->context = server;
+
+    /* Before the models, so that a taken port is reported at once and liveness answers meanwhile.
+     */
+    for (int i = 0; i < settings->listen.count; i++)
+        TRY(add_listener(server, settings->listen.items[i], error));
+    if (*settings->ready_file) unlink(settings->ready_file); /* An earlier run's would lie. */
+    return service_start(service, &server->loop, error);
+}
+
+enum status server_run(const struct settings *settings, struct error *error) {
+    /* Static, because the pool that it holds must outlive libtorch's static destructors. */
+    static struct server server;
+    server.settings = settings;
+    server.failure = error;
+    error->status = ST_OK;
+    signal(SIGPIPE, SIG_IGN);
+    int failure = uv_loop_init(&server.loop);
+    if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
+    uv_timer_init(&server.loop, &server.drain_deadline);
+    server.drain_deadline.data = &server;
+    for (int i = 0; i < LENGTH(stop_signals); i++) {
+        uv_signal_init(&server.loop, &server.signals[i]);
+        server.signals[i].data = &server;
+        uv_signal_start(&server.signals[i], on_signal, stop_signals[i]);
+    }
+
+    if (start(&server, error) != ST_OK) drain(&server);
+    uv_run(&server.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server.loop);
+    service_dispose(&server.service);
+    return error->status;
+}

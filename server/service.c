@@ -1,0 +1,165 @@
+#include "server/service.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_MAX_BATCH = 8 };
+
+static enum status choose_device(struct service *service, const char *name, struct error *error) {
+    if (strncmp(name, "cuda", 4) == 0)
+        return FAIL(error, ST_BAD_SETTING, "this build has no CUDA device; use --device cpu");
+    if (strcmp(name, "auto") != 0 && strcmp(name, "cpu") != 0)
+        return FAIL(error, ST_BAD_SETTING, "--device must be auto or cpu, not '%s'", name);
+    service->device = device_cpu(pool_allocator(service->config.worker.pool));
+    service->config.worker.device = &service->device;
+    return ST_OK;
+}
+
+static enum status choose_tuning(const struct settings *settings, struct tuning *tuning,
+                                 struct error *error) {
+    bool named = settings->kernels >= KERNELS_FIRST_TIER;
+    *tuning = (struct tuning){
+        .kernels = settings->kernels != KERNELS_OFF,
+        .kernels_chosen = named,
+        .tier = named ? (enum tier)(settings->kernels - KERNELS_FIRST_TIER) : tier_best(),
+        .max_batch = settings->max_batch ? (int)settings->max_batch : DEFAULT_MAX_BATCH,
+        .max_batch_chosen = settings->max_batch != 0};
+    if (tier_available(tuning->tier)) return ST_OK;
+    return FAIL(error, ST_BAD_SETTING,
+                "this processor cannot run the %s kernels; use --kernels auto",
+                tier_name(tuning->tier));
+}
+
+static enum status name_models(const struct settings *settings, struct worker_config *worker,
+                               struct error *error) {
+    worker->model_count = settings->path_count ? settings->path_count : 1;
+    worker->models = calloc(worker->model_count, sizeof *worker->models);
+    if (!worker->models) return FAIL_MEMORY(error);
+    for (int i = 0; i < worker->model_count; i++) {
+        struct model *model = &worker->models[i];
+        model_init(model, settings->paths[i]);
+        for (const struct model *earlier = worker->models; earlier < model; earlier++)
+            if (strcmp(earlier->name, model->name) == 0)
+                return FAIL(error, ST_BAD_SETTING, "%s and %s would both be named %s; rename one",
+                            earlier->path, model->path, model->name);
+    }
+    return ST_OK;
+}
+
+static void on_worker_loaded(void *context, const struct error *outcome) {
+    struct service *service = context;
+    pthread_mutex_lock(&service->lock);
+    service->load_outcome = *outcome;
+    service->load_ended = true;
+    uv_async_send(&service->wake);
+    pthread_mutex_unlock(&service->lock);
+}
+
+static void on_job_done(struct job *job) {
+    struct service *service = ((struct task *)job)->service;
+    pthread_mutex_lock(&service->lock);
+    job_queue_push(&service->finished, job);
+    pthread_mutex_unlock(&service->lock);
+    uv_async_send(&service->wake);
+}
+
+static void on_wake(uv_async_t *wake) {
+    struct service *service = wake->data;
+    pthread_mutex_lock(&service->lock);
+    struct job_queue finished = service->finished;
+    service->finished = (struct job_queue){0};
+    bool load_ended = service->load_ended;
+    pthread_mutex_unlock(&service->lock);
+
+    if (load_ended && service->loading) {
+        service->loading = false;
+        service->on_loaded(service->context, &service->load_outcome);
+    }
+    for (struct task *task; (task = (struct task *)job_queue_pop(&finished));) {
+        service->tasks--;
+        task->finished(task);
+    }
+    service->on_progress(service->context);
+}
+
+enum status service_configure(struct service *service, const struct settings *settings,
+                              struct error *error) {
+    pthread_mutex_init(&service->lock, NULL);
+    service->budget = budget_detect();
+    /* The last quarter is for libtorch's code, the decoders' own buffers and the sockets. */
+    size_t memory =
+        settings->max_memory ? (size_t)settings->max_memory : service->budget.memory_bytes / 4 * 3;
+    service->config = (struct pipeline_config){
+        .worker = {.pool = pool_create(memory, settings->cache_memory),
+                   .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
+                   .max_batch_pixels = settings->max_batch_pixels,
+                   .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
+                   .loaded = on_worker_loaded,
+                   .loaded_context = service},
+        .max_pixels = settings->max_pixels,
+        .max_jobs = (int)settings->max_queue};
+    if (!service->config.worker.pool) return FAIL_MEMORY(error);
+    TRY(choose_device(service, settings->device, error));
+    TRY(choose_tuning(settings, &service->config.worker.tuning, error));
+    return name_models(settings, &service->config.worker, error);
+}
+
+enum status service_start(struct service *service, uv_loop_t *loop, struct error *error) {
+    struct worker_config *worker = &service->config.worker;
+    TRY(engine_open(&worker->engine, error));
+    TRY(worker->engine->start(pool_allocator(worker->pool), error));
+    int failure = uv_async_init(loop, &service->wake, on_wake);
+    if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
+    service->wake.data = service;
+    TRY(pipeline_start(&service->config, &service->pipeline, error));
+    service->loading = true;
+    return ST_OK;
+}
+
+enum status service_check_ready(const struct service *service, struct error *error) {
+    if (service->state == SERVICE_LOADING)
+        return FAIL(error, ST_NOT_READY, "the models are still loading; retry shortly");
+    if (service->state == SERVICE_DRAINING)
+        return FAIL(error, ST_DRAINING, "the server is shutting down; retry when it is back");
+    return ST_OK;
+}
+
+enum status service_find_model(const struct service *service, const char *name, const char *version,
+                               struct model **model, struct error *error) {
+    const struct worker_config *worker = &service->config.worker;
+    if (!name && worker->model_count > 1)
+        return FAIL(error, ST_BAD_PARAMETER,
+                    "several models are served; choose one with the parameter model (GET /models "
+                    "lists them)");
+    for (int i = 0; i < worker->model_count; i++) {
+        *model = &worker->models[i];
+        if (name && strcmp((*model)->name, name) != 0) continue;
+        if (!version || strcmp((*model)->version, version) == 0) return ST_OK;
+        return FAIL(error, ST_UNKNOWN_MODEL, "the model has no version '%.64s'; it has version %s",
+                    version, (*model)->version);
+    }
+    return FAIL(error, ST_UNKNOWN_MODEL, "there is no model '%.256s'; GET /models lists them",
+                name);
+}
+
+enum status service_submit(struct task *task) {
+    struct service *service = task->service;
+    task->job.done = on_job_done;
+    TRY(pipeline_submit(service->pipeline, &task->job));
+    service->tasks++;
+    return ST_OK;
+}
+
+void service_stop(struct service *service) {
+    /* The senders are joined before their handle closes. */
+    if (service->pipeline) pipeline_stop(service->pipeline);
+    if (service->wake.data) uv_close((uv_handle_t *)&service->wake, NULL);
+}
+
+void service_dispose(struct service *service) {
+    struct worker_config *worker = &service->config.worker;
+    free(worker->models);
+    /* Once libtorch has the pool, its static destructors may free into it. */
+    if (worker->pool && !worker->engine) pool_destroy(worker->pool);
+    pthread_mutex_destroy(&service->lock);
+}

@@ -1,0 +1,41 @@
+/* Everything that an operator can set. Each setting is one row of the table in settings.c, and is a
+ * flag, a SACCADE_* variable and a key of the --config file, in that order of precedence. */
+#ifndef SACCADE_SERVER_SETTINGS_H
+#define SACCADE_SERVER_SETTINGS_H
+
+#include "proto/field.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+enum { MAX_MODELS = 256 };
+
+/* From KERNELS_FIRST_TIER on, the choices are those of enum tier. */
+enum { KERNELS_AUTO, KERNELS_OFF, KERNELS_FIRST_TIER };
+
+/* In the fields that allow it, 0 is "auto". */
+struct settings {
+    char config[PATH_MAX];
+    struct text_list listen;
+    bool public;
+    char ready_file[PATH_MAX];
+    char device[32];
+    int64_t threads, kernels;
+    int64_t max_batch, max_batch_pixels;
+    double max_wait_ms;
+    int64_t max_body, max_pixels, max_memory, cache_memory;
+    int64_t max_queue, max_connections;
+    double client_timeout_s, drain_timeout_s;
+
+    const char *paths[MAX_MODELS]; /* borrowed from the arguments */
+    int path_count;
+};
+
+/* Reads the arguments that follow the command, the environment and the file. Fails with
+ * ST_BAD_SETTING. Call it before starting threads. */
+enum status settings_read(int count, char *const *arguments, struct settings *settings,
+                          struct error *error);
+
+void settings_print_help(FILE *out);
+
+#endif
