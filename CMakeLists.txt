@@ -68,5 +68,4 @@ if(SACCADE_SANITIZE)
   set_target_properties(saccade PROPERTIES BUILD_RPATH "${LIBTORCH_CXX_RUNTIME_DIR}")
 endif()
 
-enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)

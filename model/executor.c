@@ -110,8 +110,7 @@ static enum status run_together(const struct executor *executor, struct job *con
 void executor_run(const struct executor *executor, struct job *const *jobs, int count) {
     struct error error;
     if (count > 1 && run_together(executor, jobs, count, &error) == ST_OK) return;
-    /* Each job still has its own input, so a model that wrote into the batch has spoiled nothing.
-     */
+    /* Each job still has its own input, so a model that wrote into the batch spoiled nothing. */
     for (int i = 0; i < count; i++)
         if (run_together(executor, &jobs[i], 1, &error) != ST_OK) explain_failure(jobs[i], &error);
 }

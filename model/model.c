@@ -2,6 +2,7 @@
 
 #include "model/builtin.h"
 #include "proto/json_read.h"
+#include "proto/zip.h"
 #include "runtime/file.h"
 
 #include <errno.h>
@@ -42,7 +43,10 @@ static enum status load_network(struct model *model, const struct engine *engine
     if (failure)
         return FAIL(error, ST_BAD_MODEL, "%s; give the path of a TorchScript file",
                     strerror(failure));
-    enum status status = engine->load(archive.data, archive.size, &model->network, facts, error);
+    enum status status =
+        zip_has_damaged_member(archive.data, archive.size)
+            ? FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again")
+            : engine->load(archive.data, archive.size, &model->network, facts, error);
     buffer_free(&archive);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Along the rows, then down the columns. Bytes use 22-bit fixed point and are rounded after each
+/* One pass along each axis. Bytes use 22-bit fixed point and are rounded after each
  * pass, which is what makes them equal Pillow's: a level's difference can move a keypoint. */
 #include "model/resize.h"
 
@@ -105,11 +105,15 @@ static enum status resample_axis(const struct tensor *source, int axis, int leng
 
 enum status resize_image(struct tensor *image, int width, int height, struct allocator *allocator,
                          struct error *error) {
-    struct tensor narrowed = {0};
+    /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */
+    const int lengths[2] = {height, width};
+    int first = image_height(image) - height > 2 * (int64_t)(image_width(image) - width) ? 0 : 1;
+    struct tensor halfway = {0};
     struct tensor resized = {0};
-    enum status status = resample_axis(image, 1, width, allocator, &narrowed, error);
-    if (status == ST_OK) status = resample_axis(&narrowed, 0, height, allocator, &resized, error);
-    tensor_free(&narrowed);
+    enum status status = resample_axis(image, first, lengths[first], allocator, &halfway, error);
+    if (status == ST_OK)
+        status = resample_axis(&halfway, !first, lengths[!first], allocator, &resized, error);
+    tensor_free(&halfway);
     tensor_free(status == ST_OK ? image : &resized);
     if (status == ST_OK) *image = resized;
     return status;

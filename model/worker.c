@@ -26,8 +26,14 @@ struct worker {
 static enum status load_models(struct worker *worker, struct error *error) {
     const struct worker_config *config = &worker->config;
     TRY(config->engine->attach_thread(config->threads, error));
-    TRY(staging_create(config->device, STAGING_SLOTS, STAGING_SLOT_BYTES, &worker->executor.staging,
-                       error));
+    /* Only now, so that the team inherits the name and the idle pool that libtorch made does not.
+     */
+    pthread_setname_np(pthread_self(), "saccade-model");
+    if (staging_create(config->device, STAGING_SLOTS, STAGING_SLOT_BYTES, &worker->executor.staging,
+                       error) != ST_OK) {
+        error_prefix(error, "cannot make the staging buffers within --max-memory: ");
+        return error->status;
+    }
     for (int i = 0; i < config->model_count; i++) {
         struct model *model = &config->models[i];
         enum status status = model_load(model, config->engine, error);
@@ -104,7 +110,6 @@ static void serve_batch(struct worker *worker, struct batch *batch) {
 static void *run_worker(void *argument) {
     struct worker *worker = argument;
     const struct worker_config *config = &worker->config;
-    pthread_setname_np(pthread_self(), "saccade-model");
     struct error outcome;
     load_models(worker, &outcome);
     config->loaded(config->loaded_context, &outcome);

@@ -29,8 +29,7 @@ static void read_segment(struct outline *outline, int marker, const uint8_t *dat
     if (marker == SOS) outline->scanned = true;
 }
 
-/* TurboJPEG's own header call gives no EXIF, and fails on unusual subsampling that it can decode.
- */
+/* TurboJPEG's header call gives no EXIF, and fails on unusual subsampling that it can decode. */
 static struct outline read_outline(const uint8_t *at, size_t size) {
     struct outline outline = {0};
     const uint8_t *end = at + size;
@@ -118,9 +117,12 @@ enum status decode_jpeg(const struct decode_request *request, struct decoded_ima
     TRY(tensor_allocate(&decoded->image, request->allocator, error));
 
     /* After most warnings libjpeg goes on by inventing pixels, so stop unless it is harmless. */
-    enum status status = decompress(request, &decoded->image, true, error);
-    if (status == ST_BAD_IMAGE && is_harmless(error->message))
+    struct error first;
+    enum status status = decompress(request, &decoded->image, true, &first);
+    if (status == ST_BAD_IMAGE && is_harmless(first.message))
         status = decompress(request, &decoded->image, false, error);
+    else if (status != ST_OK)
+        *error = first;
     if (status == ST_OK && channels == 4) cmyk_to_rgb(&decoded->image);
     return status;
 }

@@ -1,29 +1,16 @@
 #include "proto/text.h"
 
-#include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-/* strtod would also take leading spaces, hexadecimal, "inf" and "nan". */
-static size_t decimal_length(const char *text) {
-    return strspn(text, "0123456789+-.eE");
-}
-
-bool text_to_integer(const char *text, int64_t low, int64_t high, int64_t *value) {
-    char *end;
-    errno = 0;
-    long long parsed = strtoll(text, &end, 10);
-    if (!decimal_length(text) || *end || errno || parsed < low || parsed > high) return false;
-    *value = parsed;
-    return true;
-}
-
+/* Returns the end of the number. strtod alone would also take spaces, hexadecimal and "nan". */
 static const char *read_decimal(const char *text, double *value) {
     char *end;
     *value = strtod(text, &end);
-    return end > text && end == text + decimal_length(text) ? end : NULL;
+    return end > text && end == text + strspn(text, "0123456789+-.eE") ? end : NULL;
 }
 
 bool text_to_real(const char *text, double low, double high, double *value) {
@@ -31,6 +18,15 @@ bool text_to_real(const char *text, double low, double high, double *value) {
     const char *end = read_decimal(text, &parsed);
     if (!end || *end || parsed < low || parsed > high) return false;
     *value = parsed;
+    return true;
+}
+
+/* Read as a real, because R prints 100000 as 1e+05. */
+bool text_to_integer(const char *text, int64_t low, int64_t high, int64_t *value) {
+    double parsed;
+    if (!text_to_real(text, (double)low, (double)high, &parsed) || parsed != floor(parsed))
+        return false;
+    *value = (int64_t)parsed;
     return true;
 }
 

@@ -8,7 +8,7 @@
 
 enum { TEXT_REPLACEMENT = 0xFFFD };
 
-/* These are false unless all of the text is one number in range. */
+/* These are false unless all of the text is one number in range. Bounds are below 2^53. */
 bool text_to_integer(const char *text, int64_t low, int64_t high, int64_t *value);
 bool text_to_real(const char *text, double low, double high, double *value);
 /* A number with an optional unit: K, M, G or T (also KB, KiB...), each a power of 1024. */

@@ -11,7 +11,7 @@ libtorch=$(scripts/torch.sh libtorch)
 werror=OFF
 [ -z "${CI:-}" ] || werror=ON
 
-options="$PWD $preset $libtorch $werror"
+options="$PWD $preset $libtorch $werror $(pkg-config --modversion check 2>/dev/null || true)"
 if [ "$(cat "$folder/.options" 2>/dev/null)" != "$options" ]; then
     echo "Building in $folder, against the libtorch in $libtorch" >&2
     rm -f "$folder/.options" "$folder/CMakeCache.txt"

@@ -1,6 +1,5 @@
 /* One request at a time: bytes that arrive behind it wait, up to a bound, and then the socket
- * pushes back. A handler that outlives its connection is told so, and nothing else refers to one.
- */
+ * pushes back. A handler that outlives its connection is told so; nothing else refers to one. */
 #include "server/connection.h"
 
 #include "proto/text.h"

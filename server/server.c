@@ -171,8 +171,7 @@ static enum status start(struct server *server, struct error *error) {
     connections->on_closed = stop_if_drained;
     connections->context = server;
 
-    /* Before the models, so that a taken port is reported at once and liveness answers meanwhile.
-     */
+    /* Before the models, so that a taken port shows at once and liveness answers meanwhile. */
     for (int i = 0; i < settings->listen.count; i++)
         TRY(add_listener(server, settings->listen.items[i], error));
     if (*settings->ready_file) unlink(settings->ready_file); /* An earlier run's would lie. */

@@ -137,8 +137,7 @@ static enum status read_environment(struct reader *reader) {
 }
 
 static enum status read_object(struct reader *reader, const cJSON *root) {
-    /* All of the file is checked, even the keys that are overridden. It cannot name another file.
-     */
+    /* Even the keys that are overridden are checked. The file cannot name another file. */
     struct settings checked = {0};
     TRY(fields_set_object(table + 1, &checked, root, NULL, reader->error));
     for (const cJSON *member = root->child; member; member = member->next) {

@@ -24,7 +24,7 @@ inline void collect_nodes(torch::jit::Block *block, std::vector<torch::jit::Node
 
 inline bool is_convolution(const torch::jit::Node *node) {
     return node->kind() == c10::aten::conv2d || node->kind() == c10::aten::_convolution ||
-           node->kind() == c10::aten::convolution;
+           node->kind() == c10::aten::convolution || node->kind() == c10::aten::_convolution_mode;
 }
 
 // The argument of that name, if the operator has one and it is a constant.

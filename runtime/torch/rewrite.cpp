@@ -1,5 +1,4 @@
-// Finds, in any frozen graph, a convolution that the kernels support and as much as they can fuse
-// of
+// Finds, in any frozen graph, a convolution that the kernels support, and what they can fuse of
 //     convolution -> [batch norm] -> [ReLU] -> [batch norm] -> [2x2 max-pool] -> [ReLU]
 // A step is fused only if nothing else reads the value before it.
 #include "runtime/torch/conv_op.hpp"
@@ -67,7 +66,7 @@ std::optional<Layer> match_convolution(Node *node) {
         taps->size(2) != taps->size(3) || !is_all(node, "stride", 1) ||
         !is_all(node, "dilation", 1))
         return std::nullopt;
-    if (node->kind() != aten::conv2d && !is_false(node, "transposed")) return std::nullopt;
+    if (node->hasNamedInput("transposed") && !is_false(node, "transposed")) return std::nullopt;
 
     Layer layer;
     layer.shape.out_channels = static_cast<int>(taps->size(0));

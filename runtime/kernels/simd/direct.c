@@ -85,9 +85,7 @@ void TIERED(direct_task)(const struct conv_plan *plan, size_t task, float *scrat
     size_t row_floats = (size_t)plan->out_width * call->filter->shape.out_channels;
     size_t first = task * plan->units_per_task;
     size_t end = first + plan_units_from(plan, first);
-    for (size_t row = first; row < end; row++)
-        TIERED(direct_span)
-        (call->filter, call->input + row / plan->out_height * image_floats, call->height,
-         call->width, (int)(row % plan->out_height), 0, plan->out_width,
-         call->output + row * row_floats);
+    for (size_t row = first; row < end; row++) TIERED(direct_span)
+    (call->filter, call->input + row / plan->out_height * image_floats, call->height, call->width,
+     (int)(row % plan->out_height), 0, plan->out_width, call->output + row * row_floats);
 }
