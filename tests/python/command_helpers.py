@@ -9,11 +9,11 @@ import zipfile
 from pathlib import Path
 
 import torch
-from published_layouts import reference_forward
 from torch.jit._serialization import load  # PyTorch 2.16 has no torch.jit.load.
 
 import saccade
 from saccade.__main__ import main
+from support.published_layouts import reference_forward
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 

@@ -6,9 +6,9 @@ import torch
 
 pytest.importorskip("PIL")
 
-from command_helpers import REPOSITORY, load_model, manifest, members
 from PIL import Image
 
+from command_helpers import REPOSITORY, load_model, manifest, members
 from saccade.superpoint.manifest import keypoints_manifest
 from saccade.training.run import DESCRIPTION
 from saccade.training.student import Student

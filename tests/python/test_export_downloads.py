@@ -9,12 +9,12 @@ import threading
 
 import pytest
 import torch
-from command_helpers import assert_computes, export, refusal
-from published_layouts import random_checkpoint
 
+from command_helpers import assert_computes, export, refusal
 from saccade import download
 from saccade.sources import PinnedFile
 from saccade.superpoint import exporter
+from support.published_layouts import random_checkpoint
 
 TENSORS = random_checkpoint("pautrat")
 

@@ -7,6 +7,7 @@ import pickle
 
 import pytest
 import torch
+
 from command_helpers import (
     REPOSITORY,
     assert_computes,
@@ -18,9 +19,8 @@ from command_helpers import (
     refusal,
     run_python,
 )
-from published_layouts import FULL, NAMES, NARROW, random_checkpoint
-
 from saccade.__main__ import main
+from support.published_layouts import FULL, NAMES, NARROW, random_checkpoint
 
 SAMPLING = {"pautrat": "half_pixel", "magic_leap": "magic_leap", "transformers": "magic_leap"}
 

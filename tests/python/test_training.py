@@ -8,9 +8,9 @@ import torch
 
 pytest.importorskip("PIL")
 
-from command_helpers import load_model, manifest, members, one_sentence
 from PIL import Image
 
+from command_helpers import load_model, manifest, members, one_sentence
 from saccade.__main__ import main
 from saccade.superpoint.keypoints import detect, sample_at
 from saccade.training import batches, run

@@ -1,0 +1,68 @@
+"""Assertions and small models that several test files use."""
+
+import json
+import os
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+from support.daemon import BINARY, PATIENCE_S, environment
+from support.pictures import DATA
+
+SANITIZED = os.environ.get("TEST_PRESET", "release") != "release"
+
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+
+
+def assert_error(reply, status, code, *words):
+    body = reply.json()
+    assert (reply.status, body.get("code")) == (status, code), body
+    assert reply.headers["Content-Type"] == "application/json" and set(body) == {"error", "code"}
+    assert all(word in body["error"] for word in words), body
+    assert (reply.headers["Retry-After"] is not None) == (status == 503)
+
+
+def assert_same_arrays(found, expected):
+    assert list(found) == list(expected)
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name], strict=True)
+
+
+def run_daemon(*arguments, **variables):
+    command = list(map(str, [BINARY, *arguments]))
+    return subprocess.run(
+        command, env=environment(**variables), capture_output=True, text=True, timeout=PATIENCE_S
+    )
+
+
+def assert_refuses_to_start(*arguments, saying):
+    listen = [] if "--listen" in arguments else ["--listen", "127.0.0.1:0"]
+    result = run_daemon("serve", *arguments, *listen)
+    assert result.returncode in (1, 2), result.stderr
+    assert result.stdout == "" and result.stderr.count("\n") == 1, result.stderr
+    assert result.stderr.startswith("saccade: ") and saying in result.stderr, result.stderr
+
+
+def save(module, path, manifest=None, trace_with=None):
+    if trace_with is not None:
+        module = torch.jit.trace(module.eval(), trace_with, strict=False, check_trace=False)
+    elif not isinstance(module, torch.jit.ScriptModule):
+        module = torch.jit.script(module)
+    extra = {"saccade.json": json.dumps({"format": 1} | manifest)} if manifest else {}
+    torch.jit.save(module, path, _extra_files=extra)
+    return path
+
+
+def read_manifest(path):
+    with zipfile.ZipFile(path) as archive:
+        name = next(name for name in archive.namelist() if name.endswith("saccade.json"))
+        return json.loads(archive.read(name))
+
+
+def processor_tiers():
+    with open("/proc/cpuinfo") as file:
+        flags = set(file.read().split())
+    return ["portable", *["avx2"] * ({"avx2", "fma"} <= flags), *["avx512"] * ("avx512f" in flags)]

@@ -1,0 +1,57 @@
+import pytest
+import torch
+
+from checks import SANITIZED, save
+from support.daemon import Daemon
+from support.keypoints import SAMPLING
+from support.pictures import encode, scene
+from support.published_layouts import FULL
+from support.superpoint import export_random
+
+# Sanitized kernels are tens of times slower, so there the same tests run a narrower network.
+WIDTHS = (8, 8, 12, 12, 20, 20, 24, 24, 36, 65, 36, 40) if SANITIZED else FULL
+
+
+def pytest_runtest_setup(item):
+    if SANITIZED and item.get_closest_marker("unsanitized"):
+        pytest.skip("runs only without a sanitizer")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def superpoints(tmp_path_factory):
+    """For each layout, the exported file and its weights."""
+    folder = tmp_path_factory.mktemp("superpoints")
+    return {layout: export_random(layout, folder, WIDTHS) for layout in SAMPLING}
+
+
+@pytest.fixture(scope="session")
+def identities(tmp_path_factory):
+    """Models that return their input, and so show what a model is given."""
+    folder = tmp_path_factory.mktemp("identities")
+    colors = {"gray": "gray", "rgb": "rgb", "bare": "auto"}
+    return {
+        name: save(torch.nn.Identity(), folder / f"{name}.pt", {"input": {"color": color}})
+        for name, color in colors.items()
+    }
+
+
+@pytest.fixture(scope="session")
+def echo(identities):
+    with Daemon(*identities.values()) as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="session")
+def builtin():
+    with Daemon() as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="session")
+def jpeg():
+    return encode(scene(96, 72), "JPEG", quality=90)

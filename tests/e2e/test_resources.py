@@ -1,0 +1,89 @@
+"""Threads, memory and libraries, as the kernel counts them. Nothing here is timed."""
+
+import contextlib
+import os
+import re
+import time
+
+import pytest
+
+from checks import SANITIZED
+from support import process
+from support.daemon import Daemon, send
+from support.pictures import encode, scene
+
+ONE_CPU = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "threads"),
+    [
+        ([], {"prefix": ONE_CPU, "OMP_NUM_THREADS": "64", "MKL_NUM_THREADS": "64"}, 1),
+        ([], {"SLURM_CPUS_PER_TASK": "1"}, 1),
+        (["--threads", 3], {"OMP_NUM_THREADS": "1"}, 3),
+    ],
+    ids=["affinity", "slurm", "flag"],
+)
+def test_the_worker_has_exactly_its_budget_of_threads(jpeg, flags, options, threads):
+    with Daemon(*flags, "--max-batch", 1, **options) as daemon:
+        assert daemon.post(jpeg).status == 200 and daemon.model()["threads"] == threads
+        # A team's threads inherit the name of the worker that starts them.
+        assert process.thread_names(daemon.process.pid).count("saccade-model") == threads
+
+
+def test_there_is_one_openmp_runtime(builtin):
+    names = {path.name for path in process.libraries(builtin.process.pid)}
+    assert len([name for name in names if re.match(r"lib[gi]?omp", name)]) == 1, names
+
+
+def test_libuv_is_the_distributions_and_not_libtorchs(identities, jpeg, tmp_path):
+    with Daemon(
+        identities["rgb"], LD_DEBUG="bindings", LD_DEBUG_OUTPUT=str(tmp_path / "ld")
+    ) as daemon:
+        assert daemon.post(jpeg).status == 200
+        torch_folder = next(
+            p.parent for p in process.libraries(daemon.process.pid) if "torch_cpu" in p.name
+        )
+    trace = "".join(path.read_text() for path in tmp_path.glob("ld.*"))
+    providers = set(re.findall(r"file \S*/saccade \[0\] to (\S+) \[0\]: normal symbol `uv_", trace))
+    (provider,) = providers
+    assert "libuv.so" in provider and not os.path.realpath(provider).startswith(str(torch_folder))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("reply_format", ["npz", "json"])
+def test_a_warm_request_causes_next_to_no_page_faults(superpoints, reply_format):
+    body, rounds = encode(scene(640, 480), "JPEG"), 10
+    with (
+        Daemon(superpoints["magic_leap"][0]) as daemon,
+        contextlib.closing(daemon.connect()) as client,
+    ):
+        for _ in range(2):
+            before = process.page_faults(daemon.process.pid)
+            for _ in range(rounds):
+                assert send(client, "POST", f"/infer?format={reply_format}", body).status == 200
+        # Its reply alone is 256 pages or more.
+        assert (process.page_faults(daemon.process.pid) - before) / rounds < 10
+
+
+@pytest.mark.unsanitized
+def test_memory_levels_off_over_many_sizes():
+    image = scene(500, 500)
+    with Daemon("--cache-memory", "32M") as daemon:
+        resident = []
+        for offset in (0, 1):
+            for side in range(100 + offset, 500, 8):
+                assert (
+                    daemon.post(encode(image.crop((0, 0, side, 600 - side)), "JPEG")).status == 200
+                )
+            resident.append(process.memory_mb(daemon.process.pid))
+        assert resident[1] - resident[0] < 16
+
+
+def test_an_idle_daemon_uses_no_cpu(builtin, jpeg):
+    assert builtin.post(jpeg).status == 200
+    time.sleep(0.05)
+    before = process.cpu_ticks(builtin.process.pid)
+    time.sleep(1)
+    # ThreadSanitizer has a thread of its own that wakes ten times a second.
+    assert process.cpu_ticks(builtin.process.pid) - before <= (2 if SANITIZED else 0)

@@ -1,0 +1,128 @@
+"""A real daemon on a free loopback port, and a small client for it."""
+
+import http.client
+import io
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+import numpy as np
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("TEST_DAEMON", REPOSITORY / "build" / "saccade"))
+PATIENCE_S = 180  # Only a failure waits this long; sanitizers are slow.
+
+
+def environment(**variables):
+    """The caller's own saccade and Slurm settings must not reach a test."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SACCADE_", "SLURM_"))}
+    return kept | variables
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @classmethod
+    def read(cls, response):
+        return cls(response.status, response.headers, response.read())
+
+    def json(self):
+        return json.loads(self.body)
+
+    def arrays(self):
+        assert self.status == 200, self.body
+        with np.load(io.BytesIO(self.body)) as archive:
+            return dict(archive)
+
+    def timing(self):
+        """Milliseconds for each stage, and the size of the batch."""
+        entries = (entry.split(";") for entry in self.headers["Server-Timing"].split(", "))
+        return {name: float(value.partition("=")[2]) for name, value in entries}
+
+
+def send(connection, method, path, body=None, headers=None):
+    connection.request(method, path, body, headers or {})
+    return Reply.read(connection.getresponse())
+
+
+class Daemon:
+    """On leaving a `with` block it must drain and exit 0, which a sanitizer's report prevents."""
+
+    expected_status = 0
+
+    def __init__(self, *arguments, listen="127.0.0.1:0", prefix=(), wait=True, **variables):
+        self.folder = tempfile.TemporaryDirectory()
+        self.ready_file = Path(self.folder.name) / "ready"
+        self.log_file = Path(self.folder.name) / "log"
+        command = [*prefix, BINARY, "serve", *arguments]
+        command += ["--listen", listen, "--ready-file", self.ready_file]
+        with self.log_file.open("wb") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdout=log, stderr=log, env=environment(**variables)
+            )
+        if wait:
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
+        wait_until(lambda: " try " in self.log() or self.process.poll() is not None, "start-up")
+        assert self.process.poll() is None, self.log()
+        self.url = self.ready_file.read_text().strip()
+        self.address = (urlsplit(self.url).hostname, urlsplit(self.url).port)
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def connect(self):
+        return http.client.HTTPConnection(*self.address, timeout=PATIENCE_S)
+
+    def request(self, method, path, body=None, headers=None):
+        connection = self.connect()
+        try:
+            return send(connection, method, path, body, headers)
+        finally:
+            connection.close()
+
+    def post(self, body, **query):
+        return self.request("POST", f"/infer?{urlencode(query)}", body)
+
+    def infer(self, body, **query):
+        return self.post(body, format="npz", **query).arrays()
+
+    def model(self, name=None):
+        models = self.request("GET", "/models").json()["models"]
+        return next(model for model in models if name in (None, model["name"]))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        with self.folder:
+            self.process.send_signal(signal.SIGTERM)
+            try:
+                status = self.process.wait(PATIENCE_S)
+            finally:
+                self.process.kill()
+            assert status == self.expected_status, self.log()

@@ -1,0 +1,87 @@
+#include "model/batcher.h"
+#include "proto/image.h"
+#include "tests/unit/unit.h"
+
+static struct model model = {.max_batch = 3};
+static struct batcher batcher = {.max_pixels = 1000};
+static struct job jobs[16];
+static int job_count;
+
+static struct job *make_job(int side) {
+    struct job *job = &jobs[job_count++];
+    job_init(job, &model);
+    job->input = (struct model_input){image_layout(DT_UINT8, side, side, 3), true, true};
+    return job;
+}
+
+static void add(int side, uint64_t now_ns) {
+    batcher_add(&batcher, make_job(side), now_ns);
+}
+
+/* The next batch, as the order in which its jobs were added. */
+static const char *take(uint64_t now_ns, uint64_t expected_wake_ns) {
+    static char order[BATCH_MAX_ITEMS + 1];
+    struct batch batch;
+    uint64_t wake_ns;
+    if (!batcher_take(&batcher, now_ns, &batch, &wake_ns))
+        ck_assert_uint_eq(wake_ns, expected_wake_ns);
+    for (int i = 0; i < batch.count; i++) order[i] = (char)('0' + (batch.jobs[i] - jobs));
+    order[batch.count] = '\0';
+    return order;
+}
+
+static void expect(uint64_t now_ns, const char *order, uint64_t wake_ns) {
+    ck_assert_str_eq(take(now_ns, wake_ns), order);
+}
+
+TEST(an_idle_device_takes_a_lone_job_at_once) {
+    expect(5, "", 0);
+    add(8, 5);
+    expect(5, "0", 0);
+    expect(5, "", 0);
+}
+
+TEST(shapes_batch_apart_and_take_turns) {
+    for (int i = 0; i < 5; i++) add(8, 1);
+    add(9, 2);
+    add(9, 2);
+    expect(3, "012", 0);
+    add(8, 3);
+    expect(3, "56", 0);
+    expect(3, "347", 0);
+    expect(3, "", 0);
+}
+
+TEST(pixels_limit_a_batch_but_never_refuse_an_item) {
+    for (int i = 0; i < 3; i++) add(20, 1);
+    add(100, 1);
+    add(100, 1);
+    expect(1, "01", 0);
+    expect(1, "3", 0);
+    expect(1, "2", 0);
+    expect(1, "4", 0);
+}
+
+TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
+    static struct model other = {.max_batch = 3};
+    for (int i = 0; i < 6; i++) make_job(8);
+    jobs[1].model = &other;
+    jobs[2].input.finite = false;
+    jobs[3].input.tensor.dtype = DT_FLOAT32;
+    jobs[4].input.is_image = false;
+    for (int i = 0; i < 6; i++) batcher_add(&batcher, &jobs[i], 1);
+    expect(1, "05", 0);
+    for (int i = 1; i < 5; i++) expect(1, (char[]){(char)('0' + i), '\0'}, 0);
+}
+
+TEST(a_chosen_wait_runs_from_the_oldest_job_and_ends_when_full) {
+    batcher.max_wait_ns = 100;
+    add(8, 10);
+    add(9, 20);
+    add(8, 90);
+    expect(109, "", 110);
+    add(9, 109);
+    add(9, 109);
+    expect(109, "134", 0);
+    expect(110, "02", 0);
+}
