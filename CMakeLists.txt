@@ -22,6 +22,7 @@ include(cmake/Libtorch.cmake)
 
 if(SACCADE_SANITIZE)
   add_compile_options(-fsanitize=${SACCADE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-fno-sanitize=vptr) # it needs type information that libtorch does not export
   add_link_options(-fsanitize=${SACCADE_SANITIZE})
 endif()
 

@@ -9,7 +9,7 @@
 #   make lint         clang-format, clang-tidy, ruff, mypy and ShellCheck; make format rewrites
 #   make bench        against ONNX Runtime, PyTorch and FastAPI; make bench-kernels times layers
 
-.PHONY: build run test sanitize asan tsan wheel-check lint format bench bench-kernels clean
+.PHONY: build run test sanitize asan tsan wheel-check lint format bench bench-check bench-kernels clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -47,7 +47,11 @@ lint format: .deps/python/.tests
 	@scripts/lint.sh $@
 
 bench: build .deps/python/.bench
-	@PYTHONPATH=python:tests $(PYTHON) tests/bench/superpoint.py $(FLAGS)
+	@PYTHONPATH=python:tests $(PYTHON) -m bench.superpoint $(FLAGS)
+
+# One round: the benchmark still runs, and its answers are right.
+bench-check:
+	@$(MAKE) --no-print-directory bench FLAGS="--rounds 1"
 
 bench-kernels:
 	@scripts/build.sh release build check_kernels

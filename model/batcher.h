@@ -8,10 +8,9 @@
 enum { BATCH_MAX_ITEMS = 256 };
 
 struct batcher {
-    uint64_t max_pixels; /* in a batch of more than one item */
-    uint64_t
-        max_wait_ns; /* for a batch to fill; with 0, batches form only while the device is busy */
-    struct job *shapes; /* the oldest job of each, in the order of their turns */
+    uint64_t max_pixels;  /* in a batch of more than one item */
+    uint64_t max_wait_ns; /* for a batch to fill; with 0, one forms only while the device is busy */
+    struct job *shapes;   /* the oldest job of each, in the order of their turns */
 };
 
 struct batch {
