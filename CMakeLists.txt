@@ -59,6 +59,11 @@ add_library(saccade_torch MODULE ${shim_sources} proto/status.c)
 target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers)
 # The shim only makes calls, and libtorch's headers are slow to optimise.
 target_compile_options(saccade_torch PRIVATE -O1 -g1)
+if(SACCADE_SANITIZE STREQUAL thread)
+  # OpenMP's own code reads the fork's arguments before ours can declare the barrier.
+  set_source_files_properties(runtime/torch/conv_op.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS ANNOTATE_FOR_TSAN)
+endif()
 
 add_executable(saccade server/main.c)
 target_link_libraries(saccade PRIVATE server)

@@ -11,6 +11,7 @@ scripts/build.sh "$preset" "$folder" saccade unit_tests check_kernels
 
 # libtorch is not instrumented: its own locks are invisible, and it frees nothing at exit.
 export ASAN_OPTIONS="exitcode=99 detect_stack_use_after_return=1"
+export LSAN_OPTIONS="suppressions=$PWD/tests/leaks.supp print_suppressions=0"
 export UBSAN_OPTIONS="exitcode=99 print_stacktrace=1"
 export TSAN_OPTIONS="exitcode=99 halt_on_error=1 ignore_noninstrumented_modules=1"
 

@@ -5,6 +5,8 @@
 #include "server/banner.h"
 #include "server/routes.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +92,20 @@ static const struct listener *main_listener(const struct server *server) {
     return &server->listeners[0];
 }
 
+static enum status refuse_ready_file(const char *path, int failure, struct error *error) {
+    return FAIL(error, ST_BAD_SETTING, "cannot write %s: %s; choose another --ready-file", path,
+                strerror(failure));
+}
+
+/* An earlier run's file would lie, and a bad path should not take a whole load to show. */
+static enum status clear_ready_file(const char *path, struct error *error) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    if (!*path || ((unlink(path) == 0 || errno == ENOENT) && access(dirname(folder), W_OK) == 0))
+        return ST_OK;
+    return refuse_ready_file(path, errno, error);
+}
+
 static enum status write_ready_file(struct server *server, struct error *error) {
     const char *path = server->settings->ready_file;
     if (!*path) return ST_OK;
@@ -97,9 +113,7 @@ static enum status write_ready_file(struct server *server, struct error *error) 
     snprintf(line, sizeof line, "%s\n", main_listener(server)->base_url);
     int failure = file_replace(path, line);
     server->announced = !failure;
-    if (!failure) return ST_OK;
-    return FAIL(error, ST_BAD_SETTING, "cannot write %s: %s; choose another --ready-file", path,
-                strerror(failure));
+    return failure ? refuse_ready_file(path, failure, error) : ST_OK;
 }
 
 static void on_loaded(void *context, const struct error *outcome) {
@@ -174,7 +188,7 @@ static enum status start(struct server *server, struct error *error) {
     /* Before the models, so that a taken port shows at once and liveness answers meanwhile. */
     for (int i = 0; i < settings->listen.count; i++)
         TRY(add_listener(server, settings->listen.items[i], error));
-    if (*settings->ready_file) unlink(settings->ready_file); /* An earlier run's would lie. */
+    TRY(clear_ready_file(settings->ready_file, error));
     return service_start(service, &server->loop, error);
 }
 

@@ -11,7 +11,7 @@
 #endif
 
 // ThreadSanitizer cannot see the barriers inside OpenMP's runtime, so they are declared to it.
-#ifdef __SANITIZE_THREAD__
+#ifdef ANNOTATE_FOR_TSAN
 #include <sanitizer/tsan_interface.h>
 #define HAPPENS_BEFORE(address) __tsan_release(address)
 #define HAPPENS_AFTER(address) __tsan_acquire(address)

@@ -164,7 +164,9 @@ BROKEN = {
 def test_a_broken_model_file(tmp_path, case):
     write, saying = BROKEN[case]
     write(tmp_path / "broken.pt")
-    assert_refuses_to_start(tmp_path / "broken.pt", saying=saying)
+    # With these, no timing can add a line to the log.
+    flags = ("--kernels", "off", "--max-batch", 1)
+    assert_refuses_to_start(tmp_path / "broken.pt", *flags, saying=saying)
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
