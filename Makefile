@@ -64,6 +64,6 @@ clean:
 .deps/python/.bench: tests/bench/requirements.txt scripts/torch.sh
 .deps/python/.tests .deps/python/.bench:
 	@scripts/torch.sh pinned-python >/dev/null
-	@echo "Installing with pip into .deps/python:" $$(grep -v '^#' $(filter %.txt,$^))
+	@echo "Installing with pip into .deps/python:" $$(grep -o "^[a-z][^ ]*" $(filter %.txt,$^))
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check --root-user-action=ignore -r $(filter %.txt,$^)
 	@touch $@
