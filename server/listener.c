@@ -77,8 +77,8 @@ static enum status resolve(const char *text, union socket_address *address, sock
         return FAIL(error, ST_BAD_SETTING, "%s; check the host in --listen", gai_strerror(failure));
     /* For a name with both kinds of address, IPv4 is the one that every client tries. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-    if (!chosen) chosen = found;
+    for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
+        if (chosen->ai_family != AF_INET && other->ai_family == AF_INET) chosen = other;
     *size = chosen->ai_addrlen;
     memcpy(address, chosen->ai_addr, *size);
     freeaddrinfo(found);

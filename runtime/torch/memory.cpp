@@ -33,7 +33,8 @@ struct Adapter final : c10::Allocator {
 void install_allocator(allocator *source) {
     installed = source;
     // Never deleted: libtorch frees tensors from static destructors.
-    c10::SetCPUAllocator(new Adapter, /*priority=*/1);
+    static auto *adapter = new Adapter;
+    c10::SetCPUAllocator(adapter, /*priority=*/1);
 }
 
 } // namespace saccade
