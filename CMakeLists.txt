@@ -19,6 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Libraries.cmake)
 include(cmake/Libtorch.cmake)
+include(cmake/Cuda.cmake)
 
 if(SACCADE_SANITIZE)
   add_compile_options(-fsanitize=${SACCADE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -48,6 +49,9 @@ add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(model runtime xxhash_headers)
 add_layer(server model PkgConfig::UV)
 
+set_source_files_properties(runtime/gpu.c PROPERTIES
+  COMPILE_DEFINITIONS WHY_NO_CUDA="${WHY_NO_CUDA}")
+
 set(builtin_model ${PROJECT_SOURCE_DIR}/model/builtin/superpoint-slim.pt)
 set_source_files_properties(model/builtin.c PROPERTIES
   COMPILE_DEFINITIONS BUILTIN_MODEL_PATH="${builtin_model}"
@@ -72,6 +76,28 @@ if(SACCADE_SANITIZE)
   # A sanitizer's runtime loads the C++ runtime before libtorch can ask for its own, newer one.
   target_link_options(saccade PRIVATE -Wl,--no-as-needed ${LIBTORCH_CXX_RUNTIME})
   set_target_properties(saccade PROPERTIES BUILD_RPATH "${LIBTORCH_CXX_RUNTIME_DIR}")
+endif()
+
+# The two modules that touch CUDA. The simulation builds the same files against its own headers.
+function(add_cuda_modules suffix cudart libtorch_cuda)
+  file(GLOB device_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/cuda/*.c)
+  add_library(saccade_cuda${suffix} MODULE ${device_sources} ${PROJECT_SOURCE_DIR}/proto/status.c)
+  target_link_libraries(saccade_cuda${suffix} PRIVATE common ${cudart})
+  target_link_options(saccade_cuda${suffix} PRIVATE -Wl,--no-undefined)
+  add_library(saccade_torch_cuda${suffix} MODULE ${PROJECT_SOURCE_DIR}/runtime/torch/cuda/binding.cpp)
+  target_link_libraries(saccade_torch_cuda${suffix} PRIVATE common ${libtorch_cuda} libtorch ${cudart})
+  target_compile_options(saccade_torch_cuda${suffix} PRIVATE -O1 -g1)
+  foreach(module saccade_cuda saccade_torch_cuda)
+    set_target_properties(${module}${suffix} PROPERTIES OUTPUT_NAME ${module})
+  endforeach()
+endfunction()
+
+if(TARGET cudart)
+  add_cuda_modules("" cudart libtorch_cuda)
+  add_dependencies(saccade saccade_cuda saccade_torch_cuda)
+else()
+  # An earlier configuration's would be for another libtorch.
+  file(REMOVE ${PROJECT_BINARY_DIR}/libsaccade_cuda.so ${PROJECT_BINARY_DIR}/libsaccade_torch_cuda.so)
 endif()
 
 add_subdirectory(tests EXCLUDE_FROM_ALL)

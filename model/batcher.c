@@ -3,7 +3,8 @@
 static bool can_share_batch(const struct job *a, const struct job *b) {
     return a->model == b->model && a->input.is_image == b->input.is_image &&
            a->input.finite == b->input.finite &&
-           tensor_same_layout(&a->input.tensor, &b->input.tensor);
+           tensor_same_layout(&a->input.tensor, &b->input.tensor) &&
+           (!model_is_on_gpu(a->model) || keypoints_plans_equal(job_plan(a), job_plan(b)));
 }
 
 static void give_last_turn(struct batcher *batcher, struct job *oldest) {
@@ -33,19 +34,21 @@ static uint64_t pixels_in(const struct model_input *input) {
     return tensor_count(tensor) / tensor->shape[input->is_image ? 2 : 0];
 }
 
-static int batch_limit(const struct batcher *batcher, const struct job *job) {
-    uint64_t by_pixels = batcher->max_pixels / pixels_in(&job->input);
-    int by_items = atomic_load(&job->model->max_batch);
+int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels) {
+    uint64_t by_pixels = max_pixels / pixels_in(input);
+    int by_items = atomic_load(&model->max_batch);
     return by_pixels < 1 ? 1 : by_pixels < (uint64_t)by_items ? (int)by_pixels : by_items;
 }
 
-bool batcher_take(struct batcher *batcher, uint64_t now_ns, struct batch *batch,
+bool batcher_take(struct batcher *batcher, struct taker taker, uint64_t now_ns, struct batch *batch,
                   uint64_t *wake_ns) {
     *wake_ns = 0;
     for (struct job **link = &batcher->shapes; *link; link = &(*link)->next_shape) {
         struct job *oldest = *link;
+        uint64_t places = oldest->model->places;
+        if (!(places & taker.self) || (places & taker.leaves_to)) continue;
         struct job *rest = oldest;
-        int limit = batch_limit(batcher, oldest);
+        int limit = batch_limit(oldest->model, &oldest->input, batcher->max_pixels);
         for (batch->count = 0; rest && batch->count < limit; rest = rest->next)
             batch->jobs[batch->count++] = rest;
 

@@ -5,112 +5,182 @@
 #include <stdlib.h>
 #include <string.h>
 
+static struct model *model_of(const struct flight *flight) {
+    return flight->batch.jobs[0]->model;
+}
+
+/* NULL if the outputs are the result. */
+static const struct head *head_of(const struct flight *flight) {
+    const struct head *head = model_of(flight)->manifest.head;
+    return flight->method.raw || !head->apply ? NULL : head;
+}
+
+static bool head_reads_in_place(const struct executor *executor, const struct flight *flight) {
+    return head_of(flight) && !executor->device->is_gpu;
+}
+
 static bool has_batch_axis(const struct tensor *output, int count) {
     return output->rank > 0 && output->shape[0] == count;
 }
 
-enum status executor_forward(const struct executor *executor, const struct model *model,
-                             const struct model_input *const *inputs, int count, bool tuned,
-                             struct pass *pass, struct error *error) {
-    const struct tensor *item = &inputs[0]->tensor;
-    struct engine_call call = {
-        .input = {.dtype = item->dtype, .rank = item->rank + 1, .shape = {count}},
-        .is_image = inputs[0]->is_image,
-        .tuned = tuned,
-        .channels_last = model->manifest.head->channels_last};
-    memcpy(call.input.shape + 1, item->shape, item->rank * sizeof *item->shape);
-    *pass = (struct pass){.count = count};
-    TRY(tensor_allocate(&call.input, executor->device->memory, error));
-    pass->input = call.input.data;
+static struct named_tensor share_of(const struct flight *flight, int output, int item) {
+    struct named_tensor share = flight->outputs.tensors[output];
+    if (has_batch_axis(&share.tensor, flight->batch.count))
+        share.tensor = tensor_row(&share.tensor, item);
+    return share;
+}
 
-    const void *rows[BATCH_MAX_ITEMS];
-    for (int i = 0; i < count; i++) rows[i] = inputs[i]->tensor.data;
-    TRY(staging_upload(executor->staging, pass->input, rows, count, tensor_bytes(item), error));
-    TRY(executor->engine->run(model->network, &call, &pass->outputs, error));
+static enum status upload(const struct executor *executor, struct flight *flight,
+                          struct error *error) {
+    const struct batch *batch = &flight->batch;
+    const struct job *first = batch->jobs[0];
+    const struct tensor *item = &first->input.tensor;
+    struct engine_call *call = &flight->call;
+    *flight = (struct flight){*batch, flight->method, .start_ns = clock_now_ns()};
+    *call = (struct engine_call){
+        .input = {.dtype = item->dtype, .rank = item->rank + 1, .shape = {batch->count}},
+        .is_image = first->input.is_image,
+        .tuned = !flight->method.plain && first->input.finite};
+    memcpy(call->input.shape + 1, item->shape, item->rank * sizeof *item->shape);
+    if (head_of(flight) && executor->device->is_gpu) call->keypoints = job_plan(first);
+    call->channels_last = first->model->manifest.head->channels_last;
 
-    for (int i = 0; count > 1 && i < pass->outputs.count; i++)
-        if (!has_batch_axis(&pass->outputs.tensors[i].tensor, count))
+    if (tensor_allocate(&call->input, executor->device->memory, error) != ST_OK)
+        return executor->device->is_gpu ? FAIL_DEVICE_FULL(error) : error->status;
+    void *items[BATCH_MAX_ITEMS];
+    for (int i = 0; i < batch->count; i++) items[i] = batch->jobs[i]->input.tensor.data;
+    return staging_upload(executor->staging, call->input.data,
+                          (struct rows){items, batch->count, tensor_bytes(item)}, error);
+}
+
+static enum status compute(const struct executor *executor, struct flight *flight,
+                           struct error *error) {
+    struct engine_model *network = model_of(flight)->networks[executor->place];
+    TRY(executor->engine->run(network, &flight->call, &flight->outputs, error));
+    for (int i = 0; flight->batch.count > 1 && i < flight->outputs.count; i++)
+        if (!has_batch_axis(&flight->outputs.tensors[i].tensor, flight->batch.count))
             return FAIL(error, ST_BAD_MODEL, "the first axis of %s is not the batch",
-                        pass->outputs.tensors[i].name);
+                        flight->outputs.tensors[i].name);
     return ST_OK;
 }
 
-void executor_release(const struct executor *executor, struct pass *pass) {
-    executor->engine->release(&pass->outputs);
-    executor->device->memory->release(executor->device->memory, pass->input);
-    pass->input = NULL;
+/* Each output goes straight to its rows in the jobs' results. */
+static enum status download(const struct executor *executor, struct flight *flight,
+                            struct error *error) {
+    int count = flight->batch.count;
+    flight->rows = malloc(sizeof *flight->rows * flight->outputs.count * count);
+    if (!flight->rows) return FAIL_MEMORY(error);
+    for (int item = 0; item < count; item++)
+        TRY(result_reserve(&flight->batch.jobs[item]->result, flight->outputs.count, error));
+    for (int output = 0; output < flight->outputs.count; output++) {
+        void **items = flight->rows + (size_t)output * count;
+        struct rows rows = {items, count};
+        for (int item = 0; item < count; item++) {
+            struct named_tensor *own = &flight->batch.jobs[item]->result.outputs[output];
+            *own = share_of(flight, output, item);
+            TRY(tensor_allocate(&own->tensor, executor->allocator, error));
+            items[item] = own->tensor.data;
+            rows.item_bytes = tensor_bytes(&own->tensor);
+        }
+        const void *from = flight->outputs.tensors[output].tensor.data;
+        TRY(staging_download(executor->staging, rows, from, error));
+    }
+    return ST_OK;
 }
 
-enum status executor_apply_head(const struct executor *executor, const struct pass *pass, int item,
-                                const struct head *head, struct job *job) {
-    int count = pass->outputs.count;
-    struct named_tensor *own = malloc(count * sizeof *own);
-    if (!own) return FAIL_MEMORY(&job->error);
-    for (int i = 0; i < count; i++) {
-        own[i] = pass->outputs.tensors[i];
-        if (has_batch_axis(&own[i].tensor, pass->count))
-            own[i].tensor = tensor_row(&own[i].tensor, item);
-    }
+static void release(const struct executor *executor, struct flight *flight) {
+    executor->engine->release(&flight->outputs);
+    tensor_free(&flight->call.input);
+    free(flight->rows);
+    flight->rows = NULL;
+}
+
+static void drop_results(const struct flight *flight) {
+    for (int i = 0; i < flight->batch.count; i++)
+        result_free_outputs(&flight->batch.jobs[i]->result);
+}
+
+/* Waits out whatever was queued. That also shows whether a failure was the device's own, since
+ * libtorch reports a lost GPU as it does any other error. */
+static enum status abandon(const struct executor *executor, struct flight *flight,
+                           enum status status, struct error *error) {
+    if (staging_mark(executor->staging, &flight->mark, error) != ST_OK ||
+        staging_deliver(executor->staging, flight->mark, error) != ST_OK)
+        status = error->status;
+    release(executor, flight);
+    drop_results(flight);
+    return status;
+}
+
+enum status executor_launch(const struct executor *executor, struct flight *flight,
+                            struct error *error) {
+    enum status status = upload(executor, flight, error);
+    if (status == ST_OK) status = compute(executor, flight, error);
+    if (status == ST_OK && !head_reads_in_place(executor, flight))
+        status = download(executor, flight, error);
+    if (status == ST_OK) status = staging_mark(executor->staging, &flight->mark, error);
+    return status == ST_OK ? ST_OK : abandon(executor, flight, status, error);
+}
+
+static enum status apply_head(const struct executor *executor, const struct flight *flight,
+                              int item) {
+    struct job *job = flight->batch.jobs[item];
     struct head_call call = {.options = &job->options.head,
-                             .outputs = own,
-                             .output_count = count,
                              .scale_x = job->scale_x,
                              .scale_y = job->scale_y,
-                             .allocator = executor->allocator,
-                             .staging = executor->staging};
-    enum status status = head->apply(&call, &job->result, &job->error);
-    free(own);
+                             .allocator = executor->allocator};
+    if (flight->call.keypoints.count) {
+        head_of(flight)->finish(&call, &job->result);
+        return ST_OK;
+    }
+    if (head_reads_in_place(executor, flight)) {
+        TRY(result_reserve(&job->result, flight->outputs.count, &job->error));
+        for (int i = 0; i < flight->outputs.count; i++)
+            job->result.outputs[i] = share_of(flight, i, item);
+    }
+    struct result dense = job->result;
+    job->result.outputs = NULL;
+    job->result.output_count = 0;
+    call.outputs = dense.outputs;
+    call.output_count = dense.output_count;
+    enum status status = head_of(flight)->apply(&call, &job->result, &job->error);
+    result_free_outputs(&dense);
     return status;
 }
 
-static void explain_failure(struct job *job, const struct error *cause) {
-    const struct tensor *input = &job->input.tensor;
-    char shape[TENSOR_TEXT_BYTES];
-    job->error = *cause;
-    if (cause->status == ST_BAD_MODEL) error_prefix(&job->error, "the model cannot be served: ");
-    if (cause->status != ST_MODEL_REJECTED_INPUT) return;
-    if (!job->input.is_image) {
-        error_set(&job->error, cause->status,
-                  "the model refused the array, %s (%s); send one item, with no batch axis",
-                  tensor_describe(input, shape), cause->message);
-        return;
-    }
-    /* Only the model knows its least size, and these are the words in which PyTorch says so. */
-    bool small =
-        strstr(cause->message, "too small") || strstr(cause->message, "can't be greater than");
-    error_set(&job->error, small ? ST_IMAGE_TOO_SMALL : cause->status,
-              "the model refused the %dx%d %s image (%s); send %s", (int)input->shape[1],
-              (int)input->shape[0], input->shape[2] == 1 ? "gray" : "RGB", cause->message,
-              small ? "a larger one" : "the size and type that it takes");
-}
-
-static enum status run_together(const struct executor *executor, struct job *const *jobs, int count,
-                                struct error *error) {
-    struct model *model = jobs[0]->model;
-    const struct model_input *inputs[BATCH_MAX_ITEMS];
-    for (int i = 0; i < count; i++) inputs[i] = &jobs[i]->input;
-
-    struct pass pass;
-    uint64_t start_ns = clock_now_ns();
-    enum status status =
-        executor_forward(executor, model, inputs, count, jobs[0]->input.finite, &pass, error);
-    uint64_t model_ns = clock_now_ns() - start_ns;
-    for (int i = 0; status == ST_OK && i < count; i++) {
+enum status executor_land(const struct executor *executor, struct flight *flight,
+                          struct error *error) {
+    enum status status = staging_deliver(executor->staging, flight->mark, error);
+    uint64_t model_ns = clock_now_ns() - flight->start_ns;
+    for (int i = 0; status == ST_OK && i < flight->batch.count; i++) {
+        struct job *job = flight->batch.jobs[i];
         uint64_t head_start_ns = clock_now_ns();
-        executor_apply_head(executor, &pass, i, model->manifest.head, jobs[i]);
-        jobs[i]->stage_ns[STAGE_HEAD] = clock_now_ns() - head_start_ns;
-        jobs[i]->stage_ns[STAGE_MODEL] = model_ns;
-        jobs[i]->stage_ns[STAGE_QUEUE] = start_ns - jobs[i]->queued_ns;
-        jobs[i]->batch_size = count;
+        if (head_of(flight)) apply_head(executor, flight, i);
+        job->stage_ns[STAGE_HEAD] = clock_now_ns() - head_start_ns;
+        job->stage_ns[STAGE_MODEL] = model_ns;
+        job->stage_ns[STAGE_QUEUE] = flight->start_ns - job->queued_ns;
+        job->batch_size = flight->batch.count;
     }
-    executor_release(executor, &pass);
+    release(executor, flight);
+    if (status != ST_OK) drop_results(flight);
     return status;
 }
 
-void executor_run(const struct executor *executor, struct job *const *jobs, int count) {
-    struct error error;
-    if (count > 1 && run_together(executor, jobs, count, &error) == ST_OK) return;
-    /* Each job still has its own input, so a model that wrote into the batch spoiled nothing. */
-    for (int i = 0; i < count; i++)
-        if (run_together(executor, &jobs[i], 1, &error) != ST_OK) explain_failure(jobs[i], &error);
+enum status executor_run(const struct executor *executor, struct flight *flight,
+                         struct error *error) {
+    TRY(executor_launch(executor, flight, error));
+    TRY(executor_land(executor, flight, error));
+    for (int i = 0; i < flight->batch.count; i++) {
+        *error = flight->batch.jobs[i]->error;
+        TRY(error->status);
+    }
+    return ST_OK;
+}
+
+enum status executor_capture(const struct executor *executor, struct flight *flight,
+                             struct error *error) {
+    struct engine_model *network = model_of(flight)->networks[executor->place];
+    enum status status = upload(executor, flight, error);
+    if (status == ST_OK) status = executor->engine->capture(network, &flight->call, error);
+    return abandon(executor, flight, status, error);
 }

@@ -1,35 +1,53 @@
-/* Runs a model on a device: gather into staging, copy, compute, head. Worker thread; blocks. */
+/* Runs batches on one device: gather into staging, copy in, compute, copy out, head. For that
+ * device's worker thread. */
 #ifndef SACCADE_MODEL_EXECUTOR_H
 #define SACCADE_MODEL_EXECUTOR_H
 
 #include "model/batcher.h"
+#include "runtime/staging.h"
 
 struct executor {
     const struct engine *engine;
     struct device *device;
     struct staging *staging;
     struct allocator *allocator; /* for results */
+    int place;
 };
 
-/* A batch's outputs, and the input that they may be views of. */
-struct pass {
-    int count;
-    void *input;
+/* Zeroed is how requests are served. The rest is for proofs. */
+struct method {
+    bool plain; /* with no swapped kernels, CUDA graphs or reduced precision */
+    bool raw;   /* the model's outputs are the result, whatever its head */
+};
+
+/* A batch from its launch to its landing. The caller sets the first two members. */
+struct flight {
+    struct batch batch;
+    struct method method;
+    struct engine_call call; /* its input lives as long as the outputs, which may be views of it */
     struct engine_outputs outputs;
+    void **rows; /* where each output of each item is copied to */
+    uint64_t mark, start_ns;
 };
 
-/* The inputs must share a layout. With more than one, it fails unless every output has a row for
- * each. executor_release is due whatever the outcome. */
-enum status executor_forward(const struct executor *executor, const struct model *model,
-                             const struct model_input *const *inputs, int count, bool tuned,
-                             struct pass *pass, struct error *error);
-void executor_release(const struct executor *executor, struct pass *pass);
+/* Queues all of the batch's work on the device. After a failure the device has finished with the
+ * batch, and the jobs are as they were. */
+enum status executor_launch(const struct executor *executor, struct flight *flight,
+                            struct error *error);
 
-/* Gives one item's outputs to a head; the job supplies its options and takes the result. */
-enum status executor_apply_head(const struct executor *executor, const struct pass *pass, int item,
-                                const struct head *head, struct job *job);
+/* Sleeps until the batch is back, and gives each job a result or an error. Flights land in the
+ * order of their launches. Fails only with ST_DEVICE_LOST. */
+enum status executor_land(const struct executor *executor, struct flight *flight,
+                          struct error *error);
 
-/* Gives each job a result or an error. A batch that fails is retried item by item. */
-void executor_run(const struct executor *executor, struct job *const *jobs, int count);
+/* What follows needs a device with nothing in flight. */
+
+/* Launches and lands. Fails if any job does. */
+enum status executor_run(const struct executor *executor, struct flight *flight,
+                         struct error *error);
+
+/* Makes a CUDA graph for batches like this one, and leaves its jobs as they were. */
+enum status executor_capture(const struct executor *executor, struct flight *flight,
+                             struct error *error);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "proto/field.h"
 #include "proto/result.h"
-#include "runtime/staging.h"
+#include "runtime/engine.h"
 
 enum sampling { SAMPLING_HALF_PIXEL, SAMPLING_MAGIC_LEAP };
 
@@ -25,11 +25,10 @@ union head_options {
 
 struct head_call {
     const union head_options *options;
-    const struct named_tensor *outputs; /* in device memory, with no batch axis */
+    const struct named_tensor *outputs; /* in host memory, with no batch axis */
     int output_count;
     double scale_x, scale_y; /* pixels as sent, for each pixel that the model saw */
     struct allocator *allocator;
-    struct staging *staging;
 };
 
 struct head {
@@ -40,8 +39,14 @@ struct head {
     bool channels_last; /* it wants outputs of four axes as NHWC */
     int min_side;
     int default_max_side; /* 0 for none */
-    /* The caller frees the result's outputs whatever the outcome. */
+    /* NULL if the outputs are the result. The caller frees the result's whatever the outcome. */
     enum status (*apply)(const struct head_call *call, struct result *result, struct error *error);
+    /* Optional: the part of that work which a GPU can do, given the manifest's defaults. */
+    struct keypoints_plan (*plan)(const union head_options *options,
+                                  const union head_options *defaults);
+    /* In place of apply, where a plan has run: turns its outputs, in the result, into the answer.
+     */
+    void (*finish)(const struct head_call *call, struct result *result);
 };
 
 extern const struct head head_raw, head_keypoints;

@@ -22,6 +22,12 @@ bool job_is_over(struct job *job) {
     return job->error.status != ST_OK;
 }
 
+struct keypoints_plan job_plan(const struct job *job) {
+    const struct manifest *manifest = &job->model->manifest;
+    if (!manifest->head->plan) return (struct keypoints_plan){0};
+    return manifest->head->plan(&job->options.head, &manifest->head_options);
+}
+
 const char *stage_name(enum stage stage) {
     static const char *const names[STAGE_COUNT] = {"decode", "queue", "model", "head", "encode"};
     return names[stage];

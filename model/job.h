@@ -60,6 +60,9 @@ void job_dispose(struct job *job);
 /* True, with error set, if it has failed or has been cancelled. */
 bool job_is_over(struct job *job);
 
+/* What a GPU can do of the head's work for this job. */
+struct keypoints_plan job_plan(const struct job *job);
+
 const char *stage_name(enum stage stage);
 
 void job_queue_push(struct job_queue *queue, struct job *job);

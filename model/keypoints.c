@@ -1,5 +1,6 @@
-/* The keypoints head: SuperPoint's dense outputs to points, scores and descriptors. It reads the
- * outputs where they lie, so it needs a device whose memory the host can see. */
+/* The keypoints head: SuperPoint's dense outputs to points, scores and descriptors. On a GPU,
+ * runtime/torch/keypoints.cpp does the dense work, and only the planning and the last step are
+ * here. */
 #include "model/head.h"
 #include "model/suppress.h"
 
@@ -9,6 +10,9 @@
 #include <string.h>
 
 enum { CELL = 8, CLASSES = CELL * CELL + 1 /* the last means "no keypoint here" */ };
+
+/* Beyond this, the points' descriptors are more to copy than a camera frame's dense maps. */
+enum { MAX_PLANNED_KEYPOINTS = 8192, MIN_PLANNED_KEYPOINTS = 1024 };
 
 /* One output: [rows][columns][depth]. */
 struct grid {
@@ -111,6 +115,10 @@ static void sample_descriptor(const struct grid *grid, const struct peak *peak, 
     for (int i = 0; i < depth; i++) descriptor[i] /= length;
 }
 
+static float undo_scale(double pixel, double scale) {
+    return (float)((pixel + 0.5) * scale - 0.5);
+}
+
 static enum status write_result(const struct head_call *call, const struct grid *grid,
                                 const struct peak *peaks, size_t count, struct result *result,
                                 struct error *error) {
@@ -126,8 +134,8 @@ static enum status write_result(const struct head_call *call, const struct grid 
     float *scores = outputs[1].tensor.data;
     float *descriptors = outputs[2].tensor.data;
     for (size_t i = 0; i < count; i++) {
-        keypoints[2 * i] = (float)((peaks[i].x + 0.5) * call->scale_x - 0.5);
-        keypoints[2 * i + 1] = (float)((peaks[i].y + 0.5) * call->scale_y - 0.5);
+        keypoints[2 * i] = undo_scale(peaks[i].x, call->scale_x);
+        keypoints[2 * i + 1] = undo_scale(peaks[i].y, call->scale_y);
         scores[i] = peaks[i].score;
         sample_descriptor(grid, &peaks[i], call->options->keypoints.sampling,
                           descriptors + i * grid->depth);
@@ -169,6 +177,38 @@ static enum status apply_keypoints(const struct head_call *call, struct result *
     return status;
 }
 
+/* Counts are rounded up, so that requests share batches and the manifest's CUDA graphs. */
+static struct keypoints_plan plan_keypoints(const union head_options *options,
+                                            const union head_options *defaults) {
+    const struct keypoints_options *fixed = &defaults->keypoints;
+    int64_t wanted = options->keypoints.max_keypoints;
+    if (wanted > MAX_PLANNED_KEYPOINTS) return (struct keypoints_plan){0};
+    int64_t count = fixed->max_keypoints;
+    if (wanted > count || count > MAX_PLANNED_KEYPOINTS)
+        for (count = MIN_PLANNED_KEYPOINTS; count < wanted;) count *= 2;
+    return (struct keypoints_plan){.count = (int)count,
+                                   .radius = (int)options->keypoints.nms_radius,
+                                   .border = (int)fixed->border,
+                                   .magic_leap = fixed->sampling == SAMPLING_MAGIC_LEAP,
+                                   .logits = fixed->logits,
+                                   .descriptors = fixed->descriptors};
+}
+
+/* The points are best first, so the item's own limits only cut the list short. */
+static void finish_keypoints(const struct head_call *call, struct result *result) {
+    const struct keypoints_options *options = &call->options->keypoints;
+    float *keypoints = result->outputs[0].tensor.data;
+    const struct tensor *scores = &result->outputs[1].tensor;
+    int64_t count = 0;
+    for (; count < scores->shape[0] && count < options->max_keypoints &&
+           ((const float *)scores->data)[count] > (float)options->threshold;
+         count++) {
+        keypoints[2 * count] = undo_scale(keypoints[2 * count], call->scale_x);
+        keypoints[2 * count + 1] = undo_scale(keypoints[2 * count + 1], call->scale_y);
+    }
+    for (int i = 0; i < result->output_count; i++) result->outputs[i].tensor.shape[0] = count;
+}
+
 #define OPTION(member, kind) #member, kind, offsetof(struct keypoints_options, member)
 enum { MANIFEST_ONLY_OPTIONS = 4 };
 
@@ -194,4 +234,6 @@ const struct head head_keypoints = {.name = "keypoints",
                                     .channels_last = true,
                                     .min_side = CELL,
                                     .default_max_side = 1600,
-                                    .apply = apply_keypoints};
+                                    .apply = apply_keypoints,
+                                    .plan = plan_keypoints,
+                                    .finish = finish_keypoints};

@@ -10,10 +10,14 @@
 static const char *const colors[] = {
     [COLOR_AUTO] = "auto", [COLOR_GRAY] = "gray", [COLOR_RGB] = "rgb", NULL};
 
+static const char *const devices[] = {
+    [DEVICE_AUTO] = "auto", [DEVICE_CPU] = "cpu", [DEVICE_CUDA] = "cuda", NULL};
+
 static const struct field top_fields[] = {
     {"description", FIELD_TEXT, MEMBER(description),
      .high = MEMBER_SIZE(struct manifest, description)},
     {"max_batch", FIELD_INTEGER, MEMBER(max_batch), .low = 1, .high = INT32_MAX},
+    {"device", FIELD_CHOICE, MEMBER(device), .choices = devices},
     {0},
 };
 
@@ -70,6 +74,20 @@ static enum status read_input(const cJSON *input, struct manifest *manifest, str
     return warmup ? read_warmup(warmup, manifest, error) : ST_OK;
 }
 
+static enum status read_batch_sizes(const cJSON *list, struct manifest *manifest,
+                                    struct error *error) {
+    bool valid = cJSON_IsArray(list) && cJSON_GetArraySize(list) <= MANIFEST_MAX_BATCH_SIZES;
+    for (const cJSON *item = list->child; valid && item; item = item->next) {
+        valid = cJSON_IsNumber(item) && item->valuedouble == item->valueint &&
+                item->valueint >= 1 && item->valueint <= BATCH_MAX_ITEMS;
+        manifest->batch_sizes[manifest->batch_size_count++] = item->valueint;
+    }
+    manifest->has_batch_sizes = true;
+    if (valid) return ST_OK;
+    return FAIL(error, ST_BAD_MODEL, "it must be a list of at most %d whole numbers from 1 to %d",
+                MANIFEST_MAX_BATCH_SIZES, BATCH_MAX_ITEMS);
+}
+
 static enum status read_section(const cJSON *root, const char *name,
                                 enum status (*read)(const cJSON *, struct manifest *,
                                                     struct error *),
@@ -82,7 +100,9 @@ static enum status read_section(const cJSON *root, const char *name,
 
 static enum status read_root(const cJSON *root, struct manifest *manifest, struct error *error) {
     TRY(read_format(root, error));
-    TRY(fields_set_object(top_fields, manifest, root, KEYS("format", "input", "head"), error));
+    TRY(fields_set_object(top_fields, manifest, root,
+                          KEYS("format", "batch_sizes", "input", "head"), error));
+    TRY(read_section(root, "batch_sizes", read_batch_sizes, manifest, error));
     /* The head first, since it brings the input's defaults. */
     TRY(read_section(root, "head", read_head, manifest, error));
     return read_section(root, "input", read_input, manifest, error);

@@ -27,28 +27,26 @@ static int length_without_extension(const char *path) {
 }
 
 void model_init(struct model *model, const char *path) {
-    *model = (struct model){.path = path, .version = "1", .max_batch = 1};
+    *model = (struct model){
+        .path = path, .version = "1", .places = place_set(PLACE_CPU), .max_batch = 1};
     const char *name = path ? file_name(path) : BUILTIN_MODEL_NAME;
     snprintf(model->name, sizeof model->name, "%.*s", length_without_extension(name), name);
 }
 
-static enum status load_network(struct model *model, const struct engine *engine,
-                                struct engine_facts *facts, struct error *error) {
-    if (!model->path)
-        return engine->load(builtin_model_start,
-                            (uintptr_t)builtin_model_end - (uintptr_t)builtin_model_start,
-                            &model->network, facts, error);
-    struct buffer archive = {0};
-    int failure = file_read(model->path, MAX_MODEL_BYTES, &archive);
+static enum status read_archive(const struct model *model, struct buffer *archive,
+                                struct error *error) {
+    if (!model->path) {
+        buffer_append(archive, builtin_model_start,
+                      (uintptr_t)builtin_model_end - (uintptr_t)builtin_model_start);
+        return archive->failed ? FAIL_MEMORY(error) : ST_OK;
+    }
+    int failure = file_read(model->path, MAX_MODEL_BYTES, archive);
     if (failure)
         return FAIL(error, ST_BAD_MODEL, "%s; give the path of a TorchScript file",
                     strerror(failure));
-    enum status status =
-        zip_has_damaged_member(archive.data, archive.size)
-            ? FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again")
-            : engine->load(archive.data, archive.size, &model->network, facts, error);
-    buffer_free(&archive);
-    return status;
+    if (zip_has_damaged_member(archive->data, archive->size))
+        return FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again");
+    return ST_OK;
 }
 
 /* Of the weights and the manifest. Users store it, so this must never change. White space outside
@@ -89,9 +87,11 @@ static enum status load_manifest(struct model *model, const struct engine_facts 
     return status;
 }
 
-enum status model_load(struct model *model, const struct engine *engine, struct error *error) {
+enum status model_load(struct model *model, const struct engine *engine, struct buffer *archive,
+                       struct error *error) {
     struct engine_facts facts;
-    TRY(load_network(model, engine, &facts, error));
+    TRY(read_archive(model, archive, error));
+    TRY(engine->load(archive->data, archive->size, &model->networks[PLACE_CPU], &facts, error));
     TRY(load_manifest(model, &facts, error));
     const struct manifest *manifest = &model->manifest;
     bool gray =
@@ -101,10 +101,16 @@ enum status model_load(struct model *model, const struct engine *engine, struct 
     model->takes_images = manifest->color != COLOR_AUTO || manifest->head->needs_image ||
                           facts.conv_channels == 1 || facts.conv_channels == 3;
     model->input_dtype = facts.input_dtype;
+    model->index_limit = facts.index_limit;
     return ST_OK;
 }
 
-void model_unload(struct model *model, const struct engine *engine) {
-    engine->unload(model->network);
-    model->network = NULL;
+enum status model_replicate(struct model *model, int place, const struct engine *engine,
+                            const struct buffer *archive, struct error *error) {
+    return engine->load(archive->data, archive->size, &model->networks[place], NULL, error);
+}
+
+void model_unload(struct model *model, int place, const struct engine *engine) {
+    engine->unload(model->networks[place]);
+    model->networks[place] = NULL;
 }

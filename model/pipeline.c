@@ -1,4 +1,4 @@
-/* The codec threads, and the hand-overs between them and the worker. */
+/* The codec threads, and the hand-overs between them and the workers. */
 #include "model/pipeline.h"
 
 #include "model/preprocess.h"
@@ -12,7 +12,7 @@ enum { MAX_CODEC_THREADS = 8 };
 
 struct pipeline {
     struct pipeline_config config;
-    struct worker *worker;
+    struct fleet *fleet;
     pthread_t codecs[MAX_CODEC_THREADS];
     int codec_count;
     atomic_int jobs;
@@ -32,7 +32,7 @@ static void enqueue(struct pipeline *pipeline, struct job_queue *queue, struct j
 
 static void complete(struct pipeline *pipeline, struct job *job) {
     if (job->error.status != ST_OK) job_dispose(job);
-    pool_explain_refusal(pipeline->config.worker.pool, &job->error);
+    pool_explain_refusal(pipeline->config.fleet.pool, &job->error);
     atomic_fetch_sub(&pipeline->jobs, 1);
     job->done(job);
 }
@@ -40,12 +40,12 @@ static void complete(struct pipeline *pipeline, struct job *job) {
 static void decode(struct pipeline *pipeline, struct job *job) {
     uint64_t start_ns = clock_now_ns();
     if (job_is_over(job) || preprocess(job, pipeline->config.max_pixels,
-                                       pool_allocator(pipeline->config.worker.pool)) != ST_OK) {
+                                       pool_allocator(pipeline->config.fleet.pool)) != ST_OK) {
         complete(pipeline, job);
         return;
     }
     job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
-    worker_submit(pipeline->worker, job);
+    fleet_submit(pipeline->fleet, job);
 }
 
 static enum status write_reply(struct job *job) {
@@ -56,7 +56,7 @@ static enum status write_reply(struct job *job) {
 
 static void encode(struct pipeline *pipeline, struct job *job) {
     uint64_t start_ns = clock_now_ns();
-    job->reply.allocator = pool_allocator(pipeline->config.worker.pool);
+    job->reply.allocator = pool_allocator(pipeline->config.fleet.pool);
     if (!job_is_over(job)) write_reply(job);
     result_free_outputs(&job->result);
     job->stage_ns[STAGE_ENCODE] = clock_now_ns() - start_ns;
@@ -90,7 +90,7 @@ static void *run_codec(void *argument) {
 
 static enum status start_threads(struct pipeline *pipeline, struct error *error) {
     /* At least two, so that one huge image does not hold up every other request. */
-    int wanted = pipeline->config.worker.threads < 2 ? 2 : pipeline->config.worker.threads;
+    int wanted = pipeline->config.fleet.threads < 2 ? 2 : pipeline->config.fleet.threads;
     for (; pipeline->codec_count < wanted && pipeline->codec_count < MAX_CODEC_THREADS;
          pipeline->codec_count++) {
         int failure =
@@ -98,8 +98,8 @@ static enum status start_threads(struct pipeline *pipeline, struct error *error)
         if (failure)
             return FAIL(error, ST_INTERNAL, "cannot start a thread: %s", strerror(failure));
     }
-    return worker_start(&pipeline->config.worker, on_model_finished, pipeline, &pipeline->worker,
-                        error);
+    return fleet_start(&pipeline->config.fleet, on_model_finished, pipeline, &pipeline->fleet,
+                       error);
 }
 
 enum status pipeline_start(const struct pipeline_config *config, struct pipeline **started,
@@ -128,13 +128,17 @@ enum status pipeline_submit(struct pipeline *pipeline, struct job *job) {
     return ST_OK;
 }
 
+const struct device *pipeline_device(const struct pipeline *pipeline, int place) {
+    return fleet_device(pipeline->fleet, place);
+}
+
 void pipeline_stop(struct pipeline *pipeline) {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->stopping = true;
     pthread_cond_broadcast(&pipeline->changed);
     pthread_mutex_unlock(&pipeline->lock);
     for (int i = 0; i < pipeline->codec_count; i++) pthread_join(pipeline->codecs[i], NULL);
-    if (pipeline->worker) worker_stop(pipeline->worker);
+    if (pipeline->fleet) fleet_stop(pipeline->fleet);
     pthread_cond_destroy(&pipeline->changed);
     pthread_mutex_destroy(&pipeline->lock);
     free(pipeline);

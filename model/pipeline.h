@@ -1,19 +1,19 @@
-/* A job's whole way, off the loop: decode on a codec thread, run on the worker, encode on a codec
+/* A job's whole way, off the loop: decode on a codec thread, run on a worker, encode on a codec
  * thread. It knows nothing of HTTP. */
 #ifndef SACCADE_MODEL_PIPELINE_H
 #define SACCADE_MODEL_PIPELINE_H
 
-#include "model/worker.h"
+#include "model/fleet.h"
 
 struct pipeline_config {
-    struct worker_config worker;
+    struct fleet_config fleet;
     uint64_t max_pixels;
     int max_jobs; /* at all stages together */
 };
 
 struct pipeline;
 
-/* Returns at once; worker.loaded says when jobs may be submitted. */
+/* Returns at once; fleet.loaded says when jobs may be submitted. */
 enum status pipeline_start(const struct pipeline_config *config, struct pipeline **pipeline,
                            struct error *error);
 
@@ -21,6 +21,9 @@ enum status pipeline_start(const struct pipeline_config *config, struct pipeline
  * ST_OK: the pipeline owns the job until it calls job->done, once, from one of its threads.
  * ST_QUEUE_FULL, in job->error: the caller keeps the job, and done is never called. */
 enum status pipeline_submit(struct pipeline *pipeline, struct job *job);
+
+/* As fleet_device. */
+const struct device *pipeline_device(const struct pipeline *pipeline, int place);
 
 /* Every job must be done. Blocks until the threads have ended. */
 void pipeline_stop(struct pipeline *pipeline);

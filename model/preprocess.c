@@ -4,6 +4,7 @@
 #include "proto/decode.h"
 #include "proto/npy.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 static enum status check_large_enough(struct job *job, int width, int height) {
@@ -71,6 +72,22 @@ static enum status prepare_image_array(struct job *job, uint64_t max_pixels,
     return prepare_image(job, 1, allocator);
 }
 
+/* On the CPU the model throws by itself. On a GPU it would end the process. */
+static enum status check_indices(struct job *job) {
+    const struct tensor *array = &job->input.tensor;
+    int64_t limit = job->model->index_limit;
+    if (limit <= 0 || !model_is_on_gpu(job->model)) return ST_OK;
+    size_t count = tensor_count(array);
+    for (size_t i = 0; i < count; i++) {
+        double index = tensor_value(array, i);
+        if (!(index >= 0 && index < (double)limit))
+            return FAIL(&job->error, ST_BAD_ARRAY,
+                        "the array holds %.0f, but the model takes indices from 0 to %" PRId64,
+                        index, limit - 1);
+    }
+    return ST_OK;
+}
+
 static enum status prepare_array(struct job *job, uint64_t max_pixels,
                                  struct allocator *allocator) {
     const struct model *model = job->model;
@@ -113,5 +130,5 @@ enum status preprocess(struct job *job, uint64_t max_pixels, struct allocator *a
     TRY(is_array ? prepare_array(job, max_pixels, allocator)
                  : prepare_image(job, decoded.orientation, allocator));
     job->input.finite = tensor_is_finite(&job->input.tensor);
-    return ST_OK;
+    return job->input.is_image && job->input.tensor.dtype == DT_UINT8 ? ST_OK : check_indices(job);
 }

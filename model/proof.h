@@ -3,22 +3,19 @@
 #ifndef SACCADE_MODEL_PROOF_H
 #define SACCADE_MODEL_PROOF_H
 
+#include "model/config.h"
 #include "model/executor.h"
-
-/* What the operator asked for. A choice made by name is checked for equal outputs but not timed. */
-struct tuning {
-    bool kernels, kernels_chosen;
-    enum tier tier;
-    int max_batch;
-    bool max_batch_chosen;
-};
 
 /* False for an input that could prove nothing, or that would take too long. */
 bool proof_can_use(const struct model_input *input);
 
+/* How far two ways to compute an output may differ, as a share of its largest value. */
+double proof_tolerance(const struct executor *executor, const struct tuning *tuning);
+
 /* Switches on what passes and logs what does not, and why. The plain graph must accept the example.
- */
-void prove_model(const struct executor *executor, const struct tuning *tuning, struct model *model,
-                 const struct model_input *example);
+ * Fails only with ST_DEVICE_LOST. */
+enum status prove_model(const struct executor *executor, const struct tuning *tuning,
+                        struct model *model, const struct model_input *example,
+                        struct error *error);
 
 #endif

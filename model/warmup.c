@@ -1,100 +1,154 @@
 #include "model/warmup.h"
 
-#include "proto/image.h"
+#include "model/example.h"
+#include "model/proof.h"
+#include "model/trial.h"
+#include "runtime/clock.h"
 #include "runtime/log.h"
+#include "runtime/watch.h"
 
-#include <malloc.h>
+#include <math.h>
 
-/* The plain graph is slow and large at a camera's size, so a small example is tried first, then
- * the manifest's sizes, then those that fixed-size models are usually made for. */
-static const struct image_size preferred_size = {224, 224};
-static const int usual_sides[] = {256, 128, 64, 32, 28};
+enum { EVERY_BATCH_SIZE_UP_TO = 8, MIN_TIMED_RUNS = 3, MAX_TIMED_RUNS = 50 };
+/* One more than serving has, for the gaps that a mixture of batch sizes leaves in the cache. */
+enum { WARM_FLIGHTS = MAX_FLIGHTS + 1 };
+#define TIMING_BUDGET_NS (NS_PER_S / 2)
 
-static enum status make_noise(const struct model *model, struct image_size size,
-                              struct allocator *allocator, struct model_input *input,
-                              struct error *error) {
-    *input = (struct model_input){.is_image = model->takes_images || !model->conv_channels,
-                                  .finite = true};
-    if (input->is_image)
-        input->tensor = image_layout(DT_UINT8, size.width, size.height, model->image_channels);
-    else
-        input->tensor =
-            (struct tensor){model->input_dtype == DT_FLOAT64 ? DT_FLOAT64 : DT_FLOAT32, 3,
-                            .shape = {model->conv_channels, size.height, size.width}};
-    TRY(tensor_allocate(&input->tensor, allocator, error));
-    size_t count = tensor_count(&input->tensor);
-    double scale = input->is_image ? 1 : 1.0 / 255;
-    uint32_t state = 1;
-    for (size_t i = 0; i < count; i++) {
-        state = state * 1664525U + 1013904223U;
-        tensor_set_value(&input->tensor, i, (state >> 24) * scale);
-    }
+static const struct method as_served = {0};
+
+struct warming {
+    const struct executor *executor;
+    const struct fleet_config *config;
+    struct model *model;
+    int graphs;
+    bool capturable;
+};
+
+/* One step at one size and batch size. limit is the largest batch at that size. */
+typedef enum status step_fn(struct warming *warming, const struct model_input *noise, int count,
+                            int limit, struct error *error);
+
+static bool is_usual(int count, int limit) {
+    return count <= EVERY_BATCH_SIZE_UP_TO || count == limit || (count & (count - 1)) == 0;
+}
+
+static bool wants_graph(const struct manifest *manifest, int count, int limit) {
+    for (int i = 0; i < manifest->batch_size_count; i++)
+        if (manifest->batch_sizes[i] == count) return true;
+    return !manifest->has_batch_sizes && is_usual(count, limit);
+}
+
+/* The graph is checked on other items than it was captured with, since it freezes whatever the
+ * model works out on the host. */
+static enum status capture_and_check(struct warming *warming, const struct trial *captured,
+                                     const struct trial *eager, const struct trial *replayed,
+                                     struct error *error) {
+    const struct executor *executor = warming->executor;
+    struct flight flight;
+    TRY(trial_run(eager, executor, as_served, eager->count, error));
+    trial_board(captured, 0, captured->count, as_served, &flight);
+    TRY(executor_capture(executor, &flight, error));
+    TRY(trial_run(replayed, executor, as_served, replayed->count, error));
+    double tolerance = proof_tolerance(executor, &warming->config->tuning);
+    if (trial_difference(eager, replayed, error) <= tolerance) return ST_OK;
+    error_prefix(error, "in a replay ");
+    return ST_BAD_MODEL;
+}
+
+static enum status capture(struct warming *warming, const struct model_input *noise, int count,
+                           int limit, struct error *error) {
+    const struct executor *executor = warming->executor;
+    struct model *model = warming->model;
+    if (!warming->capturable || !wants_graph(&model->manifest, count, limit)) return ST_OK;
+    struct trial trials[3] = {0};
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < LENGTH(trials); i++)
+        status = trial_init(&trials[i], model, noise, i == 0, count, executor->allocator, error);
+    if (status == ST_OK) status = capture_and_check(warming, trials, trials + 1, trials + 2, error);
+    for (int i = 0; i < LENGTH(trials); i++) trial_dispose(&trials[i]);
+
+    warming->graphs++;
+    if (status == ST_OK || status == ST_DEVICE_LOST) return status;
+    executor->engine->drop_tuning(model->networks[executor->place]);
+    warming->graphs = 0;
+    warming->capturable = false;
+    log_line("%s: runs without CUDA graphs on %s (%s)", model->name, executor->device->name,
+             error->message);
     return ST_OK;
 }
 
-/* Takes noise through the model and its head, as a request would go. The job is the caller's. */
-static enum status rehearse(const struct executor *executor, struct model *model,
-                            struct image_size size, struct job *job) {
-    job_init(job, model);
-    TRY(make_noise(model, size, executor->allocator, &job->input, &job->error));
-    executor_run(executor, &job, 1);
-    result_free_outputs(&job->result);
-    return job->error.status;
-}
-
-static int list_sizes(const struct manifest *manifest, struct image_size *sizes) {
-    int count = 0;
-    sizes[count++] = preferred_size;
-    for (int i = 0; i < manifest->warmup_count; i++) sizes[count++] = manifest->warmup[i];
-    for (int i = 0; i < LENGTH(usual_sides); i++)
-        sizes[count++] = (struct image_size){usual_sides[i], usual_sides[i]};
-    return count;
-}
-
-/* On failure, error is the first one met, or else one that no other input would cure. */
-static enum status prove_on_example(const struct executor *executor, const struct tuning *tuning,
-                                    struct model *model, struct image_size *found,
-                                    struct error *error) {
-    struct image_size sizes[1 + MANIFEST_MAX_WARMUP + LENGTH(usual_sides)];
-    int count = list_sizes(&model->manifest, sizes);
-    for (int i = 0; i < count; i++) {
-        struct job job;
-        enum status status = rehearse(executor, model, sizes[i], &job);
-        if (status == ST_OK) prove_model(executor, tuning, model, &job.input);
-        job_dispose(&job);
-        *found = sizes[i];
-        if (i == 0 || status == ST_BAD_MODEL) *error = job.error;
-        if (status == ST_OK || status == ST_BAD_MODEL) return status;
+/* libtorch keeps the memory that these take, so that serving asks the driver for none. */
+static enum status fill_lanes(struct warming *warming, const struct model_input *noise, int count,
+                              int limit, struct error *error) {
+    const struct executor *executor = warming->executor;
+    struct model *model = warming->model;
+    if (!is_usual(count, limit) && !wants_graph(&model->manifest, count, limit)) return ST_OK;
+    struct flight flights[WARM_FLIGHTS];
+    struct trial trial;
+    int launched = 0;
+    enum status status =
+        trial_init(&trial, model, noise, 0, WARM_FLIGHTS * count, executor->allocator, error);
+    while (status == ST_OK && launched < WARM_FLIGHTS) {
+        trial_board(&trial, launched * count, count, as_served, &flights[launched]);
+        status = executor_launch(executor, &flights[launched], error);
+        launched += status == ST_OK;
     }
-    return error->status;
+    for (int i = 0; i < launched; i++)
+        if (executor_land(executor, &flights[i], error) != ST_OK) status = ST_DEVICE_LOST;
+    trial_dispose(&trial);
+    /* A batch that does not fit will be split when it comes. */
+    return status == ST_DEVICE_LOST ? status : ST_OK;
 }
 
-enum status warm_up(const struct executor *executor, const struct tuning *tuning, struct pool *pool,
-                    struct model *model, struct error *error) {
+/* The largest first, so that the smaller ones reuse its memory. */
+static enum status for_each_batch_size(struct warming *warming, struct image_size size,
+                                       step_fn *step, struct error *error) {
+    struct model_input noise;
+    TRY(example_make(warming->model, size, warming->executor->allocator, &noise, error));
+    int limit = batch_limit(warming->model, &noise, warming->config->max_batch_pixels);
+    enum status status = ST_OK;
+    for (int count = limit; status == ST_OK && count > 0; count--)
+        status = step(warming, &noise, count, limit, error);
+    tensor_free(&noise.tensor);
+    return status;
+}
+
+static enum status warm_sizes(struct warming *warming, const struct image_size *sizes, int count,
+                              struct error *error) {
+    for (int i = 0; i < count; i++)
+        TRY(example_rehearse(warming->executor, warming->model, sizes[i], error));
+    if (!warming->executor->device->is_gpu) return ST_OK;
+    for (int i = 0; i < count; i++) TRY(for_each_batch_size(warming, sizes[i], capture, error));
+    for (int i = 0; i < count; i++) TRY(for_each_batch_size(warming, sizes[i], fill_lanes, error));
+    return ST_OK;
+}
+
+enum status warm_up(const struct executor *executor, const struct fleet_config *config,
+                    struct model *model, struct image_size example, int *graphs,
+                    struct error *error) {
     const struct manifest *manifest = &model->manifest;
-    bool promised = manifest->warmup_count || manifest->head->needs_image;
-    struct image_size example;
-    enum status status = promised || model->takes_images || model->conv_channels
-                             ? prove_on_example(executor, tuning, model, &example, error)
-                             : ST_MODEL_REJECTED_INPUT;
-    if (status == ST_BAD_MODEL || (status != ST_OK && promised)) return status;
-    if (status != ST_OK) {
-        log_line("%s: no example input is known, so it runs plain and unbatched until it has been "
-                 "proved on a real one",
-                 model->name);
-        return ST_OK;
-    }
-
-    /* Serving needs less memory than loading and the plain graph did. */
-    pool_trim(pool);
-    malloc_trim(0);
-    const struct image_size *sizes = manifest->warmup_count ? manifest->warmup : &example;
-    for (int i = 0; status == ST_OK && (i == 0 || i < manifest->warmup_count); i++) {
-        struct job job;
-        status = rehearse(executor, model, sizes[i], &job);
-        *error = job.error;
-        job_dispose(&job);
-    }
+    struct warming warming = {executor, config, model, .capturable = true};
+    enum status status = manifest->warmup_count
+                             ? warm_sizes(&warming, manifest->warmup, manifest->warmup_count, error)
+                             : warm_sizes(&warming, &example, 1, error);
     if (status != ST_OK) error_prefix(error, "its warm-up failed: ");
+    *graphs = warming.graphs;
+    return status;
+}
+
+enum status warm_time(const struct executor *executor, struct model *model,
+                      struct image_size example, double *best_ms, struct error *error) {
+    struct image_size size = model->manifest.warmup_count ? model->manifest.warmup[0] : example;
+    struct model_input noise;
+    struct trial trial;
+    TRY(example_make(model, size, executor->allocator, &noise, error));
+    enum status status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
+    uint64_t deadline_ns = clock_now_ns() + TIMING_BUDGET_NS;
+    *best_ms = INFINITY;
+    for (int run = 0; status == ST_OK && run < MAX_TIMED_RUNS; run++)
+        if (run < MIN_TIMED_RUNS || clock_now_ns() < deadline_ns)
+            status = trial_time(&trial, executor, as_served, 1, best_ms, error);
+    trial_dispose(&trial);
+    tensor_free(&noise.tensor);
     return status;
 }

@@ -1,14 +1,19 @@
-/* Gets a loaded model ready: finds an example, runs the proofs on it, and warms the sizes that the
- * manifest names. Worker thread. */
+/* Runs a model at the sizes that it will serve, so that their first requests are as fast as the
+ * rest. Worker thread, while no other thread uses a GPU. */
 #ifndef SACCADE_MODEL_WARMUP_H
 #define SACCADE_MODEL_WARMUP_H
 
-#include "model/proof.h"
-#include "runtime/pool.h"
+#include "model/config.h"
+#include "model/executor.h"
 
-/* If no example can be worked out, it logs that and succeeds with model->proved still false. It
- * fails if the model cannot run what its manifest promises. */
-enum status warm_up(const struct executor *executor, const struct tuning *tuning, struct pool *pool,
-                    struct model *model, struct error *error);
+/* Warms the manifest's sizes, or else the example's. On a GPU it also captures CUDA graphs, counts
+ * them, and takes the memory that three batches in flight need. */
+enum status warm_up(const struct executor *executor, const struct fleet_config *config,
+                    struct model *model, struct image_size example, int *graphs,
+                    struct error *error);
+
+/* A lone request's best time at the first of those sizes, copies and head included. */
+enum status warm_time(const struct executor *executor, struct model *model,
+                      struct image_size example, double *best_ms, struct error *error);
 
 #endif

@@ -1,37 +1,40 @@
-/* The thread that owns a device: it loads the models, then runs batch after batch. One worker
- * serves every model, so together they stay within the thread budget. */
+/* The thread that owns one device. It takes batches from the queue, and on a GPU keeps up to three
+ * in flight. It serves every model of its place, so together they stay within the thread budget. */
 #ifndef SACCADE_MODEL_WORKER_H
 #define SACCADE_MODEL_WORKER_H
 
-#include "model/proof.h"
-#include "runtime/pool.h"
+#include "model/config.h"
+#include "model/executor.h"
+#include "model/queue.h"
 
-struct worker_config {
-    const struct engine *engine;
-    struct device *device;
-    struct pool *pool;
-    struct model *models; /* initialised but not loaded; they outlive the worker */
-    int model_count;
-    int threads;
-    struct tuning tuning;
-    uint64_t max_batch_pixels, max_wait_ns;
-    /* Called once, on the worker's thread, when every model is warm or one has failed. */
-    void (*loaded)(void *context, const struct error *outcome);
-    void *loaded_context;
+/* What all workers have in common. It outlives them. */
+struct workplace {
+    const struct fleet_config *config;
+    struct queue queue;
+    /* Takes back a job that now has a result or an error. Called on a worker's thread. */
+    void (*finished)(void *context, struct job *job);
+    void *context;
 };
-
-/* Takes back a job that now has a result or an error. Called on the worker's thread. */
-typedef void worker_finished_fn(void *context, struct job *job);
 
 struct worker;
 
-enum status worker_start(const struct worker_config *config, worker_finished_fn *finished,
-                         void *context, struct worker **worker, struct error *error);
+typedef enum status errand_fn(const struct executor *executor, void *argument, struct error *error);
 
-/* Any thread, once the models are loaded. The job must have its input. */
-void worker_submit(struct worker *worker, struct job *job);
+/* These three block, and are for one thread at a time. */
 
-/* Blocks until the jobs that wait are finished, unloads the models and frees the worker. */
+/* Returns once the device is open. */
+enum status worker_start(struct workplace *workplace, int place, struct worker **worker,
+                         struct error *error);
+
+/* Runs the errand on the worker's thread, with nothing in flight. libtorch keeps its streams,
+ * thread teams and cuDNN's plans for each thread, so loading and warming must happen there. */
+enum status worker_call(struct worker *worker, errand_fn *errand, void *argument,
+                        struct error *error);
+
+/* No job may be left for it. Unloads its models and closes its device. worker may be NULL. */
 void worker_stop(struct worker *worker);
+
+/* Its name and description may be read on any thread. */
+const struct device *worker_device(const struct worker *worker);
 
 #endif

@@ -26,11 +26,13 @@
     X(ST_BAD_MODEL, "bad_model", 500)                                                              \
     X(ST_BAD_SETTING, "bad_setting", 500)                                                          \
     X(ST_INTERNAL, "internal", 500)                                                                \
+    X(ST_DEVICE_LOST, "device_lost", 500)                                                          \
     X(ST_NOT_READY, "not_ready", 503)                                                              \
     X(ST_DRAINING, "draining", 503)                                                                \
     X(ST_QUEUE_FULL, "queue_full", 503)                                                            \
     X(ST_TOO_MANY_CONNECTIONS, "too_many_connections", 503)                                        \
-    X(ST_OUT_OF_MEMORY, "out_of_memory", 503)
+    X(ST_OUT_OF_MEMORY, "out_of_memory", 503)                                                      \
+    X(ST_DEVICE_FULL, "device_full", 503)
 
 #define STATUS_ENUMERATOR(name, code, http) name,
 enum status { STATUS_LIST(STATUS_ENUMERATOR) };
@@ -54,6 +56,7 @@ void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 /* return FAIL(error, ST_..., "sentence"). A macro, so that analysers see the value. */
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), status)
 #define FAIL_MEMORY(error) FAIL(error, ST_OUT_OF_MEMORY, "there is not enough memory")
+#define FAIL_DEVICE_FULL(error) FAIL(error, ST_DEVICE_FULL, "the GPU has too little free memory")
 
 /* Passes a failure up to the caller. */
 #define TRY(call)                                                                                  \

@@ -3,13 +3,9 @@
  * capture our calls; and libtorch's folder must not supply our other libraries. */
 #include "runtime/engine.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include "runtime/module.h"
 
-#define SHIM_NAME "libsaccade_torch.so"
+#include <stdlib.h>
 
 /* Idle OpenMP threads spin, by default for up to 200 ms, and so take cores from decoding. About a
  * millisecond still spans the gap between two layers. An operator's own choice wins. */
@@ -19,17 +15,19 @@ static void shorten_spinning(void) {
     setenv("GOMP_SPINCOUNT", "20000", 0);
 }
 
-enum status engine_open(const struct engine **engine, struct error *error) {
-    char path[PATH_MAX + sizeof SHIM_NAME] = "";
-    char *slash = readlink("/proc/self/exe", path, PATH_MAX) > 0 ? strrchr(path, '/') : NULL;
-    memcpy(slash ? slash + 1 : path, SHIM_NAME, sizeof SHIM_NAME);
-
+enum status engine_open(struct allocator *allocator, bool with_cuda, enum precision precision,
+                        const struct engine **engine, struct error *error) {
+    const void *cuda = NULL;
+    const void *shim;
     shorten_spinning();
-    void *shim = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    *engine = shim ? dlsym(shim, "saccade_engine") : NULL;
-    if (*engine) return ST_OK;
-    return FAIL(error, ST_INTERNAL,
-                "cannot load libtorch (%s); keep " SHIM_NAME
-                " beside saccade, and run make again if libtorch has moved",
-                dlerror());
+    /* First, because libtorch asks only once whether it has CUDA. */
+    if (with_cuda) TRY(module_open("libsaccade_torch_cuda.so", "saccade_torch_cuda", &cuda, error));
+    TRY(module_open("libsaccade_torch.so", "saccade_engine", &shim, error));
+    *engine = shim;
+    return (*engine)->start(allocator, cuda, precision, error);
+}
+
+const char *precision_name(enum precision precision) {
+    static const char *const names[] = {PRECISION_NAMES};
+    return names[precision];
 }

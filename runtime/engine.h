@@ -1,15 +1,22 @@
 /* libtorch, as C sees it. The shim in runtime/torch is a library of its own that exports this table
- * and lets no exception out. Use a model on one thread at a time, after attach_thread. */
+ * and lets no exception out. A model belongs to the thread that loaded it, and to that thread's
+ * device. On a GPU, calls only queue work in the compute lane. */
 #ifndef SACCADE_RUNTIME_ENGINE_H
 #define SACCADE_RUNTIME_ENGINE_H
 
 #include "proto/tensor.h"
+#include "runtime/device.h"
 #include "runtime/kernels/tier.h"
 
-enum { ENGINE_MAX_OUTPUTS = 1024 };
+enum { ENGINE_MAX_OUTPUTS = 1024, INDEX_UNBOUNDED = -1 };
+
+/* Of a GPU's convolutions and matrix products. The CPU always works in float32. */
+enum precision { PRECISION_FLOAT32, PRECISION_TF32, PRECISION_FLOAT16, PRECISION_BFLOAT16 };
+#define PRECISION_NAMES "float32", "tf32", "float16", "bfloat16"
 
 struct engine_model;
 struct engine_storage;
+struct cuda_binding;
 
 /* What can be learned from a model without running it. */
 struct engine_facts {
@@ -18,14 +25,33 @@ struct engine_facts {
     uint64_t hash;          /* of its code and weights, whatever the file was called */
     int conv_channels;      /* that its first 2-D convolution takes; 0 if there is none */
     enum dtype input_dtype; /* float32 or float64 if its first layer shows that, else DT_COUNT */
+    /* If the input's values are indices, the rows of the smallest table that they index. 0 if they
+     * are not; INDEX_UNBOUNDED if indices are made from them in a way that cannot be checked. */
+    int64_t index_limit;
 };
+
+/* The keypoints head's dense work. In place of the model's outputs it gives the `count` best pixels
+ * of each item, as keypoints, scores and descriptors. Those that are no peak have a score of 0. */
+struct keypoints_plan {
+    int count; /* 0 to do none of this */
+    int radius, border;
+    bool magic_leap;                  /* that layout's sampling */
+    const char *logits, *descriptors; /* the outputs' names, or ""; they outlive the model */
+};
+
+static inline bool keypoints_plans_equal(struct keypoints_plan a, struct keypoints_plan b) {
+    /* The rest comes from the manifest, and so is the same for one model. */
+    return a.count == b.count && a.radius == b.radius;
+}
 
 struct engine_call {
     /* The batch, in device memory, which the model may overwrite. Outputs may be views of it. */
     struct tensor input;
-    bool is_image;      /* [N, H, W, C] pixels, which the model gets as NCHW floats in 0..1 */
-    bool tuned;         /* run the tuned graph, if there is one */
+    bool is_image; /* [N, H, W, C] pixels, which the model gets as NCHW floats in 0..1 */
+    /* Use what tune and capture have made and, on a GPU, the chosen precision. */
+    bool tuned;
     bool channels_last; /* give outputs of four axes as NHWC */
+    struct keypoints_plan keypoints;
 };
 
 /* Dense tensors in device memory, valid until release. */
@@ -35,33 +61,45 @@ struct engine_outputs {
     struct engine_storage *storage;
 };
 
+/* Any entry may fail with ST_OUT_OF_MEMORY for the host's memory, or ST_DEVICE_FULL for a GPU's. */
 struct engine {
     const char *version;
 
-    /* Once, first. libtorch takes all tensor memory from the allocator, which must never die. */
-    enum status (*start)(struct allocator *allocator, struct error *error);
-    /* Once on each thread that runs models, which then has a team of that many. */
-    enum status (*attach_thread)(int threads, struct error *error);
+    /* For engine_open. */
+    enum status (*start)(struct allocator *allocator, const struct cuda_binding *cuda,
+                         enum precision precision, struct error *error);
+    /* Once on each thread that runs models, which then has that device and a team of that many. */
+    enum status (*attach_thread)(struct device *device, int threads, struct error *error);
 
-    /* The archive may be freed on return. Fails with ST_BAD_MODEL or ST_OUT_OF_MEMORY. */
+    /* The archive may be freed on return. facts may be NULL. Fails with ST_BAD_MODEL. */
     enum status (*load)(const void *archive, size_t size, struct engine_model **model,
                         struct engine_facts *facts, struct error *error);
+    /* model may be NULL. On a GPU it also gives cached memory back to the driver. */
     void (*unload)(struct engine_model *model);
 
-    /* Makes a frozen copy of the graph, with the convolutions that match swapped for our kernels,
-     * and counts them. With none, there is no tuned graph. */
+    /* On the CPU: makes a frozen copy of the graph, with the convolutions that match swapped for
+     * our kernels, and counts them. With none, there is no tuned graph. */
     enum status (*tune)(struct engine_model *model, enum tier tier, int *swapped,
                         struct error *error);
+    /* On a GPU, while no thread uses one: records a CUDA graph that later tuned calls of the same
+     * shape and plan replay. */
+    enum status (*capture)(struct engine_model *model, const struct engine_call *call,
+                           struct error *error);
+    /* Undoes tune and every capture. */
     void (*drop_tuning)(struct engine_model *model);
 
     /* ST_MODEL_REJECTED_INPUT carries what the model threw; ST_BAD_MODEL, what it returned. */
     enum status (*run)(struct engine_model *model, const struct engine_call *call,
                        struct engine_outputs *outputs, struct error *error);
-    /* Safe on zeroed outputs. */
+    /* Only once the device has finished with them. Safe on zeroed outputs. */
     void (*release)(struct engine_outputs *outputs);
 };
 
-/* Loads the shim and libtorch. Sets environment variables, so call it before starting threads. */
-enum status engine_open(const struct engine **engine, struct error *error);
+/* Loads the shim and libtorch, which then takes all host tensors from the allocator: that must
+ * never die. Sets environment variables, so call it before starting threads. */
+enum status engine_open(struct allocator *allocator, bool with_cuda, enum precision precision,
+                        const struct engine **engine, struct error *error);
+
+const char *precision_name(enum precision precision);
 
 #endif

@@ -1,22 +1,35 @@
 #include "runtime/staging.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A stretch of a batch's bytes. */
+struct piece {
+    struct rows rows;
+    size_t offset, bytes;
+};
 
 struct slot {
     char *memory;
     struct device_event *copied;
-    bool in_flight;
-    void *deliver_to; /* where a download's piece goes once it has arrived */
-    size_t deliver_bytes;
+    struct piece awaited; /* where a download goes once it has arrived */
+};
+
+/* Slots are used and freed in order. Those from `freed` up to `used` are in flight. */
+struct ring {
+    enum lane lane;
+    struct slot *slots;
+    uint64_t used, freed;
 };
 
 struct staging {
     struct device *device;
-    struct device_event *computed;
+    struct device_event *uploaded, *computed;
+    struct ring in, out;
+    struct error failure; /* the first; after it, nothing is copied or delivered */
+    char *memory;
     size_t slot_bytes;
-    int count, next;
+    int ring_slots;
     struct slot slots[];
 };
 
@@ -24,103 +37,129 @@ static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-static enum status settle(struct staging *staging, struct slot *slot, struct error *error) {
-    void *deliver_to = slot->deliver_to;
-    slot->deliver_to = NULL;
-    if (!slot->in_flight) return ST_OK;
-    TRY(staging->device->event_wait(staging->device, slot->copied, error));
-    slot->in_flight = false;
-    if (deliver_to) memcpy(deliver_to, slot->memory, slot->deliver_bytes);
-    return ST_OK;
-}
-
-/* Visits every slot even after a failure, so that none keeps a pointer to the caller's memory. */
-static enum status settle_all(struct staging *staging, enum status status, struct error *error) {
-    struct error later;
-    for (int i = 0; i < staging->count; i++) {
-        enum status settled = settle(staging, &staging->slots[i], status == ST_OK ? error : &later);
-        if (status == ST_OK) status = settled;
+/* Fills the slot from the rows on the way in, and the rows from the slot on the way out. */
+static void exchange(enum lane lane, char *slot, struct piece piece) {
+    size_t item_bytes = piece.rows.item_bytes;
+    for (size_t done = 0; done < piece.bytes;) {
+        size_t at = piece.offset + done;
+        char *row = (char *)piece.rows.items[at / item_bytes] + at % item_bytes;
+        size_t bytes = smaller(item_bytes - at % item_bytes, piece.bytes - done);
+        if (lane == LANE_IN)
+            memcpy(slot + done, row, bytes);
+        else
+            memcpy(row, slot + done, bytes);
+        done += bytes;
     }
-    return status;
 }
 
-static enum status acquire(struct staging *staging, struct slot **slot, struct error *error) {
-    *slot = &staging->slots[staging->next];
-    staging->next = (staging->next + 1) % staging->count;
-    return settle(staging, *slot, error);
-}
-
-static enum status start_copy(struct staging *staging, struct slot *slot, enum lane lane, void *to,
-                              const void *from, size_t bytes, struct error *error) {
-    struct device *device = staging->device;
-    TRY(device->copy(device, lane, to, from, bytes, error));
-    TRY(device->event_record(device, slot->copied, lane, error));
-    slot->in_flight = true;
+static enum status free_until(struct staging *staging, struct ring *ring, uint64_t end) {
+    for (; ring->freed < end; ring->freed++) {
+        struct slot *slot = &ring->slots[ring->freed % staging->ring_slots];
+        TRY(staging->device->event_wait(staging->device, slot->copied, &staging->failure));
+        exchange(LANE_OUT, slot->memory, slot->awaited);
+    }
     return ST_OK;
 }
 
-enum status staging_upload(struct staging *staging, void *to, const void *const *rows, int count,
-                           size_t row_bytes, struct error *error) {
-    size_t total = count * row_bytes;
-    struct slot *slot = NULL;
+/* An empty piece copies nothing, but its event still shows how far the lane has come. */
+static enum status send_piece(struct staging *staging, struct ring *ring, struct piece piece,
+                              char *on_device) {
+    struct device *device = staging->device;
+    struct error *error = &staging->failure;
+    if (ring->used - ring->freed == (uint64_t)staging->ring_slots)
+        TRY(free_until(staging, ring, ring->freed + 1));
+    struct slot *slot = &ring->slots[ring->used % staging->ring_slots];
+    if (ring->lane == LANE_IN) {
+        exchange(LANE_IN, slot->memory, piece);
+        TRY(device->copy(device, LANE_IN, on_device, slot->memory, piece.bytes, error));
+    } else {
+        slot->awaited = piece;
+        if (piece.bytes)
+            TRY(device->copy(device, LANE_OUT, slot->memory, on_device, piece.bytes, error));
+    }
+    TRY(device->event_record(device, slot->copied, ring->lane, error));
+    ring->used++;
+    return ST_OK;
+}
+
+static enum status send_rows(struct staging *staging, struct ring *ring, struct rows rows,
+                             char *on_device) {
+    size_t total = rows.count * rows.item_bytes;
     for (size_t sent = 0; sent < total; sent += staging->slot_bytes) {
-        TRY(acquire(staging, &slot, error));
-        size_t piece = smaller(staging->slot_bytes, total - sent);
-        for (size_t filled = 0; filled < piece;) {
-            size_t within = (sent + filled) % row_bytes;
-            size_t bytes = smaller(row_bytes - within, piece - filled);
-            memcpy(slot->memory + filled, (const char *)rows[(sent + filled) / row_bytes] + within,
-                   bytes);
-            filled += bytes;
-        }
-        TRY(start_copy(staging, slot, LANE_IN, (char *)to + sent, slot->memory, piece, error));
-    }
-    return slot ? staging->device->lane_wait(staging->device, LANE_COMPUTE, slot->copied, error)
-                : ST_OK;
-}
-
-static enum status start_download(struct staging *staging, char *to, const char *from, size_t bytes,
-                                  struct error *error) {
-    struct device *device = staging->device;
-    TRY(device->event_record(device, staging->computed, LANE_COMPUTE, error));
-    TRY(device->lane_wait(device, LANE_OUT, staging->computed, error));
-    for (size_t done = 0; done < bytes; done += staging->slot_bytes) {
-        struct slot *slot;
-        TRY(acquire(staging, &slot, error));
-        slot->deliver_bytes = smaller(staging->slot_bytes, bytes - done);
-        TRY(start_copy(staging, slot, LANE_OUT, slot->memory, from + done, slot->deliver_bytes,
-                       error));
-        slot->deliver_to = to + done;
+        struct piece piece = {rows, sent, smaller(staging->slot_bytes, total - sent)};
+        TRY(send_piece(staging, ring, piece, on_device + sent));
     }
     return ST_OK;
 }
 
-enum status staging_download(struct staging *staging, void *to, const void *from, size_t bytes,
+/* Holds a lane until the one before it has done what is now queued there. */
+static enum status hold_lane(struct staging *staging, enum lane lane) {
+    struct device *device = staging->device;
+    struct device_event *event = lane == LANE_COMPUTE ? staging->uploaded : staging->computed;
+    TRY(device->event_record(device, event, lane - 1, &staging->failure));
+    return device->lane_wait(device, lane, event, &staging->failure);
+}
+
+static bool is_sound(const struct staging *staging) {
+    return staging->failure.status == ST_OK;
+}
+
+static enum status report(const struct staging *staging, struct error *error) {
+    if (!is_sound(staging)) *error = staging->failure;
+    return staging->failure.status;
+}
+
+enum status staging_upload(struct staging *staging, void *to, struct rows from,
+                           struct error *error) {
+    if (is_sound(staging)) send_rows(staging, &staging->in, from, to);
+    if (is_sound(staging)) hold_lane(staging, LANE_COMPUTE);
+    return report(staging, error);
+}
+
+enum status staging_download(struct staging *staging, struct rows to, const void *from,
                              struct error *error) {
-    return settle_all(staging, start_download(staging, to, from, bytes, error), error);
+    if (is_sound(staging)) hold_lane(staging, LANE_OUT);
+    if (is_sound(staging)) send_rows(staging, &staging->out, to, (char *)from);
+    return report(staging, error);
+}
+
+enum status staging_mark(struct staging *staging, uint64_t *mark, struct error *error) {
+    if (is_sound(staging)) hold_lane(staging, LANE_OUT);
+    if (is_sound(staging)) send_piece(staging, &staging->out, (struct piece){0}, NULL);
+    *mark = staging->out.used;
+    return report(staging, error);
+}
+
+enum status staging_deliver(struct staging *staging, uint64_t mark, struct error *error) {
+    if (is_sound(staging)) free_until(staging, &staging->out, mark);
+    return report(staging, error);
 }
 
 static enum status take_resources(struct staging *staging, struct error *error) {
     struct device *device = staging->device;
-    TRY(device->event_create(device, &staging->computed, error));
-    for (int i = 0; i < staging->count; i++) {
-        struct slot *slot = &staging->slots[i];
-        TRY(device->event_create(device, &slot->copied, error));
-        slot->memory = device->staging->allocate(device->staging, staging->slot_bytes);
-        if (!slot->memory) return FAIL_MEMORY(error);
-        memset(slot->memory, 0, staging->slot_bytes); /* Take the page faults now. */
+    size_t bytes = staging->slot_bytes * staging->ring_slots * 2;
+    staging->memory = device->staging->allocate(device->staging, bytes);
+    if (!staging->memory) return FAIL_MEMORY(error);
+    memset(staging->memory, 0, bytes); /* Take the page faults now. */
+    TRY(device->event_create(device, EVENT_FOR_LANE, &staging->uploaded, error));
+    TRY(device->event_create(device, EVENT_FOR_LANE, &staging->computed, error));
+    for (int i = 0; i < 2 * staging->ring_slots; i++) {
+        staging->slots[i].memory = staging->memory + i * staging->slot_bytes;
+        TRY(device->event_create(device, EVENT_FOR_THREAD, &staging->slots[i].copied, error));
     }
     return ST_OK;
 }
 
 enum status staging_create(struct device *device, int slots, size_t slot_bytes,
                            struct staging **staging, struct error *error) {
-    struct staging *made = calloc(1, sizeof *made + slots * sizeof(struct slot));
+    struct staging *made = calloc(1, sizeof *made + sizeof(struct slot) * slots * 2);
     *staging = NULL;
     if (!made) return FAIL_MEMORY(error);
     made->device = device;
-    made->count = slots;
+    made->ring_slots = slots;
     made->slot_bytes = slot_bytes;
+    made->in = (struct ring){LANE_IN, made->slots};
+    made->out = (struct ring){LANE_OUT, made->slots + slots};
     enum status status = take_resources(made, error);
     if (status == ST_OK)
         *staging = made;
@@ -132,12 +171,13 @@ enum status staging_create(struct device *device, int slots, size_t slot_bytes,
 void staging_destroy(struct staging *staging) {
     if (!staging) return;
     struct device *device = staging->device;
-    struct error ignored;
-    settle_all(staging, ST_OK, &ignored);
-    for (int i = 0; i < staging->count; i++) {
-        if (staging->slots[i].copied) device->event_destroy(device, staging->slots[i].copied);
-        device->staging->release(device->staging, staging->slots[i].memory);
-    }
-    if (staging->computed) device->event_destroy(device, staging->computed);
+    for (int i = 0; i < 2 * staging->ring_slots; i++) staging->slots[i].awaited.bytes = 0;
+    free_until(staging, &staging->in, staging->in.used);
+    free_until(staging, &staging->out, staging->out.used);
+    for (int i = 0; i < 2 * staging->ring_slots; i++)
+        device->event_destroy(device, staging->slots[i].copied);
+    device->event_destroy(device, staging->uploaded);
+    device->event_destroy(device, staging->computed);
+    device->staging->release(device->staging, staging->memory);
     free(staging);
 }

@@ -7,7 +7,7 @@ preset=$1 folder=$2
 shift 2
 
 scripts/packages.sh build test
-scripts/build.sh "$preset" "$folder" saccade unit_tests check_kernels
+scripts/build.sh "$preset" "$folder" saccade simulation unit_tests check_kernels
 
 # libtorch is not instrumented: its own locks are invisible, and it frees nothing at exit.
 export ASAN_OPTIONS="exitcode=99 detect_stack_use_after_return=1"

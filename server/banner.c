@@ -9,7 +9,10 @@ static void print_model(struct model *model, const struct tuning *tuning) {
     struct buffer line = {0};
     int swapped = atomic_load(&model->swapped_convolutions);
     buffer_printf(&line, "%s head, digest %s, ", model->manifest.head->name, model->digest);
-    if (swapped)
+    if (model_is_on_gpu(model))
+        buffer_printf(&line, "GPU in %s with %d CUDA graph%s", precision_name(tuning->precision),
+                      model->cuda_graphs, model->cuda_graphs == 1 ? "" : "s");
+    else if (swapped)
         buffer_printf(&line, "%s kernels on %d convolution%s", tier_name(tuning->tier), swapped,
                       swapped == 1 ? "" : "s");
     else
@@ -21,19 +24,27 @@ static void print_model(struct model *model, const struct tuning *tuning) {
 }
 
 static void print_threads(const struct service *service) {
-    const struct worker_config *worker = &service->config.worker;
+    const struct fleet_config *fleet = &service->config.fleet;
     const struct budget *budget = &service->budget;
-    const char *plural = worker->threads == 1 ? "" : "s";
-    if (worker->threads == budget->cpus)
-        log_line("  device   %s, %d thread%s (%s)", worker->device->name, worker->threads, plural,
-                 budget->cpu_limit);
+    const char *plural = fleet->threads == 1 ? "" : "s";
+    if (fleet->threads == budget->cpus)
+        log_line("  cpu      %d thread%s (%s)", fleet->threads, plural, budget->cpu_limit);
     else
-        log_line("  device   %s, %d thread%s (--threads; %s would give %d)", worker->device->name,
-                 worker->threads, plural, budget->cpu_limit, budget->cpus);
+        log_line("  cpu      %d thread%s (--threads; %s would give %d)", fleet->threads, plural,
+                 budget->cpu_limit, budget->cpus);
+}
+
+static void print_gpus(const struct service *service) {
+    if (service->why_no_gpu.status != ST_OK)
+        log_line("  gpu      none: %s", service->why_no_gpu.message);
+    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
+        const struct device *device = pipeline_device(service->pipeline, place);
+        if (device) log_line("  gpu      %s: %s", device->name, device->description);
+    }
 }
 
 /* Quoted and escaped, so that the line can be pasted whatever the names hold. */
-static void print_example(const struct worker_config *worker, const struct listener *listener) {
+static void print_example(const struct fleet_config *fleet, const struct listener *listener) {
     struct buffer line = {0};
     if (*listener->path) {
         buffer_append_text(&line, "--unix-socket '");
@@ -41,12 +52,12 @@ static void print_example(const struct worker_config *worker, const struct liste
             buffer_append(&line, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
         buffer_append_text(&line, "' ");
     }
-    bool several = worker->model_count > 1;
+    bool several = fleet->model_count > 1;
     const char *quote = several || strchr(listener->base_url, '[') ? "'" : "";
     buffer_printf(&line, "%s%s/infer%s", quote,
                   *listener->path ? "http://localhost" : listener->base_url,
                   several ? "?model=" : "");
-    for (const char *at = worker->models[0].name; several && *at; at++) {
+    for (const char *at = fleet->models[0].name; several && *at; at++) {
         unsigned char byte = (unsigned char)*at;
         buffer_printf(&line, isalnum(byte) || strchr("-_.", byte) ? "%c" : "%%%02X", byte);
     }
@@ -56,10 +67,11 @@ static void print_example(const struct worker_config *worker, const struct liste
 
 void banner_print(const struct service *service, const struct listener *listeners, int count,
                   const struct listener *example) {
-    const struct worker_config *worker = &service->config.worker;
-    log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, worker->engine->version);
-    for (int i = 0; i < worker->model_count; i++) print_model(&worker->models[i], &worker->tuning);
+    const struct fleet_config *fleet = &service->config.fleet;
+    log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, fleet->engine->version);
+    for (int i = 0; i < fleet->model_count; i++) print_model(&fleet->models[i], &fleet->tuning);
     print_threads(service);
+    print_gpus(service);
     for (int i = 0; i < count; i++) log_line("  listen   %s", listeners[i].address);
-    print_example(worker, example);
+    print_example(fleet, example);
 }

@@ -10,8 +10,23 @@ static void write_text_member(struct buffer *out, const char *before, const char
     json_write_string(out, text);
 }
 
-static void write_model(struct buffer *out, const struct worker_config *worker,
-                        struct model *model) {
+static void write_device(struct buffer *out, const struct fleet_config *fleet,
+                         const struct model *model) {
+    bool on_gpu = model_is_on_gpu(model);
+    const char *separator = "";
+    write_text_member(out, ",", "device", on_gpu ? "cuda" : "cpu");
+    buffer_append_text(out, ",\"gpus\":[");
+    for (int i = 0; i < fleet->gpus.count; i++) {
+        if (!(model->places & place_set(i + 1))) continue;
+        buffer_printf(out, "%s%d", separator, fleet->gpus.ordinals[i]);
+        separator = ",";
+    }
+    write_text_member(out, "],", "precision",
+                      precision_name(on_gpu ? fleet->tuning.precision : PRECISION_FLOAT32));
+    buffer_printf(out, ",\"cuda_graphs\":%d", model->cuda_graphs);
+}
+
+static void write_model(struct buffer *out, const struct fleet_config *fleet, struct model *model) {
     const struct manifest *manifest = &model->manifest;
     int swapped = atomic_load(&model->swapped_convolutions);
     write_text_member(out, "{", "name", model->name);
@@ -24,16 +39,17 @@ static void write_model(struct buffer *out, const struct worker_config *worker,
         buffer_printf(out, ",\"max_side\":%" PRId64, manifest->max_side);
     else
         buffer_append_text(out, ",\"max_side\":null");
-    write_text_member(out, "},", "device", worker->device->name);
-    write_text_member(out, ",", "kernels", swapped ? tier_name(worker->tuning.tier) : "off");
+    buffer_append_text(out, "}");
+    write_device(out, fleet, model);
+    write_text_member(out, ",", "kernels", swapped ? tier_name(fleet->tuning.tier) : "off");
     buffer_printf(out, ",\"swapped_convolutions\":%d,\"threads\":%d,\"max_batch\":%d,\"proved\":%s",
-                  swapped, worker->threads, atomic_load(&model->max_batch),
+                  swapped, fleet->threads, atomic_load(&model->max_batch),
                   atomic_load(&model->proved) ? "true" : "false");
     buffer_printf(out,
                   ",\"served\":{\"items\":%" PRIuFAST64 ",\"batches\":%" PRIuFAST64
-                  ",\"largest_batch\":%d}}",
+                  ",\"largest_batch\":%d,\"splits\":%" PRIuFAST64 "}}",
                   atomic_load(&model->items), atomic_load(&model->batches),
-                  atomic_load(&model->largest_batch));
+                  atomic_load(&model->largest_batch), atomic_load(&model->splits));
 }
 
 void route_models(struct service *service, struct connection *connection,
@@ -44,12 +60,12 @@ void route_models(struct service *service, struct connection *connection,
         connection_reply_error(connection, &error);
         return;
     }
-    const struct worker_config *worker = &service->config.worker;
+    const struct fleet_config *fleet = &service->config.fleet;
     struct http_response response = {.status = 200, .media_type = "application/json"};
     buffer_append_text(&response.body, "{\"models\":[");
-    for (int i = 0; i < worker->model_count; i++) {
+    for (int i = 0; i < fleet->model_count; i++) {
         if (i) buffer_append_text(&response.body, ",");
-        write_model(&response.body, worker, &worker->models[i]);
+        write_model(&response.body, fleet, &fleet->models[i]);
     }
     buffer_append_text(&response.body, "]}\n");
     connection_reply(connection, response);

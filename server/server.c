@@ -46,13 +46,18 @@ static void stop_if_drained(void *context) {
         server->connections.count || server->stopped)
         return;
     server->stopped = true;
+    /* Every call to a lost GPU fails, and libtorch makes such calls from its destructors. */
+    if (server->failure->status == ST_DEVICE_LOST) {
+        log_line("saccade: %s; only a new process can use that GPU", server->failure->message);
+        _exit(EXIT_FAILURE);
+    }
     service_stop(&server->service);
     uv_close((uv_handle_t *)&server->drain_deadline, NULL);
     for (int i = 0; i < LENGTH(stop_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
 }
 
-/* The worker may be inside libtorch, where nothing can stop it or wait for it. */
+/* A worker may be inside libtorch, where nothing can stop it or wait for it. */
 static void abort_drain(const struct server *server, const char *reason) {
     log_line("saccade: stopped by %s, with %d connection(s) still open", reason,
              server->connections.count);
@@ -129,6 +134,12 @@ static void on_loaded(void *context, const struct error *outcome) {
                  main_listener(server));
 }
 
+static void on_lost(void *context, const struct error *cause) {
+    struct server *server = context;
+    *server->failure = *cause;
+    drain(server);
+}
+
 static void on_request(void *context, struct connection *connection,
                        const struct http_request *request) {
     struct server *server = context;
@@ -172,12 +183,13 @@ static enum status start(struct server *server, struct error *error) {
     const struct settings *settings = server->settings;
     struct service *service = &server->service;
     service->on_loaded = on_loaded;
+    service->on_lost = on_lost;
     service->on_progress = stop_if_drained;
     service->context = server;
     TRY(service_configure(service, settings, error));
 
     struct connections *connections = &server->connections;
-    connections->pool = service->config.worker.pool;
+    connections->pool = service->config.fleet.pool;
     connections->max_body_bytes = settings->max_body;
     connections->timeout_ms = (uint64_t)(settings->client_timeout_s * 1000);
     connections->max_count = connection_limit(settings->max_connections);

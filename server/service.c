@@ -1,18 +1,30 @@
 #include "server/service.h"
 
+#include "proto/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 enum { DEFAULT_MAX_BATCH = 8 };
 
-static enum status choose_device(struct service *service, const char *name, struct error *error) {
-    if (strncmp(name, "cuda", 4) == 0)
-        return FAIL(error, ST_BAD_SETTING, "this build has no CUDA device; use --device cpu");
-    if (strcmp(name, "auto") != 0 && strcmp(name, "cpu") != 0)
-        return FAIL(error, ST_BAD_SETTING, "--device must be auto or cpu, not '%s'", name);
-    service->device = device_cpu(pool_allocator(service->config.worker.pool));
-    service->config.worker.device = &service->device;
-    return ST_OK;
+/* Under auto, the lack of a GPU is no failure. */
+static enum status choose_gpus(struct service *service, const char *name, struct error *error) {
+    struct fleet_config *fleet = &service->config.fleet;
+    int64_t ordinal = EVERY_GPU;
+    if (strcmp(name, "cpu") == 0) return ST_OK;
+    if (strcmp(name, "auto") == 0) {
+        struct error cause;
+        if (gpus_find(EVERY_GPU, &fleet->gpus, &cause) != ST_OK) service->why_no_gpu = cause;
+        return ST_OK;
+    }
+    if (strcmp(name, "cuda") != 0 &&
+        (strncmp(name, "cuda:", 5) != 0 || !text_to_integer(name + 5, 0, INT_MAX, &ordinal)))
+        return FAIL(error, ST_BAD_SETTING, "--device must be auto, cpu, cuda or cuda:N, not '%s'",
+                    name);
+    fleet->gpus_chosen = true;
+    if (gpus_find((int)ordinal, &fleet->gpus, error) == ST_OK) return ST_OK;
+    error_prefix(error, "cannot use --device %s: ", name);
+    return error->status;
 }
 
 static enum status choose_tuning(const struct settings *settings, struct tuning *tuning,
@@ -23,22 +35,23 @@ static enum status choose_tuning(const struct settings *settings, struct tuning 
         .kernels_chosen = named,
         .tier = named ? (enum tier)(settings->kernels - KERNELS_FIRST_TIER) : tier_best(),
         .max_batch = settings->max_batch ? (int)settings->max_batch : DEFAULT_MAX_BATCH,
-        .max_batch_chosen = settings->max_batch != 0};
+        .max_batch_chosen = settings->max_batch != 0,
+        .precision = (enum precision)settings->precision};
     if (tier_available(tuning->tier)) return ST_OK;
     return FAIL(error, ST_BAD_SETTING,
                 "this processor cannot run the %s kernels; use --kernels auto",
                 tier_name(tuning->tier));
 }
 
-static enum status name_models(const struct settings *settings, struct worker_config *worker,
+static enum status name_models(const struct settings *settings, struct fleet_config *fleet,
                                struct error *error) {
-    worker->model_count = settings->path_count ? settings->path_count : 1;
-    worker->models = calloc(worker->model_count, sizeof *worker->models);
-    if (!worker->models) return FAIL_MEMORY(error);
-    for (int i = 0; i < worker->model_count; i++) {
-        struct model *model = &worker->models[i];
+    fleet->model_count = settings->path_count ? settings->path_count : 1;
+    fleet->models = calloc(fleet->model_count, sizeof *fleet->models);
+    if (!fleet->models) return FAIL_MEMORY(error);
+    for (int i = 0; i < fleet->model_count; i++) {
+        struct model *model = &fleet->models[i];
         model_init(model, settings->paths[i]);
-        for (const struct model *earlier = worker->models; earlier < model; earlier++)
+        for (const struct model *earlier = fleet->models; earlier < model; earlier++)
             if (strcmp(earlier->name, model->name) == 0)
                 return FAIL(error, ST_BAD_SETTING, "%s and %s would both be named %s; rename one",
                             earlier->path, model->path, model->name);
@@ -46,11 +59,19 @@ static enum status name_models(const struct settings *settings, struct worker_co
     return ST_OK;
 }
 
-static void on_worker_loaded(void *context, const struct error *outcome) {
+static void on_models_loaded(void *context, const struct error *outcome) {
     struct service *service = context;
     pthread_mutex_lock(&service->lock);
     service->load_outcome = *outcome;
     service->load_ended = true;
+    uv_async_send(&service->wake);
+    pthread_mutex_unlock(&service->lock);
+}
+
+static void on_gpu_lost(void *context, const struct error *cause) {
+    struct service *service = context;
+    pthread_mutex_lock(&service->lock);
+    service->loss = *cause;
     uv_async_send(&service->wake);
     pthread_mutex_unlock(&service->lock);
 }
@@ -69,12 +90,16 @@ static void on_wake(uv_async_t *wake) {
     struct job_queue finished = service->finished;
     service->finished = (struct job_queue){0};
     bool load_ended = service->load_ended;
+    struct error loss = service->loss;
+    service->loss.status = ST_OK;
     pthread_mutex_unlock(&service->lock);
 
     if (load_ended && service->loading) {
         service->loading = false;
         service->on_loaded(service->context, &service->load_outcome);
     }
+    /* Before any reply, so that a client who sees the failure also finds the server unready. */
+    if (loss.status != ST_OK) service->on_lost(service->context, &loss);
     for (struct task *task; (task = (struct task *)job_queue_pop(&finished));) {
         service->tasks--;
         task->finished(task);
@@ -90,24 +115,26 @@ enum status service_configure(struct service *service, const struct settings *se
     size_t memory =
         settings->max_memory ? (size_t)settings->max_memory : service->budget.memory_bytes / 4 * 3;
     service->config = (struct pipeline_config){
-        .worker = {.pool = pool_create(memory, settings->cache_memory),
-                   .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
-                   .max_batch_pixels = settings->max_batch_pixels,
-                   .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
-                   .loaded = on_worker_loaded,
-                   .loaded_context = service},
+        .fleet = {.pool = pool_create(memory, settings->cache_memory),
+                  .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
+                  .pinned_bytes = settings->pinned_memory,
+                  .max_batch_pixels = settings->max_batch_pixels,
+                  .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
+                  .loaded = on_models_loaded,
+                  .lost = on_gpu_lost,
+                  .context = service},
         .max_pixels = settings->max_pixels,
         .max_jobs = (int)settings->max_queue};
-    if (!service->config.worker.pool) return FAIL_MEMORY(error);
-    TRY(choose_device(service, settings->device, error));
-    TRY(choose_tuning(settings, &service->config.worker.tuning, error));
-    return name_models(settings, &service->config.worker, error);
+    if (!service->config.fleet.pool) return FAIL_MEMORY(error);
+    TRY(choose_gpus(service, settings->device, error));
+    TRY(choose_tuning(settings, &service->config.fleet.tuning, error));
+    return name_models(settings, &service->config.fleet, error);
 }
 
 enum status service_start(struct service *service, uv_loop_t *loop, struct error *error) {
-    struct worker_config *worker = &service->config.worker;
-    TRY(engine_open(&worker->engine, error));
-    TRY(worker->engine->start(pool_allocator(worker->pool), error));
+    struct fleet_config *fleet = &service->config.fleet;
+    TRY(engine_open(pool_allocator(fleet->pool), fleet->gpus.count > 0, fleet->tuning.precision,
+                    &fleet->engine, error));
     int failure = uv_async_init(loop, &service->wake, on_wake);
     if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
     service->wake.data = service;
@@ -126,13 +153,13 @@ enum status service_check_ready(const struct service *service, struct error *err
 
 enum status service_find_model(const struct service *service, const char *name, const char *version,
                                struct model **model, struct error *error) {
-    const struct worker_config *worker = &service->config.worker;
-    if (!name && worker->model_count > 1)
+    const struct fleet_config *fleet = &service->config.fleet;
+    if (!name && fleet->model_count > 1)
         return FAIL(error, ST_BAD_PARAMETER,
                     "several models are served; choose one with the parameter model (GET /models "
                     "lists them)");
-    for (int i = 0; i < worker->model_count; i++) {
-        *model = &worker->models[i];
+    for (int i = 0; i < fleet->model_count; i++) {
+        *model = &fleet->models[i];
         if (name && strcmp((*model)->name, name) != 0) continue;
         if (!version || strcmp((*model)->version, version) == 0) return ST_OK;
         return FAIL(error, ST_UNKNOWN_MODEL, "the model has no version '%.64s'; it has version %s",
@@ -157,9 +184,9 @@ void service_stop(struct service *service) {
 }
 
 void service_dispose(struct service *service) {
-    struct worker_config *worker = &service->config.worker;
-    free(worker->models);
+    struct fleet_config *fleet = &service->config.fleet;
+    free(fleet->models);
     /* Once libtorch has the pool, its static destructors may free into it. */
-    if (worker->pool && !worker->engine) pool_destroy(worker->pool);
+    if (fleet->pool && !fleet->engine) pool_destroy(fleet->pool);
     pthread_mutex_destroy(&service->lock);
 }

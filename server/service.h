@@ -21,14 +21,16 @@ struct task {
 struct service {
     enum service_state state;
     struct budget budget;
-    struct pipeline_config config; /* its worker part has the models, threads, kernels and pool */
-    struct device device;
+    struct pipeline_config config; /* its fleet part has the models, threads, kernels and pool */
+    struct error why_no_gpu;       /* under --device auto, if none was found */
     struct pipeline *pipeline;
     bool loading;
     int tasks; /* submitted and not yet finished */
 
     /* Called once, when loading ends. */
     void (*on_loaded)(void *context, const struct error *outcome);
+    /* Called when a GPU has failed for good. */
+    void (*on_lost)(void *context, const struct error *cause);
     /* Called after tasks have finished. */
     void (*on_progress)(void *context);
     void *context;
@@ -38,7 +40,7 @@ struct service {
     pthread_mutex_t lock;
     struct job_queue finished;
     bool load_ended;
-    struct error load_outcome;
+    struct error load_outcome, loss;
 };
 
 /* Works out threads, kernels, memory and model names from the settings, and starts nothing. The
@@ -46,7 +48,7 @@ struct service {
 enum status service_configure(struct service *service, const struct settings *settings,
                               struct error *error);
 
-/* Blocks while libtorch is opened; the models then load on the worker. */
+/* Blocks while libtorch is opened; the models then load on other threads. */
 enum status service_start(struct service *service, uv_loop_t *loop, struct error *error);
 
 /* ST_OK, or the reason why a request would be refused now. */

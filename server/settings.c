@@ -12,6 +12,7 @@
 #define SETTING(member, kind) #member, kind, offsetof(struct settings, member)
 #define TEBIBYTE 0x1p40
 
+static const char *const precisions[] = {PRECISION_NAMES, NULL};
 static const char *const kernel_choices[] = {"auto", "off", TIER_NAMES, NULL};
 
 /* A row's name is its key in the file. Its flag has dashes, and its variable has capitals. */
@@ -25,7 +26,9 @@ static const struct field table[] = {
     {SETTING(ready_file, FIELD_TEXT), .high = PATH_MAX, .placeholder = "PATH",
      .help = "gets the base URL once every model is warm"},
     {SETTING(device, FIELD_TEXT), .high = MEMBER_SIZE(struct settings, device), .initial = "auto",
-     .placeholder = "NAME", .help = "auto or cpu; this build has no CUDA device"},
+     .placeholder = "NAME", .help = "auto, cpu, cuda or cuda:N; auto times each model on both"},
+    {SETTING(precision, FIELD_CHOICE), .choices = precisions, .initial = "float32",
+     .placeholder = "NAME", .help = "on a GPU: float32, tf32, float16 or bfloat16"},
     {SETTING(threads, FIELD_INTEGER), .low = 1, .high = 1024, .word = "auto", .initial = "auto",
      .placeholder = "N",
      .help = "threads that run a model; auto obeys affinity, cgroups and Slurm"},
@@ -48,6 +51,9 @@ static const struct field table[] = {
          "for weights, bodies, pixels, activations and replies; auto is 3/4 of what is allowed"},
     {SETTING(cache_memory, FIELD_BYTES), .low = 0, .high = 64 * TEBIBYTE, .initial = "1G",
      .placeholder = "SIZE", .help = "freed memory kept for the next request, within --max-memory"},
+    {SETTING(pinned_memory, FIELD_BYTES), .low = 1 << 20, .high = 16.0 * (1 << 30),
+     .initial = "64M", .placeholder = "SIZE",
+     .help = "staging for each GPU, half for inputs and half for outputs"},
     {SETTING(max_queue, FIELD_INTEGER), .low = 1, .high = 65536, .initial = "1024",
      .placeholder = "N", .help = "requests accepted and not yet answered"},
     {SETTING(max_connections, FIELD_INTEGER), .low = 1, .high = 1 << 20, .initial = "4096",

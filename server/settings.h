@@ -20,10 +20,10 @@ struct settings {
     bool public;
     char ready_file[PATH_MAX];
     char device[32];
-    int64_t threads, kernels;
+    int64_t precision, threads, kernels;
     int64_t max_batch, max_batch_pixels;
     double max_wait_ms;
-    int64_t max_body, max_pixels, max_memory, cache_memory;
+    int64_t max_body, max_pixels, max_memory, cache_memory, pinned_memory;
     int64_t max_queue, max_connections;
     double client_timeout_s, drain_timeout_s;
 

@@ -8,3 +8,5 @@ if(CHECK_FOUND)
   add_executable(unit_tests ${unit_sources})
   target_link_libraries(unit_tests PRIVATE server PkgConfig::CHECK)
 endif()
+
+add_subdirectory(cuda_sim)

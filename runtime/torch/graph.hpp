@@ -7,6 +7,16 @@
 
 namespace saccade {
 
+// Inlines forward, and gives its constants the device. Before anything below, and any run.
+void retarget(const torch::jit::Module &module, at::Device device);
+
+// As engine_facts.index_limit.
+int64_t find_index_limit(const torch::jit::Module &module);
+
+// The tensor, if the value is a constant or one of the module's own.
+std::optional<at::Tensor> resolve_weight(torch::jit::Value *value,
+                                         const torch::jit::Module &module);
+
 // Sets conv_channels and input_dtype from the first layer with weights.
 void inspect_first_layer(const torch::jit::Module &module, engine_facts &facts);
 

@@ -2,7 +2,6 @@
 #include "runtime/torch/graph.hpp"
 
 #include <torch/csrc/jit/passes/constant_propagation.h>
-#include <torch/csrc/jit/passes/inliner.h>
 
 namespace saccade {
 namespace {
@@ -37,20 +36,24 @@ bool has_weight(const Node *node) {
 
 } // namespace
 
+std::optional<at::Tensor> resolve_weight(Value *value, const torch::jit::Module &module) {
+    auto weight = resolve(value, module);
+    return weight && weight->isTensor() ? std::optional(weight->toTensor()) : std::nullopt;
+}
+
 void inspect_first_layer(const torch::jit::Module &module, engine_facts &facts) {
     facts.conv_channels = 0;
     facts.input_dtype = DT_COUNT;
     auto graph = module.get_method("forward").graph()->copy();
-    torch::jit::Inline(*graph);
     torch::jit::ConstantPropagationImmutableTypes(graph);
     std::vector<Node *> nodes;
     collect_nodes(graph->block(), nodes);
     for (Node *node : nodes) {
         if (node->kind() == c10::aten::embedding) return; // takes indices, not floats
         if (!has_weight(node)) continue;
-        auto weight = resolve(node->input(1), module);
-        if (!weight || !weight->isTensor()) return;
-        const at::Tensor &tensor = weight->toTensor();
+        auto weight = resolve_weight(node->input(1), module);
+        if (!weight) return;
+        const at::Tensor &tensor = *weight;
         if (tensor.scalar_type() == at::kFloat) facts.input_dtype = DT_FLOAT32;
         if (tensor.scalar_type() == at::kDouble) facts.input_dtype = DT_FLOAT64;
         if (tensor.dim() == 4) facts.conv_channels = channels_taken(node, tensor);

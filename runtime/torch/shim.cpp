@@ -1,26 +1,17 @@
 // The table in runtime/engine.h: each entry catches everything and reports a status.
-#include "runtime/torch/archive.hpp"
-#include "runtime/torch/graph.hpp"
 #include "runtime/torch/memory.hpp"
-#include "runtime/torch/values.hpp"
+#include "runtime/torch/model.hpp"
 
 #include <ATen/Parallel.h>
-#include <c10/core/InferenceMode.h>
+#include <torch/csrc/jit/passes/autocast.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
-#include <torch/csrc/jit/serialization/import.h>
 #include <torch/version.h>
 
+#include <algorithm>
 #include <mutex>
 
 static_assert(TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 210,
               "saccade needs libtorch 2.10 or later");
-
-struct engine_model {
-    torch::jit::Module plain; // as the user's own Python would run it
-    std::optional<torch::jit::Module> tuned;
-    std::string manifest;
-    at::ScalarType float_type = at::kFloat;
-};
 
 namespace saccade {
 namespace {
@@ -36,6 +27,18 @@ std::string cause_of(std::string_view message) {
     return std::string(message.substr(0, message.find_last_not_of(". ") + 1));
 }
 
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+    return std::ranges::any_of(
+        phrases, [&](std::string_view phrase) { return text.find(phrase) != text.npos; });
+}
+
+// The interpreter wraps every exception in one type, so only the text tells them apart. The last
+// phrase is cuDNN's, when no algorithm's workspace fits.
+bool says_gpu_is_full(std::string_view cause) {
+    return mentions(cause, {"CUDA out of memory", "CUDA error: out of memory", "_ALLOC_FAILED",
+                            "DEVICE_ALLOCATION_FAILED", "unable to find an engine"});
+}
+
 template <typename Action> status guarded(status failure, error *error, const Action &action) {
     try {
         action();
@@ -47,92 +50,67 @@ template <typename Action> status guarded(status failure, error *error, const Ac
     } catch (const std::exception &fault) {
         const auto *torch_fault = dynamic_cast<const c10::Error *>(&fault);
         std::string_view text = torch_fault ? torch_fault->what_without_backtrace() : fault.what();
-        if (text.find(memory_refused) != std::string_view::npos) return FAIL_MEMORY(error);
-        return FAIL(error, failure, "%s", cause_of(text).c_str());
+        if (mentions(text, {memory_refused})) return FAIL_MEMORY(error);
+        std::string cause = cause_of(text);
+        if (says_gpu_is_full(cause)) return FAIL_DEVICE_FULL(error);
+        return FAIL(error, failure, "%s", cause.c_str());
     } catch (...) {
         return FAIL(error, failure, "libtorch threw an unknown exception");
     }
 }
 
-status start(allocator *allocator, error *error) {
+status start(allocator *allocator, const cuda_binding *cuda, precision precision, error *error) {
     return guarded(ST_INTERNAL, error, [&] {
         install_allocator(allocator);
         at::set_num_interop_threads(1);
         // The profiling executor recompiles for new shapes, and gains nothing on a CPU. The other
         // switch, setGraphExecutorOptimize(false), also stops freezing from inlining submodules.
         torch::jit::getProfilingMode() = false;
+        // The dispatcher casts as it does in eager PyTorch; TorchScript's own pass refuses graphs.
+        torch::jit::setAutocastMode(false);
+        start_gpus(cuda, precision);
     });
 }
 
-status attach_thread(int threads, error *error) {
+status attach_thread(device *device, int threads, error *error) {
     return guarded(ST_INTERNAL, error, [&] {
         static std::mutex shared_pool;
         std::scoped_lock lock(shared_pool);
         // A thread's first parallel call would overwrite its count, so make that happen first.
         at::get_num_threads();
         at::set_num_threads(threads);
+        attach_device(*device);
     });
 }
 
-void check_signature(const torch::jit::Module &module) {
-    auto forward = module.find_method("forward");
-    if (!forward) throw BadModel("it has no forward method");
-    const auto &arguments = forward->function().getSchema().arguments();
-    bool one_tensor =
-        arguments.size() >= 2 && c10::TensorType::get()->isSubtypeOf(*arguments[1].type());
-    for (size_t i = 2; i < arguments.size(); i++)
-        one_tensor = one_tensor && arguments[i].default_value().has_value();
-    if (!one_tensor)
-        throw BadModel("its forward method must take one tensor; wrap it in a module that does");
-}
-
-status load(const void *bytes, size_t size, engine_model **loaded, engine_facts *facts,
+status load(const void *bytes, size_t size, engine_model **model, engine_facts *facts,
             error *error) {
     return guarded(ST_BAD_MODEL, error, [&] {
-        Archive archive = open_archive({static_cast<const char *>(bytes), size});
-        auto model = std::make_unique<engine_model>();
-        model->plain = torch::jit::load(archive.source, at::Device(at::kCPU));
-        if (model->plain.hasattr("training")) model->plain.eval();
-        check_signature(model->plain);
-        inspect_first_layer(model->plain, *facts);
-        if (facts->input_dtype == DT_FLOAT64) model->float_type = at::kDouble;
-        model->manifest = std::move(archive.manifest);
-        facts->manifest = model->manifest.c_str();
-        facts->manifest_bytes = model->manifest.size();
-        facts->hash = archive.hash;
-        *loaded = model.release();
+        *model = new engine_model({static_cast<const char *>(bytes), size}, facts);
     });
 }
 
 void unload(engine_model *model) {
+    error ignored;
     delete model;
+    guarded(ST_INTERNAL, &ignored, trim_device);
 }
 
 status tune(engine_model *model, tier tier, int *swapped, error *error) {
-    return guarded(ST_BAD_MODEL, error, [&] {
-        // Freezing copies a module, unless it is frozen already.
-        torch::jit::Module frozen = torch::jit::freeze(
-            model->plain.hasattr("training") ? model->plain : model->plain.clone());
-        *swapped = swap_convolutions(frozen.get_method("forward").graph(), tier);
-        if (*swapped > 0) model->tuned = frozen;
-    });
+    return guarded(ST_BAD_MODEL, error, [&] { *swapped = model->tune(tier); });
+}
+
+status capture(engine_model *model, const engine_call *call, error *error) {
+    return guarded(ST_BAD_MODEL, error, [&] { model->capture(*call); });
 }
 
 void drop_tuning(engine_model *model) {
-    model->tuned.reset();
+    model->drop_tuning();
 }
 
 status run(engine_model *model, const engine_call *call, engine_outputs *outputs, error *error) {
-    return guarded(ST_MODEL_REJECTED_INPUT, error, [&] {
-        c10::InferenceMode inference;
-        torch::jit::Module &module = call->tuned && model->tuned ? *model->tuned : model->plain;
-        auto storage = std::make_unique<engine_storage>();
-        collect_outputs(module.forward({make_input(*call, model->float_type)}), call->channels_last,
-                        *storage);
-        outputs->tensors = storage->described.data();
-        outputs->count = static_cast<int>(storage->described.size());
-        outputs->storage = storage.release();
-    });
+    return guarded(ST_MODEL_REJECTED_INPUT, error,
+                   [&] { *outputs = export_outputs(model->run(*call)); });
 }
 
 void release(engine_outputs *outputs) {
@@ -150,6 +128,7 @@ extern "C" __attribute__((visibility("default"))) const engine saccade_engine = 
     .load = saccade::load,
     .unload = saccade::unload,
     .tune = saccade::tune,
+    .capture = saccade::capture,
     .drop_tuning = saccade::drop_tuning,
     .run = saccade::run,
     .release = saccade::release,

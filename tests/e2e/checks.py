@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from support.daemon import BINARY, PATIENCE_S, environment
+from support.daemon import PATIENCE_S, Daemon, environment
 from support.pictures import DATA
 
 SANITIZED = os.environ.get("TEST_PRESET", "release") != "release"
@@ -31,16 +31,16 @@ def assert_same_arrays(found, expected):
         np.testing.assert_array_equal(found[name], expected[name], strict=True)
 
 
-def run_daemon(*arguments, **variables):
-    command = list(map(str, [BINARY, *arguments]))
+def run_daemon(*arguments, binary=Daemon.binary, **variables):
+    command = list(map(str, [binary, *arguments]))
     return subprocess.run(
         command, env=environment(**variables), capture_output=True, text=True, timeout=PATIENCE_S
     )
 
 
-def assert_refuses_to_start(*arguments, saying):
+def assert_refuses_to_start(*arguments, saying, **options):
     listen = [] if "--listen" in arguments else ["--listen", "127.0.0.1:0"]
-    result = run_daemon("serve", *arguments, *listen)
+    result = run_daemon("serve", *arguments, *listen, **options)
     assert result.returncode in (1, 2), result.stderr
     assert result.stdout == "" and result.stderr.count("\n") == 1, result.stderr
     assert result.stderr.startswith("saccade: ") and saying in result.stderr, result.stderr

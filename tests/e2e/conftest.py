@@ -2,19 +2,21 @@ import pytest
 import torch
 
 from checks import SANITIZED, save
-from support.daemon import Daemon
+from support.daemon import DEVICE, Daemon
 from support.keypoints import SAMPLING
 from support.pictures import encode, scene
 from support.published_layouts import FULL
-from support.superpoint import export_random
+from support.superpoint import NARROW, export_random
 
-# Sanitized kernels are tens of times slower, so there the same tests run a narrower network.
-WIDTHS = (8, 8, 12, 12, 20, 20, 24, 24, 36, 65, 36, 40) if SANITIZED else FULL
+# Sanitized and simulated kernels are many times slower, so there the network is narrower.
+WIDTHS = NARROW if SANITIZED or DEVICE == "sim" else FULL
 
 
 def pytest_runtest_setup(item):
     if SANITIZED and item.get_closest_marker("unsanitized"):
         pytest.skip("runs only without a sanitizer")
+    if DEVICE != "cpu" and item.get_closest_marker("cpu_only"):
+        pytest.skip("is about the CPU's kernels, threads or memory")
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,7 @@ from support.daemon import REPOSITORY, Daemon, wait_until
 BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 
 
+@pytest.mark.cpu_only
 def test_the_message_says_what_is_served_and_how():
     tier = processor_tiers()[-1]
     with Daemon("--threads", 3, "--kernels", tier, "--max-batch", 1) as daemon:
@@ -113,8 +114,10 @@ def test_public_and_names_for_loopback(identities):
         (["--listen", "8000"], "HOST:PORT"),
         (["--listen", "127.0.0.1:65536"], "HOST:PORT"),
         (["--listen", "unix:" + "x" * 200], "107 bytes"),
-        (["--device", "cuda"], "no CUDA device"),
-        (["--device", "tpu"], "auto or cpu"),
+        (["--device", "cuda:4096"], "cannot use --device cuda:4096: "),
+        (["--device", "cuda:"], "auto, cpu, cuda or cuda:N"),
+        (["--device", "tpu"], "auto, cpu, cuda or cuda:N"),
+        (["--precision", "int8"], "float16 or bfloat16"),
         (["--max-batch", "0"], "--max-batch must be"),
         (["--max-memory", "1M"], "--max-memory"),
         (["--ready-file", "/no/such/folder/ready"], "--ready-file"),

@@ -16,13 +16,16 @@ import numpy as np
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("TEST_DAEMON", REPOSITORY / "build" / "saccade"))
+BUILD = BINARY.parent
+# Where the tests' daemons run their models: cpu, cuda, or sim for the simulated runtime.
+DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 PATIENCE_S = 180  # Only a failure waits this long; sanitizers are slow.
 
 
 def environment(**variables):
     """The caller's own saccade and Slurm settings must not reach a test."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("SACCADE_", "SLURM_"))}
-    return kept | variables
+    return kept | {"SACCADE_DEVICE": Daemon.device} | variables
 
 
 def wait_until(condition, what):
@@ -71,14 +74,17 @@ def send(connection, method, path, body=None, headers=None):
 class Daemon:
     """On leaving a `with` block it must drain and exit 0, which a sanitizer's report prevents."""
 
+    binary = BUILD / "sim" / "saccade" if DEVICE == "sim" else BINARY
+    device = "cpu" if DEVICE == "cpu" else "cuda"
     expected_status = 0
 
     def __init__(self, *arguments, listen="127.0.0.1:0", prefix=(), wait=True, **variables):
         self.folder = tempfile.TemporaryDirectory()
         self.ready_file = Path(self.folder.name) / "ready"
         self.log_file = Path(self.folder.name) / "log"
-        command = [*prefix, BINARY, "serve", *arguments]
+        command = [*prefix, self.binary, "serve", *arguments]
         command += ["--listen", listen, "--ready-file", self.ready_file]
+        variables = {"SACCADE_DEVICE": self.device, "SIM_FOLDER": self.folder.name} | variables
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)), stdout=log, stderr=log, env=environment(**variables)
@@ -86,8 +92,12 @@ class Daemon:
         if wait:
             self.wait_until_ready()
 
+    def has_started(self):
+        """True too if it has failed to."""
+        return " try " in self.log() or self.process.poll() is not None
+
     def wait_until_ready(self):
-        wait_until(lambda: " try " in self.log() or self.process.poll() is not None, "start-up")
+        wait_until(self.has_started, "start-up")
         assert self.process.poll() is None, self.log()
         self.url = self.ready_file.read_text().strip()
         self.address = (urlsplit(self.url).hostname, urlsplit(self.url).port)

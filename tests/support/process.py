@@ -1,5 +1,6 @@
 """What Linux counts for a process."""
 
+import time
 from pathlib import Path
 
 
@@ -25,6 +26,24 @@ def memory_mb(pid, name="VmRSS"):
 
 def thread_names(pid):
     return [path.read_text().strip() for path in Path(f"/proc/{pid}/task").glob("*/comm")]
+
+
+def is_idle(pid, name):
+    """Whether the threads of that name sleep through a tenth of a second."""
+
+    def states():
+        paths = Path(f"/proc/{pid}/task").glob("*/status")
+        texts = (text for path in paths if f"Name:\t{name}\n" in (text := path.read_text()))
+        return [
+            line
+            for text in texts
+            for line in text.splitlines()
+            if "ctxt" in line or "State" in line
+        ]
+
+    before = states()
+    time.sleep(0.1)
+    return before == states() and not any("running" in line for line in before)
 
 
 def descriptors(pid):

@@ -5,6 +5,8 @@ import torch
 from saccade.__main__ import main
 from support.published_layouts import FULL, random_checkpoint
 
+NARROW = (8, 8, 12, 12, 20, 20, 24, 24, 36, 65, 36, 40)
+
 
 def export_random(layout, folder, widths=FULL):
     """Writes LAYOUT.pt, and returns its path and its weights."""

@@ -2,7 +2,8 @@
 #include "proto/image.h"
 #include "tests/unit/unit.h"
 
-static struct model model = {.max_batch = 3};
+static struct model model = {.places = 1, .max_batch = 3};
+static struct taker taker = {.self = 1};
 static struct batcher batcher = {.max_pixels = 1000};
 static struct job jobs[16];
 static int job_count;
@@ -23,7 +24,7 @@ static const char *take(uint64_t now_ns, uint64_t expected_wake_ns) {
     static char order[BATCH_MAX_ITEMS + 1];
     struct batch batch;
     uint64_t wake_ns;
-    if (!batcher_take(&batcher, now_ns, &batch, &wake_ns))
+    if (!batcher_take(&batcher, taker, now_ns, &batch, &wake_ns))
         ck_assert_uint_eq(wake_ns, expected_wake_ns);
     for (int i = 0; i < batch.count; i++) order[i] = (char)('0' + (batch.jobs[i] - jobs));
     order[batch.count] = '\0';
@@ -63,7 +64,7 @@ TEST(pixels_limit_a_batch_but_never_refuse_an_item) {
 }
 
 TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
-    static struct model other = {.max_batch = 3};
+    static struct model other = {.places = 1, .max_batch = 3};
     for (int i = 0; i < 6; i++) make_job(8);
     jobs[1].model = &other;
     jobs[2].input.finite = false;
@@ -72,6 +73,35 @@ TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
     for (int i = 0; i < 6; i++) batcher_add(&batcher, &jobs[i], 1);
     expect(1, "05", 0);
     for (int i = 1; i < 5; i++) expect(1, (char[]){(char)('0' + i), '\0'}, 0);
+}
+
+TEST(a_worker_takes_only_its_own_models_and_leaves_work_to_idle_ones) {
+    static struct model on_gpus = {.manifest.head = &head_raw, .places = 6, .max_batch = 3};
+    make_job(8)->model = &on_gpus;
+    batcher_add(&batcher, &jobs[0], 1);
+    expect(1, "", 0);
+    add(8, 1);
+    taker = (struct taker){.self = 2, .leaves_to = 4};
+    expect(1, "", 0);
+    taker.leaves_to = 1;
+    expect(1, "0", 0);
+    expect(1, "", 0);
+}
+
+TEST(on_a_gpu_items_share_a_batch_only_if_one_run_of_the_head_serves_them) {
+    static const int64_t requests[][2] = {{1024, 4}, {7, 4}, {1025, 4}, {1024, 3}, {2048, 4}};
+    model.manifest.head = &head_keypoints;
+    fields_set_initial(head_keypoints.options, &model.manifest.head_options);
+    model.places = taker.self = 2;
+    for (int i = 0; i < LENGTH(requests); i++) {
+        struct keypoints_options *options = &make_job(8)->options.head.keypoints;
+        options->max_keypoints = requests[i][0];
+        options->nms_radius = requests[i][1];
+        batcher_add(&batcher, &jobs[i], 1);
+    }
+    expect(1, "01", 0);
+    expect(1, "24", 0);
+    expect(1, "3", 0);
 }
 
 TEST(a_chosen_wait_runs_from_the_oldest_job_and_ends_when_full) {

@@ -26,6 +26,7 @@ TEST(the_keypoints_head_has_superpoints_defaults) {
 TEST(every_key_of_format_1_is_read) {
     struct manifest manifest = parse(
         "{\"format\": 1, \"description\": \"d\", \"max_batch\": 2,"
+        " \"device\": \"cuda\", \"batch_sizes\": [1, 256],"
         " \"input\": {\"color\": \"rgb\", \"max_side\": \"none\", \"warmup\": [{\"width\": 64, "
         "\"height\": 48}]},"
         " \"head\": {\"type\": \"keypoints\", \"logits\": \"a\", \"descriptors\": \"b\", "
@@ -33,6 +34,8 @@ TEST(every_key_of_format_1_is_read) {
         " \"border\": 0, \"max_keypoints\": \"all\", \"threshold\": 0.25, \"nms_radius\": 3}}");
     const struct keypoints_options *options = &manifest.head_options.keypoints;
     ck_assert_str_eq(manifest.description, "d");
+    ck_assert(manifest.device == DEVICE_CUDA && manifest.batch_size_count == 2 &&
+              manifest.batch_sizes[1] == 256);
     ck_assert(manifest.max_batch == 2 && manifest.color == COLOR_RGB && manifest.max_side == 0);
     ck_assert(manifest.warmup_count == 1 && manifest.warmup[0].width == 64 &&
               manifest.warmup[0].height == 48);
@@ -53,6 +56,10 @@ TEST(a_mistake_is_named) {
         {"{\"format\": 1, \"head\": {\"type\": \"raw\", \"border\": 1}}", "\"border\" is unknown"},
         {"{\"format\": 1, \"head\": {\"type\": \"keypoints\", \"threshold\": 2}}",
          "\"threshold\" must be"},
+        {"{\"format\": 1, \"device\": \"gpu\"}", "auto, cpu or cuda"},
+        {"{\"format\": 1, \"batch_sizes\": 4}", "in \"batch_sizes\", it must be a list"},
+        {"{\"format\": 1, \"batch_sizes\": [1.5]}", "whole numbers from 1 to 256"},
+        {"{\"format\": 1, \"batch_sizes\": [0]}", "whole numbers from 1 to 256"},
         {"{\"format\": 1, \"input\": []}", "in \"input\", it must be an object"},
         {"{\"format\": 1, \"input\": {\"color\": 1}}", "gray or rgb"},
         {"{\"format\": 1, \"input\": {\"max_side\": 1.5}}", "whole number"},

@@ -1,0 +1,37 @@
+/* What the operator has chosen for the models and their workers. Constant once they start. */
+#ifndef SACCADE_MODEL_CONFIG_H
+#define SACCADE_MODEL_CONFIG_H
+
+#include "model/model.h"
+#include "runtime/pool.h"
+
+/* A choice made by name is checked for equal outputs but not timed. */
+struct tuning {
+    bool kernels, kernels_chosen;
+    enum tier tier;
+    int max_batch;
+    bool max_batch_chosen;
+    enum precision precision;
+};
+
+struct fleet_config {
+    const struct engine *engine;
+    struct pool *pool;
+    struct model *models; /* initialised but not loaded; they outlive the fleet */
+    int model_count;
+    int threads; /* of the CPU's worker */
+    struct gpus gpus;
+    bool gpus_chosen;    /* every model must run on them, whatever is faster */
+    size_t pinned_bytes; /* for each GPU */
+    struct tuning tuning;
+    uint64_t max_batch_pixels, max_wait_ns;
+
+    /* Called once, on the loader's thread, when every model is warm or one has failed. */
+    void (*loaded)(void *context, const struct error *outcome);
+    /* Called on a worker's thread, once for each GPU that is lost while serving, before any of its
+     * jobs is given back. */
+    void (*lost)(void *context, const struct error *cause);
+    void *context;
+};
+
+#endif

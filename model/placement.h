@@ -1,0 +1,12 @@
+/* Decides where a model runs, and has the workers load it there. Loader thread; blocks. */
+#ifndef SACCADE_MODEL_PLACEMENT_H
+#define SACCADE_MODEL_PLACEMENT_H
+
+#include "model/worker.h"
+
+/* Sets model->places. workers must have the CPU's, and gains a GPU's when that is first needed.
+ * What a failure leaves loaded goes when the workers stop. */
+enum status place_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+                        struct model *model, struct error *error);
+
+#endif

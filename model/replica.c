@@ -1,0 +1,108 @@
+#include "model/replica.h"
+
+#include "model/example.h"
+#include "model/proof.h"
+#include "model/warmup.h"
+#include "runtime/log.h"
+
+#include <malloc.h>
+#include <math.h>
+
+enum status replica_open(const struct executor *executor, void *argument, struct error *error) {
+    struct loading *loading = argument;
+    struct model *model = loading->model;
+    TRY(model_load(model, executor->engine, &loading->archive, error));
+    TRY(example_find(executor, model, &loading->size, error));
+    if (loading->size.width)
+        return example_make(model, loading->size, executor->allocator, &loading->example, error);
+    log_line("%s: no example input is known, so it runs plain and unbatched until it has been "
+             "proved on a real one",
+             model->name);
+    return ST_OK;
+}
+
+static enum status run_example(const struct executor *executor, struct loading *loading,
+                               struct trial *trial, struct error *error) {
+    TRY(trial_init(trial, loading->model, &loading->example, 0, 1, executor->allocator, error));
+    return trial_run(trial, executor, (struct method){.raw = true}, 1, error);
+}
+
+enum status replica_keep_reference(const struct executor *executor, void *argument,
+                                   struct error *error) {
+    struct loading *loading = argument;
+    return loading->size.width ? run_example(executor, loading, &loading->reference, error) : ST_OK;
+}
+
+enum status replica_ready_cpu(const struct executor *executor, void *argument,
+                              struct error *error) {
+    struct loading *loading = argument;
+    const struct fleet_config *config = loading->config;
+    if (!loading->size.width) return ST_OK;
+    TRY(prove_model(executor, &config->tuning, loading->model, &loading->example, error));
+    /* Serving needs less memory than loading and the plain graph did. */
+    pool_trim(config->pool);
+    malloc_trim(0);
+    return warm_up(executor, config, loading->model, loading->size, &loading->graphs, error);
+}
+
+static enum status judge_answer(const struct executor *executor, const struct loading *loading,
+                                const struct trial *found, struct error *error) {
+    const struct tuning *tuning = &loading->config->tuning;
+    const char *precision = precision_name(tuning->precision);
+    double difference = trial_difference(&loading->reference, found, error);
+    error_prefix(error, "in %s on %s, against float32 on the CPU, ", precision,
+                 executor->device->name);
+    bool reduced = tuning->precision != PRECISION_FLOAT32;
+    bool same = difference <= proof_tolerance(executor, tuning);
+    if (reduced && isinf(difference)) {
+        struct error cause = *error;
+        return FAIL(error, ST_BAD_MODEL, "%s; choose a wider --precision", cause.message);
+    }
+    if (!reduced && !same && !loading->gpu_chosen) return ST_BAD_MODEL;
+    if (reduced ? loading->first_gpu : !same)
+        log_line("%s: %s", loading->model->name, error->message);
+    return ST_OK;
+}
+
+static enum status check_answer(const struct executor *executor, struct loading *loading,
+                                struct error *error) {
+    struct trial found;
+    enum status status = run_example(executor, loading, &found, error);
+    if (status == ST_OK)
+        status = judge_answer(executor, loading, &found, error);
+    else if (status != ST_DEVICE_LOST)
+        error_prefix(error, "it cannot run on %s: ", executor->device->name);
+    trial_dispose(&found);
+    return status;
+}
+
+enum status replica_ready_gpu(const struct executor *executor, void *argument,
+                              struct error *error) {
+    struct loading *loading = argument;
+    const struct fleet_config *config = loading->config;
+    struct model *model = loading->model;
+    TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
+    if (!loading->size.width) return ST_OK;
+    TRY(check_answer(executor, loading, error));
+    if (loading->first_gpu)
+        TRY(prove_model(executor, &config->tuning, model, &loading->example, error));
+    return warm_up(executor, config, model, loading->size, &loading->graphs, error);
+}
+
+enum status replica_time(const struct executor *executor, void *argument, struct error *error) {
+    struct loading *loading = argument;
+    return warm_time(executor, loading->model, loading->size, &loading->best_ms, error);
+}
+
+enum status replica_unload(const struct executor *executor, void *argument, struct error *error) {
+    (void)error;
+    struct loading *loading = argument;
+    model_unload(loading->model, executor->place, executor->engine);
+    return ST_OK;
+}
+
+void loading_dispose(struct loading *loading) {
+    trial_dispose(&loading->reference);
+    tensor_free(&loading->example.tensor);
+    buffer_free(&loading->archive);
+}

@@ -1,0 +1,30 @@
+/* A worker's day-to-day work: launching batches, landing them in order, and dealing with those that
+ * fail. For that worker's thread. */
+#ifndef SACCADE_MODEL_SERVING_H
+#define SACCADE_MODEL_SERVING_H
+
+#include "model/worker.h"
+#include "runtime/watch.h"
+
+/* Zeroed, apart from the first two members, it can already wait for a nudge. */
+struct serving {
+    struct workplace *workplace;
+    struct executor executor;
+    struct watch *watch; /* NULL on the CPU, whose batches land as soon as they are launched */
+    struct flight flights[MAX_FLIGHTS];
+    uint64_t launched, landed;
+    atomic_uint_fast64_t arrived; /* the watch's count */
+    bool lost;
+};
+
+/* Once the executor has its device. */
+enum status serving_open(struct serving *serving, struct error *error);
+void serving_close(struct serving *serving);
+
+/* Sleeps until there is a batch or a nudge, launches the batch, and lands what has arrived. */
+void serving_step(struct serving *serving);
+
+/* Sleeps until nothing is in flight. */
+void serving_land_all(struct serving *serving);
+
+#endif

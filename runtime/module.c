@@ -1,0 +1,33 @@
+#include "runtime/module.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PATH_BYTES = PATH_MAX + NAME_MAX + 1 };
+
+static const char *locate(const char *file, char path[PATH_BYTES]) {
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX);
+    char *slash = length > 0 ? memrchr(path, '/', length) : NULL;
+    snprintf(slash ? slash + 1 : path, NAME_MAX + 1, "%s", file);
+    return path;
+}
+
+bool module_exists(const char *file) {
+    char path[PATH_BYTES];
+    return access(locate(file, path), F_OK) == 0;
+}
+
+enum status module_open(const char *file, const char *symbol, const void **table,
+                        struct error *error) {
+    char path[PATH_BYTES];
+    void *module = dlopen(locate(file, path), RTLD_LAZY | RTLD_LOCAL);
+    *table = module ? dlsym(module, symbol) : NULL;
+    if (*table) return ST_OK;
+    return FAIL(error, ST_INTERNAL,
+                "cannot load %s (%s); keep it beside saccade, and run make again if libtorch has "
+                "moved",
+                file, dlerror());
+}

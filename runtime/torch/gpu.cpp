@@ -1,0 +1,96 @@
+#include "runtime/torch/gpu.hpp"
+
+#include "runtime/torch/cuda/binding.hpp"
+
+#include <ATen/Context.h>
+#include <ATen/autocast_mode.h>
+
+#include <algorithm>
+
+namespace saccade {
+namespace {
+
+const cuda_binding *cuda = nullptr;
+precision chosen_precision = PRECISION_FLOAT32;
+thread_local const device *attached = nullptr;
+
+// Inputs come from the in lane's cache. A block from the compute lane's may still be in use by
+// kernels that are queued there, and the copy would not wait for them.
+void *allocate_input(allocator * /*self*/, size_t bytes) {
+    try {
+        return cuda->allocate(bytes, attached->streams[LANE_IN]);
+    } catch (const std::exception &) {
+        return nullptr;
+    }
+}
+
+void release_input(allocator * /*self*/, void *memory) {
+    if (memory) cuda->release(memory);
+}
+
+allocator input_memory = {allocate_input, release_input};
+
+} // namespace
+
+void start_gpus(const cuda_binding *binding, precision precision) {
+    cuda = binding;
+    chosen_precision = precision;
+    if (!cuda) return;
+    // libtorch's default is TF32 for convolutions, which keeps 10 bits of each factor.
+    at::globalContext().setAllowTF32CuDNN(precision == PRECISION_TF32);
+    at::globalContext().setAllowTF32CuBLAS(precision == PRECISION_TF32);
+}
+
+void attach_device(device &device) {
+    attached = &device;
+    if (!device.is_gpu) return;
+    device.memory = &input_memory;
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    // Cached casts would be freed under a CUDA graph that refers to them.
+    at::autocast::set_autocast_cache_enabled(false);
+    at::autocast::set_autocast_dtype(
+        at::kCUDA, chosen_precision == PRECISION_BFLOAT16 ? at::kBFloat16 : at::kHalf);
+    enter_device(false);
+    // Each libtorch has kernels for only some cards, and running one is the way to find out.
+    at::ones({1}, attached_device()).add_(1).item();
+}
+
+at::Device attached_device() {
+    if (!attached->is_gpu) return at::kCPU;
+    return {at::kCUDA, static_cast<c10::DeviceIndex>(attached->ordinal)};
+}
+
+void enter_device(bool reduce_precision) {
+    if (!attached->is_gpu) return;
+    cuda->enter(attached->ordinal, attached->streams[LANE_COMPUTE]);
+    bool half = chosen_precision == PRECISION_FLOAT16 || chosen_precision == PRECISION_BFLOAT16;
+    at::autocast::set_autocast_enabled(at::kCUDA, reduce_precision && half);
+}
+
+void trim_device() {
+    if (attached->is_gpu) cuda->empty_cache();
+}
+
+CapturedCall::CapturedCall(const engine_call &call, const Work &work)
+    : call_(call), input_(wrap_input(call, attached_device()).clone()) {
+    replay_ = cuda->capture([&] { outputs_ = work(input_); });
+}
+
+bool CapturedCall::matches(const engine_call &call) const {
+    const tensor &ours = call_.input;
+    const tensor &theirs = call.input;
+    return call.tuned == call_.tuned && call.is_image == call_.is_image &&
+           call.channels_last == call_.channels_last &&
+           keypoints_plans_equal(call.keypoints, call_.keypoints) && ours.dtype == theirs.dtype &&
+           std::equal(ours.shape, ours.shape + ours.rank, theirs.shape, theirs.shape + theirs.rank);
+}
+
+std::vector<NamedTensor> CapturedCall::replay(const at::Tensor &input) const {
+    input_.copy_(input);
+    replay_();
+    std::vector<NamedTensor> copies = outputs_;
+    for (NamedTensor &output : copies) output.tensor = output.tensor.clone();
+    return copies;
+}
+
+} // namespace saccade

@@ -1,0 +1,21 @@
+# The target simulation makes the folder sim: the daemon as it ships, with its two CUDA modules built
+# against the simulated runtime.
+set(folder ${PROJECT_BINARY_DIR}/sim)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+add_library(simulated_cudart SHARED devices.c memory.c streams.c)
+target_include_directories(simulated_cudart BEFORE PUBLIC include)
+target_link_libraries(simulated_cudart PUBLIC common PRIVATE Threads::Threads)
+
+add_library(simulated_torch SHARED torch/allocator.cpp torch/backend.cpp torch/operators.cpp)
+target_link_libraries(simulated_torch PRIVATE simulated_cudart libtorch)
+target_compile_options(simulated_torch PRIVATE -O1 -g1)
+
+add_cuda_modules(_simulated simulated_cudart simulated_torch)
+
+# A copy, since the daemon looks for its modules beside the file that a link leads to.
+add_custom_command(OUTPUT ${folder}/saccade DEPENDS saccade
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:saccade> ${folder}
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ../libsaccade_torch.so ${folder}/libsaccade_torch.so)
+add_custom_target(simulation DEPENDS ${folder}/saccade)
+add_dependencies(simulation saccade_cuda_simulated saccade_torch_cuda_simulated)

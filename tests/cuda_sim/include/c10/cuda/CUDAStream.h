@@ -1,0 +1,1 @@
+#include "tests/cuda_sim/torch/api.hpp"

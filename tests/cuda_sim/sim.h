@@ -1,0 +1,50 @@
+/* A simulated CUDA runtime, on which the daemon's own CUDA files run unchanged.
+ *
+ * Each stream is a thread that takes a seeded time over each copy and kernel. Whether two accesses
+ * are ordered is worked out from events, as vector clocks, so a missing wait is found however the
+ * threads happen to run. A mistake prints "simulated CUDA: ..." and exits with status 97. A device
+ * address has a high bit set, so the host faults if it reads one.
+ *
+ * Variables:
+ *   SIM_GPUS       each GPU's compute capability, as in "90,70"; "-" before one makes it busy
+ *   SIM_DRIVER     the driver's CUDA version, as in 13000; 0 for none
+ *   SIM_MEMORY_MB  of each GPU; SIM_PINNED_MB, of the host's that can be pinned
+ *   SIM_SEED, SIM_COPY_US, SIM_KERNEL_US   each delay is from a half to three halves of these
+ *   SIM_FOLDER     holds these files:
+ *     ready  the daemon is serving while this exists
+ *     hold   no kernel ends while this exists
+ *     fault  the next kernel to end meets an illegal address, and removes this
+ *     trace  gets a line "GPU KIND START_NS END_NS BYTES SERVING" for all that happens */
+#ifndef SACCADE_TESTS_CUDA_SIM_H
+#define SACCADE_TESTS_CUDA_SIM_H
+
+#include <cuda_runtime_api.h>
+#include <stdbool.h>
+
+#pragma GCC visibility push(default)
+
+/* The rest is for the stand-in for libtorch's CUDA half, and acts on the current GPU. */
+
+__attribute__((noreturn, format(printf, 1, 2))) void sim_mistake(const char *format, ...);
+bool sim_is_serving(void);
+void sim_note(const char *kind);
+int sim_current_gpu(void);
+
+/* The sticky error, if there is one. */
+cudaError_t sim_failure(void);
+void sim_break(cudaError_t code);
+
+/* Where a device address's bytes really are. */
+void *sim_host_address(const void *device_address);
+
+/* A kernel's work is done by its caller, between these two, and only its time passes later. First
+ * each stretch of memory is declared, which blocks until the stream's inputs have arrived. */
+void sim_kernel_uses(cudaStream_t stream, const void *address, size_t bytes, bool writes);
+void sim_launch(cudaStream_t stream, int kernels);
+
+/* A wait that libtorch makes for a model, as opposed to one that saccade makes. */
+void sim_wait_for(cudaStream_t stream);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,218 @@
+/* The simulated runtime's streams, each a thread, and the events between them. */
+#include "tests/cuda_sim/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct task {
+    const char *kind; /* "in", "out" or "kernel" */
+    struct progress after;
+    long mean_us;
+    void *to;
+    const void *from;
+    size_t bytes;
+    struct task *next;
+};
+
+struct CUevent_st {
+    int gpu;
+    bool sleeps, recorded;
+    struct progress after;
+};
+
+static void merge(struct progress *into, const struct progress *other) {
+    for (int i = 0; i < SIM_MAX_STREAMS; i++)
+        if (other->tasks[i] > into->tasks[i]) into->tasks[i] = other->tasks[i];
+}
+
+static cudaError_t sleep_until(struct progress goal, int gpu) {
+    for (int i = 0; i < SIM_MAX_STREAMS; i++)
+        while (sim.done.tasks[i] < goal.tasks[i] && !sim.failures[gpu])
+            pthread_cond_wait(&sim.changed, &sim.lock);
+    return sim.failures[gpu];
+}
+
+static cudaError_t host_waits(struct progress goal, int gpu) {
+    cudaError_t code = sleep_until(goal, gpu);
+    if (code == cudaSuccess) merge(&sim.known, &goal);
+    return code;
+}
+
+/* A copy's bytes move at its end, which is as late as CUDA allows. */
+static void perform(cudaStream_t stream, const struct task *task) {
+    uint64_t start_ns = state_now_ns();
+    bool is_kernel = !task->to;
+    pthread_mutex_unlock(&sim.lock);
+    usleep(task->mean_us / 2 + rand_r(&stream->seed) % (task->mean_us + 1));
+    while (is_kernel && state_has_file("hold")) usleep(1000);
+    if (!is_kernel) memcpy(task->to, task->from, task->bytes);
+    pthread_mutex_lock(&sim.lock);
+    if (is_kernel && state_remove_file("fault"))
+        sim.failures[stream->gpu] = cudaErrorIllegalAddress;
+    state_trace(stream->gpu, task->kind, start_ns, task->bytes);
+}
+
+static void *run_stream(void *argument) {
+    cudaStream_t stream = argument;
+    pthread_setname_np(pthread_self(), "sim-stream");
+    LOCKED;
+    for (;;) {
+        while (!stream->first && !stream->stopping) pthread_cond_wait(&sim.changed, &sim.lock);
+        struct task *task = stream->first;
+        if (!task) return NULL;
+        stream->first = task->next;
+        if (sleep_until(task->after, stream->gpu) == cudaSuccess) perform(stream, task);
+        free(task);
+        sim.done.tasks[stream->id]++;
+        pthread_cond_broadcast(&sim.changed);
+    }
+}
+
+static void enqueue(cudaStream_t stream, struct task wanted) {
+    struct task *task = malloc(sizeof *task);
+    if (!task) abort();
+    *task = wanted;
+    task->after = stream->after;
+    stream->after.tasks[stream->id]++;
+    *(stream->first ? &stream->last->next : &stream->first) = task;
+    stream->last = task;
+    pthread_cond_broadcast(&sim.changed);
+}
+
+static cudaError_t check_stream(cudaStream_t stream) {
+    if (!stream) sim_mistake("work went to the default stream, which stops overlap");
+    if (stream->gpu != sim_current_gpu()) sim_mistake("a stream of another GPU was used");
+    return state_report(sim.failures[stream->gpu]);
+}
+
+static void check_recorded(cudaEvent_t event) {
+    if (!event->recorded && !sim.failures[event->gpu])
+        sim_mistake("a wait on an event that was never recorded");
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *made, unsigned flags) {
+    LOCKED;
+    if (!(flags & cudaStreamNonBlocking)) sim_mistake("a stream synchronises with the default one");
+    cudaStream_t stream = calloc(1, sizeof *stream);
+    if (!stream || sim.stream_count == SIM_MAX_STREAMS) abort();
+    stream->id = sim.stream_count++;
+    stream->gpu = sim_current_gpu();
+    stream->seed = state_setting("SIM_SEED", 1) * SIM_MAX_STREAMS + stream->id;
+    if (pthread_create(&stream->thread, NULL, run_stream, stream) != 0) abort();
+    sim.live_objects++;
+    *made = sim.streams[stream->id] = stream;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    {
+        LOCKED;
+        stream->stopping = true;
+        sim.streams[stream->id] = NULL;
+        sim.live_objects--;
+        pthread_cond_broadcast(&sim.changed);
+    }
+    pthread_join(stream->thread, NULL);
+    free(stream);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+    LOCKED;
+    cudaError_t code = check_stream(stream);
+    if (code != cudaSuccess) return code;
+    bool inward = kind == cudaMemcpyHostToDevice;
+    memory_use(stream, from, bytes, false, !inward);
+    memory_use(stream, to, bytes, true, inward);
+    enqueue(stream,
+            (struct task){inward ? "in" : "out", .mean_us = state_setting("SIM_COPY_US", 200),
+                          sim_host_address(to), sim_host_address(from), bytes});
+    return cudaSuccess;
+}
+
+void sim_kernel_uses(cudaStream_t stream, const void *address, size_t bytes, bool writes) {
+    LOCKED;
+    if (check_stream(stream) != cudaSuccess) return;
+    memory_use(stream, address, bytes, writes, true);
+    struct progress inputs = stream->after;
+    inputs.tasks[stream->id] = 0;
+    sleep_until(inputs, stream->gpu);
+}
+
+void sim_launch(cudaStream_t stream, int kernels) {
+    LOCKED;
+    if (check_stream(stream) != cudaSuccess) return;
+    enqueue(stream,
+            (struct task){"kernel", .mean_us = kernels * state_setting("SIM_KERNEL_US", 20)});
+}
+
+void sim_wait_for(cudaStream_t stream) {
+    LOCKED;
+    uint64_t start_ns = state_now_ns();
+    if (!sim.waits_sleep[stream->gpu]) sim_mistake("a wait in libtorch would spin");
+    host_waits(stream->after, stream->gpu);
+    state_trace(stream->gpu, "wait", start_ns, 0);
+}
+
+cudaError_t streams_drain(int gpu) {
+    struct progress everything = {0};
+    for (int i = 0; i < sim.stream_count; i++)
+        if (sim.streams[i] && sim.streams[i]->gpu == gpu)
+            merge(&everything, &sim.streams[i]->after);
+    return host_waits(everything, gpu);
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    LOCKED;
+    if (sim_is_serving()) sim_mistake("a stream was synchronised while serving");
+    return state_report(host_waits(stream->after, stream->gpu));
+}
+
+cudaError_t cudaDeviceSynchronize(void) {
+    LOCKED;
+    if (sim_is_serving()) sim_mistake("the device was synchronised while serving");
+    return state_report(streams_drain(sim_current_gpu()));
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
+    LOCKED;
+    if (sim_is_serving()) sim_mistake("an event was created while serving");
+    *event = malloc(sizeof **event);
+    if (!*event) abort();
+    **event = (struct CUevent_st){sim_current_gpu(), .sleeps = flags & cudaEventBlockingSync};
+    sim.live_objects++;
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    LOCKED;
+    free(event);
+    sim.live_objects--;
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    LOCKED;
+    cudaError_t code = check_stream(stream);
+    if (event->gpu != stream->gpu) sim_mistake("an event was recorded on another GPU");
+    event->recorded = true;
+    event->after = stream->after;
+    return code;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+    (void)flags;
+    LOCKED;
+    check_recorded(event);
+    merge(&stream->after, &event->after);
+    return check_stream(stream);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    LOCKED;
+    check_recorded(event);
+    if (!event->sleeps) sim_mistake("a wait on an event would spin");
+    return state_report(host_waits(event->after, sim_current_gpu()));
+}

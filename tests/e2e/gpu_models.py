@@ -1,0 +1,41 @@
+"""Small models for the GPU tests."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from checks import save
+
+SIDE = 16
+
+
+def gray_at(side=SIDE, **more):
+    return {"input": {"color": "gray", "warmup": [{"width": side, "height": side}]}} | more
+
+
+class Affine(nn.Module):
+    def forward(self, x):
+        return x * 255 + 1
+
+
+def save_affine(folder, side=SIDE, name="affine", **more):
+    return save(Affine(), folder / f"{name}.pt", gray_at(side, **more))
+
+
+def pixels(seed, side=SIDE):
+    return np.random.default_rng(seed).integers(0, 256, (side, side), np.uint8)
+
+
+def assert_affine(reply, sent):
+    np.testing.assert_allclose(reply.arrays()["output0"], sent[None] + 1.0, rtol=1e-6)
+
+
+class Lookup(nn.Module):
+    """Makes its indices from its input, so that no check on the host can guard it."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", torch.arange(256.0))
+
+    def forward(self, x):
+        return self.table.index_select(0, (x * 255).round().long().flatten()).view_as(x)

@@ -1,0 +1,172 @@
+"""Which devices are used: the causes for which a GPU is not, and what --device auto decides."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from checks import assert_refuses_to_start, save
+from gpu_models import Affine, Lookup, assert_affine, gray_at, pixels, save_affine
+from support import process
+from support.daemon import npy
+from support.simulation import SIMULATED_BINARY, SimulatedDaemon
+
+pytestmark = pytest.mark.simulated
+
+CAUSES = {
+    "no driver": ({"SIM_DRIVER": "0"}, "there is no NVIDIA driver; install version 580"),
+    "old driver": ({"SIM_DRIVER": "12040"}, "supports CUDA 12.4 and this build needs 13; install"),
+    "no card": ({"SIM_GPUS": ""}, "shows no GPU; check CUDA_VISIBLE_DEVICES"),
+    "old card": ({"SIM_GPUS": "70"}, "compute capability is 7.0 and CUDA 13 needs 7.5; use"),
+    "busy card": ({"SIM_GPUS": "-90"}, "busy or unavailable); see whether another program"),
+    "no pinning": ({"SIM_PINNED_MB": "8"}, "lower --pinned-memory"),
+    "full card": ({"SIM_MEMORY_MB": "1"}, "too little free memory"),
+}
+
+
+def loaded_libtorch_cuda(daemon):
+    names = {path.name for path in process.libraries(daemon.process.pid)}
+    return "libsaccade_torch_cuda.so" in names
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_cuda_says_why_it_cannot_start_and_auto_uses_the_cpu(tmp_path, cause):
+    settings, saying = CAUSES[cause]
+    path = save_affine(tmp_path)
+    assert_refuses_to_start(
+        path, "--device", "cuda", saying=saying, binary=SIMULATED_BINARY, **settings
+    )
+    with SimulatedDaemon(path, "--device", "auto", **settings) as daemon:
+        assert saying in daemon.log() and daemon.model()["device"] == "cpu"
+        assert_affine(daemon.post(npy(pixels(0)), format="npz"), pixels(0))
+        if "driver" in cause:
+            assert not loaded_libtorch_cuda(daemon)
+
+
+def test_cpu_leaves_cuda_alone(tmp_path):
+    with SimulatedDaemon(save_affine(tmp_path), "--device", "cpu", "--precision", "float16") as cpu:
+        assert (cpu.model()["gpus"], cpu.model()["precision"]) == ([], "float32")
+        assert not cpu.file("trace").exists() and not loaded_libtorch_cuda(cpu)
+
+
+def test_a_numbered_gpu_is_the_only_one_touched(tmp_path):
+    path, three = save_affine(tmp_path), {"SIM_GPUS": "90,86,80"}
+    with SimulatedDaemon(path, "--device", "cuda:1", **three) as daemon:
+        assert daemon.model()["gpus"] == [1] and "cuda:1: Simulated sm_86, 8 GiB" in daemon.log()
+        assert {step.gpu for step in daemon.trace("enter", serving=False)} == {1}
+        assert loaded_libtorch_cuda(daemon)
+    assert_refuses_to_start(
+        path,
+        "--device",
+        "cuda:3",
+        saying="last visible GPU is cuda:2",
+        binary=daemon.binary,
+        **three,
+    )
+
+
+def test_old_and_busy_gpus_are_passed_over(tmp_path):
+    with SimulatedDaemon(save_affine(tmp_path), SIM_GPUS="-90,61,90,-90,80") as daemon:
+        assert daemon.model()["gpus"] == [2, 4]
+        assert all(
+            f"cuda:{n} {why}" in daemon.log() for n, why in ((0, "failed"), (1, "is too old"))
+        )
+        assert_affine(daemon.post(npy(pixels(0)), format="npz"), pixels(0))
+
+
+class SlowOnCpu(nn.Module):
+    """Hundreds of times slower there, so that no load on the machine can change the verdict."""
+
+    def forward(self, x):
+        if not x.is_cuda:
+            x = x + torch.ones(1500, 1500).mm(torch.zeros(1500, 1500)).sum()
+        return x * 255 + 1
+
+
+class DiffersOnGpu(nn.Module):
+    def forward(self, x):
+        return x + 1 if x.is_cuda else x
+
+
+class FailsOnGpu(nn.Module):
+    def forward(self, x):
+        return x + torch.zeros(x.shape)
+
+
+def test_auto_puts_each_model_where_it_is_faster_or_safe(tmp_path):
+    verdicts = {
+        "slow": (SlowOnCpu(), gray_at(), "runs on the GPU, since an item takes"),
+        "tiny": (Affine(), gray_at(), "runs on the CPU, since an item takes"),
+        "differs": (DiffersOnGpu(), gray_at(), "runs on the CPU, since .* output0 changes"),
+        "fails": (FailsOnGpu(), gray_at(), "runs on the CPU, since it cannot run on cuda:0"),
+        "lookup": (Lookup(), gray_at(), "runs on the CPU, since it makes indices"),
+        "unknown": (Affine(), None, "runs on the CPU, since it cannot be timed"),
+        "asks_cpu": (SlowOnCpu(), gray_at(device="cpu"), None),
+        "asks_gpu": (Affine(), gray_at(device="cuda"), None),
+    }
+    paths = [
+        save(m, tmp_path / f"{name}.pt", manifest) for name, (m, manifest, _) in verdicts.items()
+    ]
+    flags = ("--device", "auto", "--max-batch", 1)
+    with SimulatedDaemon(*paths, *flags, SIM_GPUS="90,90", SIM_COPY_US="2000") as daemon:
+        for name, (_, _, verdict) in verdicts.items():
+            assert daemon.model(name)["gpus"] == ([0, 1] if name in ("slow", "asks_gpu") else [])
+            assert not verdict or re.search(f"{name}: {verdict}", daemon.log()), daemon.log()
+        for name, copies in (("tiny", 0), ("slow", 1)):
+            assert_affine(daemon.post(npy(pixels(0)), model=name, format="npz"), pixels(0))
+            assert len(daemon.trace("in")) == copies
+
+
+def test_auto_opens_one_gpu_to_time_a_tiny_model_and_lets_it_go(tmp_path):
+    settings = {"SIM_GPUS": "90,90", "SIM_COPY_US": "2000"}
+    with SimulatedDaemon(save_affine(tmp_path), "--device", "auto", **settings) as daemon:
+        assert daemon.model()["device"] == "cpu"
+        assert {step.gpu for step in daemon.trace("enter", serving=False)} == {0}
+        assert "saccade-gpu" not in process.thread_names(daemon.process.pid)
+
+
+def test_cuda_serves_another_answer_with_a_warning_and_refuses_what_cannot_run(tmp_path):
+    with SimulatedDaemon(save(DiffersOnGpu(), tmp_path / "m.pt", gray_at())) as daemon:
+        assert "against float32 on the CPU, output0 changes by 1" in daemon.log()
+        assert (daemon.infer(npy(np.zeros((4, 4), np.uint8)))["output0"] == 1).all()
+    path = save(FailsOnGpu(), tmp_path / "m.pt", gray_at())
+    assert_refuses_to_start(path, "--device", "cuda", saying="same device", binary=daemon.binary)
+
+
+class Indexes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", torch.rand(256))
+
+
+class ByRank(Indexes):
+    def forward(self, x):
+        flat = x.flatten(1)
+        return flat.gather(1, flat.topk(3)[1]) + self.table[flat.argmax(1) % 9][:, None]
+
+
+class ByMask(Indexes):
+    def forward(self, x):
+        return x[x > 0.5].sum() + self.table[(x * 255).long().clamp(0, 255)]
+
+
+class InABranch(Indexes):
+    def forward(self, x):
+        index = (x * 9).long() if x.size(0) > 0 else torch.zeros_like(x).long()
+        return self.table[index]
+
+
+class InPlace(Indexes):
+    def forward(self, x):
+        index = torch.zeros_like(x)
+        index.add_(x)
+        return self.table.take(index.long())
+
+
+def test_only_indices_that_a_request_decides_count_as_a_risk(tmp_path):
+    risky = {ByRank: False, ByMask: False, InABranch: True, InPlace: True}
+    paths = [save(kind(), tmp_path / f"{kind.__name__}.pt", gray_at()) for kind in risky]
+    with SimulatedDaemon(*paths, "--max-batch", 1) as daemon:
+        assert {kind: f"{kind.__name__}: beware" in daemon.log() for kind in risky} == risky
