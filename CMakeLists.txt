@@ -3,6 +3,7 @@ project(saccade VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SACCADE_WERROR "Treat warnings as errors" OFF)
 set(SACCADE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+set(SACCADE_KIT "" CACHE PATH "A folder from make gpu-kit, to use in place of the system's libraries")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,7 +18,12 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-include(cmake/Libraries.cmake)
+find_package(Threads REQUIRED)
+if(SACCADE_KIT)
+  include(cmake/Kit.cmake)
+else()
+  include(cmake/Libraries.cmake)
+endif()
 include(cmake/Libtorch.cmake)
 include(cmake/Cuda.cmake)
 

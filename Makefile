@@ -1,15 +1,20 @@
 # A thin front for CMake and scripts/. Every target installs what it lacks, and says so.
 #
-#   make              build build/saccade
+#   make              build build/saccade; CUDA=1 fetches a libtorch with CUDA even with no GPU here
 #   make run          serve the built-in model; MODEL=superpoint or MODEL=path/to/model.pt for
 #                     another, and FLAGS="--listen ..." for the daemon's flags
 #   make test         unit, kernel and end-to-end tests
 #   make sanitize     the same under ASan with UBSan, then TSan (also: make asan, make tsan)
 #   make wheel-check  build and test against PyPI's torch, at the oldest supported version
+#   make sim-check    the rest of the end-to-end tests, on the simulated CUDA runtime
+#   make cuda-check   compile, link and start the real CUDA build, and rehearse gpu-check offline
+#   make gpu-check    on a machine with a GPU: tests, a benchmark and a report
+#   make gpu-kit      the libraries that gpu-check needs on an offline machine
 #   make lint         clang-format, clang-tidy, ruff, mypy and ShellCheck; make format rewrites
 #   make bench        against ONNX Runtime, PyTorch and FastAPI; make bench-kernels times layers
 
-.PHONY: build run test sanitize asan tsan wheel-check lint format bench bench-check bench-kernels clean
+.PHONY: build run test sanitize asan tsan wheel-check lint format
+.PHONY: sim-check cuda-check gpu-check gpu-kit bench bench-check bench-kernels clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -42,6 +47,18 @@ asan tsan: .deps/python/.tests
 
 wheel-check: .deps/python/.tests
 	@scripts/wheel_check.sh
+
+sim-check: .deps/python/.tests
+	@TEST_DEVICE=sim scripts/test.sh release build tests/e2e -m "not gpu and not simulated"
+
+cuda-check:
+	@scripts/cuda_check.sh
+
+gpu-check:
+	@scripts/gpu_check.sh $(DEVICE)
+
+gpu-kit:
+	@scripts/gpu_kit.sh
 
 lint format: .deps/python/.tests
 	@scripts/lint.sh $@

@@ -1,6 +1,6 @@
 #!/bin/sh
 # usage: packages.sh GROUP...
-# Installs the system packages that are missing from each group: build, python, test or lint.
+# Installs the system packages that are missing from each group: build, python, test, offline or lint.
 set -eu
 
 missing=
@@ -48,6 +48,7 @@ for group in "$@"; do
         need check Check pkg-config --exists check
         need curl curl command -v curl
         ;;
+    offline) need iproute2 iproute2 command -v ip ;;
     lint)
         need clang-format-14 "clang-format 14" command -v clang-format-14
         need clang-tidy-14 "clang-tidy 14" command -v clang-tidy-14

@@ -2,8 +2,10 @@
 # usage: torch.sh libtorch       prints the folder of the libtorch to build against
 #        torch.sh python         prints a Python that has PyTorch
 #        torch.sh pinned-python  the same, but always the one in .deps
-# The user's own comes first. Otherwise conda-forge's CPU build goes into .deps: a tenth of the
-# download of PyPI's wheel, which brings CUDA. Only that step needs the network.
+#        torch.sh cuda-python    the one in .deps that has PyPI's torch, with CUDA
+# The user's own comes first. Otherwise one goes into .deps: PyPI's on a machine with a GPU, and
+# elsewhere conda-forge's CPU build, at a tenth of the download. Only that step needs the network.
+# CUDA=1 asks for PyPI's, and is remembered until CUDA=0.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -48,11 +50,37 @@ pinned_python() {
     echo "$PWD/.deps/python/bin/python"
 }
 
+cuda_python() {
+    # The second has the few toolkit headers that torch's own dependencies lack.
+    specs="torch==$version nvidia-cuda-crt==13.0.* numpy"
+    if [ "$(cat .deps/cuda/.specs 2>/dev/null)" != "$specs" ]; then
+        scripts/packages.sh python
+        echo "Installing $specs from PyPI into .deps/cuda (about 3 GB)" >&2
+        python3 -m venv --clear .deps/cuda
+        echo "$specs" | xargs .deps/cuda/bin/pip install --quiet --disable-pip-version-check >&2
+        echo "$specs" >.deps/cuda/.specs
+    fi
+    echo "$PWD/.deps/cuda/bin/python"
+}
+
+cuda_libtorch() {
+    cuda_python >/dev/null
+    touch .deps/use-cuda
+    realpath .deps/cuda/lib/python3*/site-packages/torch
+}
+
 case ${1:-} in
 libtorch)
+    [ "${CUDA:-}" != 0 ] || rm -f .deps/use-cuda
     if [ -n "${LIBTORCH:-}" ]; then
         realpath -m "$LIBTORCH"
-    elif ! own_torch; then
+    elif [ "${CUDA:-}" = 1 ] || [ -f .deps/use-cuda ]; then
+        cuda_libtorch
+    elif own_torch; then
+        :
+    elif [ "${CUDA:-}" != 0 ] && nvidia-smi -L 2>/dev/null | grep -q ^GPU; then
+        cuda_libtorch
+    else
         install_pinned libtorch "libtorch ==$version $build" >&2
         echo "$PWD/.deps/libtorch"
     fi
@@ -65,8 +93,9 @@ python)
     fi
     ;;
 pinned-python) pinned_python ;;
+cuda-python) cuda_python ;;
 *)
-    echo "usage: torch.sh libtorch|python|pinned-python" >&2
+    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python" >&2
     exit 2
     ;;
 esac

@@ -2,7 +2,9 @@ add_executable(check_kernels kernels/checker.c kernels/reference.c)
 target_link_libraries(check_kernels PRIVATE kernels Threads::Threads m)
 
 # Only make test installs Check.
-pkg_check_modules(CHECK QUIET IMPORTED_TARGET check)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(CHECK QUIET IMPORTED_TARGET check)
+endif()
 if(CHECK_FOUND)
   file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.c)
   add_executable(unit_tests ${unit_sources})

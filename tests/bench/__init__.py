@@ -1,1 +1,1 @@
-"""The benchmark that `make bench` runs."""
+"""The benchmarks that `make bench` and `make gpu-check` run."""

@@ -10,18 +10,16 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import torch
 
+from bench.machine import THREADS
+from bench.subject import Network
 from support.daemon import PATIENCE_S, Daemon, send
-from support.keypoints import SAMPLING, agreement, extract, gray_tensor
+from support.keypoints import extract, gray_tensor
 from support.pictures import decode
-from support.published_layouts import reference_forward
-
-THREADS = len(os.sched_getaffinity(0))
 
 
 @dataclass
@@ -33,33 +31,6 @@ class Contender:
     times_ms: list = field(default_factory=list)
     stages_ms: list = field(default_factory=list)
     page_faults: int = 0
-
-
-@dataclass
-class Subject:
-    """One layout's file and weights, and the picture."""
-
-    layout: str
-    path: Path
-    weights: dict
-    jpeg: bytes
-
-    def dense(self):
-        return reference_forward(self.layout, self.weights, gray_tensor(decode(self.jpeg)))
-
-    @torch.inference_mode()
-    def keypoints(self):
-        return extract(self.dense(), SAMPLING[self.layout])
-
-    def checker(self, read):
-        expected = self.keypoints()
-        assert len(expected["keypoints"]) == 1024
-
-        def check(result):
-            found = agreement(read(result), expected)
-            assert found.holds(), found
-
-        return check
 
 
 def read_reply(reply):
@@ -86,7 +57,9 @@ def onnx_runtime(name, subject):
     pixels = gray_tensor(decode(subject.jpeg))
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(Network(subject), (pixels,), file, input_names=["image"], dynamo=False)
+        torch.onnx.export(
+            Network(subject.weights), (pixels,), file, input_names=["image"], dynamo=False
+        )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -100,27 +73,8 @@ def onnx_runtime(name, subject):
     return Contender(name, lambda: session.run(None, feed), check)
 
 
-class Network(torch.nn.Module):
-    """Magic Leap's layout as its users write it, in operators that the peers can fuse."""
-
-    def __init__(self, subject):
-        super().__init__()
-        self.weights = subject.weights
-
-    def layer(self, name, x):
-        weight, bias = self.weights[f"conv{name}.weight"], self.weights[f"conv{name}.bias"]
-        return torch.nn.functional.conv2d(x, weight, bias, padding=weight.shape[-1] // 2)
-
-    def forward(self, x):
-        for stage in "1234":
-            x = self.layer(f"{stage}b", self.layer(f"{stage}a", x).relu_()).relu_()
-            if stage != "4":
-                x = torch.nn.functional.max_pool2d(x, 2)
-        return tuple(self.layer(f"{head}b", self.layer(f"{head}a", x).relu_()) for head in "PD")
-
-
 def eager_pytorch(name, subject):
-    network = Network(subject)
+    network = Network(subject.weights)
 
     @torch.inference_mode()
     def call():

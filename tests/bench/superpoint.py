@@ -16,7 +16,8 @@ import onnxruntime
 import torch
 from PIL import ImageOps
 
-from bench import contenders
+from bench import contenders, machine
+from bench.subject import Subject
 from support import process
 from support.pictures import DATA, decode, encode, scene
 from support.superpoint import export_random
@@ -40,7 +41,7 @@ def picture():
 def start(stack, flags):
     folder, jpeg = Path(stack.enter_context(tempfile.TemporaryDirectory())), picture()
     leap, pautrat = (
-        contenders.Subject(layout, *export_random(layout, folder), jpeg)
+        Subject(layout, *export_random(layout, folder), jpeg)
         for layout in ("magic_leap", "pautrat")
     )
     return [
@@ -117,10 +118,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=15, help="turns for each contender")
     parser.add_argument("--daemon", default="", help="saccade's flags: --daemon='--kernels avx2'")
     options = parser.parse_args()
-    torch.set_num_threads(contenders.THREADS)
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    name = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "unknown")
-    print(f"processor: {name}, {contenders.THREADS} threads")
+    torch.set_num_threads(machine.THREADS)
+    print(machine.processor())
     print(f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}")
     with contextlib.ExitStack() as stack:
         everyone = start(stack, shlex.split(options.daemon))

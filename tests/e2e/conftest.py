@@ -12,6 +12,12 @@ from support.superpoint import NARROW, export_random
 WIDTHS = NARROW if SANITIZED or DEVICE == "sim" else FULL
 
 
+def pytest_collection_modifyitems(items):
+    """On a real GPU its own tests go first, since make gpu-check has a time limit."""
+    if DEVICE == "cuda":
+        items.sort(key=lambda item: not item.get_closest_marker("gpu"))
+
+
 def pytest_runtest_setup(item):
     if SANITIZED and item.get_closest_marker("unsanitized"):
         pytest.skip("runs only without a sanitizer")

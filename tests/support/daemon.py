@@ -85,6 +85,8 @@ class Daemon:
         command = [*prefix, self.binary, "serve", *arguments]
         command += ["--listen", listen, "--ready-file", self.ready_file]
         variables = {"SACCADE_DEVICE": self.device, "SIM_FOLDER": self.folder.name} | variables
+        if DEVICE == "sim":  # Its graphs for batches of large images take long to make.
+            variables.setdefault("SACCADE_MAX_BATCH_PIXELS", "250000")
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)), stdout=log, stderr=log, env=environment(**variables)
@@ -98,7 +100,9 @@ class Daemon:
 
     def wait_until_ready(self):
         wait_until(self.has_started, "start-up")
-        assert self.process.poll() is None, self.log()
+        if self.process.poll() is not None:
+            with self.folder:
+                raise AssertionError(f"it exited with {self.process.returncode}: {self.log()}")
         self.url = self.ready_file.read_text().strip()
         self.address = (urlsplit(self.url).hostname, urlsplit(self.url).port)
 

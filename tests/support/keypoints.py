@@ -29,7 +29,7 @@ def suppress(scores, radius):
 
 
 def sample(descriptors, points, sampling):
-    cells = torch.tensor(descriptors.shape[:1:-1])
+    cells = torch.tensor(descriptors.shape[:1:-1], device=points.device)
     if sampling == "magic_leap":
         grid, align_corners = (points - 3.5) / (8 * cells - 4.5), True
     else:
@@ -47,7 +47,8 @@ def extract(dense, sampling, max_keypoints=1024, threshold=0.005, nms_radius=4):
     best, order = inner[y, x].topk(len(y) if max_keypoints == "all" else min(max_keypoints, len(y)))
     points = torch.stack([x, y], 1)[order].float() + 4
     descriptors = sample(dense["descriptors"], points, sampling)
-    return {"keypoints": points.numpy(), "scores": best.numpy(), "descriptors": descriptors.numpy()}
+    result = {"keypoints": points, "scores": best, "descriptors": descriptors}
+    return {name: tensor.cpu().numpy() for name, tensor in result.items()}
 
 
 @dataclass

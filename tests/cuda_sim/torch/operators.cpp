@@ -128,7 +128,7 @@ struct Call {
     IValue to_host(const IValue &value, bool written) {
         if (value.isTensor()) return to_host(value.toTensor(), written);
         if (value.isDevice()) return at::Device(at::kCPU);
-        if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
+        if (!value.isList()) return value;
         c10::impl::GenericList list = value.toList().copy();
         for (size_t i = 0; i < list.size(); i++) list.set(i, to_host(list.get(i), written));
         return list;

@@ -1,0 +1,28 @@
+# The targets of Libraries.cmake, from the folder that make gpu-kit fills. It needs no pkg-config.
+function(add_kit_library target name)
+  file(GLOB file ${SACCADE_KIT}/lib/lib${name}.so.*)
+  if(NOT file)
+    message(FATAL_ERROR "${SACCADE_KIT} lacks lib${name}. Run make gpu-kit again.")
+  endif()
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE ${SACCADE_KIT}/include)
+  target_link_libraries(${target} INTERFACE ${file})
+endfunction()
+
+add_kit_library(PkgConfig::UV uv)
+add_kit_library(PkgConfig::CJSON cjson)
+add_kit_library(PkgConfig::TURBOJPEG turbojpeg)
+add_kit_library(PkgConfig::PNG png16)
+add_kit_library(PkgConfig::ZLIB z)
+
+add_library(xxhash_headers INTERFACE)
+target_include_directories(xxhash_headers SYSTEM INTERFACE ${SACCADE_KIT}/include)
+
+if(EXISTS ${SACCADE_KIT}/llhttp)
+  file(GLOB llhttp_sources ${SACCADE_KIT}/llhttp/*.c)
+  add_library(llhttp STATIC ${llhttp_sources})
+  target_include_directories(llhttp SYSTEM PUBLIC ${SACCADE_KIT}/include)
+  target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+else()
+  add_kit_library(llhttp llhttp)
+endif()

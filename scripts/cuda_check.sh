@@ -1,0 +1,19 @@
+#!/bin/sh
+# usage: cuda_check.sh
+# All of the CUDA build that can be checked with no GPU: make gpu-check's rehearsal, offline, against
+# PyPI's CUDA libtorch and the real toolkit's headers; then what the linker kept, and a start with
+# no driver.
+set -eu
+cd "$(dirname "$0")/.."
+python=$(scripts/torch.sh cuda-python)
+PATH=$(dirname "$python"):$PATH
+scripts/packages.sh build test offline
+scripts/gpu_kit.sh
+
+# A network namespace of its own has nothing but loopback. Only root may make one directly.
+as_user=
+[ "$(id -u)" = 0 ] || as_user=--map-root-user
+unshare --net $as_user sh -c 'ip link set lo up && exec scripts/gpu_check.sh cpu'
+
+TEST_DAEMON=$PWD/build/gpu-check/saccade PYTHONPATH=build/gpu-check/python \
+    "$python" -m pytest -q tests/cuda_build

@@ -1,0 +1,53 @@
+#!/bin/sh
+# usage: gpu_kit.sh
+# Fills gpu-kit/ with all that make gpu-check needs on an offline node, besides PyTorch, NumPy, CMake
+# and the compilers: this machine's C libraries, and wheels for the tests.
+set -eu
+cd "$(dirname "$0")/.."
+limit_mb=40
+kit=gpu-kit.partial
+
+scripts/packages.sh build python
+rm -rf gpu-kit $kit
+mkdir -p $kit/include $kit/lib $kit/wheels
+
+# add PACKAGE LIBRARY HEADER...
+add() {
+    package=$1 library=$(realpath "$(pkg-config --variable=libdir "$1")/lib$2.so")
+    soname=$(readelf -d "$library" | sed -n 's/.*soname: \[\(.*\)\]/\1/p')
+    cp "$library" "$kit/lib/$soname"
+    shift 2
+    for header in "$@"; do
+        cp -RL "$(pkg-config --variable=includedir "$package")/$header" $kit/include
+    done
+}
+add libuv uv uv.h uv
+add libcjson cjson cjson/cJSON.h
+add libturbojpeg turbojpeg turbojpeg.h
+add libpng png16 png.h pngconf.h pnglibconf.h
+add zlib z zlib.h zconf.h
+add libxxhash xxhash xxhash.h
+if pkg-config --exists libllhttp; then
+    add libllhttp llhttp llhttp.h
+else
+    cp -RL /usr/share/llhttp $kit/llhttp
+    cp -L /usr/share/include/llhttp/llhttp.h $kit/include
+fi
+
+wanted=$(grep -oE '^(pillow|pytest)==[^ ]*' tests/requirements.txt)
+echo "Downloading with pip into gpu-kit/wheels:" "$(echo "$wanted" | xargs)"
+python3 -m venv $kit/venv
+for version in 3.11 3.12 3.13; do
+    # shellcheck disable=SC2086 # one word for each package
+    $kit/venv/bin/pip download --quiet --disable-pip-version-check --only-binary=:all: \
+        --python-version $version --dest $kit/wheels $wanted
+done
+rm -rf $kit/venv
+
+size_mb=$(du -sm --apparent-size $kit | cut -f1)
+if [ "$size_mb" -ge $limit_mb ]; then
+    echo "gpu_kit.sh: the kit takes $size_mb MB, and must stay under $limit_mb" >&2
+    exit 1
+fi
+mv $kit gpu-kit
+echo "gpu-kit/ is ready, at $size_mb MB. Copy it to the GPU node inside this checkout."
