@@ -9,6 +9,10 @@ folder=$PWD/build/gpu-check
 report=$folder/report.txt
 deadline=$(($(date +%s) + 570))
 
+if [ "$device" != cpu ] && [ ! -e /dev/nvidiactl ] && [ ! -e /dev/dxg ]; then
+    echo "gpu-check: this machine has no NVIDIA GPU, so nothing was checked" >&2
+    exit 1
+fi
 python=python3
 [ ! -f .deps/use-cuda ] || python=$PWD/.deps/cuda/bin/python
 torch=$($python - "$device" <<'PYTHON'
@@ -18,7 +22,7 @@ try:
 except ImportError as error:
     sys.exit(f"gpu-check: {error}; install PyTorch and NumPy for python3, or run make CUDA=1")
 if sys.argv[1] != "cpu" and not torch.cuda.is_available():
-    sys.exit(f"gpu-check: PyTorch {torch.__version__} finds no GPU here, so nothing was checked")
+    sys.exit(f"gpu-check: PyTorch {torch.__version__} cannot use the GPU, so nothing was checked")
 print(os.path.dirname(torch.__file__))
 PYTHON
 )

@@ -83,7 +83,7 @@ def test_libtorchs_cuda_half_loads_and_registers_itself(tmp_path):
 def test_without_a_driver_cuda_and_gpu_check_say_so_and_fail():
     for command, saying in (
         ([BINARY, "serve", "--device", "cuda"], "there is no NVIDIA driver; install"),
-        ([REPOSITORY / "scripts" / "gpu_check.sh"], "finds no GPU here"),
+        ([REPOSITORY / "scripts" / "gpu_check.sh"], "has no NVIDIA GPU"),
     ):
         result = subprocess.run(command, capture_output=True, text=True)
         assert result.returncode == 1 and saying in result.stderr, result.stderr

@@ -27,7 +27,7 @@ class PixelsAsLogits(nn.Module):
 
 
 @pytest.fixture(scope="module")
-def twins(tmp_path_factory):
+def paths(tmp_path_factory):
     folder = tmp_path_factory.mktemp("twins")
     heads = {
         "half_pixel": {},
@@ -35,7 +35,7 @@ def twins(tmp_path_factory):
         "wide_border": {"border": 20, "max_keypoints": "all"},
     }
     warmup = {"color": "gray", "warmup": [{"width": 96, "height": 64}]}
-    paths = [
+    return [
         save(
             PixelsAsLogits(),
             folder / f"{name}.pt",
@@ -43,6 +43,10 @@ def twins(tmp_path_factory):
         )
         for name, head in heads.items()
     ]
+
+
+@pytest.fixture(scope="module")
+def twins(paths):
     with (
         Daemon(*paths, "--device", "cpu") as native,
         GpuDaemon(*paths, "--max-batch", 4) as on_gpu,
@@ -110,20 +114,24 @@ def test_a_nan_hides_only_its_own_cell(twins):
     assert_same_points(found, expected)
 
 
-def test_each_item_of_a_batch_has_its_own_parameters(twins):
-    native, on_gpu = twins
+def test_each_item_of_a_batch_has_its_own_parameters(paths, twins):
+    native, _ = twins
     requests = [
-        (npy(noise(64, 96, n)), {"max_keypoints": 5 + n, "threshold": n / 200, "nms_radius": n % 3})
-        for n in range(48)
+        (
+            npy(noise(64, (96, 80)[n % 2], n)),
+            {"max_keypoints": 30 - n, "threshold": n / 200, "nms_radius": (4, 1)[n // 2 % 2]},
+        )
+        for n in range(16)
     ]
-
-    def post(daemon, request):
-        return daemon.post(request[0], model="half_pixel", format="npz", **request[1])
-
-    with ThreadPoolExecutor(len(requests)) as clients:
-        replies = list(clients.map(lambda request: post(on_gpu, request), requests))
-    for request, reply in zip(requests, replies, strict=True):
-        assert_same_points(reply.arrays(), post(native, request).arrays())
+    with (
+        GpuDaemon(paths[0], "--max-batch", 4, "--max-wait-ms", 10000) as waiting,
+        ThreadPoolExecutor(len(requests)) as clients,
+    ):
+        replies = [clients.submit(waiting.post, body, format="npz", **q) for body, q in requests]
+        for (body, query), reply in zip(requests, replies, strict=True):
+            expected = native.infer(body, model="half_pixel", **query)
+            assert_same_points(reply.result().arrays(), expected)
+            assert reply.result().timing()["batch"] == 4
 
 
 @pytest.mark.parametrize("layout", SAMPLING)

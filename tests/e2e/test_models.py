@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from checks import assert_error, processor_tiers, save
+from checks import assert_error, processor_tiers, save, swapped
 from support.daemon import Daemon, npy, wait_until
 from support.pictures import encode, scene
 
@@ -180,13 +180,15 @@ def graphs(tmp_path_factory):
 def test_patterns_are_swapped_in_any_graph(graphs, name, form):
     daemon, modules = graphs
     model = daemon.model(f"{name}-{form}")
-    assert (model["swapped_convolutions"], model["max_batch"]) == (GRAPHS[name][1], 4), daemon.log()
+    expected = (swapped(GRAPHS[name][1]), 4)
+    assert (model["swapped_convolutions"], model["max_batch"]) == expected, daemon.log()
     for size in ((61, 35), (30, 47)):
         image = scene(*size)
         found = daemon.infer(encode(image), model=model["name"])["output0"]
         assert_close(found, eager(modules[name], as_input(image)))
 
 
+@pytest.mark.cpu_only
 def test_a_nan_spreads_no_further_than_in_pytorch(graphs):
     daemon, modules = graphs
     array = torch.rand(1, 3, 30, 30)
@@ -223,6 +225,7 @@ class ReadsStrides(nn.Module):
         return y.as_strided([y.size(0), 16], [y[0].numel(), 1])
 
 
+@pytest.mark.cpu_only
 def test_kernels_that_change_the_answer_are_switched_off(tmp_path):
     module, image = ReadsStrides(), scene(20, 20)
     with Daemon(save(module, tmp_path / "m.pt"), *CHOSEN) as daemon:
@@ -283,7 +286,8 @@ def test_a_model_with_no_example_is_proved_on_real_input(tmp_path):
             assert (model["proved"], model["kernels"], model["max_batch"]) == (False, "off", 1)
             assert_close(daemon.infer(npy(array[0].numpy()))["output0"], eager(module, array))
         wait_until(lambda: daemon.model()["proved"], "the proofs")
-        assert (daemon.model()["swapped_convolutions"], daemon.model()["max_batch"]) == (1, 4)
+        model = daemon.model()
+        assert (model["swapped_convolutions"], model["max_batch"]) == (swapped(1), 4)
         assert_close(daemon.infer(npy(array[0].numpy()))["output0"], eager(module, array))
 
 

@@ -12,6 +12,8 @@ from support import process
 from support.daemon import Daemon, send
 from support.pictures import encode, scene
 
+pytestmark = pytest.mark.cpu_only
+
 ONE_CPU = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
 
 

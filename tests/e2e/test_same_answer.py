@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from checks import assert_same_arrays, needs_data, processor_tiers, read_manifest
+from checks import assert_same_arrays, needs_data, processor_tiers, read_manifest, swapped
 from support.daemon import Daemon, npy
 from support.keypoints import SAMPLING, agreement, extract, gray_tensor
 from support.pictures import DATA, decode, encode, scene
@@ -21,7 +21,9 @@ layouts = pytest.mark.parametrize("layout", SAMPLING)
 def daemon(superpoints):
     paths = [path for path, _ in superpoints.values()]
     with Daemon(*paths, "--kernels", processor_tiers()[-1]) as daemon:
-        assert [daemon.model(layout)["swapped_convolutions"] for layout in SAMPLING] == [12, 12]
+        assert {daemon.model(layout)["swapped_convolutions"] for layout in SAMPLING} == {
+            swapped(12)
+        }
         yield daemon
 
 
@@ -81,11 +83,12 @@ def test_the_comparison_fails_when_the_sampling_formulas_are_swapped(
     (manifest["head"]["sampling"],) = set(SAMPLING.values()) - {SAMPLING[layout]}
     (tmp_path / "swapped.json").write_text(json.dumps(manifest))
     image = scene(320, 240)
-    with Daemon(path) as swapped:
-        result = agreement(swapped.infer(encode(image)), eager(layout, image))
+    with Daemon(path) as wrong:
+        result = agreement(wrong.infer(encode(image)), eager(layout, image))
     assert result.identical >= 0.99 and result.cosine < 0.9999 and not result.holds()
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("kernels", ["off", "portable", "avx2", "avx512"])
 def test_every_kernel_tier(superpoints, eager, kernels):
     if kernels not in ["off", *processor_tiers()]:
@@ -145,6 +148,7 @@ def test_no_keypoints_is_empty_arrays_of_the_right_rank(daemon, eager, size, que
     assert outputs == {"keypoints": [], "scores": [], "descriptors": []}
 
 
+@pytest.mark.cpu_only
 def test_two_sizes_sent_at_once_form_batches_and_each_gets_its_own_reply(superpoints):
     requests = [
         (encode(scene(*((160, 120), (131, 97))[n % 2], seed=n)), {"max_keypoints": 20 + n})

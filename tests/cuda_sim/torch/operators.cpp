@@ -6,6 +6,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -168,6 +169,18 @@ bool only_describes_memory(const c10::FunctionSchema &schema) {
     return (alias && !alias->isWrite()) || schema.name() == "aten::set_";
 }
 
+void launch(Call &call, torch::jit::Stack &stack) {
+    // Even if it throws, since the memory that it has declared waits for this kernel.
+    auto time_passes = c10::make_scope_exit([] { sim_launch(current_stream(), 1); });
+    torch::jit::Stack results = call.kernel.compute();
+    torch::jit::drop(stack, call.kernel.arguments.size());
+    for (size_t i = 0; i < results.size(); i++) stack.push_back(call.to_device(results[i], i));
+    call.kernel.store(results);
+    if (current_capture())
+        current_capture()->steps.emplace_back(
+            [kernel = call.kernel] { kernel.store(kernel.compute()); });
+}
+
 void run_operator(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
     if (only_describes_memory(op.schema())) return op.redispatchBoxed(cpu_keys, stack);
     simulated::check_device();
@@ -184,14 +197,7 @@ void run_operator(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
                     "called a synchronizing CUDA operation");
     }
 
-    torch::jit::Stack results = call.kernel.compute();
-    torch::jit::drop(*stack, declared.size());
-    for (size_t i = 0; i < results.size(); i++) stack->push_back(call.to_device(results[i], i));
-    call.kernel.store(results);
-    if (current_capture())
-        current_capture()->steps.emplace_back(
-            [kernel = call.kernel] { kernel.store(kernel.compute()); });
-    sim_launch(current_stream(), 1);
+    launch(call, *stack);
     if (call.must_wait()) sim_wait_for(current_stream());
     simulated::check_device();
 }
