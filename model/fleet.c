@@ -1,19 +1,32 @@
 #include "model/fleet.h"
 
 #include "model/placement.h"
+#include "model/warmup.h"
 
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct fleet {
     struct workplace workplace;
     struct worker *workers[MAX_PLACES];
-    pthread_t loader;
+    sem_t loader_ended;
 };
+
+static enum status warm_gpu(const struct executor *executor, void *argument, struct error *error) {
+    const struct fleet *fleet = argument;
+    const struct fleet_config *config = fleet->workplace.config;
+    for (int i = 0; i < config->model_count; i++) {
+        struct model *model = &config->models[i];
+        if (model->example.width && model->places & place_set(executor->place))
+            TRY(warm_cache(executor, config, model, error));
+    }
+    return ST_OK;
+}
 
 static enum status load_models(struct fleet *fleet, struct error *error) {
     const struct fleet_config *config = fleet->workplace.config;
-    uint64_t used = place_set(PLACE_CPU);
+    uint64_t used = 0;
     TRY(worker_start(&fleet->workplace, PLACE_CPU, &fleet->workers[PLACE_CPU], error));
     for (int i = 0; i < config->model_count; i++) {
         struct model *model = &config->models[i];
@@ -25,9 +38,12 @@ static enum status load_models(struct fleet *fleet, struct error *error) {
         error_prefix(error, "cannot load %s: ", model->path ? model->path : model->name);
         return status;
     }
-    /* A GPU that lost every timing need not keep its pinned memory. */
-    for (int place = 0; place < MAX_PLACES; place++) {
-        if (used & place_set(place)) continue;
+    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
+        if (used & place_set(place)) {
+            TRY(worker_call(fleet->workers[place], warm_gpu, fleet, error));
+            continue;
+        }
+        /* A GPU that lost every timing need not keep its pinned memory. */
         worker_stop(fleet->workers[place]);
         fleet->workers[place] = NULL;
     }
@@ -40,10 +56,12 @@ static void *run_loader(void *argument) {
     struct error outcome;
     if (load_models(fleet, &outcome) == ST_OK) outcome = (struct error){ST_OK, ""};
     config->loaded(config->context, &outcome);
+    sem_post(&fleet->loader_ended);
     return NULL;
 }
 
 static void destroy(struct fleet *fleet) {
+    sem_destroy(&fleet->loader_ended);
     queue_dispose(&fleet->workplace.queue);
     free(fleet);
 }
@@ -55,11 +73,14 @@ enum status fleet_start(const struct fleet_config *config,
     if (!fleet) return FAIL_MEMORY(error);
     fleet->workplace = (struct workplace){config, .finished = finished, .context = context};
     queue_init(&fleet->workplace.queue, config->max_batch_pixels, config->max_wait_ns);
-    int failure = pthread_create(&fleet->loader, NULL, run_loader, fleet);
+    sem_init(&fleet->loader_ended, 0, 0);
+    pthread_t loader;
+    int failure = pthread_create(&loader, NULL, run_loader, fleet);
     if (failure) {
         destroy(fleet);
         return FAIL(error, ST_INTERNAL, "cannot start a thread: %s", strerror(failure));
     }
+    pthread_detach(loader);
     *started = fleet;
     return ST_OK;
 }
@@ -73,7 +94,7 @@ const struct device *fleet_device(const struct fleet *fleet, int place) {
 }
 
 void fleet_stop(struct fleet *fleet) {
-    pthread_join(fleet->loader, NULL);
+    while (sem_wait(&fleet->loader_ended) != 0) continue; /* interrupted by a signal */
     for (int place = 0; place < MAX_PLACES; place++) worker_stop(fleet->workers[place]);
     destroy(fleet);
 }

@@ -102,6 +102,7 @@ enum status model_load(struct model *model, const struct engine *engine, struct 
                           facts.conv_channels == 1 || facts.conv_channels == 3;
     model->input_dtype = facts.input_dtype;
     model->index_limit = facts.index_limit;
+    model->unchecked_indices = facts.unchecked_indices;
     return ST_OK;
 }
 

@@ -29,9 +29,11 @@ struct model {
     int image_channels;     /* 1 or 3: what an image is converted to */
     bool takes_images;      /* known to, so that an HxW array is one */
     enum dtype input_dtype; /* DT_COUNT if unknown */
-    int64_t index_limit;    /* as in engine_facts */
-    uint64_t places;        /* the set that serves it: the CPU, or some GPUs */
-    int cuda_graphs;        /* on each of its GPUs */
+    int64_t index_limit;    /* these two as in engine_facts */
+    bool unchecked_indices;
+    struct image_size example; /* a size that it accepts; 0x0 if none is known */
+    uint64_t places;           /* the set that serves it: the CPU, or some GPUs */
+    int cuda_graphs;           /* on each of its GPUs */
 
     /* What the proofs allow. Until they have run, the model is plain and unbatched. */
     atomic_bool proof_begun, proved;

@@ -25,9 +25,10 @@ static void unload(struct placement *placement, int place) {
 
 /* Why a GPU is not tried under --device auto, or NULL. */
 static const char *reason_to_stay(const struct loading *loading) {
-    if (loading->model->index_limit == INDEX_UNBOUNDED)
-        return "it makes indices from its input, and on a GPU one out of range ends the process";
-    return loading->size.width ? NULL : "it cannot be timed without an example";
+    if (loading->model->unchecked_indices)
+        return "it makes indices from its input's values or shape, and on a GPU one out of range "
+               "ends the process";
+    return loading->model->example.width ? NULL : "it cannot be timed without an example";
 }
 
 static bool is_fatal(enum status status) {
@@ -73,7 +74,7 @@ static enum status add_other_gpus(struct placement *placement, int next, struct 
 static enum status place_on_gpus(struct placement *placement, struct error *error) {
     const struct loading *loading = &placement->loading;
     int next = 1;
-    if (loading->model->index_limit == INDEX_UNBOUNDED)
+    if (loading->model->unchecked_indices)
         log_line("%s: beware: %s", loading->model->name, reason_to_stay(loading));
     TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
     TRY(add_gpu(placement, &next, error));

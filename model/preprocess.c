@@ -76,7 +76,7 @@ static enum status prepare_image_array(struct job *job, uint64_t max_pixels,
 static enum status check_indices(struct job *job) {
     const struct tensor *array = &job->input.tensor;
     int64_t limit = job->model->index_limit;
-    if (limit <= 0 || !model_is_on_gpu(job->model)) return ST_OK;
+    if (limit == 0 || !model_is_on_gpu(job->model)) return ST_OK;
     size_t count = tensor_count(array);
     for (size_t i = 0; i < count; i++) {
         double index = tensor_value(array, i);

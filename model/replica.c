@@ -12,9 +12,9 @@ enum status replica_open(const struct executor *executor, void *argument, struct
     struct loading *loading = argument;
     struct model *model = loading->model;
     TRY(model_load(model, executor->engine, &loading->archive, error));
-    TRY(example_find(executor, model, &loading->size, error));
-    if (loading->size.width)
-        return example_make(model, loading->size, executor->allocator, &loading->example, error);
+    TRY(example_find(executor, model, &model->example, error));
+    if (model->example.width)
+        return example_make(model, model->example, executor->allocator, &loading->example, error);
     log_line("%s: no example input is known, so it runs plain and unbatched until it has been "
              "proved on a real one",
              model->name);
@@ -30,19 +30,21 @@ static enum status run_example(const struct executor *executor, struct loading *
 enum status replica_keep_reference(const struct executor *executor, void *argument,
                                    struct error *error) {
     struct loading *loading = argument;
-    return loading->size.width ? run_example(executor, loading, &loading->reference, error) : ST_OK;
+    return loading->model->example.width
+               ? run_example(executor, loading, &loading->reference, error)
+               : ST_OK;
 }
 
 enum status replica_ready_cpu(const struct executor *executor, void *argument,
                               struct error *error) {
     struct loading *loading = argument;
     const struct fleet_config *config = loading->config;
-    if (!loading->size.width) return ST_OK;
+    if (!loading->model->example.width) return ST_OK;
     TRY(prove_model(executor, &config->tuning, loading->model, &loading->example, error));
     /* Serving needs less memory than loading and the plain graph did. */
     pool_trim(config->pool);
     malloc_trim(0);
-    return warm_up(executor, config, loading->model, loading->size, &loading->graphs, error);
+    return warm_up(executor, config, loading->model, &loading->graphs, error);
 }
 
 static enum status judge_answer(const struct executor *executor, const struct loading *loading,
@@ -82,16 +84,16 @@ enum status replica_ready_gpu(const struct executor *executor, void *argument,
     const struct fleet_config *config = loading->config;
     struct model *model = loading->model;
     TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
-    if (!loading->size.width) return ST_OK;
+    if (!loading->model->example.width) return ST_OK;
     TRY(check_answer(executor, loading, error));
     if (loading->first_gpu)
         TRY(prove_model(executor, &config->tuning, model, &loading->example, error));
-    return warm_up(executor, config, model, loading->size, &loading->graphs, error);
+    return warm_up(executor, config, model, &loading->graphs, error);
 }
 
 enum status replica_time(const struct executor *executor, void *argument, struct error *error) {
     struct loading *loading = argument;
-    return warm_time(executor, loading->model, loading->size, &loading->best_ms, error);
+    return warm_time(executor, loading->model, &loading->best_ms, error);
 }
 
 enum status replica_unload(const struct executor *executor, void *argument, struct error *error) {

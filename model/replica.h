@@ -11,11 +11,10 @@ struct loading {
     const struct fleet_config *config;
     struct model *model;
     struct buffer archive;
-    struct image_size size; /* of the example; 0x0 if none is known */
-    struct model_input example;
-    struct trial reference; /* the plain graph's outputs for it, on the CPU */
-    bool gpu_chosen;        /* so a GPU's other answer is reported, and not refused */
-    bool first_gpu;         /* the one that decides the batch size */
+    struct model_input example; /* at the model's example size, if it has one */
+    struct trial reference;     /* the plain graph's outputs for it, on the CPU */
+    bool gpu_chosen;            /* so a GPU's other answer is reported, and not refused */
+    bool first_gpu;             /* the one that decides the batch size */
     int graphs;
     double best_ms;
 };

@@ -48,6 +48,7 @@ static enum status capture_and_check(struct warming *warming, const struct trial
     TRY(trial_run(eager, executor, as_served, eager->count, error));
     trial_board(captured, 0, captured->count, as_served, &flight);
     TRY(executor_capture(executor, &flight, error));
+    warming->graphs++;
     TRY(trial_run(replayed, executor, as_served, replayed->count, error));
     double tolerance = proof_tolerance(executor, &warming->config->tuning);
     if (trial_difference(eager, replayed, error) <= tolerance) return ST_OK;
@@ -60,6 +61,7 @@ static enum status capture(struct warming *warming, const struct model_input *no
     const struct executor *executor = warming->executor;
     struct model *model = warming->model;
     if (!warming->capturable || !wants_graph(&model->manifest, count, limit)) return ST_OK;
+    int graphs_before = warming->graphs;
     struct trial trials[3] = {0};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < LENGTH(trials); i++)
@@ -67,8 +69,13 @@ static enum status capture(struct warming *warming, const struct model_input *no
     if (status == ST_OK) status = capture_and_check(warming, trials, trials + 1, trials + 2, error);
     for (int i = 0; i < LENGTH(trials); i++) trial_dispose(&trials[i]);
 
-    warming->graphs++;
     if (status == ST_OK || status == ST_DEVICE_LOST) return status;
+    /* A smaller batch may still fit. A graph that could not be checked must not stay. */
+    if (status == ST_DEVICE_FULL && warming->graphs == graphs_before) {
+        log_line("%s: has no CUDA graph for batches of %d on %s (%s)", model->name, count,
+                 executor->device->name, error->message);
+        return ST_OK;
+    }
     executor->engine->drop_tuning(model->networks[executor->place]);
     warming->graphs = 0;
     warming->capturable = false;
@@ -100,48 +107,52 @@ static enum status fill_lanes(struct warming *warming, const struct model_input 
     return status == ST_DEVICE_LOST ? status : ST_OK;
 }
 
-/* The largest first, so that the smaller ones reuse its memory. */
-static enum status for_each_batch_size(struct warming *warming, struct image_size size,
-                                       step_fn *step, struct error *error) {
-    struct model_input noise;
-    TRY(example_make(warming->model, size, warming->executor->allocator, &noise, error));
-    int limit = batch_limit(warming->model, &noise, warming->config->max_batch_pixels);
+static int size_count(const struct model *model) {
+    return model->manifest.warmup_count ? model->manifest.warmup_count : 1;
+}
+
+static struct image_size size_at(const struct model *model, int index) {
+    return model->manifest.warmup_count ? model->manifest.warmup[index] : model->example;
+}
+
+/* The largest batch first, so that the smaller ones reuse its memory. */
+static enum status for_each_shape(struct warming *warming, step_fn *step, struct error *error) {
+    struct model *model = warming->model;
     enum status status = ST_OK;
-    for (int count = limit; status == ST_OK && count > 0; count--)
-        status = step(warming, &noise, count, limit, error);
-    tensor_free(&noise.tensor);
+    for (int i = 0; status == ST_OK && i < size_count(model); i++) {
+        struct model_input noise;
+        TRY(example_make(model, size_at(model, i), warming->executor->allocator, &noise, error));
+        int limit = batch_limit(model, &noise, warming->config->max_batch_pixels);
+        for (int count = limit; status == ST_OK && count > 0; count--)
+            status = step(warming, &noise, count, limit, error);
+        tensor_free(&noise.tensor);
+    }
     return status;
 }
 
-static enum status warm_sizes(struct warming *warming, const struct image_size *sizes, int count,
-                              struct error *error) {
-    for (int i = 0; i < count; i++)
-        TRY(example_rehearse(warming->executor, warming->model, sizes[i], error));
-    if (!warming->executor->device->is_gpu) return ST_OK;
-    for (int i = 0; i < count; i++) TRY(for_each_batch_size(warming, sizes[i], capture, error));
-    for (int i = 0; i < count; i++) TRY(for_each_batch_size(warming, sizes[i], fill_lanes, error));
-    return ST_OK;
-}
-
 enum status warm_up(const struct executor *executor, const struct fleet_config *config,
-                    struct model *model, struct image_size example, int *graphs,
-                    struct error *error) {
-    const struct manifest *manifest = &model->manifest;
+                    struct model *model, int *graphs, struct error *error) {
     struct warming warming = {executor, config, model, .capturable = true};
-    enum status status = manifest->warmup_count
-                             ? warm_sizes(&warming, manifest->warmup, manifest->warmup_count, error)
-                             : warm_sizes(&warming, &example, 1, error);
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < size_count(model); i++)
+        status = example_rehearse(executor, model, size_at(model, i), error);
+    if (status == ST_OK && executor->device->is_gpu)
+        status = for_each_shape(&warming, capture, error);
     if (status != ST_OK) error_prefix(error, "its warm-up failed: ");
     *graphs = warming.graphs;
     return status;
 }
 
-enum status warm_time(const struct executor *executor, struct model *model,
-                      struct image_size example, double *best_ms, struct error *error) {
-    struct image_size size = model->manifest.warmup_count ? model->manifest.warmup[0] : example;
+enum status warm_cache(const struct executor *executor, const struct fleet_config *config,
+                       struct model *model, struct error *error) {
+    return for_each_shape(&(struct warming){executor, config, model}, fill_lanes, error);
+}
+
+enum status warm_time(const struct executor *executor, struct model *model, double *best_ms,
+                      struct error *error) {
     struct model_input noise;
     struct trial trial;
-    TRY(example_make(model, size, executor->allocator, &noise, error));
+    TRY(example_make(model, size_at(model, 0), executor->allocator, &noise, error));
     enum status status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
     uint64_t deadline_ns = clock_now_ns() + TIMING_BUDGET_NS;
     *best_ms = INFINITY;

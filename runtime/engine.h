@@ -8,7 +8,7 @@
 #include "runtime/device.h"
 #include "runtime/kernels/tier.h"
 
-enum { ENGINE_MAX_OUTPUTS = 1024, INDEX_UNBOUNDED = -1 };
+enum { ENGINE_MAX_OUTPUTS = 1024 };
 
 /* Of a GPU's convolutions and matrix products. The CPU always works in float32. */
 enum precision { PRECISION_FLOAT32, PRECISION_TF32, PRECISION_FLOAT16, PRECISION_BFLOAT16 };
@@ -25,9 +25,8 @@ struct engine_facts {
     uint64_t hash;          /* of its code and weights, whatever the file was called */
     int conv_channels;      /* that its first 2-D convolution takes; 0 if there is none */
     enum dtype input_dtype; /* float32 or float64 if its first layer shows that, else DT_COUNT */
-    /* If the input's values are indices, the rows of the smallest table that they index. 0 if they
-     * are not; INDEX_UNBOUNDED if indices are made from them in a way that cannot be checked. */
-    int64_t index_limit;
+    int64_t index_limit;    /* if the input's values index tables, the shortest's length; else 0 */
+    bool unchecked_indices; /* it makes others from the input, which that limit does not bound */
 };
 
 /* The keypoints head's dense work. In place of the model's outputs it gives the `count` best pixels

@@ -37,8 +37,12 @@ void start_gpus(const cuda_binding *binding, precision precision) {
     chosen_precision = precision;
     if (!cuda) return;
     // libtorch's default is TF32 for convolutions, which keeps 10 bits of each factor.
-    at::globalContext().setAllowTF32CuDNN(precision == PRECISION_TF32);
-    at::globalContext().setAllowTF32CuBLAS(precision == PRECISION_TF32);
+    at::globalContext().setAllowTF32CuDNN(allows_tf32());
+    at::globalContext().setAllowTF32CuBLAS(allows_tf32());
+}
+
+bool allows_tf32() {
+    return chosen_precision == PRECISION_TF32;
 }
 
 void attach_device(device &device) {

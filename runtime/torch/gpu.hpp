@@ -9,6 +9,7 @@ namespace saccade {
 
 // Once, before any thread attaches. binding may be null.
 void start_gpus(const cuda_binding *binding, precision precision);
+bool allows_tf32();
 
 // Once on each worker. On a GPU it sets device.memory, and throws if libtorch cannot use the card.
 void attach_device(device &device);

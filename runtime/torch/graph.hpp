@@ -10,8 +10,8 @@ namespace saccade {
 // Inlines forward, and gives its constants the device. Before anything below, and any run.
 void retarget(const torch::jit::Module &module, at::Device device);
 
-// As engine_facts.index_limit.
-int64_t find_index_limit(const torch::jit::Module &module);
+// Sets index_limit and unchecked_indices, which must start as zero.
+void inspect_indices(const torch::jit::Module &module, engine_facts &facts);
 
 // The tensor, if the value is a constant or one of the module's own.
 std::optional<at::Tensor> resolve_weight(torch::jit::Value *value,

@@ -1,5 +1,5 @@
-// Finds whether a request's values can become indices. On a GPU one that is out of range is no
-// exception but a device assert, which ends the process.
+// Finds whether a request's values or shape can become indices. On a GPU one that is out of range
+// is no exception but a device assert, which ends the process.
 #include "runtime/torch/graph.hpp"
 
 #include <algorithm>
@@ -11,8 +11,14 @@ namespace {
 using torch::jit::Node;
 using torch::jit::Value;
 
-// How far a request decides a value.
-enum class Control : uint8_t { none, verbatim, computed };
+// How far a request decides a value, in rising order of risk.
+enum class Control : uint8_t {
+    none,
+    clamped,  // the author's own guard, which a NaN passes
+    sized,    // within the request's own shape: sizes, positions and masks
+    verbatim, // the input's values
+    computed,
+};
 
 bool is_one_of(const Node *node, std::initializer_list<std::string_view> names) {
     return std::ranges::find(names, node->kind().toUnqualString()) != names.end();
@@ -23,17 +29,20 @@ bool keeps_values(const Node *node) {
                             "transpose", "contiguous", "clone", "detach"});
 }
 
-// Positions, masks and sizes are in range whatever the data is. A clamp is the author's own guard.
-bool is_in_range(const Node *node, size_t output) {
+bool is_clamp(const Node *node) {
+    auto given = [](const Value *bound) { return !bound->mustBeNone(); };
+    return is_one_of(node, {"clamp", "clamp_", "clip", "remainder"}) &&
+           std::ranges::all_of(node->inputs(), given);
+}
+
+bool follows_shape(const Node *node, size_t output) {
     if (is_one_of(node, {"topk", "sort", "max", "min", "max_pool2d_with_indices"}))
         return output == 1;
     if (is_one_of(node, {"where"})) return node->inputs().size() == 1;
-    return is_one_of(node, {"argmax",    "argmin",   "argsort",   "nonzero",   "nonzero_numpy",
-                            "size",      "dim",      "numel",     "len",       "device",
-                            "dtype",     "eq",       "ne",        "lt",        "le",
-                            "gt",        "ge",       "isnan",     "isfinite",  "clamp",
-                            "clamp_",    "clip",     "remainder", "ones_like", "zeros_like",
-                            "new_zeros", "new_ones", "new_full",  "full_like"});
+    return is_one_of(node, {"argmax",   "argmin",    "argsort",    "nonzero",   "nonzero_numpy",
+                            "size",     "numel",     "len",        "eq",        "ne",
+                            "lt",       "le",        "gt",         "ge",        "isnan",
+                            "isfinite", "ones_like", "zeros_like", "new_zeros", "new_ones"});
 }
 
 // The argument that holds indices, if the operator has one.
@@ -51,53 +60,65 @@ Value *index_argument(Node *node) {
 
 struct Tracer {
     const torch::jit::Module &module;
+    engine_facts &facts;
     std::unordered_map<const Value *, Control> control;
-    int64_t limit = 0;
 
-    bool any_controlled(c10::ArrayRef<Value *> values) {
-        return std::ranges::any_of(values,
-                                   [&](Value *value) { return control[value] != Control::none; });
+    Control strongest(c10::ArrayRef<Value *> values) {
+        Control found = Control::none;
+        for (Value *value : values) found = std::max(found, control[value]);
+        return found;
     }
 
     void check_indices(Node *node) {
         Value *indices = index_argument(node);
-        if (!indices || control[indices] == Control::none) return;
+        if (!indices || control[indices] <= Control::clamped) return;
+        // What grows with the request can be indexed by its shape. A weight cannot.
+        if (control[indices] == Control::sized && node->input(0) != indices &&
+            control[node->input(0)] != Control::none)
+            return;
         bool checkable =
             control[indices] == Control::verbatim && node->kind() == c10::aten::embedding;
         auto table = checkable ? resolve_weight(node->input(0), module) : std::nullopt;
-        int64_t rows = table ? table->size(0) : int64_t{INDEX_UNBOUNDED};
-        limit = limit == 0 ? rows : std::min(limit, rows);
+        if (!table)
+            facts.unchecked_indices = true;
+        else if (facts.index_limit == 0 || table->size(0) < facts.index_limit)
+            facts.index_limit = table->size(0);
+    }
+
+    Control control_of(Node *node, size_t output, Control inputs) {
+        if (inputs == Control::none || is_one_of(node, {"device", "dtype", "dim"}))
+            return Control::none;
+        if (is_clamp(node)) return Control::clamped;
+        if (follows_shape(node, output)) return Control::sized;
+        if (!keeps_values(node)) return inputs == Control::verbatim ? Control::computed : inputs;
+        // A cast after a clamp shows that the clamp was of floats.
+        Control source = control[node->input(0)];
+        return source == Control::clamped && is_one_of(node, {"to"}) ? Control::computed : source;
     }
 
     void visit(Node *node) {
         check_indices(node);
-        bool controlled = any_controlled(node->inputs());
+        Control inputs = strongest(node->inputs());
         for (torch::jit::Block *inner : node->blocks()) {
-            // The first is a loop's counter.
-            for (size_t i = 1; controlled && i < inner->inputs().size(); i++)
-                control[inner->inputs()[i]] = Control::computed;
+            for (Value *carried : inner->inputs()) control[carried] = control_of(node, 0, inputs);
             for (Node *step : inner->nodes()) visit(step);
-            controlled = controlled || any_controlled(inner->outputs());
+            inputs = std::max(inputs, strongest(inner->outputs()));
         }
-        for (size_t i = 0; controlled && i < node->outputs().size(); i++) {
-            if (is_in_range(node, i)) continue;
-            control[node->output(i)] =
-                keeps_values(node) ? control[node->input(0)] : Control::computed;
-        }
+        for (size_t i = 0; i < node->outputs().size(); i++)
+            control[node->output(i)] = control_of(node, i, inputs);
         // What was written in place is later read under its old name.
         const c10::FunctionSchema *schema = node->maybeSchema();
-        if (schema && schema->is_mutable() && any_controlled(node->outputs()))
-            control[node->input(0)] = Control::computed;
+        if (schema && schema->is_mutable() && !node->inputs().empty())
+            control[node->input(0)] = control_of(node, 0, inputs);
     }
 };
 
 } // namespace
 
-int64_t find_index_limit(const torch::jit::Module &module) {
+void inspect_indices(const torch::jit::Module &module, engine_facts &facts) {
     auto graph = module.get_method("forward").graph();
-    Tracer tracer{module, {{graph->inputs()[1], Control::verbatim}}};
+    Tracer tracer{module, facts, {{graph->inputs()[1], Control::verbatim}}};
     for (Node *node : graph->nodes()) tracer.visit(node);
-    return tracer.limit;
 }
 
 } // namespace saccade

@@ -37,7 +37,7 @@ engine_model::engine_model(std::string_view bytes, engine_facts *facts) {
     manifest_ = std::move(archive.manifest);
     engine_facts found = {manifest_.c_str(), manifest_.size(), archive.hash};
     inspect_first_layer(plain_, found);
-    found.index_limit = find_index_limit(plain_);
+    inspect_indices(plain_, found);
     if (found.input_dtype == DT_FLOAT64) float_type_ = at::kDouble;
     if (facts) *facts = found;
 }
@@ -75,6 +75,7 @@ void engine_model::capture(const engine_call &call) {
 
 std::vector<NamedTensor> engine_model::run(const engine_call &call) {
     c10::InferenceMode inference;
+    enter_device(false);
     at::Tensor input = wrap_input(call, attached_device());
     for (const CapturedCall &captured : captured_)
         if (captured.matches(call)) return captured.replay(input);

@@ -1,10 +1,35 @@
 // Makes a graph run on the device that it was loaded for, wherever it was saved.
+#include "runtime/torch/gpu.hpp"
 #include "runtime/torch/graph.hpp"
 
 #include <torch/csrc/jit/passes/inline_fork_wait.h>
 #include <torch/csrc/jit/passes/inliner.h>
 
 namespace saccade {
+namespace {
+
+using torch::jit::Node;
+
+void retarget_constant(Node *node, at::Device device) {
+    c10::IValue value = torch::jit::toIValue(node->output()).value_or(c10::IValue());
+    // Tracing turns x.device into a constant.
+    if (value.isDevice()) node->s_(c10::attr::value, device.str());
+    if (!value.isTensor() || value.toTensor().dim() != 0) return;
+    // It also turns Python's numbers into tensors. On a GPU, a sum on sizes would end in a wait.
+    at::ScalarType type = value.toTensor().scalar_type();
+    if (type == at::kLong || type == at::kDouble)
+        node->t_(c10::attr::value, value.toTensor().cpu());
+}
+
+// Tracing records cuDNN's switches in each convolution, where they override the process's.
+void set_switch(Node *convolution, const char *name, bool value) {
+    auto position = convolution->schema().argumentIndexWithName(name);
+    if (!position) return;
+    torch::jit::WithInsertPoint before(convolution);
+    convolution->replaceInput(*position, convolution->owningGraph()->insertConstant(value));
+}
+
+} // namespace
 
 void retarget(const torch::jit::Module &module, at::Device device) {
     auto graph = module.get_method("forward").graph();
@@ -14,17 +39,15 @@ void retarget(const torch::jit::Module &module, at::Device device) {
         torch::jit::InlineForkWait(graph);
         torch::jit::Inline(*graph);
     }
-    std::vector<torch::jit::Node *> nodes;
+    std::vector<Node *> nodes;
     collect_nodes(graph->block(), nodes);
-    for (torch::jit::Node *node : nodes) {
-        if (node->kind() != c10::prim::Constant) continue;
-        c10::IValue value = torch::jit::toIValue(node->output()).value_or(c10::IValue());
-        // Tracing turns x.device into a constant.
-        if (value.isDevice()) node->s_(c10::attr::value, device.str());
-        // It also does sums on sizes with tensors. On a GPU, reading each would be a wait.
-        if (value.isTensor() && value.toTensor().dim() == 0 &&
-            value.toTensor().scalar_type() == at::kLong)
-            node->t_(c10::attr::value, value.toTensor().cpu());
+    for (Node *node : nodes) {
+        if (node->kind() == c10::prim::Constant) retarget_constant(node, device);
+        if (node->kind() == c10::aten::_convolution && device.is_cuda()) {
+            set_switch(node, "benchmark", false);
+            set_switch(node, "cudnn_enabled", true);
+            set_switch(node, "allow_tf32", allows_tf32());
+        }
     }
 }
 

@@ -32,11 +32,10 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> phr
         phrases, [&](std::string_view phrase) { return text.find(phrase) != text.npos; });
 }
 
-// The interpreter wraps every exception in one type, so only the text tells them apart. The last
-// phrase is cuDNN's, when no algorithm's workspace fits.
+// The interpreter wraps every exception in one type, so only the text tells them apart.
 bool says_gpu_is_full(std::string_view cause) {
     return mentions(cause, {"CUDA out of memory", "CUDA error: out of memory", "_ALLOC_FAILED",
-                            "DEVICE_ALLOCATION_FAILED", "unable to find an engine"});
+                            "DEVICE_ALLOCATION_FAILED"});
 }
 
 template <typename Action> status guarded(status failure, error *error, const Action &action) {
@@ -53,6 +52,10 @@ template <typename Action> status guarded(status failure, error *error, const Ac
         if (mentions(text, {memory_refused})) return FAIL_MEMORY(error);
         std::string cause = cause_of(text);
         if (says_gpu_is_full(cause)) return FAIL_DEVICE_FULL(error);
+        if (mentions(cause, {"unable to find an engine"}))
+            return FAIL(
+                error, ST_DEVICE_FULL,
+                "cuDNN has no algorithm that fits the GPU's free memory and supports --precision");
         return FAIL(error, failure, "%s", cause.c_str());
     } catch (...) {
         return FAIL(error, failure, "libtorch threw an unknown exception");

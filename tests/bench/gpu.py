@@ -24,7 +24,9 @@ from support.pictures import decode, encode, scene
 from support.superpoint import export_random
 
 TARGETS = {1: 2, 32: 4}  # For a number of clients, the least speed-up on a GPU.
-PEER_THREADS = {1: [1], 32: [4, 32]}  # The interpreter's lock can make fewer threads faster.
+# PyTorch serves its clients from the better of these pools. Its threads share the interpreter's
+# lock, and each has cuDNN time its algorithms anew.
+PEER_THREADS = {1: [1], 32: [4, 12]}
 
 
 class Bench:
@@ -189,15 +191,15 @@ def main():
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(parser.parse_args().device, Path(folder))
+        bench.placement()
+        bench.staging()
         jpeg = encode(scene(*bench.size), "JPEG", quality=90)
         subject = Subject("magic_leap", *export_random("magic_leap", bench.folder), jpeg)
         print(
-            "SuperPoint, from a {}x{} JPEG to keypoints; medians, with ranges".format(*bench.size)
+            "\nSuperPoint, from a {}x{} JPEG to keypoints; medians, with ranges".format(*bench.size)
         )
         for precision in ("float32", "tf32") if bench.on_gpu else ("float32",):
             bench.superpoint(subject, precision)
-        bench.staging()
-        bench.placement()
 
 
 if __name__ == "__main__":

@@ -165,8 +165,24 @@ class InPlace(Indexes):
         return self.table.take(index.long())
 
 
+class ByLength(Indexes):
+    def forward(self, x):
+        return x + self.table[torch.arange(x.size(3), device=x.device)]
+
+
+class HalfClamped(Indexes):
+    def forward(self, x):
+        return self.table[x.long().clamp(min=0)]
+
+
+class ClampedAsFloats(Indexes):
+    def forward(self, x):
+        return self.table[(x.clamp(0, 1) * 255).long()]
+
+
 def test_only_indices_that_a_request_decides_count_as_a_risk(tmp_path):
-    risky = {ByRank: False, ByMask: False, InABranch: True, InPlace: True}
+    risky = dict.fromkeys([InABranch, InPlace, ByLength, HalfClamped, ClampedAsFloats], True)
+    risky |= {ByRank: False, ByMask: False}
     paths = [save(kind(), tmp_path / f"{kind.__name__}.pt", gray_at()) for kind in risky]
     with SimulatedDaemon(*paths, "--max-batch", 1) as daemon:
         assert {kind: f"{kind.__name__}: beware" in daemon.log() for kind in risky} == risky

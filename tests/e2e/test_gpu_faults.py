@@ -37,6 +37,17 @@ def test_a_batch_that_does_not_fit_is_split_and_a_lone_item_is_told_why(tmp_path
         assert daemon.model()["served"]["splits"] == 1
 
 
+@pytest.mark.simulated
+def test_a_graph_that_does_not_fit_leaves_room_for_the_smaller_ones(tmp_path):
+    path = save(Hungry(), tmp_path / "m.pt", gray_at(512, batch_sizes=[1, 4]))
+    with SimulatedDaemon(path, "--max-batch", 4, SIM_MEMORY_MB="700") as daemon:
+        assert (
+            "no CUDA graph for batches of 4" in daemon.log() and daemon.model()["cuda_graphs"] == 1
+        )
+        assert_affine(daemon.post(npy(pixels(0, 512)), format="npz"), pixels(0, 512))
+        assert daemon.trace("replay")
+
+
 class Swells(nn.Module):
     """Returns 1 KiB for each pixel."""
 

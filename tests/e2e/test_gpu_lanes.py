@@ -89,6 +89,13 @@ def test_superpoint_when_warm_allocates_nothing_and_moves_only_pixels_and_result
         assert sum(step.bytes for step in daemon.trace("out")) == returned
 
 
+def test_loading_another_model_leaves_the_first_warm(tmp_path):
+    paths = save_affine(tmp_path, 600, "first"), save_affine(tmp_path, name="second")
+    with SimulatedDaemon(*paths) as daemon:
+        assert_affine(daemon.post(npy(pixels(0, 600)), model="first", format="npz"), pixels(0, 600))
+        assert not daemon.trace("malloc")
+
+
 def test_a_new_shape_allocates_once(tmp_path):
     with SimulatedDaemon(save_affine(tmp_path)) as daemon:
         exchange(daemon, 0, side=3000)

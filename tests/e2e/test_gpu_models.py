@@ -38,8 +38,8 @@ class ReturnsItsInput(nn.Module):
 
 class MakesTensors(nn.Module):
     def forward(self, x):
-        ramp = torch.arange(x.shape[3] // 2 * 2, device=x.device)
-        return x + ramp + torch.ones(x.shape[2], 1, device=x.device)
+        ramp = torch.arange(x.shape[3] // 2 * 2.0, device=x.device)
+        return x * 0.5 + ramp + torch.ones(x.shape[2], 1, device=x.device)
 
 
 class Forks(nn.Module):
@@ -114,10 +114,10 @@ def test_every_gray_level_becomes_the_float_that_the_cpu_gives(daemon):
 def test_a_reduced_precision_is_used_and_its_error_reported(tmp_path, precision, least, most):
     module = nn.Sequential(nn.Conv2d(1, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 8, 3))
     frozen = torch.jit.freeze(torch.jit.script(module.eval()))
-    paths = [
-        save(module, tmp_path / "traced.pt", gray_at(), torch.rand(1, 1, SIDE, SIDE)),
-        save(frozen, tmp_path / "frozen.pt", gray_at()),
-    ]
+    # Tracing records these switches in the graph.
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=precision != "tf32"):
+        traced = save(module, tmp_path / "traced.pt", gray_at(), torch.rand(1, 1, SIDE, SIDE))
+    paths = [traced, save(frozen, tmp_path / "frozen.pt", gray_at())]
     sent = pixels(0)
     with torch.inference_mode():
         expected = module(torch.from_numpy(sent)[None, None] / 255)[0].numpy()
@@ -149,10 +149,10 @@ def test_a_model_that_overflows_float16_is_refused(tmp_path):
 class Embeds(nn.Module):
     def __init__(self):
         super().__init__()
-        self.words, self.places = nn.Embedding(50, 4), nn.Embedding(8, 4)
+        self.words, self.kinds = nn.Embedding(60, 4), nn.Embedding(50, 4)
 
     def forward(self, x):
-        return self.words(x.long()) + self.places(torch.arange(x.size(1), device=x.device))
+        return self.words(x.long()) + self.kinds(x.long())
 
 
 def test_indices_are_checked_on_the_host_and_the_model_is_proved_late(tmp_path):
@@ -160,6 +160,7 @@ def test_indices_are_checked_on_the_host_and_the_model_is_proved_late(tmp_path):
     with GpuDaemon(save(module, tmp_path / "m.pt"), "--max-batch", 4) as daemon:
         for bad in (np.int64([1, 50]), np.int8([-1]), np.float32([np.nan]), np.uint64([2**63])):
             assert_error(daemon.post(npy(bad)), 400, "bad_array", "indices from 0 to 49")
+        assert "beware" not in daemon.log()
         good = torch.tensor([0, 49, 7])
         found = daemon.infer(npy(good.numpy()))["output0"]
         np.testing.assert_allclose(found, module(good[None])[0].detach(), rtol=1e-6)

@@ -8,10 +8,17 @@
 
 #include <memory>
 
+// Its own header needs those of cuBLAS and cuSPARSE, which the build otherwise does without.
+namespace at::cuda {
+__attribute__((visibility("default"))) void clearCublasWorkspaces();
+}
+
 namespace {
 
 void enter(int ordinal, void *stream) {
     auto index = static_cast<c10::DeviceIndex>(ordinal);
+    // A failed allocation in cuDNN or cuBLAS stays behind, for the next kernel's check to throw.
+    cudaGetLastError();
     c10::cuda::set_device(index);
     c10::cuda::setCurrentCUDAStream(
         c10::cuda::getStreamFromExternal(static_cast<cudaStream_t>(stream), index));
@@ -51,6 +58,12 @@ void abandon(at::cuda::CUDAGraph &graph) {
 
 std::function<void()> capture(const std::function<void()> &work) {
     run_without_waiting(work);
+    // cuBLAS's workspace must be the graph's own. The stream's is freed when any graph is
+    // destroyed.
+    at::cuda::clearCublasWorkspaces();
+    auto keep_it_private = c10::make_scope_exit(at::cuda::clearCublasWorkspaces);
+    // During a capture the allocator cannot free its cache to make room.
+    empty_cache();
     // Each graph has a pool of its own, since batches come in any order.
     auto graph = std::make_shared<at::cuda::CUDAGraph>();
     graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);

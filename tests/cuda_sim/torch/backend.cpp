@@ -69,6 +69,10 @@ void setCurrentCUDAStream(CUDAStream stream) {
 
 namespace at::cuda {
 
+// The CPU's matrix products have no workspace.
+__attribute__((visibility("default"))) void clearCublasWorkspaces() {
+}
+
 CUDAGraph::~CUDAGraph() {
     if (capture_now == this) sim_mistake("a capture was never ended");
     simulated::retire_pool(this);

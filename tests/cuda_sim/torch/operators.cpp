@@ -2,6 +2,7 @@
 // device address, while the simulated runtime checks the order of accesses and lets the time pass.
 #include "tests/cuda_sim/torch/api.hpp"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
@@ -169,6 +170,17 @@ bool only_describes_memory(const c10::FunctionSchema &schema) {
     return (alias && !alias->isWrite()) || schema.name() == "aten::set_";
 }
 
+// A traced convolution carries its own copy of these switches, which cuDNN obeys.
+void check_cudnn_switches(const Kernel &kernel) {
+    if (!kernel.is("aten::_convolution")) return;
+    auto is_on = [&](const char *name) {
+        return kernel.arguments.at(kernel.op.schema().argumentIndexWithName(name).value()).toBool();
+    };
+    if (is_on("benchmark")) sim_mistake("cuDNN would time its algorithms at each new shape");
+    if (is_on("allow_tf32") != at::globalContext().allowTF32CuDNN())
+        sim_mistake("a convolution's TF32 is not the process's");
+}
+
 void launch(Call &call, torch::jit::Stack &stack) {
     // Even if it throws, since the memory that it has declared waits for this kernel.
     auto time_passes = c10::make_scope_exit([] { sim_launch(current_stream(), 1); });
@@ -191,6 +203,7 @@ void run_operator(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
         call.kernel.arguments.push_back(
             call.to_host(torch::jit::peek(*stack, i, declared.size()), written));
     }
+    check_cudnn_switches(call.kernel);
     if (call.must_wait()) {
         if (current_capture()) sim_mistake("a capture met a wait, which can break libtorch");
         TORCH_CHECK(c10::cuda::warning_state().mode == c10::cuda::SyncDebugMode::L_DISABLED,
