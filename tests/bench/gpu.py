@@ -53,7 +53,7 @@ class Bench:
         return calls / (time.perf_counter() - start_s)
 
     def rates_in_turns(self, contenders):
-        # Threads last from turn to turn, since cuDNN keeps its plans for each. The first is untimed.
+        # Threads last from turn to turn, since cuDNN keeps plans for each. Turn 0 is untimed.
         entries = [(call, threads, ThreadPoolExecutor(threads)) for call, threads in contenders]
         turns = [[self.rate(*entry) for entry in entries] for _ in range(1 + self.rounds)]
         for _, _, pool in entries:
@@ -91,8 +91,9 @@ class Bench:
                 ratio = median(ours) / median(theirs)
                 verdict = f"target {target}x {'met' if ratio >= target else 'MISSED'}"
                 print(
-                    f"{clients:2} client(s), images a second: saccade {spread(ours)}, eager PyTorch "
-                    f"{spread(theirs)}: {ratio:.2f}x, {verdict if self.on_gpu else 'no target'}"
+                    f"{clients:2} client(s), images a second: saccade {spread(ours)}, "
+                    f"eager PyTorch {spread(theirs)}: {ratio:.2f}x, "
+                    f"{verdict if self.on_gpu else 'no target'}"
                 )
             print("a lone request's stages, in ms:", post().timing())
             print("served:", daemon.model()["served"])
