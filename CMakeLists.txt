@@ -63,15 +63,24 @@ set_source_files_properties(model/builtin.c PROPERTIES
   COMPILE_DEFINITIONS BUILTIN_MODEL_PATH="${builtin_model}"
   OBJECT_DEPENDS ${builtin_model})
 
+# libtorch's headers take far longer than our code, so a target's C++ is compiled as one file. Under
+# this name, clang's analyser looks into the files that it includes.
+function(compile_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP UnifiedSource)
+endfunction()
+
 # A module that the daemon opens, not one that it links: runtime/engine.c says why.
 file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp)
 add_library(saccade_torch MODULE ${shim_sources} proto/status.c)
 target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers)
+compile_as_one(saccade_torch ${shim_sources})
 # The shim only makes calls, and libtorch's headers are slow to optimise.
 target_compile_options(saccade_torch PRIVATE -O1 -g1)
 if(SACCADE_SANITIZE STREQUAL thread)
   # OpenMP's own code reads the fork's arguments before ours can declare the barrier.
   set_source_files_properties(runtime/torch/conv_op.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON
     COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS ANNOTATE_FOR_TSAN)
 endif()
 

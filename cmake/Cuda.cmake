@@ -1,6 +1,6 @@
 # If libtorch has CUDA and a matching toolkit is found, defines the targets cudart and libtorch_cuda.
 # WHY_NO_CUDA is what the daemon says when its CUDA modules are not there. No nvcc is needed.
-set(WHY_NO_CUDA "this build's libtorch is CPU-only, so build with make CUDA=1")
+set(WHY_NO_CUDA "this build's libtorch is CPU-only (for a GPU, build with make CUDA=1)")
 if(NOT EXISTS ${torch_lib}/libtorch_cuda.so)
   return()
 endif()

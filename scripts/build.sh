@@ -19,7 +19,7 @@ if [ "$(cat "$folder/.options" 2>/dev/null)" != "$options" ]; then
         -DSACCADE_WERROR=$werror >/dev/null
     echo "$options" >"$folder/.options"
 fi
-# Each file of the shim takes a gigabyte to compile, so more jobs than this gain little.
+# The shim takes longest and is one job, so more than this gain little.
 jobs=$(nproc)
 [ "$jobs" -le 8 ] || jobs=8
 cd "$folder"

@@ -22,4 +22,6 @@ if [ "$preset" != release ]; then
 fi
 "$folder/tests/unit_tests"
 "$folder/tests/check_kernels" --cases $cases
-TEST_PRESET=$preset TEST_DAEMON=$PWD/$folder/saccade .deps/python/bin/python -m pytest -q "$@"
+# A file's tests share their daemons, so each file stays on one process.
+TEST_PRESET=$preset TEST_DAEMON=$PWD/$folder/saccade .deps/python/bin/python -m pytest -q \
+    --numprocesses 2 --dist loadfile "$@"

@@ -33,3 +33,7 @@ grep -qF "$venv" build/wheel/.options || {
     echo "wheel_check.sh: the build did not use the wheel" >&2
     exit 1
 }
+[ -f build/wheel/libsaccade_torch_cuda.so ] || ! grep -q nvcc "$venv/needed.txt" || {
+    echo "wheel_check.sh: the CUDA modules were not built" >&2
+    exit 1
+}

@@ -137,6 +137,7 @@ static void on_loaded(void *context, const struct error *outcome) {
 static void on_lost(void *context, const struct error *cause) {
     struct server *server = context;
     *server->failure = *cause;
+    log_line("saccade: %s; finishing the other requests", cause->message);
     drain(server);
 }
 

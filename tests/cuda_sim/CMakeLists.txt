@@ -7,7 +7,9 @@ add_library(simulated_cudart SHARED devices.c memory.c streams.c)
 target_include_directories(simulated_cudart BEFORE PUBLIC include)
 target_link_libraries(simulated_cudart PUBLIC common PRIVATE Threads::Threads)
 
-add_library(simulated_torch SHARED torch/allocator.cpp torch/backend.cpp torch/operators.cpp)
+file(GLOB torch_sources CONFIGURE_DEPENDS torch/*.cpp)
+add_library(simulated_torch SHARED ${torch_sources})
+compile_as_one(simulated_torch ${torch_sources})
 target_link_libraries(simulated_torch PRIVATE simulated_cudart libtorch)
 target_compile_options(simulated_torch PRIVATE -O1 -g1)
 

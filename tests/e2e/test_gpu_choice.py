@@ -1,6 +1,7 @@
 """Which devices are used: the causes for which a GPU is not, and what --device auto decides."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from torch import nn
 from checks import assert_refuses_to_start, save
 from gpu_models import Affine, Lookup, assert_affine, gray_at, pixels, save_affine
 from support import process
-from support.daemon import npy
+from support.daemon import BINARY, BUILD, npy
 from support.simulation import SIMULATED_BINARY, SimulatedDaemon
 
 pytestmark = pytest.mark.simulated
@@ -43,6 +44,12 @@ def test_cuda_says_why_it_cannot_start_and_auto_uses_the_cpu(tmp_path, cause):
         assert_affine(daemon.post(npy(pixels(0)), format="npz"), pixels(0))
         if "driver" in cause:
             assert not loaded_libtorch_cuda(daemon)
+
+
+def test_a_build_without_cuda_says_how_to_get_it(tmp_path):
+    has_cuda = (BUILD / "libsaccade_cuda.so").exists()
+    saying = "libsaccade_cuda.so is missing" if has_cuda else "make CUDA=1"
+    assert_refuses_to_start("--device", "cuda", saying=saying, binary=shutil.copy(BINARY, tmp_path))
 
 
 def test_cpu_leaves_cuda_alone(tmp_path):

@@ -66,7 +66,7 @@ void join_with_next(std::map<char *, Block>::iterator block) {
     blocks.erase(next);
 }
 
-struct Allocator final : c10::Allocator {
+struct TensorAllocator final : c10::Allocator {
     c10::DataPtr allocate(size_t bytes) override {
         namespace cache = c10::cuda::CUDACachingAllocator;
         void *memory = cache::raw_alloc_with_stream(bytes, simulated::current_stream());
@@ -77,9 +77,9 @@ struct Allocator final : c10::Allocator {
     void copy_data(void * /*to*/, const void * /*from*/, size_t /*bytes*/) const override {
         sim_mistake("copy-on-write tensors are not simulated");
     }
-} allocator;
+} tensor_allocator;
 
-REGISTER_ALLOCATOR(c10::DeviceType::CUDA, &allocator)
+REGISTER_ALLOCATOR(c10::DeviceType::CUDA, &tensor_allocator)
 
 } // namespace
 
