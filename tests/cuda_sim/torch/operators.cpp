@@ -92,7 +92,8 @@ struct Kernel {
         } catch (const c10::Error &fault) {
             std::string_view text = fault.what_without_backtrace();
             bool bad_index = text.find("index out of range") != text.npos ||
-                             text.find("is out of bounds") != text.npos;
+                             text.find("is out of bounds") != text.npos ||
+                             text.find("out of DATA bounds") != text.npos;
             if (!bad_index) throw;
             sim_break(cudaErrorAssert);
             simulated::check_device();
