@@ -86,7 +86,7 @@ struct Tracer {
     }
 
     Control control_of(Node *node, size_t output, Control inputs) {
-        if (inputs == Control::none || is_one_of(node, {"device", "dtype", "dim"}))
+        if (inputs == Control::none || is_one_of(node, {"device", "is_cuda", "dtype", "dim"}))
             return Control::none;
         if (is_clamp(node)) return Control::clamped;
         if (follows_shape(node, output)) return Control::sized;
