@@ -47,6 +47,7 @@ for group in "$@"; do
     test)
         need check Check pkg-config --exists check
         need curl curl command -v curl
+        need git git command -v git
         ;;
     offline) need iproute2 iproute2 command -v ip ;;
     lint)
