@@ -2,10 +2,9 @@
 
 #include "model/placement.h"
 #include "model/warmup.h"
+#include "runtime/thread.h"
 
-#include <semaphore.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct fleet {
     struct workplace workplace;
@@ -75,10 +74,9 @@ enum status fleet_start(const struct fleet_config *config,
     queue_init(&fleet->workplace.queue, config->max_batch_pixels, config->max_wait_ns);
     sem_init(&fleet->loader_ended, 0, 0);
     pthread_t loader;
-    int failure = pthread_create(&loader, NULL, run_loader, fleet);
-    if (failure) {
+    if (thread_start(&loader, run_loader, fleet, error) != ST_OK) {
         destroy(fleet);
-        return FAIL(error, ST_INTERNAL, "cannot start a thread: %s", strerror(failure));
+        return ST_INTERNAL;
     }
     pthread_detach(loader);
     *started = fleet;
@@ -94,7 +92,7 @@ const struct device *fleet_device(const struct fleet *fleet, int place) {
 }
 
 void fleet_stop(struct fleet *fleet) {
-    while (sem_wait(&fleet->loader_ended) != 0) continue; /* interrupted by a signal */
+    semaphore_wait(&fleet->loader_ended);
     for (int place = 0; place < MAX_PLACES; place++) worker_stop(fleet->workers[place]);
     destroy(fleet);
 }

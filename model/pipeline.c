@@ -3,10 +3,10 @@
 
 #include "model/preprocess.h"
 #include "runtime/clock.h"
+#include "runtime/thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_CODEC_THREADS = 8 };
 
@@ -93,10 +93,7 @@ static enum status start_threads(struct pipeline *pipeline, struct error *error)
     int wanted = pipeline->config.fleet.threads < 2 ? 2 : pipeline->config.fleet.threads;
     for (; pipeline->codec_count < wanted && pipeline->codec_count < MAX_CODEC_THREADS;
          pipeline->codec_count++) {
-        int failure =
-            pthread_create(&pipeline->codecs[pipeline->codec_count], NULL, run_codec, pipeline);
-        if (failure)
-            return FAIL(error, ST_INTERNAL, "cannot start a thread: %s", strerror(failure));
+        TRY(thread_start(&pipeline->codecs[pipeline->codec_count], run_codec, pipeline, error));
     }
     return fleet_start(&pipeline->config.fleet, on_model_finished, pipeline, &pipeline->fleet,
                        error);

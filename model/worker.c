@@ -1,10 +1,9 @@
 #include "model/worker.h"
 
 #include "model/serving.h"
+#include "runtime/thread.h"
 
-#include <semaphore.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { CPU_RING_SLOTS = 2, CPU_SLOT_BYTES = 512 << 10, GPU_RING_SLOTS = 32 };
 
@@ -105,10 +104,9 @@ enum status worker_start(struct workplace *workplace, int place, struct worker *
                                                  .allocator = pool_allocator(config->pool),
                                                  .place = place};
     sem_init(&worker->errand_done, 0, 0);
-    int failure = pthread_create(&worker->thread, NULL, run_worker, worker);
-    if (failure) {
+    if (thread_start(&worker->thread, run_worker, worker, error) != ST_OK) {
         destroy(worker);
-        return FAIL(error, ST_INTERNAL, "cannot start a thread: %s", strerror(failure));
+        return ST_INTERNAL;
     }
     enum status status = worker_call(worker, open_device, worker, error);
     if (status == ST_OK)
@@ -123,7 +121,7 @@ enum status worker_call(struct worker *worker, errand_fn *run, void *argument,
     struct errand errand = {run, argument, error};
     atomic_store(&worker->errand, &errand);
     queue_nudge(&worker->serving.workplace->queue, worker->serving.executor.place);
-    while (sem_wait(&worker->errand_done) != 0) continue; /* interrupted by a signal */
+    semaphore_wait(&worker->errand_done);
     return errand.status;
 }
 

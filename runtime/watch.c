@@ -1,11 +1,10 @@
 #include "runtime/watch.h"
 
-#include <pthread.h>
-#include <semaphore.h>
+#include "runtime/thread.h"
+
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct watch {
     struct device *device;
@@ -27,7 +26,7 @@ static void *run_watch(void *argument) {
     pthread_setname_np(pthread_self(), "saccade-watch");
     device->enter(device, &ignored);
     for (int next = 0;; next = (next + 1) % MAX_FLIGHTS) {
-        while (sem_wait(&watch->due) != 0) continue; /* interrupted by a signal */
+        semaphore_wait(&watch->due);
         if (atomic_load(&watch->stopping)) return NULL;
         if (watch->recorded[next]) device->event_wait(device, watch->events[next], &ignored);
         watch->arrived(watch->context);
@@ -44,9 +43,7 @@ static void destroy(struct watch *watch) {
 static enum status take_resources(struct watch *watch, struct error *error) {
     for (int i = 0; i < MAX_FLIGHTS; i++)
         TRY(watch->device->event_create(watch->device, EVENT_FOR_THREAD, &watch->events[i], error));
-    int failure = pthread_create(&watch->thread, NULL, run_watch, watch);
-    if (failure) return FAIL(error, ST_INTERNAL, "cannot start a thread: %s", strerror(failure));
-    return ST_OK;
+    return thread_start(&watch->thread, run_watch, watch, error);
 }
 
 enum status watch_start(struct device *device, void (*arrived)(void *context), void *context,
