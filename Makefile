@@ -5,16 +5,19 @@
 #                     another, and FLAGS="--listen ..." for the daemon's flags
 #   make test         unit, kernel and end-to-end tests
 #   make sanitize     the same under ASan with UBSan, then TSan (also: make asan, make tsan)
+#   make fuzz         a short, seeded libFuzzer run of each parser; SECONDS=600 for a long one
+#   make model-check  export published models, and compare the daemon with their own libraries
 #   make wheel-check  build and test against PyPI's torch, at the oldest supported version
 #   make sim-check    the rest of the end-to-end tests, on the simulated CUDA runtime
 #   make cuda-check   compile, link and start the real CUDA build, and rehearse gpu-check offline
 #   make gpu-check    on a machine with a GPU: tests, a benchmark and a report
 #   make gpu-kit      the libraries that gpu-check needs on an offline machine
 #   make lint         clang-format, clang-tidy, ruff, mypy and ShellCheck; make format rewrites
-#   make bench        against ONNX Runtime, PyTorch and FastAPI; make bench-kernels times layers
+#   make bench        against ONNX Runtime, PyTorch and FastAPI; make bench-kernels times layers,
+#                     and make bench-stream compares a stream with concurrent clients
 
-.PHONY: build run test sanitize asan tsan wheel-check lint format
-.PHONY: sim-check cuda-check gpu-check gpu-kit bench bench-check bench-kernels clean
+.PHONY: build run test sanitize asan tsan fuzz model-check wheel-check lint format
+.PHONY: sim-check cuda-check gpu-check gpu-kit bench bench-check bench-kernels bench-stream clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -45,6 +48,12 @@ sanitize: asan tsan
 asan tsan: .deps/python/.tests
 	@scripts/test.sh $@ build/$@
 
+fuzz:
+	@scripts/fuzz.sh $(SECONDS)
+
+model-check: build .deps/python/.tests
+	@scripts/model_check.sh
+
 wheel-check: .deps/python/.tests
 	@scripts/wheel_check.sh
 
@@ -66,9 +75,12 @@ lint format: .deps/python/.tests
 bench: build .deps/python/.bench
 	@PYTHONPATH=python:tests $(PYTHON) -m bench.superpoint $(FLAGS)
 
-# One round: the benchmark still runs, and its answers are right.
+bench-stream: build .deps/python/.tests
+	@PYTHONPATH=python:tests $(PYTHON) -m bench.stream $(FLAGS)
+
+# One round: the benchmarks still run, and their answers are right.
 bench-check:
-	@$(MAKE) --no-print-directory bench FLAGS="--rounds 1"
+	@$(MAKE) --no-print-directory bench bench-stream FLAGS="--rounds 1"
 
 bench-kernels:
 	@scripts/build.sh release build check_kernels

@@ -126,8 +126,8 @@ static enum status apply_head(const struct executor *executor, const struct flig
                               int item) {
     struct job *job = flight->batch.jobs[item];
     struct head_call call = {.options = &job->options.head,
-                             .scale_x = job->scale_x,
-                             .scale_y = job->scale_y,
+                             .map = &job->map,
+                             .labels = &job->model->manifest.labels,
                              .allocator = executor->allocator};
     if (flight->call.keypoints.count) {
         head_of(flight)->finish(&call, &job->result);

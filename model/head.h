@@ -3,6 +3,8 @@
 #ifndef SACCADE_MODEL_HEAD_H
 #define SACCADE_MODEL_HEAD_H
 
+#include "model/image_map.h"
+#include "model/labels.h"
 #include "proto/field.h"
 #include "proto/result.h"
 #include "runtime/engine.h"
@@ -27,7 +29,8 @@ struct head_call {
     const union head_options *options;
     const struct named_tensor *outputs; /* in host memory, with no batch axis */
     int output_count;
-    double scale_x, scale_y; /* pixels as sent, for each pixel that the model saw */
+    const struct image_map *map;
+    const struct labels *labels;
     struct allocator *allocator;
 };
 
@@ -36,6 +39,7 @@ struct head {
     const struct field *options;    /* that a manifest may set */
     const struct field *parameters; /* the tail of that table, which a request may set too */
     bool needs_image;
+    bool takes_labels;
     bool channels_last; /* it wants outputs of four axes as NHWC */
     int min_side;
     int default_max_side; /* 0 for none */

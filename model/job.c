@@ -4,14 +4,14 @@ void job_init(struct job *job, struct model *model) {
     *job = (struct job){
         .model = model,
         .options = {.max_side = model->manifest.max_side, .head = model->manifest.head_options},
-        .scale_x = 1,
-        .scale_y = 1,
+        .map = {.scale_x = 1, .scale_y = 1},
         .result = {.model = model->name, .version = model->version, .digest = model->digest}};
 }
 
 void job_dispose(struct job *job) {
     buffer_free(&job->body);
     tensor_free(&job->input.tensor);
+    tensor_free(&job->picture);
     result_free_outputs(&job->result);
     buffer_free(&job->reply);
 }

@@ -34,7 +34,8 @@ struct job {
 
     /* On the way. */
     struct model_input input;
-    double scale_x, scale_y;
+    struct image_map map;
+    struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t queued_ns;
     struct job *next;       /* in whichever queue holds it */
     struct job *next_shape; /* the batcher's */

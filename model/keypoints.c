@@ -115,8 +115,9 @@ static void sample_descriptor(const struct grid *grid, const struct peak *peak, 
     for (int i = 0; i < depth; i++) descriptor[i] /= length;
 }
 
-static float undo_scale(double pixel, double scale) {
-    return (float)((pixel + 0.5) * scale - 0.5);
+static void map_keypoint(const struct image_map *map, double x, double y, float *keypoint) {
+    keypoint[0] = (float)(image_map_x(map, x + 0.5) - 0.5);
+    keypoint[1] = (float)(image_map_y(map, y + 0.5) - 0.5);
 }
 
 static enum status write_result(const struct head_call *call, const struct grid *grid,
@@ -134,8 +135,7 @@ static enum status write_result(const struct head_call *call, const struct grid 
     float *scores = outputs[1].tensor.data;
     float *descriptors = outputs[2].tensor.data;
     for (size_t i = 0; i < count; i++) {
-        keypoints[2 * i] = undo_scale(peaks[i].x, call->scale_x);
-        keypoints[2 * i + 1] = undo_scale(peaks[i].y, call->scale_y);
+        map_keypoint(call->map, peaks[i].x, peaks[i].y, keypoints + 2 * i);
         scores[i] = peaks[i].score;
         sample_descriptor(grid, &peaks[i], call->options->keypoints.sampling,
                           descriptors + i * grid->depth);
@@ -203,8 +203,8 @@ static void finish_keypoints(const struct head_call *call, struct result *result
     for (; count < scores->shape[0] && count < options->max_keypoints &&
            ((const float *)scores->data)[count] > (float)options->threshold;
          count++) {
-        keypoints[2 * count] = undo_scale(keypoints[2 * count], call->scale_x);
-        keypoints[2 * count + 1] = undo_scale(keypoints[2 * count + 1], call->scale_y);
+        float *keypoint = keypoints + 2 * count;
+        map_keypoint(call->map, keypoint[0], keypoint[1], keypoint);
     }
     for (int i = 0; i < result->output_count; i++) result->outputs[i].tensor.shape[0] = count;
 }

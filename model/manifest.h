@@ -31,6 +31,7 @@ struct manifest {
     int warmup_count;
     const struct head *head;
     union head_options head_options;
+    struct labels labels;
 };
 
 /* Empty text gives the defaults. text[size] must be NUL. Fails with ST_BAD_MODEL. One thread at a

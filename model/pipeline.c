@@ -1,7 +1,6 @@
 /* The codec threads, and the hand-overs between them and the workers. */
 #include "model/pipeline.h"
 
-#include "model/preprocess.h"
 #include "runtime/clock.h"
 #include "runtime/thread.h"
 
@@ -39,7 +38,7 @@ static void complete(struct pipeline *pipeline, struct job *job) {
 
 static void decode(struct pipeline *pipeline, struct job *job) {
     uint64_t start_ns = clock_now_ns();
-    if (job_is_over(job) || preprocess(job, pipeline->config.max_pixels,
+    if (job_is_over(job) || preprocess(job, pipeline->config.limits,
                                        pool_allocator(pipeline->config.fleet.pool)) != ST_OK) {
         complete(pipeline, job);
         return;
@@ -118,7 +117,7 @@ enum status pipeline_submit(struct pipeline *pipeline, struct job *job) {
     if (atomic_fetch_add(&pipeline->jobs, 1) >= pipeline->config.max_jobs) {
         atomic_fetch_sub(&pipeline->jobs, 1);
         return FAIL(&job->error, ST_QUEUE_FULL,
-                    "the queue is full, at the %d requests that --max-queue allows; retry shortly",
+                    "the queue is full, at the %d items that --max-queue allows; retry shortly",
                     pipeline->config.max_jobs);
     }
     enqueue(pipeline, &pipeline->to_decode, job);

@@ -4,10 +4,11 @@
 #define SACCADE_MODEL_PIPELINE_H
 
 #include "model/fleet.h"
+#include "model/preprocess.h"
 
 struct pipeline_config {
     struct fleet_config fleet;
-    uint64_t max_pixels;
+    struct input_limits limits;
     int max_jobs; /* at all stages together */
 };
 

@@ -10,7 +10,7 @@
 static enum status check_large_enough(struct job *job, int width, int height) {
     int least = job->model->manifest.head->min_side;
     if (width >= least && height >= least) return ST_OK;
-    bool scaled = job->scale_x != 1 || job->scale_y != 1;
+    bool scaled = job->map.scale_x != 1 || job->map.scale_y != 1;
     return FAIL(&job->error, ST_IMAGE_TOO_SMALL,
                 "the image is %dx%d%s, and the model needs at least %d pixels a side; %s", width,
                 height, scaled ? " once scaled to max_side" : "", least,
@@ -39,9 +39,10 @@ static enum status prepare_image(struct job *job, int orientation, struct alloca
     int longest = width > height ? width : height;
     if (job->options.max_side && longest > job->options.max_side) {
         TRY(resize_image(image, scale_side(width, job->options.max_side, longest),
-                         scale_side(height, job->options.max_side, longest), allocator, error));
-        job->scale_x = (double)width / image_width(image);
-        job->scale_y = (double)height / image_height(image);
+                         scale_side(height, job->options.max_side, longest), FILTER_BILINEAR,
+                         allocator, error));
+        job->map.scale_x = (double)width / image_width(image);
+        job->map.scale_y = (double)height / image_height(image);
     }
     TRY(check_large_enough(job, image_width(image), image_height(image)));
     return image_set_channels(image, channels, allocator, error);
@@ -111,7 +112,8 @@ static enum status prepare_array(struct job *job, uint64_t max_pixels,
                                       : ST_OK;
 }
 
-enum status preprocess(struct job *job, uint64_t max_pixels, struct allocator *allocator) {
+enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator) {
+    uint64_t max_pixels = limits.max_pixels;
     const uint8_t *data = (const uint8_t *)job->body.data;
     size_t size = job->body.size;
     if (size == 0)

@@ -4,7 +4,11 @@
 
 #include "model/job.h"
 
-/* Decodes job->body and frees it. Sets the job's input, scales and result.image, or its error. */
-enum status preprocess(struct job *job, uint64_t max_pixels, struct allocator *allocator);
+struct input_limits {
+    uint64_t max_pixels, max_bytes;
+};
+
+/* Decodes job->body and frees it. Sets the job's input, map and result.image, or its error. */
+enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator);
 
 #endif

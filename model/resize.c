@@ -103,8 +103,9 @@ static enum status resample_axis(const struct tensor *source, int axis, int leng
     return ST_OK;
 }
 
-enum status resize_image(struct tensor *image, int width, int height, struct allocator *allocator,
-                         struct error *error) {
+enum status resize_image(struct tensor *image, int width, int height, enum filter filter,
+                         struct allocator *allocator, struct error *error) {
+    (void)filter;
     /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */
     const int lengths[2] = {height, width};
     int first = image_height(image) - height > 2 * (int64_t)(image_width(image) - width) ? 0 : 1;

@@ -7,8 +7,11 @@
 #include <string.h>
 
 const char *result_format_media_type(enum result_format format) {
-    static const char *const media_types[RESULT_FORMAT_COUNT] = {
-        [RESULT_JSON] = "application/json", [RESULT_NPZ] = "application/x-npz"};
+    static const char *const media_types[RESULT_FORMAT_COUNT] = {[RESULT_JSON] = "application/json",
+                                                                 [RESULT_NPZ] = "application/x-npz",
+                                                                 [RESULT_SAFETENSORS] =
+                                                                     "application/x-safetensors",
+                                                                 [RESULT_PNG] = "image/png"};
     return media_types[format];
 }
 

@@ -5,8 +5,8 @@
 #include "proto/buffer.h"
 #include "proto/tensor.h"
 
-enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_FORMAT_COUNT };
-#define RESULT_FORMAT_NAMES "json", "npz"
+enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_SAFETENSORS, RESULT_PNG, RESULT_FORMAT_COUNT };
+#define RESULT_FORMAT_NAMES "json", "npz", "safetensors", "png"
 
 /* The picture that coordinates refer to: as sent, turned upright. All zeros for other input. */
 struct image_info {
@@ -30,7 +30,7 @@ void result_free_outputs(struct result *result);
 /* Keeps the outputs in a comma-separated list. ST_BAD_PARAMETER names one that is missing. */
 enum status result_select(struct result *result, const char *names, struct error *error);
 
-/* Writes the body into an empty buffer. */
+/* Writes the body into an empty buffer. Not for RESULT_PNG, which only a head can draw. */
 enum status result_encode(const struct result *result, enum result_format format,
                           struct buffer *out, struct error *error);
 

@@ -19,11 +19,13 @@ int status_http(enum status status) {
 }
 
 void error_set(struct error *error, enum status status, const char *format, ...) {
+    char message[sizeof error->message];
     va_list arguments;
     va_start(arguments, format);
-    error->status = status;
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    error->status = status;
+    memcpy(error->message, message, strlen(message) + 1);
 }
 
 void error_prefix(struct error *error, const char *format, ...) {

@@ -10,6 +10,8 @@
     X(ST_EMPTY_BODY, "empty_body", 400)                                                            \
     X(ST_BAD_IMAGE, "bad_image", 400)                                                              \
     X(ST_BAD_ARRAY, "bad_array", 400)                                                              \
+    X(ST_BAD_STREAM, "bad_stream", 400)                                                            \
+    X(ST_WRONG_SIZE, "wrong_size", 400)                                                            \
     X(ST_IMAGE_TOO_SMALL, "image_too_small", 400)                                                  \
     X(ST_MODEL_REJECTED_INPUT, "model_rejected_input", 400)                                        \
     X(ST_NOT_FOUND, "not_found", 404)                                                              \
@@ -32,7 +34,8 @@
     X(ST_QUEUE_FULL, "queue_full", 503)                                                            \
     X(ST_TOO_MANY_CONNECTIONS, "too_many_connections", 503)                                        \
     X(ST_OUT_OF_MEMORY, "out_of_memory", 503)                                                      \
-    X(ST_DEVICE_FULL, "device_full", 503)
+    X(ST_DEVICE_FULL, "device_full", 503)                                                          \
+    X(ST_SPILL_FULL, "spill_full", 507)
 
 #define STATUS_ENUMERATOR(name, code, http) name,
 enum status { STATUS_LIST(STATUS_ENUMERATOR) };
@@ -48,6 +51,7 @@ struct error {
 const char *status_code(enum status status);
 int status_http(enum status status);
 
+/* The arguments may include the error's own message. */
 void error_set(struct error *error, enum status status, const char *format, ...) PRINTF_LIKE(3);
 
 /* Puts text in front of the message, to say where the failure was. */

@@ -38,6 +38,7 @@ struct tensor {
 struct named_tensor {
     char name[TENSOR_NAME_BYTES];
     struct tensor tensor;
+    bool is_text; /* uint8[count, bytes]: each row is UTF-8, padded with NULs */
 };
 
 size_t dtype_size(enum dtype dtype);

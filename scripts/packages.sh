@@ -1,6 +1,6 @@
 #!/bin/sh
 # usage: packages.sh GROUP...
-# Installs the system packages that are missing from each group: build, python, test, offline or lint.
+# Installs the system packages that are missing from each group: build, python, test, offline, fuzz or lint.
 set -eu
 
 missing=
@@ -50,6 +50,10 @@ for group in "$@"; do
         need git git command -v git
         ;;
     offline) need iproute2 iproute2 command -v ip ;;
+    fuzz)
+        need clang-14 "clang 14" command -v clang-14
+        need libclang-rt-14-dev "LLVM 14's libFuzzer" ls /usr/lib/llvm-14/lib/clang/14*/lib/linux/libclang_rt.fuzzer*
+        ;;
     lint)
         need clang-format-14 "clang-format 14" command -v clang-format-14
         need clang-tidy-14 "clang-tidy 14" command -v clang-tidy-14

@@ -123,7 +123,7 @@ enum status service_configure(struct service *service, const struct settings *se
                   .loaded = on_models_loaded,
                   .lost = on_gpu_lost,
                   .context = service},
-        .max_pixels = settings->max_pixels,
+        .limits = {settings->max_pixels, settings->max_body},
         .max_jobs = (int)settings->max_queue};
     if (!service->config.fleet.pool) return FAIL_MEMORY(error);
     TRY(choose_gpus(service, settings->device, error));

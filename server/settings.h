@@ -19,11 +19,15 @@ struct settings {
     struct text_list listen;
     bool public;
     char ready_file[PATH_MAX];
+    bool strict;
+    struct text_list op_library;
     char device[32];
     int64_t precision, threads, kernels;
     int64_t max_batch, max_batch_pixels;
     double max_wait_ms;
     int64_t max_body, max_pixels, max_memory, cache_memory, pinned_memory;
+    int64_t max_spill;
+    char spill_folder[PATH_MAX];
     int64_t max_queue, max_connections;
     double client_timeout_s, drain_timeout_s;
 

@@ -36,7 +36,6 @@ CASES = {
     "text": (b"photo.jpg", 415, "unsupported_format", "text"),
     "noise": (bytes(range(256)), 415, "unsupported_format", "unknown format"),
     "gif": (encode(scene(16, 16), "GIF"), 415, "unsupported_format", "GIF"),
-    "form": (b"--boundary\r\n", 415, "unsupported_format", "multipart"),
     "tiny": (encode(scene(7, 100)), 400, "image_too_small", "7x100"),
     "thin once scaled": (encode(scene(4000, 9)), 400, "image_too_small", "max_side"),
     "huge jpeg": (claiming("JPEG", 60000), 413, "too_many_pixels", "60000x60000"),

@@ -16,12 +16,13 @@ TEST(an_allocation_that_fails_at_any_step_is_reported_and_leaks_nothing) {
         job_init(&job, &model);
         npy_write(&job.body, &(struct tensor){DT_FLOAT64, 3, {40, 30, 3}, pixels});
         fail_allocations_after(successes);
-        status = preprocess(&job, 1200, test_allocator);
+        status = preprocess(&job, (struct input_limits){1200, 1 << 20}, test_allocator);
         ck_assert_int_eq(job.error.status, status);
         if (status == ST_OK) {
             struct tensor expected = image_layout(DT_FLOAT32, 15, 20, 1);
             ck_assert(tensor_same_layout(&job.input.tensor, &expected));
-            ck_assert(job.scale_x == 2 && job.scale_y == 2 && job.result.image.height == 40);
+            ck_assert(job.map.scale_x == 2 && job.map.scale_y == 2 &&
+                      job.result.image.height == 40);
         }
         job_dispose(&job);
     }
