@@ -103,7 +103,7 @@ static enum status resample_axis(const struct tensor *source, int axis, int leng
     return ST_OK;
 }
 
-enum status resize_image(struct tensor *image, int width, int height, enum filter filter,
+enum status resize_image(struct tensor *image, int width, int height, enum resize_filter filter,
                          struct allocator *allocator, struct error *error) {
     (void)filter;
     /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */

@@ -4,10 +4,10 @@
 
 #include "proto/image.h"
 
-enum filter { FILTER_BILINEAR, FILTER_BICUBIC };
+enum resize_filter { FILTER_BILINEAR, FILTER_BICUBIC };
 
 /* Replaces the image with one of the new size. Unchanged on failure. */
-enum status resize_image(struct tensor *image, int width, int height, enum filter filter,
+enum status resize_image(struct tensor *image, int width, int height, enum resize_filter filter,
                          struct allocator *allocator, struct error *error);
 
 #endif
