@@ -12,3 +12,4 @@ if(CHECK_FOUND)
 endif()
 
 add_subdirectory(cuda_sim)
+add_subdirectory(fuzz)
