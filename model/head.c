@@ -9,7 +9,8 @@ const struct head head_raw = {
     .name = "raw", .options = no_fields, .parameters = no_fields, .min_side = 1};
 
 enum status head_find(const char *name, const struct head **head, struct error *error) {
-    static const struct head *const heads[] = {&head_raw, &head_keypoints, NULL};
+    static const struct head *const heads[] = {
+        &head_raw, &head_keypoints, &head_classes, &head_embedding, &head_boxes, &head_mask, NULL};
     for (int i = 0; heads[i]; i++) {
         *head = heads[i];
         if (strcmp(heads[i]->name, name) == 0) return ST_OK;

@@ -20,9 +20,45 @@ struct keypoints_options {
     char logits[TENSOR_NAME_BYTES], descriptors[TENSOR_NAME_BYTES];
 };
 
+enum activation { ACTIVATION_AUTO, ACTIVATION_SOFTMAX, ACTIVATION_SIGMOID, ACTIVATION_NONE };
+
+struct classes_options {
+    int64_t top_k;
+    double threshold;
+    int64_t activation; /* enum activation */
+    char logits[TENSOR_NAME_BYTES];
+};
+
+struct embedding_options {
+    bool normalize;
+    int64_t pool; /* enum pooling, in head_embedding.c */
+    char features[TENSOR_NAME_BYTES];
+};
+
+enum box_layout { LAYOUT_MISSING = -1, LAYOUT_YOLOV5, LAYOUT_YOLOV8, LAYOUT_DETR };
+
+struct boxes_options {
+    int64_t top_k;
+    double threshold, iou; /* NaN for the layout's own */
+    bool per_class;
+    int64_t layout;     /* enum box_layout */
+    int64_t activation; /* enum activation */
+    char predictions[TENSOR_NAME_BYTES], logits[TENSOR_NAME_BYTES], boxes[TENSOR_NAME_BYTES];
+};
+
+struct mask_options {
+    double threshold;
+    int64_t activation; /* enum activation */
+    char logits[TENSOR_NAME_BYTES];
+};
+
 /* The manifest sets these, and each request changes a copy. */
 union head_options {
     struct keypoints_options keypoints;
+    struct classes_options classes;
+    struct embedding_options embedding;
+    struct boxes_options boxes;
+    struct mask_options mask;
 };
 
 struct head_call {
@@ -53,7 +89,8 @@ struct head {
     void (*finish)(const struct head_call *call, struct result *result);
 };
 
-extern const struct head head_raw, head_keypoints;
+extern const struct head head_raw, head_keypoints, head_classes, head_embedding, head_boxes,
+    head_mask;
 
 /* ST_BAD_MODEL lists the names that there are. */
 enum status head_find(const char *name, const struct head **head, struct error *error);

@@ -1,7 +1,7 @@
 /* The keypoints head: SuperPoint's dense outputs to points, scores and descriptors. On a GPU,
  * runtime/torch/keypoints.cpp does the dense work, and only the planning and the last step are
  * here. */
-#include "model/head.h"
+#include "model/head_outputs.h"
 #include "model/suppress.h"
 
 #include <math.h>
@@ -67,12 +67,20 @@ static int compare_peaks(const void *left, const void *right) {
     return a->y != b->y ? a->y - b->y : a->x - b->x;
 }
 
-static size_t choose_peaks(struct peak *peaks, size_t count, int width, int height,
-                           const struct keypoints_options *options) {
+static bool is_in_padding(const struct image_map *map, double x, double y) {
+    x = image_map_x(map, x + 0.5);
+    y = image_map_y(map, y + 0.5);
+    return map->width && (x < 0 || x > map->width || y < 0 || y > map->height);
+}
+
+static size_t choose_peaks(const struct head_call *call, struct peak *peaks, size_t count,
+                           int width, int height) {
+    const struct keypoints_options *options = &call->options->keypoints;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
         if (peaks[i].x >= options->border && peaks[i].x < width - options->border &&
-            peaks[i].y >= options->border && peaks[i].y < height - options->border)
+            peaks[i].y >= options->border && peaks[i].y < height - options->border &&
+            !is_in_padding(call->map, peaks[i].x, peaks[i].y))
             peaks[kept++] = peaks[i];
     if (kept) qsort(peaks, kept, sizeof *peaks, compare_peaks);
     return kept < (size_t)options->max_keypoints ? kept : (size_t)options->max_keypoints;
@@ -124,13 +132,12 @@ static enum status write_result(const struct head_call *call, const struct grid 
                                 const struct peak *peaks, size_t count, struct result *result,
                                 struct error *error) {
     int64_t rows = (int64_t)count;
-    TRY(result_reserve(result, 3, error));
-    struct named_tensor *outputs = result->outputs;
-    outputs[0] = (struct named_tensor){"keypoints", {DT_FLOAT32, 2, .shape = {rows, 2}}};
-    outputs[1] = (struct named_tensor){"scores", {DT_FLOAT32, 1, .shape = {rows}}};
-    outputs[2] =
-        (struct named_tensor){"descriptors", {DT_FLOAT32, 2, .shape = {rows, grid->depth}}};
-    for (int i = 0; i < 3; i++) TRY(tensor_allocate(&outputs[i].tensor, call->allocator, error));
+    const struct named_tensor layouts[] = {
+        {"keypoints", {DT_FLOAT32, 2, .shape = {rows, 2}}},
+        {"scores", {DT_FLOAT32, 1, .shape = {rows}}},
+        {"descriptors", {DT_FLOAT32, 2, .shape = {rows, grid->depth}}}};
+    TRY(head_allocate(call, layouts, LENGTH(layouts), result, error));
+    const struct named_tensor *outputs = result->outputs;
     float *keypoints = outputs[0].tensor.data;
     float *scores = outputs[1].tensor.data;
     float *descriptors = outputs[2].tensor.data;
@@ -169,7 +176,7 @@ static enum status apply_keypoints(const struct head_call *call, struct result *
     tensor_free(&scores);
 
     struct peak *peaks = (struct peak *)found.data;
-    size_t count = choose_peaks(peaks, found.size / sizeof *peaks, width, height, options);
+    size_t count = choose_peaks(call, peaks, found.size / sizeof *peaks, width, height);
     enum status status = found.failed
                              ? FAIL_MEMORY(error)
                              : write_result(call, &descriptors, peaks, count, result, error);
@@ -194,17 +201,27 @@ static struct keypoints_plan plan_keypoints(const union head_options *options,
                                    .descriptors = fixed->descriptors};
 }
 
+static void move_point(const struct result *result, int from, int to) {
+    for (int i = 0; from != to && i < result->output_count; i++) {
+        struct tensor row = tensor_row(&result->outputs[i].tensor, from);
+        if (row.data)
+            memcpy(tensor_row(&result->outputs[i].tensor, to).data, row.data, tensor_bytes(&row));
+    }
+}
+
 /* The points are best first, so the item's own limits only cut the list short. */
 static void finish_keypoints(const struct head_call *call, struct result *result) {
     const struct keypoints_options *options = &call->options->keypoints;
     float *keypoints = result->outputs[0].tensor.data;
     const struct tensor *scores = &result->outputs[1].tensor;
-    int64_t count = 0;
-    for (; count < scores->shape[0] && count < options->max_keypoints &&
-           ((const float *)scores->data)[count] > (float)options->threshold;
-         count++) {
-        float *keypoint = keypoints + 2 * count;
+    int count = 0;
+    for (int i = 0; i < scores->shape[0] && count < options->max_keypoints &&
+                    ((const float *)scores->data)[i] > (float)options->threshold;
+         i++) {
+        float *keypoint = keypoints + 2 * (size_t)i;
+        if (is_in_padding(call->map, keypoint[0], keypoint[1])) continue;
         map_keypoint(call->map, keypoint[0], keypoint[1], keypoint);
+        move_point(result, i, count++);
     }
     for (int i = 0; i < result->output_count; i++) result->outputs[i].tensor.shape[0] = count;
 }
