@@ -67,45 +67,33 @@ static struct image_map map_or_own_size(const struct image_map *map, const struc
     return map->width ? *map : (struct image_map){width, height, width, height, 1, 1};
 }
 
-/* Moves the mask into the result. */
-static enum status write_mask(const struct head_call *call, struct tensor *mask,
-                              const int64_t *all_areas, int classes, struct result *result,
-                              struct error *error) {
+/* The areas come in with one for each class. */
+static void keep_present_classes(struct tensor *indices, struct tensor *areas) {
+    int64_t *index = indices->data;
+    int64_t *area = areas->data;
     int64_t present = 0;
-    for (int i = 0; i < classes; i++) present += all_areas[i] > 0;
-    const struct named_tensor layouts[] = {{"mask", {DT_UINT8, 1}},
-                                           {"indices", {DT_INT64, 1, .shape = {present}}},
-                                           {"areas", {DT_INT64, 1, .shape = {present}}}};
-    TRY(head_allocate(call, layouts, LENGTH(layouts), result, error));
-    struct tensor placeholder = result->outputs[0].tensor;
-    result->outputs[0].tensor = *mask;
-    *mask = placeholder;
-    int64_t *indices = result->outputs[1].tensor.data;
-    int64_t *areas = result->outputs[2].tensor.data;
-    for (int i = 0; i < classes; i++) {
-        if (all_areas[i] == 0) continue;
-        *indices++ = i;
-        *areas++ = all_areas[i];
+    for (int64_t i = 0; i < areas->shape[0]; i++) {
+        if (area[i] == 0) continue;
+        index[present] = i;
+        area[present++] = area[i];
     }
-    return head_write_labels(call, &result->outputs[1].tensor, result, error);
+    indices->shape[0] = areas->shape[0] = present;
 }
 
 static enum status make_mask(const struct head_call *call, const struct segmentation *segmentation,
                              int classes, struct result *result, struct error *error) {
     const struct image_map *map = &segmentation->map;
-    struct tensor mask = {classes <= UINT8_MAX ? DT_UINT8 : DT_UINT16, 2,
-                          .shape = {map->height, map->width}};
-    struct tensor areas = {DT_INT64, 1, .shape = {classes}};
-    enum status status = tensor_allocate(&mask, call->allocator, error);
-    if (status == ST_OK) status = tensor_allocate(&areas, call->allocator, error);
-    if (status == ST_OK) {
-        memset(areas.data, 0, tensor_bytes(&areas));
-        status = segment(segmentation, &mask, areas.data, call->allocator, error);
-    }
-    if (status == ST_OK) status = write_mask(call, &mask, areas.data, classes, result, error);
-    tensor_free(&mask);
-    tensor_free(&areas);
-    return status;
+    enum dtype dtype = classes <= UINT8_MAX ? DT_UINT8 : DT_UINT16;
+    const struct named_tensor layouts[] = {{"mask", {dtype, 2, .shape = {map->height, map->width}}},
+                                           {"indices", {DT_INT64, 1, .shape = {classes}}},
+                                           {"areas", {DT_INT64, 1, .shape = {classes}}}};
+    TRY(head_allocate(call, layouts, LENGTH(layouts), result, error));
+    struct tensor *indices = &result->outputs[1].tensor;
+    struct tensor *areas = &result->outputs[2].tensor;
+    memset(areas->data, 0, tensor_bytes(areas));
+    TRY(segment(segmentation, &result->outputs[0].tensor, areas->data, call->allocator, error));
+    keep_present_classes(indices, areas);
+    return head_write_labels(call, indices, result, error);
 }
 
 static enum status segment_source(const struct head_call *call, const struct head_source *source,
