@@ -67,6 +67,12 @@ const char *buffer_text(struct buffer *buffer) {
     return buffer->data;
 }
 
+const char *buffer_hold_text(struct buffer *buffer, const void *data, size_t size) {
+    buffer->size = 0;
+    buffer_append(buffer, data, size);
+    return buffer_text(buffer);
+}
+
 struct buffer buffer_take(struct buffer *buffer) {
     struct buffer taken = *buffer;
     *buffer = (struct buffer){.allocator = taken.allocator};

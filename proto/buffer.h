@@ -25,6 +25,9 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 /* The contents with a NUL after them, or "" if the buffer has failed. */
 const char *buffer_text(struct buffer *buffer);
 
+/* Replaces the contents, and returns them as buffer_text does. */
+const char *buffer_hold_text(struct buffer *buffer, const void *data, size_t size);
+
 /* Hands the contents to the caller. This and buffer_free leave the buffer empty and usable. */
 struct buffer buffer_take(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);

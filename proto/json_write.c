@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { RUN_VALUES = 256, MAX_VALUE_BYTES = FLOAT_TEXT_BYTES + 1 };
+
 void json_write_string(struct buffer *out, const char *text) {
     buffer_append_text(out, "\"");
     while (*text) {
@@ -23,11 +25,20 @@ void json_write_string(struct buffer *out, const char *text) {
 }
 
 static char *write_unsigned(char *to, uint64_t value) {
-    char digits[20];
-    char *first = digits + sizeof digits;
-    do *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    return mempcpy(to, first, digits + sizeof digits - first);
+    char *end = to + 1;
+    for (uint64_t rest = value; rest >= 10; rest /= 10) end++;
+    for (char *digit = end; digit > to; value /= 10) *--digit = (char)('0' + value % 10);
+    return end;
+}
+
+/* With no branch to mispredict, since a mask has millions of these. */
+static char *write_byte(char *to, unsigned value) {
+    *to = (char)('0' + value / 100);
+    to += value >= 100;
+    *to = (char)('0' + value / 10 % 10);
+    to += value >= 10;
+    *to = (char)('0' + value % 10);
+    return to + 1;
 }
 
 static char *write_signed(char *to, int64_t value) {
@@ -35,31 +46,46 @@ static char *write_signed(char *to, int64_t value) {
     return write_unsigned(to, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-static char *write_element(char *to, const struct tensor *tensor, size_t index) {
+#define WRITE_EACH(type, write)                                                                    \
+    for (const type *at = (const type *)tensor->data + first, *end = at + count; at < end; at++) { \
+        to = write(to, *at);                                                                       \
+        *to++ = ',';                                                                               \
+    }                                                                                              \
+    return to
+
+static char *write_bool(char *to, uint8_t value) {
+    return value ? mempcpy(to, "true", 4) : mempcpy(to, "false", 5);
+}
+
+/* Writes a comma after each. */
+static char *write_run(char *to, const struct tensor *tensor, size_t first, size_t count) {
     switch (tensor->dtype) {
-    case DT_FLOAT32: return float_to_text(to, ((const float *)tensor->data)[index]);
-    case DT_FLOAT64: return double_to_text(to, ((const double *)tensor->data)[index]);
-    case DT_BOOL: return stpcpy(to, ((const uint8_t *)tensor->data)[index] ? "true" : "false");
-    case DT_UINT64: return write_unsigned(to, ((const uint64_t *)tensor->data)[index]);
-    case DT_INT64: return write_signed(to, ((const int64_t *)tensor->data)[index]);
-    default: return write_signed(to, (int64_t)tensor_value(tensor, index));
+    case DT_BOOL: WRITE_EACH(uint8_t, write_bool);
+    case DT_UINT8: WRITE_EACH(uint8_t, write_byte);
+    case DT_UINT16: WRITE_EACH(uint16_t, write_unsigned);
+    case DT_UINT32: WRITE_EACH(uint32_t, write_unsigned);
+    case DT_UINT64: WRITE_EACH(uint64_t, write_unsigned);
+    case DT_INT8: WRITE_EACH(int8_t, write_signed);
+    case DT_INT16: WRITE_EACH(int16_t, write_signed);
+    case DT_INT32: WRITE_EACH(int32_t, write_signed);
+    case DT_INT64: WRITE_EACH(int64_t, write_signed);
+    case DT_FLOAT32: WRITE_EACH(float, float_to_text);
+    case DT_FLOAT64: WRITE_EACH(double, double_to_text);
+    case DT_COUNT: break;
     }
+    return to;
 }
 
 /* Room is made a little at a time, since a row's worst case is over twice its usual length. */
 static void write_elements(struct buffer *out, const struct tensor *tensor, size_t first,
                            size_t count) {
-    enum { STEP = 256 };
-    for (size_t done = 0; done < count;) {
-        size_t stop = count - done < STEP ? count : done + STEP;
-        char *to = buffer_reserve(out, (stop - done) * (FLOAT_TEXT_BYTES + 1));
+    for (size_t done = 0; done < count; done += RUN_VALUES) {
+        size_t run = count - done < RUN_VALUES ? count - done : RUN_VALUES;
+        char *to = buffer_reserve(out, run * MAX_VALUE_BYTES);
         if (!to) return;
-        for (; done < stop; done++) {
-            if (done) *to++ = ',';
-            to = write_element(to, tensor, first + done);
-        }
-        out->size = to - out->data;
+        out->size = write_run(to, tensor, first + done, run) - out->data;
     }
+    out->size -= count > 0; /* the last comma */
 }
 
 /* Recurses once per axis, so at most TENSOR_MAX_RANK deep. */
@@ -82,6 +108,41 @@ void json_write_tensor(struct buffer *out, const struct tensor *tensor) {
         write_elements(out, tensor, 0, 1);
     else
         write_axis(out, tensor, 0, 0);
+}
+
+/* An integer takes from 2 to 21 bytes, so some are tried. A large prime's multiples scatter them.
+ */
+static size_t likely_value_bytes(const struct tensor *tensor) {
+    enum { USUAL_FLOAT32_BYTES = 13, USUAL_FLOAT64_BYTES = 22, SAMPLES = 1024 };
+    size_t count = tensor_count(tensor);
+    if (tensor->dtype == DT_FLOAT32) return count * USUAL_FLOAT32_BYTES;
+    if (tensor->dtype == DT_FLOAT64 || count < SAMPLES) return count * USUAL_FLOAT64_BYTES;
+    size_t sampled = 0;
+    for (size_t i = 0; i < SAMPLES; i++) {
+        char text[MAX_VALUE_BYTES];
+        sampled += write_run(text, tensor, i * 2654435761U % count, 1) - text;
+    }
+    return (count / SAMPLES + 1) * (sampled + sampled / 8);
+}
+
+size_t json_likely_bytes(const struct tensor *tensor) {
+    size_t bytes = likely_value_bytes(tensor) + (size_t)RUN_VALUES * MAX_VALUE_BYTES;
+    size_t arrays = 1;
+    for (int axis = 0; axis < tensor->rank; arrays *= (size_t)tensor->shape[axis++])
+        bytes += arrays * strlen("[],");
+    return bytes;
+}
+
+void json_write_text_rows(struct buffer *out, const struct tensor *rows) {
+    struct buffer row = {0};
+    buffer_append_text(out, "[");
+    for (int i = 0; i < rows->shape[0]; i++) {
+        if (i) buffer_append_text(out, ",");
+        json_write_string(out, buffer_hold_text(&row, tensor_row(rows, i).data, rows->shape[1]));
+    }
+    buffer_append_text(out, "]");
+    out->failed |= row.failed;
+    buffer_free(&row);
 }
 
 void json_write_error(struct buffer *out, const struct error *error) {

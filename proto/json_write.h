@@ -11,6 +11,12 @@ void json_write_string(struct buffer *out, const char *text);
 /* Nested arrays. */
 void json_write_tensor(struct buffer *out, const struct tensor *tensor);
 
+/* A little over what json_write_tensor is likely to write, so that its buffer seldom grows. */
+size_t json_likely_bytes(const struct tensor *tensor);
+
+/* Rows of UTF-8, as in a named_tensor that is_text, become an array of strings. */
+void json_write_text_rows(struct buffer *out, const struct tensor *rows);
+
 /* {"error": sentence, "code": name} and a newline. */
 void json_write_error(struct buffer *out, const struct error *error);
 

@@ -1,5 +1,7 @@
 #include "proto/npy.h"
 
+#include "proto/text.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -184,19 +186,44 @@ enum status npy_read(const uint8_t *data, size_t size, struct allocator *allocat
     return ST_OK;
 }
 
-void npy_write(struct buffer *out, const struct tensor *tensor) {
+static void write_header(struct buffer *out, char kind, size_t width, const int64_t *shape,
+                         int rank) {
     size_t start = out->size;
-    size_t size = dtype_size(tensor->dtype);
     buffer_append(out, MAGIC "\1\0\0\0", MAGIC_BYTES + 4);
     buffer_printf(out, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-                  size == 1 ? '|' : '<', dtype_kind(tensor->dtype), size);
-    for (int axis = 0; axis < tensor->rank; axis++)
-        buffer_printf(out, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
-    buffer_append_text(out, tensor->rank == 1 ? ",), }" : "), }");
+                  width == 1 && kind != 'U' ? '|' : '<', kind, width);
+    for (int axis = 0; axis < rank; axis++)
+        buffer_printf(out, "%s%" PRId64, axis ? ", " : "", shape[axis]);
+    buffer_append_text(out, rank == 1 ? ",), }" : "), }");
     int padding = HEADER_ALIGNMENT - 1 - (int)((out->size - start) % HEADER_ALIGNMENT);
     buffer_printf(out, "%*s\n", padding, "");
     if (out->failed) return;
     uint16_t header_bytes = (uint16_t)(out->size - start - (MAGIC_BYTES + 4));
     memcpy(out->data + start + MAGIC_BYTES + 2, &header_bytes, sizeof header_bytes);
+}
+
+void npy_write(struct buffer *out, const struct tensor *tensor) {
+    write_header(out, dtype_kind(tensor->dtype), dtype_size(tensor->dtype), tensor->shape,
+                 tensor->rank);
     buffer_append(out, tensor->data, tensor_bytes(tensor));
+}
+
+void npy_write_text(struct buffer *out, const struct tensor *rows) {
+    struct buffer row = {0};
+    size_t width = 1;
+    for (int i = 0; i < rows->shape[0]; i++) {
+        size_t length =
+            text_count_characters(buffer_hold_text(&row, tensor_row(rows, i).data, rows->shape[1]));
+        if (length > width) width = length;
+    }
+    write_header(out, 'U', width, rows->shape, 1);
+    for (int i = 0; i < rows->shape[0]; i++) {
+        const char *text = buffer_hold_text(&row, tensor_row(rows, i).data, rows->shape[1]);
+        for (size_t column = 0; column < width; column++) {
+            uint32_t character = *text ? text_next_character(&text) : 0;
+            buffer_append(out, &character, sizeof character);
+        }
+    }
+    out->failed |= row.failed;
+    buffer_free(&row);
 }

@@ -37,7 +37,7 @@ static void put_member(struct buffer *out, struct buffer *directory,
     put_member_fields(out, member->name, 0, 0);
     buffer_printf(out, "%s.npy", member->name);
     size_t content = out->size;
-    npy_write(out, &member->tensor);
+    (member->is_text ? npy_write_text : npy_write)(out, &member->tensor);
     if (out->failed) return;
     uint32_t size = (uint32_t)(out->size - content);
     uint32_t crc = (uint32_t)crc32(0, (const Bytef *)out->data + content, size);
@@ -52,10 +52,15 @@ static void put_member(struct buffer *out, struct buffer *directory,
     buffer_printf(directory, "%s.npy", member->name);
 }
 
+static size_t most_value_bytes(const struct named_tensor *member) {
+    size_t bytes = tensor_bytes(&member->tensor);
+    return member->is_text ? sizeof(uint32_t) * (bytes + member->tensor.shape[0]) : bytes;
+}
+
 enum status npz_write(struct buffer *out, const struct named_tensor *tensors, int count,
                       struct error *error) {
     size_t most = MEMBER_OVERHEAD;
-    for (int i = 0; i < count; i++) most += tensor_bytes(&tensors[i].tensor) + MEMBER_OVERHEAD;
+    for (int i = 0; i < count; i++) most += most_value_bytes(&tensors[i]) + MEMBER_OVERHEAD;
     if (most >= UINT32_MAX)
         return FAIL(
             error, ST_ITEM_TOO_LARGE,

@@ -2,6 +2,7 @@
 
 #include "proto/json_write.h"
 #include "proto/npz.h"
+#include "proto/safetensors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -79,23 +80,29 @@ void result_write_summary(const struct result *result, struct buffer *out) {
     buffer_append_text(out, "}");
 }
 
-enum status result_encode(const struct result *result, enum result_format format,
-                          struct buffer *out, struct error *error) {
-    if (format == RESULT_NPZ) return npz_write(out, result->outputs, result->output_count, error);
-
-    enum { USUAL_FLOAT_BYTES = 13, SLACK_BYTES = 16384 }; /* so that growing is rare */
-    size_t values = 0;
+static enum status write_json(const struct result *result, struct buffer *out,
+                              struct error *error) {
+    size_t likely_bytes = 4096; /* for the other fields */
     for (int i = 0; i < result->output_count; i++)
-        values += tensor_count(&result->outputs[i].tensor);
-    buffer_reserve(out, values * USUAL_FLOAT_BYTES + SLACK_BYTES);
+        likely_bytes += json_likely_bytes(&result->outputs[i].tensor);
+    buffer_reserve(out, likely_bytes);
     write_fields(result, out);
     buffer_append_text(out, ",\"outputs\":{");
     for (int i = 0; i < result->output_count; i++) {
+        const struct named_tensor *output = &result->outputs[i];
         if (i) buffer_append_text(out, ",");
-        json_write_string(out, result->outputs[i].name);
+        json_write_string(out, output->name);
         buffer_append_text(out, ":");
-        json_write_tensor(out, &result->outputs[i].tensor);
+        (output->is_text ? json_write_text_rows : json_write_tensor)(out, &output->tensor);
     }
     buffer_append_text(out, "}}\n");
     return out->failed ? FAIL_MEMORY(error) : ST_OK;
+}
+
+enum status result_encode(const struct result *result, enum result_format format,
+                          struct buffer *out, struct error *error) {
+    if (format == RESULT_NPZ) return npz_write(out, result->outputs, result->output_count, error);
+    if (format == RESULT_SAFETENSORS)
+        return safetensors_write(out, result->outputs, result->output_count, error);
+    return write_json(result, out, error);
 }

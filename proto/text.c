@@ -72,3 +72,9 @@ uint32_t text_next_character(const char **text) {
     *text += following;
     return character;
 }
+
+size_t text_count_characters(const char *text) {
+    size_t count = 0;
+    for (; *text; count++) text_next_character(&text);
+    return count;
+}

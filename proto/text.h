@@ -20,5 +20,6 @@ const char *text_from_bytes(uint64_t bytes, char text[24]);
 /* Steps *text over one character, which must not be the final NUL. A byte that is not valid UTF-8
  * reads as TEXT_REPLACEMENT. */
 uint32_t text_next_character(const char **text);
+size_t text_count_characters(const char *text);
 
 #endif

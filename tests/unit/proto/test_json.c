@@ -37,6 +37,18 @@ TEST(wide_integers_keep_every_digit) {
                   "[18446744073709551615]");
 }
 
+TEST(every_byte_is_written_as_printf_would) {
+    uint8_t values[300];
+    struct buffer expected = {0};
+    for (int i = 0; i < LENGTH(values); i++) {
+        values[i] = (uint8_t)i;
+        buffer_printf(&expected, "%s%d", i ? "," : "[", values[i]);
+    }
+    buffer_append_text(&expected, "]");
+    assert_tensor((struct tensor){DT_UINT8, 1, {LENGTH(values)}, values}, buffer_text(&expected));
+    buffer_free(&expected);
+}
+
 static void assert_refused(const char *text, const char *cause) {
     struct error error;
     ck_assert_ptr_null(json_read_object(text, strlen(text), ST_BAD_SETTING, &error));
