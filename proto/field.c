@@ -1,5 +1,6 @@
 #include "proto/field.h"
 
+#include "proto/suggest.h"
 #include "proto/text.h"
 
 #include <cJSON.h>
@@ -73,6 +74,20 @@ static bool read_value(const struct field *field, void *value, const char *text)
     return false;
 }
 
+static void list_words(const char *const *words, struct buffer *out) {
+    for (; words && *words; words++) buffer_printf(out, "%s%s", out->size ? ", " : "", *words);
+}
+
+static const char *suggest_value(const struct field *field, const char *given,
+                                 char text[SUGGESTION_BYTES]) {
+    struct buffer words = {0};
+    list_words(field->choices, &words);
+    list_words((const char *[]){field->word, NULL}, &words);
+    suggest_name(given, buffer_text(&words), text);
+    buffer_free(&words);
+    return text;
+}
+
 static enum status refuse(const struct field *field, const char *given, struct error *error) {
     struct buffer wanted = {0};
     char low[24];
@@ -101,7 +116,9 @@ static enum status refuse(const struct field *field, const char *given, struct e
         break;
     }
     if (field->word) buffer_printf(&wanted, ", or %s", field->word);
-    error_set(error, ST_BAD_PARAMETER, " must be %s, not '%.64s'", buffer_text(&wanted), given);
+    char suggestion[SUGGESTION_BYTES];
+    error_set(error, ST_BAD_PARAMETER, " must be %s, not '%.64s'%s", buffer_text(&wanted), given,
+              suggest_value(field, given, suggestion));
     buffer_free(&wanted);
     return ST_BAD_PARAMETER;
 }
@@ -138,10 +155,11 @@ static enum status refuse_key(const struct field *table, const char *const *othe
                               struct error *error) {
     struct buffer known = {0};
     fields_list_names(table, &known);
-    for (; others && *others; others++)
-        buffer_printf(&known, "%s%s", known.size ? ", " : "", *others);
-    error_set(error, ST_BAD_PARAMETER, "the key \"%.64s\" is unknown; the keys are %s", key,
-              buffer_text(&known));
+    list_words(others, &known);
+    const char *names = buffer_text(&known);
+    char suggestion[SUGGESTION_BYTES];
+    error_set(error, ST_BAD_PARAMETER, "the key \"%.64s\" is unknown%s; the keys are %s", key,
+              suggest_name(key, names, suggestion), names);
     buffer_free(&known);
     return ST_BAD_PARAMETER;
 }

@@ -21,7 +21,7 @@ enum field_kind {
     FIELD_LIST,    /* struct text_list: each value, split at commas, adds to it */
 };
 
-enum { TEXT_LIST_ITEMS = 16, TEXT_LIST_ITEM_BYTES = 272 };
+enum { TEXT_LIST_ITEMS = 16, TEXT_LIST_ITEM_BYTES = 1024 + 1 };
 
 struct text_list {
     int count;

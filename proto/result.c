@@ -3,7 +3,9 @@
 #include "proto/json_write.h"
 #include "proto/npz.h"
 #include "proto/safetensors.h"
+#include "proto/suggest.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,8 +38,12 @@ static enum status refuse_output(const struct result *result, const char *name, 
     struct buffer known = {0};
     for (int i = 0; i < result->output_count; i++)
         buffer_printf(&known, "%s%s", i ? ", " : "", result->outputs[i].name);
-    error_set(error, ST_BAD_PARAMETER, "outputs names '%.*s', but the model's outputs are %s",
-              length < TENSOR_NAME_BYTES ? length : TENSOR_NAME_BYTES, name, buffer_text(&known));
+    char given[TENSOR_NAME_BYTES + 1];
+    snprintf(given, sizeof given, "%.*s", length, name);
+    const char *names = buffer_text(&known);
+    char suggestion[SUGGESTION_BYTES];
+    error_set(error, ST_BAD_PARAMETER, "outputs names '%s'%s, but the model's outputs are %s",
+              given, suggest_name(given, names, suggestion), names);
     buffer_free(&known);
     return ST_BAD_PARAMETER;
 }

@@ -61,9 +61,22 @@ TEST(a_mistake_is_named_as_it_was_spelt) {
     ASSERT_REFUSED("--kernels must be auto, off, portable, avx2 or avx512", "--kernels=sse");
     ASSERT_REFUSED("No such file", "--config", "/no/such.json");
     char *path = (char *)write_test_file("s.json", "{\"max-batch\": 2}");
-    ASSERT_REFUSED("\"max-batch\" is unknown", "--config", path);
+    ASSERT_REFUSED("\"max-batch\" is unknown (did you mean \"max_batch\"?); the keys are listen, ",
+                   "--config", path);
+    ASSERT_REFUSED("not 'flaot16' (did you mean \"float16\"?)", "--precision=flaot16");
+    ASSERT_REFUSED("not 'Auto' (did you mean \"auto\"?)", "--threads=Auto");
     write_test_file("s.json", "{\"threads\": true}");
     ASSERT_REFUSED("\"threads\" must be", "--threads=1", "--config", path);
     setenv("SACCADE_MAX_BODY", "lots", 1);
     ASSERT_REFUSED("SACCADE_MAX_BODY must be a size", "--public");
+}
+
+TEST(a_list_holds_long_paths) {
+    clearenv();
+    char path[1026] = "";
+    memset(path, 'x', 1024);
+    ck_assert_int_eq(READ("--op-library", path, "--op-library", path), ST_OK);
+    ck_assert_str_eq(settings.op_library.items[1], path);
+    path[1024] = 'x';
+    ASSERT_REFUSED("1 to 1024 bytes", "--op-library", path);
 }
