@@ -78,3 +78,12 @@ size_t text_count_characters(const char *text) {
     for (; *text; count++) text_next_character(&text);
     return count;
 }
+
+size_t text_encode_character(uint32_t character, char bytes[4]) {
+    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
+    size_t following = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    for (size_t i = following; i > 0; i--, character >>= 6)
+        bytes[i] = (char)(0x80 | (character & 0x3F));
+    bytes[0] = (char)(leads[following] | character);
+    return following + 1;
+}

@@ -22,4 +22,7 @@ const char *text_from_bytes(uint64_t bytes, char text[24]);
 uint32_t text_next_character(const char **text);
 size_t text_count_characters(const char *text);
 
+/* Writes a character's UTF-8, and returns how many bytes that took. */
+size_t text_encode_character(uint32_t character, char bytes[4]);
+
 #endif

@@ -1,12 +1,31 @@
+/* A document that is accepted means the same to cJSON's own parser. */
 #include "proto/json_read.h"
 #include "tests/fuzz/fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    char *text = fuzz_text(data, size);
+static void require_agreement(const char *text, size_t size, const cJSON *ours) {
+    struct buffer utf8 = {0};
     struct error error;
-    cJSON *root = json_read_object(text, size, ST_BAD_REQUEST, &error);
-    if (!root) require_refusal(error.status, &error);
+    REQUIRE(json_normalise(text, size, &utf8, ST_BAD_REQUEST, &error) == ST_OK);
+    cJSON *theirs = cJSON_Parse(buffer_text(&utf8));
+    if (theirs) { /* It refuses numbers of over 63 characters. */
+        char *printed[] = {cJSON_PrintUnformatted(ours), cJSON_PrintUnformatted(theirs)};
+        REQUIRE(strcmp(printed[0], printed[1]) == 0);
+        cJSON_free(printed[0]);
+        cJSON_free(printed[1]);
+    } else {
+        REQUIRE(utf8.size > 63);
+    }
+    cJSON_Delete(theirs);
+    buffer_free(&utf8);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct error error;
+    cJSON *root = json_read_object((const char *)data, size, ST_BAD_REQUEST, &error);
+    if (root)
+        require_agreement((const char *)data, size, root);
+    else
+        require_refusal(error.status, &error);
     cJSON_Delete(root);
-    free(text);
     return 0;
 }
