@@ -1,20 +1,18 @@
 #include "proto/npy.h"
 
+#include "proto/stored_array.h"
 #include "proto/text.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire formats assume little-endian");
 
 #define MAGIC "\x93NUMPY"
 enum { MAGIC_BYTES = 6, HEADER_ALIGNMENT = 64 };
 
 struct header {
     char type[16];
-    bool fortran_order;
-    struct tensor layout;
+    bool has_fields;
+    struct stored_array array;
 };
 
 /* The header is a Python dict literal. */
@@ -50,8 +48,7 @@ static bool read_shape(struct cursor *cursor, struct tensor *layout) {
             if (cursor->at - first == 18) return false;
             length = length * 10 + (*cursor->at - '0');
         }
-        /* One axis is kept for the batch. */
-        if (cursor->at == first || layout->rank == TENSOR_MAX_RANK - 1) return false;
+        if (cursor->at == first || layout->rank == ARRAY_MAX_RANK) return false;
         layout->shape[layout->rank++] = length;
         accept(cursor, "L"); /* Python 2 */
         if (!accept(cursor, ",")) return accept(cursor, ")");
@@ -67,13 +64,14 @@ static bool read_dict(struct cursor cursor, struct header *header) {
         if (!read_string(&cursor, key) || !accept(&cursor, ":")) return false;
         if (strcmp(key, "descr") == 0 && read_string(&cursor, header->type)) {
             seen |= 1;
-        } else if (strcmp(key, "shape") == 0 && read_shape(&cursor, &header->layout)) {
+        } else if (strcmp(key, "shape") == 0 && read_shape(&cursor, &header->array.layout)) {
             seen |= 2;
         } else if (strcmp(key, "fortran_order") == 0) {
-            header->fortran_order = accept(&cursor, "True");
-            if (!header->fortran_order && !accept(&cursor, "False")) return false;
+            header->array.fortran_order = accept(&cursor, "True");
+            if (!header->array.fortran_order && !accept(&cursor, "False")) return false;
             seen |= 4;
         } else {
+            header->has_fields = strcmp(key, "descr") == 0 && accept(&cursor, "[");
             return false;
         }
         accept(&cursor, ",");
@@ -81,77 +79,45 @@ static bool read_dict(struct cursor cursor, struct header *header) {
     return seen == 7;
 }
 
-/* Returns the size of a stored element, or 0 for a type that is not supported. */
-static size_t read_type(const char *type, enum dtype *dtype) {
-    if (strlen(type) != 3 || !strchr("<>|=", type[0])) return 0;
-    size_t size = (size_t)(type[2] - '0');
-    size_t held = type[1] == 'f' && size == 2 ? 4 : size;
-    for (*dtype = 0; *dtype < DT_COUNT; ++*dtype)
-        if (dtype_kind(*dtype) == type[1] && dtype_size(*dtype) == held) return size;
-    return 0;
+static enum status refuse_type(const char *type, char kind, struct error *error) {
+    static const struct {
+        const char *kinds, *contents, *remedy;
+    } causes[] = {
+        {"O", "pickled Python objects", "make it one block of numbers, as with numpy.stack"},
+        {"US", "strings", "send booleans, integers or floats"},
+        {"c", "complex numbers", "send the real and imaginary parts as floats"},
+        {"Mm", "dates or durations", "convert it with astype('int64')"},
+        {"V", "raw bytes, such as bfloat16", "convert it with astype('float32')"},
+        {"", "values of a rare type", "convert it with astype('float64')"},
+    };
+    int i = 0;
+    while (i < LENGTH(causes) - 1 && !(kind && strchr(causes[i].kinds, kind))) i++;
+    return FAIL(error, ST_BAD_ARRAY, "the array holds %s ('%s'), which are not supported; %s",
+                causes[i].contents, type, causes[i].remedy);
 }
 
-static float half_to_float(unsigned half) {
-    int exponent = (int)(half >> 10 & 31);
-    float fraction = (float)(half & 1023);
-    float magnitude = exponent == 0   ? ldexpf(fraction, -24)
-                      : exponent < 31 ? ldexpf(fraction + 1024, exponent - 25)
-                      : fraction == 0 ? INFINITY
-                                      : NAN;
-    return half >> 15 ? -magnitude : magnitude;
+static enum status read_type(const char *type, struct stored_array *array, struct error *error) {
+    const char *code = *type && strchr("<>|=", *type) ? type + 1 : type;
+    array->big_endian = *type == '>';
+    array->narrow = strcmp(code, "f2") == 0 ? NARROW_FLOAT16 : NARROW_NONE;
+    if (array->narrow) code = "f4";
+    for (enum dtype dtype = 0; dtype < DT_COUNT; dtype++) {
+        array->layout.dtype = dtype;
+        char known[] = {dtype_kind(dtype), (char)('0' + dtype_size(dtype)), '\0'};
+        if (strcmp(code, known) == 0) return ST_OK;
+    }
+    return refuse_type(type, *code, error);
 }
 
-/* Walks the output in C order, and finds each element by its strides in the file. */
-static void copy_elements(const struct header *header, const uint8_t *from, size_t stored_size,
-                          const struct tensor *tensor) {
-    size_t size = dtype_size(tensor->dtype);
-    size_t count = tensor_count(tensor);
-    bool swapped = header->type[0] == '>';
-    if (!header->fortran_order && !swapped && stored_size == size) {
-        memcpy(tensor->data, from, count * size);
-        return;
-    }
-    size_t strides[TENSOR_MAX_RANK] = {0};
-    size_t stride = stored_size;
-    for (int i = 0; i < tensor->rank; i++) {
-        int axis = header->fortran_order ? i : tensor->rank - 1 - i;
-        strides[axis] = stride;
-        stride *= (size_t)tensor->shape[axis];
-    }
-    int64_t index[TENSOR_MAX_RANK] = {0};
-    size_t offset = 0;
-    for (uint8_t *to = tensor->data; count > 0; count--, to += size) {
-        for (size_t b = 0; b < stored_size; b++)
-            to[b] = from[offset + (swapped ? stored_size - 1 - b : b)];
-        if (stored_size != size) {
-            float value = half_to_float(to[0] | (unsigned)to[1] << 8);
-            memcpy(to, &value, sizeof value);
-        }
-        for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-            offset += strides[axis];
-            if (++index[axis] < tensor->shape[axis]) break;
-            offset -= strides[axis] * (size_t)index[axis];
-            index[axis] = 0;
-        }
-    }
-}
-
-static enum status check_length(const struct tensor *layout, size_t stored_size, size_t available,
-                                struct error *error) {
-    char shape[TENSOR_TEXT_BYTES];
-    size_t needed = stored_size;
-    bool overflow = false;
-    for (int axis = 0; axis < layout->rank; axis++)
-        overflow |= __builtin_mul_overflow(needed, (size_t)layout->shape[axis], &needed);
-    if (!overflow && needed == 0)
-        return FAIL(error, ST_BAD_ARRAY, "the array, %s, is empty; send at least one value",
-                    tensor_describe(layout, shape));
-    if (overflow || needed != available)
+static enum status refuse_header(const struct header *header, struct error *error) {
+    if (header->has_fields)
         return FAIL(error, ST_BAD_ARRAY,
-                    "the .npy file has %zu bytes of data, too %s for %s; send one whole array",
-                    available, overflow || needed > available ? "few" : "many",
-                    tensor_describe(layout, shape));
-    return ST_OK;
+                    "the array is structured, with named fields; send each field as a plain array "
+                    "of its own, with numpy.savez");
+    return FAIL(error, ST_BAD_ARRAY,
+                "the .npy header does not describe a plain array of at most %d axes; write one "
+                "with numpy.save",
+                ARRAY_MAX_RANK);
 }
 
 bool npy_recognise(const uint8_t *data, size_t size) {
@@ -167,23 +133,13 @@ enum status npy_read(const uint8_t *data, size_t size, struct allocator *allocat
     if (size <= start || header_bytes > size - start)
         return FAIL(error, ST_BAD_ARRAY, "the .npy file is cut short; send the whole file");
 
-    struct header header = {0};
     const uint8_t *values = data + start + header_bytes;
+    struct header header = {.array = {.values = values, .bytes = size - start - header_bytes}};
     if (data[6] < 1 || data[6] > 3 || !read_dict((struct cursor){data + start, values}, &header))
-        return FAIL(error, ST_BAD_ARRAY,
-                    "the .npy header does not describe a plain array of at most %d axes; write "
-                    "one with numpy.save",
-                    TENSOR_MAX_RANK - 1);
-    size_t stored_size = read_type(header.type, &header.layout.dtype);
-    if (!stored_size)
-        return FAIL(error, ST_BAD_ARRAY,
-                    "the array's type, '%s', is not supported; send booleans, integers or floats",
-                    header.type);
-    TRY(check_length(&header.layout, stored_size, size - start - header_bytes, error));
-    *tensor = header.layout;
-    TRY(tensor_allocate(tensor, allocator, error));
-    copy_elements(&header, values, stored_size, tensor);
-    return ST_OK;
+        return refuse_header(&header, error);
+    TRY(read_type(header.type, &header.array, error));
+    TRY(stored_array_check(&header.array, error));
+    return stored_array_load(&header.array, allocator, tensor, error);
 }
 
 static void write_header(struct buffer *out, char kind, size_t width, const int64_t *shape,

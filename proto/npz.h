@@ -2,8 +2,12 @@
 #ifndef SACCADE_PROTO_NPZ_H
 #define SACCADE_PROTO_NPZ_H
 
+#include "proto/arrays.h"
 #include "proto/buffer.h"
-#include "proto/tensor.h"
+
+/* Adds to empty arrays. A zip archive of another kind gets a sentence that names the kind. */
+enum status npz_read(const struct arrays_request *request, struct arrays *arrays,
+                     struct error *error);
 
 /* Writes an uncompressed archive into an empty buffer. ST_ITEM_TOO_LARGE past 4 GiB. */
 enum status npz_write(struct buffer *out, const struct named_tensor *tensors, int count,

@@ -2,8 +2,17 @@
 #ifndef SACCADE_PROTO_SAFETENSORS_H
 #define SACCADE_PROTO_SAFETENSORS_H
 
+#include "proto/arrays.h"
 #include "proto/buffer.h"
-#include "proto/tensor.h"
+
+enum { SAFETENSORS_MAX_HEADER_BYTES = 16 << 20 };
+
+bool safetensors_recognise(const uint8_t *data, size_t size);
+
+/* For a file that was recognised. Adds to empty arrays, in the order of the header. Floats of 8 and
+ * 16 bits become float32. */
+enum status safetensors_read(const struct arrays_request *request, struct arrays *arrays,
+                             struct error *error);
 
 /* Writes into an empty buffer, with each array aligned for its type. Text stays a matrix of bytes.
  * ST_BAD_PARAMETER for the one name that the format keeps for itself. */

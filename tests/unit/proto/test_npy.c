@@ -45,12 +45,14 @@ TEST(bad_headers_are_refused_before_memory_is_taken) {
         {HEADER("'<f4'", "(1,)"), "too many"},
         {HEADER("'<f4'", "(4611686018427387906,)"), "plain array"},
         {HEADER("'<f4'", "(4294967296, 4294967296, 2)"), "too few"},
-        {HEADER("'<f4'", "(999999999999, 0)"), "empty"},
+        {HEADER("'<f4'", "(999999999999, 0)"), "other axes"},
+        {HEADER("'<f4'", "(3, 0)"), "too many"},
         {HEADER("'<f4'", "(-2,)"), "plain array"},
         {HEADER("'<f4'", "(1,1,1,1,1,1,1,2)"), "7 axes"},
-        {HEADER("'|O'", "(1,)"), "not supported"},
-        {HEADER("'<c8'", "(1,)"), "not supported"},
-        {HEADER("[('a', '<f4')]", "(2,)"), "plain array"},
+        {HEADER("'|O'", "(1,)"), "Python objects"},
+        {HEADER("'<c8'", "(1,)"), "complex numbers"},
+        {HEADER("''", "(1,)"), "not supported"},
+        {HEADER("[('a', '<f4')]", "(2,)"), "structured"},
         {"{'descr': '<f4', 'shape': (2,)}", "plain array"},
     };
     fail_allocations_after(0);
