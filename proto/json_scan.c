@@ -31,6 +31,7 @@ static const struct slip {
     SLIP("\u200b", "this is an invisible zero-width space; remove it"),
     SLIP("\ufeff", "this is an invisible byte-order mark; remove it"),
     SLIP("\0", SAVE_AS_UTF8),
+    SLIP("```", "this is a Markdown fence; remove it"),
     SLIP("True", "write true, in lower case"),
     SLIP("TRUE", "write true, in lower case"),
     SLIP("False", "write false, in lower case"),
@@ -55,8 +56,9 @@ static bool comes_next(const struct json_scanner *scanner, const char *text, siz
 
 /* Whatever comes next does not belong there. */
 static bool fail(struct json_scanner *scanner, const char *expected) {
-    if (scanner->at == scanner->end && scanner->depth)
-        expected = "the text ends before its brackets are closed";
+    if (scanner->at == scanner->end)
+        expected =
+            scanner->depth ? "the text ends before its brackets are closed" : "the text is empty";
     for (int i = 0; i < LENGTH(slips); i++)
         if (comes_next(scanner, slips[i].text, slips[i].length)) expected = slips[i].advice;
     return fail_at(scanner, scanner->at, expected);
@@ -123,6 +125,7 @@ static uint32_t take_escape(struct json_scanner *scanner) {
         if (take_one_of(scanner, letters)) return meanings[strchr(letters, start[1]) - letters];
         return fail_at(scanner, start, "write a backslash as \\\\");
     }
+    if (take(scanner, "\\u0000")) return fail_at(scanner, start, "a string may not hold a NUL");
     uint32_t unit = take_code_unit(scanner);
     if (unit && (unit < 0xD800 || unit > 0xDFFF)) return unit;
     uint32_t low = take_code_unit(scanner);

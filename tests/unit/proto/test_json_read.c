@@ -23,7 +23,8 @@ static void assert_read(const char *text, size_t size, const char *expected) {
 
 TEST(a_mistake_gets_its_place_and_a_hint) {
     static const char *const cases[][2] = {
-        {"", "line 1, column 1: a value should"},
+        {"", "line 1, column 1: the text is empty"},
+        {"```json\n{}\n```", "line 1, column 1: this is a Markdown fence"},
         {"{} junk", "line 1, column 4: nothing may follow"},
         {"{\"a\": 1,\n}", "line 1, column 8: JSON allows no comma"},
         {"{\"a\": [1, ]}", "line 1, column 9: JSON allows no comma"},
@@ -43,7 +44,7 @@ TEST(a_mistake_gets_its_place_and_a_hint) {
         {"{\"a\": \"b,\n\"c\": 1}", "line 1, column 7: this string has no closing quote"},
         {"{\"a\": \"C:\\Models\"}", "column 10: write a backslash as \\\\"},
         {"{\"a\": \"C:\\users\"}", "write a backslash as \\\\"},
-        {"{\"a\": \"x\\u0000y\"}", "column 9: this \\u is not"},
+        {"{\"a\": \"x\\u0000y\"}", "column 9: a string may not hold a NUL"},
         {"{\"a\": \"\\ud83d!\"}", "column 8: this \\u is not"},
         {"{\"a\": \"\t\"}", "column 8: write a tab"},
         {"{\"a\": \"caf\xe9\"}", "column 11: the text is not UTF-8"},
