@@ -15,6 +15,7 @@ static const char *reason_phrase(int status) {
     case 431: return "Request Header Fields Too Large";
     case 500: return "Internal Server Error";
     case 503: return "Service Unavailable";
+    case 507: return "Insufficient Storage";
     default: return "";
     }
 }
@@ -33,10 +34,14 @@ void http_write_head(struct buffer *out, const struct http_response *response, b
     struct tm utc;
     strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &utc));
     buffer_printf(out,
-                  "HTTP/1.1 %d %s\r\nDate: %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
+                  "HTTP/1.1 %d %s\r\nDate: %s\r\nContent-Type: %s\r\n"
                   "X-Content-Type-Options: nosniff\r\nConnection: %s\r\n",
                   response->status, reason_phrase(response->status), date, response->media_type,
-                  response->body.size, keep_alive ? "keep-alive" : "close");
+                  keep_alive ? "keep-alive" : "close");
+    if (response->framing == HTTP_BY_LENGTH)
+        buffer_printf(out, "Content-Length: %zu\r\n", response->body.size);
+    if (response->framing == HTTP_BY_CHUNKS)
+        buffer_append_text(out, "Transfer-Encoding: chunked\r\n");
     buffer_append(out, response->headers.data, response->headers.size);
     buffer_append_text(out, "\r\n");
 }

@@ -6,11 +6,15 @@
 
 #include <time.h>
 
+/* How the client will know where the body ends. */
+enum http_framing { HTTP_BY_LENGTH, HTTP_BY_CHUNKS, HTTP_BY_CLOSING };
+
 struct http_response {
     int status;
     const char *media_type;
     struct buffer headers; /* any more of them, each ending in CR LF */
     struct buffer body;
+    enum http_framing framing;
 };
 
 /* The design's JSON error, with Retry-After on a 503. */

@@ -1,0 +1,122 @@
+#include "proto/gzip.h"
+
+#include "proto/text.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { GZIP_WRAPPER = 16, LENGTH_BYTES = 4, TRUSTED_RATIO = 16 };
+
+struct gzip_reader {
+    z_stream zlib;
+    bool between_members;
+};
+
+enum recognition gzip_recognise(struct slice start) {
+    if (start.size < 3) return RECOGNISED_NOT_YET;
+    return slice_starts_with(start, "\x1f\x8b\x08", 3) ? RECOGNISED_YES : RECOGNISED_NO;
+}
+
+struct gzip_reader *gzip_reader_create(void) {
+    struct gzip_reader *reader = calloc(1, sizeof *reader);
+    if (reader && inflateInit2(&reader->zlib, GZIP_WRAPPER + MAX_WBITS) == Z_OK) return reader;
+    free(reader);
+    return NULL;
+}
+
+void gzip_reader_destroy(struct gzip_reader *reader) {
+    if (reader) inflateEnd(&reader->zlib);
+    free(reader);
+}
+
+static uInt clamp(size_t bytes) {
+    return bytes < UINT_MAX ? (uInt)bytes : UINT_MAX;
+}
+
+enum status gzip_read(struct gzip_reader *reader, struct slice *input, char *out, size_t room,
+                      size_t *written, struct error *error) {
+    z_stream *zlib = &reader->zlib;
+    for (*written = 0; *written < room;) {
+        if (reader->between_members) {
+            while (input->size && !*input->data) slice_take(input, 1);
+            if (!input->size) break;
+            inflateReset(zlib);
+        }
+        zlib->next_in = (const Bytef *)input->data;
+        zlib->avail_in = clamp(input->size);
+        zlib->next_out = (Bytef *)out + *written;
+        zlib->avail_out = clamp(room - *written);
+        int result = inflate(zlib, Z_NO_FLUSH);
+        slice_take(input, clamp(input->size) - zlib->avail_in);
+        *written = (size_t)((char *)zlib->next_out - out);
+        reader->between_members = result == Z_STREAM_END;
+        if (result == Z_BUF_ERROR) break;
+        if (result != Z_OK && result != Z_STREAM_END)
+            return FAIL(error, ST_BAD_STREAM, "the gzip data is damaged (%s); compress it again",
+                        zlib->msg ? zlib->msg : zError(result));
+    }
+    return ST_OK;
+}
+
+enum status gzip_check_complete(const struct gzip_reader *reader, struct error *error) {
+    if (reader->between_members) return ST_OK;
+    return FAIL(error, ST_BAD_STREAM, "the gzip data is cut short; send all of it");
+}
+
+/* The trailer states the last member's length, modulo 4 GiB. 0 if that is too much to trust. */
+static size_t likely_bytes(struct slice compressed, uint64_t max_bytes) {
+    size_t stated = 0;
+    for (size_t i = 1; i <= LENGTH_BYTES && i <= compressed.size; i++)
+        stated = stated << 8 | (unsigned char)compressed.data[compressed.size - i];
+    return stated <= max_bytes && stated / TRUSTED_RATIO <= compressed.size ? stated : 0;
+}
+
+static enum status begin_pass(struct gzip_file *file, struct slice compressed, uint64_t max_bytes,
+                              struct error *error) {
+    if (!file->measured) file->expected_bytes = likely_bytes(compressed, max_bytes);
+    file->used_bytes = file->inflated_bytes = 0;
+    buffer_free(&file->inflated);
+    if (!buffer_reserve(&file->inflated, file->expected_bytes)) return FAIL_MEMORY(error);
+    file->reader = gzip_reader_create();
+    return file->reader ? ST_OK : FAIL_MEMORY(error);
+}
+
+static enum status end_pass(struct gzip_file *file, struct error *error) {
+    TRY(gzip_check_complete(file->reader, error));
+    gzip_reader_destroy(file->reader);
+    file->reader = NULL;
+    file->done = file->inflated_bytes <= file->expected_bytes;
+    file->expected_bytes = file->inflated_bytes;
+    file->measured = true;
+    return ST_OK;
+}
+
+enum status gzip_file_step(struct gzip_file *file, struct slice compressed, uint64_t max_bytes,
+                           struct error *error) {
+    char piece[GZIP_STEP_BYTES], limit[24];
+    size_t written;
+    if (!file->reader) TRY(begin_pass(file, compressed, max_bytes, error));
+    slice_take(&compressed, file->used_bytes);
+    struct slice input = slice_take(&compressed, GZIP_STEP_BYTES);
+    size_t offered = input.size;
+    TRY(gzip_read(file->reader, &input, piece, sizeof piece, &written, error));
+    file->used_bytes += offered - input.size;
+    file->inflated_bytes += written;
+    if (file->inflated_bytes > max_bytes)
+        return FAIL(error, ST_BODY_TOO_LARGE,
+                    "decompressed, the file is over the limit of %s; send a smaller one or raise "
+                    "--max-body",
+                    text_from_bytes(max_bytes, limit));
+    if (file->inflated_bytes <= file->expected_bytes)
+        buffer_append(&file->inflated, piece, written);
+    return offered || written ? ST_OK : end_pass(file, error);
+}
+
+void gzip_file_free(struct gzip_file *file) {
+    gzip_reader_destroy(file->reader);
+    buffer_free(&file->inflated);
+    *file = (struct gzip_file){.inflated = file->inflated};
+}
