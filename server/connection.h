@@ -5,7 +5,9 @@
 
 #include "proto/http_parser.h"
 #include "proto/http_response.h"
+#include "proto/slice.h"
 #include "runtime/pool.h"
+#include "server/streams.h"
 
 #include <uv.h>
 
@@ -21,20 +23,26 @@ struct connections {
                        const struct http_request *request);
     void (*on_closed)(void *context);
     void *context;
+    struct streams streams; /* kept here for the routes */
 
     struct connection *first;
     int count;
     bool draining;
+    uint64_t drain_began_ns;
     char read_buffer[256 << 10];
 };
 
-/* A route's interest in a request's body. Each is called at most once, and neither after the reply.
- */
+/* A route's interest in a request. It owes a reply unless on_abandon comes first, and hears nothing
+ * after giving one. None of these is called from inside a call to the connection. */
 struct body_handler {
-    /* Takes the body, and owes a call to connection_reply unless on_abandon comes first. */
-    void (*on_body)(void *context, struct buffer body);
-    /* The request has failed or its client has left: forget the connection. */
+    /* The bytes are borrowed. The handler bounds what it keeps. */
+    void (*on_data)(void *context, struct slice data);
+    /* The body is whole, or with an error will never be. */
+    void (*on_end)(void *context, const struct error *outcome);
+    /* The connection has closed: forget it. */
     void (*on_abandon)(void *context);
+    /* After each connection_send_part. */
+    void (*on_sent)(void *context);
     void *context;
 };
 
@@ -47,10 +55,29 @@ void connections_accept(struct connections *all, uv_stream_t *listener);
 /* Closes the idle ones now, and each of the others after its reply. */
 void connections_drain(struct connections *all);
 
+struct connections *connection_group(const struct connection *connection);
+
+/* A later call hands the rest of the request to another handler. */
 void connection_take_body(struct connection *connection, struct body_handler handler);
 
-/* Takes the response, whose body must be complete. */
+/* Pushes back on the client. What has been read already is still delivered. */
+void connection_pause_body(struct connection *connection, bool paused);
+
+void connection_close(struct connection *connection);
+
+/* Takes the response, whose body must be complete. If the request's is not, the connection closes
+ * after it. */
 void connection_reply(struct connection *connection, struct http_response response);
 void connection_reply_error(struct connection *connection, const struct error *error);
+
+/* A 200 whose body goes in parts, one at a time, while the request may still be arriving. A part is
+ * not empty, and is borrowed until on_sent or on_abandon. Ending the parts counts as the reply. */
+void connection_begin_parts(struct connection *connection, const char *media_type);
+void connection_send_part(struct connection *connection, struct slice part);
+void connection_end_parts(struct connection *connection);
+
+/* About how much of the reply has reached the client. It changes only if the client takes some, or
+ * a write begins. */
+int64_t connection_delivered_bytes(const struct connection *connection);
 
 #endif

@@ -1,7 +1,9 @@
-/* POST /infer: a thin translation from HTTP to a job, and back. */
+/* POST /infer: a thin translation from HTTP to a job, and back. A body of many files is handed
+ * to stream.c. */
 #include "proto/query.h"
 #include "runtime/clock.h"
 #include "server/routes.h"
+#include "server/stream.h"
 
 #include <stddef.h>
 #include <stdlib.h>
@@ -10,7 +12,7 @@
 struct call {
     struct task task;              /* first, so that it converts to the call */
     struct connection *connection; /* NULL once the client has left */
-    bool submitted;
+    struct upload *upload;         /* NULL once the job has been submitted */
 };
 
 #define PARAMETER(member, kind) #member, kind, offsetof(struct job_options, member)
@@ -103,6 +105,12 @@ static struct http_response success_response(struct job *job) {
     return response;
 }
 
+static void destroy(struct call *call) {
+    upload_destroy(call->upload);
+    job_dispose(&call->task.job);
+    free(call);
+}
+
 static void on_finished(struct task *task) {
     struct call *call = (struct call *)task;
     struct job *job = &task->job;
@@ -110,32 +118,70 @@ static void on_finished(struct task *task) {
         connection_reply(call->connection, job->error.status == ST_OK
                                                ? success_response(job)
                                                : http_error_response(&job->error));
-    job_dispose(job);
-    free(call);
+    destroy(call);
 }
 
-static void on_body(void *context, struct buffer body) {
+static void submit(struct call *call, struct unpacked_file *file) {
+    struct job *job = &call->task.job;
+    job->body = buffer_take(&file->bytes);
+    job->error = file->error;
+    unpacked_file_free(file);
+    upload_destroy(call->upload);
+    call->upload = NULL;
+    if (job->error.status != ST_OK || service_submit(&call->task) != ST_OK)
+        on_finished(&call->task);
+}
+
+static void on_upload_changed(void *context) {
     struct call *call = context;
-    call->task.job.body = body;
-    call->submitted = true;
-    if (service_submit(&call->task) != ST_OK) on_finished(&call->task);
+    struct job *job = &call->task.job;
+    struct unpacked_file file;
+    if (upload_is_stream(call->upload)) {
+        stream_start(call->task.service, call->connection, call->upload, job);
+        call->upload = NULL;
+        destroy(call);
+        return;
+    }
+    switch (upload_next(call->upload, &file, &job->error)) {
+    case UPLOAD_PENDING: break;
+    case UPLOAD_FILE: submit(call, &file); break;
+    case UPLOAD_NEEDS_MEMORY:
+        upload_refuse_memory(call->upload);
+        on_upload_changed(call);
+        break;
+    case UPLOAD_ENDED: on_finished(&call->task); break;
+    }
+}
+
+static void on_data(void *context, struct slice data) {
+    struct call *call = context;
+    upload_add(call->upload, data);
+    on_upload_changed(call);
+}
+
+static void on_end(void *context, const struct error *outcome) {
+    struct call *call = context;
+    upload_end(call->upload, outcome);
+    on_upload_changed(call);
 }
 
 static void on_abandon(void *context) {
     struct call *call = context;
     call->connection = NULL;
-    if (call->submitted)
-        atomic_store(&call->task.job.cancelled, true);
+    if (call->upload)
+        destroy(call);
     else
-        on_finished(&call->task);
+        atomic_store(&call->task.job.cancelled, true);
 }
 
 void route_infer(struct service *service, struct connection *connection,
                  const struct http_request *request) {
     struct error error;
     struct call *call = calloc(1, sizeof *call);
-    if ((call ? read_request(service, request, &call->task.job, &error) : FAIL_MEMORY(&error)) !=
-        ST_OK) {
+    enum status status =
+        call ? read_request(service, request, &call->task.job, &error) : FAIL_MEMORY(&error);
+    if (status == ST_OK) status = upload_create(connection, request, &call->upload, &error);
+    if (status != ST_OK) {
         free(call);
         connection_reply_error(connection, &error);
         return;
@@ -143,5 +189,9 @@ void route_infer(struct service *service, struct connection *connection,
     call->task.service = service;
     call->task.finished = on_finished;
     call->connection = connection;
-    connection_take_body(connection, (struct body_handler){on_body, on_abandon, call});
+    upload_watch(call->upload, on_upload_changed, call);
+    connection_take_body(connection, (struct body_handler){.on_data = on_data,
+                                                           .on_end = on_end,
+                                                           .on_abandon = on_abandon,
+                                                           .context = call});
 }

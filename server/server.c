@@ -197,6 +197,7 @@ static enum status start(struct server *server, struct error *error) {
     connections->on_request = on_request;
     connections->on_closed = stop_if_drained;
     connections->context = server;
+    TRY(streams_configure(&connections->streams, &server->loop, settings, service, error));
 
     /* Before the models, so that a taken port shows at once and liveness answers meanwhile. */
     for (int i = 0; i < settings->listen.count; i++)

@@ -1,7 +1,7 @@
 """HTTP over real sockets. The table of malformed requests is in the parser's unit test."""
 
 import contextlib
-import http.client
+import gzip
 import json
 import signal
 import socket
@@ -14,41 +14,10 @@ import pytest
 
 from checks import assert_error
 from support import process
-from support.daemon import PATIENCE_S, Daemon, Reply, npy, send, wait_until
+from support.daemon import PATIENCE_S, Daemon, npy, send, wait_until
+from support.wire import Wire, head
 
 LIVE = b"GET /health/live HTTP/1.1\r\nHost: x\r\n\r\n"
-
-
-class Wire:
-    """A socket that shows exactly what the daemon sends."""
-
-    def __init__(self, daemon):
-        self.socket = socket.create_connection(daemon.address, PATIENCE_S)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.file = self.socket.makefile("rb")
-        self.send = self.socket.sendall
-
-    def reply(self, with_body=True):
-        status = int(self.file.readline().split()[1])
-        headers = http.client.parse_headers(self.file)
-        size = int(headers.get("Content-Length", 0)) if with_body else 0
-        return Reply(status, headers, self.file.read(size))
-
-    def is_closed(self):
-        return self.file.read(1) == b""
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *failure):
-        self.file.close()
-        self.socket.close()
-
-
-def head(size, query="model=bare", extra=""):
-    return (
-        f"POST /infer?{query} HTTP/1.1\r\nHost: x\r\nContent-Length: {size}\r\n{extra}\r\n".encode()
-    )
 
 
 def post(value, query="model=bare", extra=""):
@@ -131,13 +100,20 @@ def test_expect_gets_a_go_ahead_or_the_refusal(echo):
             assert wire.reply().status == 100
             wire.send(body)
             assert echoed(wire.reply()) == 5
-    for request, status in [
-        (head(9, "model=bare&x=1", expect), 400),
-        (head(2**64 - 1, extra=expect), 413),
-    ]:
-        with Wire(echo) as wire:
-            wire.send(request)
-            assert wire.reply().status == status and wire.is_closed()
+    with Wire(echo) as wire:
+        wire.send(head(9, "model=bare&x=1", expect))
+        assert wire.reply().status == 400 and wire.is_closed()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_a_file_that_claims_too_much_is_refused_at_its_first_bytes(echo, pack):
+    """No sooner, since only they show that it is not a stream."""
+    with Wire(echo) as wire:
+        wire.send(head(2**64 - 1, extra="Expect: 100-continue\r\n"))
+        assert wire.reply().status == 100
+        wire.send(pack(npy(np.zeros(100))))
+        assert_error(wire.reply(), 413, "body_too_large", "--max-body")
+        assert wire.is_closed()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,30 @@
+/* What all of a server's streams share: their limits, and how much of each is in use.
+ * Loop thread only. */
+#ifndef SACCADE_SERVER_STREAMS_H
+#define SACCADE_SERVER_STREAMS_H
+
+#include "server/service.h"
+#include "server/spill.h"
+
+#include <sys/queue.h>
+
+struct window;
+
+struct streams {
+    uv_loop_t *loop;
+    /* One stream's window. It opens at the first size, until its results' sizes are known. */
+    int first_window_items, window_items;
+    size_t window_bytes;
+    uint64_t drain_grace_ns; /* how long a stream may go on once the server is draining */
+    struct spill_space spill;
+
+    int max_running, running;     /* items in the pipeline */
+    bool some_wait;               /* for `running` to fall */
+    TAILQ_HEAD(, window) windows; /* the one that was served longest ago is first */
+};
+
+/* The service must be configured. Fails with ST_BAD_SETTING. */
+enum status streams_configure(struct streams *all, uv_loop_t *loop, const struct settings *settings,
+                              const struct service *service, struct error *error);
+
+#endif

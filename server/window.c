@@ -1,0 +1,196 @@
+#include "server/window.h"
+
+#include "runtime/clock.h"
+
+#include <stdlib.h>
+
+enum { RETRY_MS = 100 };
+
+static void release_nothing(struct allocator *allocator, void *memory) {
+    (void)allocator;
+    (void)memory;
+}
+
+/* A job only borrows its body, so that the item can run again. */
+static struct allocator lender = {.release = release_nothing};
+
+static struct streams *streams_of(const struct window *window) {
+    return &window->connections->streams;
+}
+
+void item_destroy(struct item *item) {
+    job_dispose(&item->task.job);
+    unpacked_file_free(&item->file);
+    free(item);
+}
+
+bool window_awaits_memory(const struct window *window, size_t also_held_bytes,
+                          uint64_t refused_ns) {
+    const struct connections *connections = window->connections;
+    struct error verdict = {ST_OUT_OF_MEMORY};
+    pool_explain_refusal(connections->pool, &verdict);
+    return verdict.status == ST_OUT_OF_MEMORY &&
+           (connections->count > 1 || window->service->tasks > 0) &&
+           window->held_bytes + also_held_bytes < pool_usage(connections->pool).live_bytes / 2 &&
+           clock_now_ns() - refused_ns < connections->timeout_ms * NS_PER_MS;
+}
+
+/* Only a second failure with none of its neighbours running shows that an item cannot fit. */
+static bool should_run_again(struct window *window, struct item *item) {
+    enum status status = item->task.job.error.status;
+    if (status != ST_OUT_OF_MEMORY && status != ST_ITEM_TOO_LARGE) return false;
+    window->width = item->has_company ? (window->width + 1) / 2 : 1;
+    if (item->has_company) return true;
+    bool is_first_refusal = !item->refused_ns;
+    if (is_first_refusal) item->refused_ns = clock_now_ns();
+    if (!is_first_refusal) item->retry_ns = clock_now_ns() + RETRY_MS * NS_PER_MS;
+    return is_first_refusal || window_awaits_memory(window, 0, item->refused_ns);
+}
+
+static void settle(struct window *window, struct item *item) {
+    struct job *job = &item->task.job;
+    window->running--;
+    if (should_run_again(window, item)) {
+        item->state = ITEM_WAITING;
+        return;
+    }
+    item->state = ITEM_DONE;
+    window->held_bytes += job->reply.capacity - item->file.bytes.capacity;
+    buffer_free(&item->file.bytes);
+    if (job->error.status == ST_OK) window->last_reply_bytes = job->reply.capacity;
+    if (window->width < streams_of(window)->window_items) window->width++;
+}
+
+/* When streams contend for their share of the queue, the one that was just served asks last. */
+static void on_finished(struct task *task) {
+    struct item *item = (struct item *)task;
+    struct streams *all = item->all;
+    struct window *window = item->window;
+    all->running--;
+    if (window) {
+        settle(window, item);
+        TAILQ_REMOVE(&all->windows, window, link);
+        TAILQ_INSERT_TAIL(&all->windows, window, link);
+    } else {
+        item_destroy(item);
+    }
+    if (all->some_wait) {
+        all->some_wait = false;
+        for (struct window *next = TAILQ_FIRST(&all->windows); (window = next);) {
+            next = TAILQ_NEXT(window, link);
+            window->on_change(window->context);
+        }
+    } else if (window) {
+        window->on_change(window->context);
+    }
+}
+
+static bool submit(struct window *window, struct item *item) {
+    struct streams *all = streams_of(window);
+    struct job *job = &item->task.job;
+    if (all->running >= all->max_running) {
+        all->some_wait = true;
+        return false;
+    }
+    job_dispose(job);
+    job_init(job, window->model);
+    job->options = window->options;
+    job->body = item->file.bytes;
+    job->body.allocator = &lender;
+    if (service_submit(&item->task) != ST_OK) return false;
+    item->state = ITEM_RUNNING;
+    item->has_company = false;
+    all->running++;
+    window->running++;
+    return true;
+}
+
+/* Finished items count against the width, so that a client who reads nothing stops the work. The
+ * first item always may run: nothing else can make room. */
+void window_submit(struct window *window) {
+    size_t bytes = 0;
+    int place = 0;
+    struct item *item;
+    STAILQ_FOREACH(item, &window->items, link) {
+        bytes +=
+            item->state == ITEM_DONE ? item->task.job.reply.capacity : window->last_reply_bytes;
+        if (item->state == ITEM_WAITING) {
+            bool fits = place < window->width && bytes <= streams_of(window)->window_bytes;
+            if ((place && !fits) || window->running >= window->width ||
+                (item->retry_ns && clock_now_ns() < item->retry_ns) || !submit(window, item))
+                break;
+        }
+        place++;
+    }
+    if (window->running < 2) return;
+    STAILQ_FOREACH(item, &window->items, link) item->has_company = true;
+}
+
+enum status window_add(struct window *window, struct unpacked_file *file, struct error *error) {
+    struct item *item = calloc(1, sizeof *item);
+    if (!item) {
+        unpacked_file_free(file);
+        return FAIL_MEMORY(error);
+    }
+    item->task.service = window->service;
+    item->task.finished = on_finished;
+    item->task.job.error = file->error;
+    item->file = *file;
+    item->window = window;
+    item->all = streams_of(window);
+    item->state = file->error.status == ST_OK ? ITEM_WAITING : ITEM_DONE;
+    STAILQ_INSERT_TAIL(&window->items, item, link);
+    window->count++;
+    window->held_bytes += file->bytes.capacity;
+    return ST_OK;
+}
+
+struct item *window_pop(struct window *window) {
+    struct item *item = STAILQ_FIRST(&window->items);
+    if (!item || item->state != ITEM_DONE) return NULL;
+    STAILQ_REMOVE_HEAD(&window->items, link);
+    window->count--;
+    window->held_bytes -= item->task.job.reply.capacity;
+    return item;
+}
+
+/* As many wait as may run, so that a batch that ends is replaced at once. */
+bool window_has_room(const struct window *window) {
+    return window->count < 2 * window->width &&
+           window->held_bytes < streams_of(window)->window_bytes;
+}
+
+bool window_is_empty(const struct window *window) {
+    return !window->count;
+}
+
+void window_init(struct window *window, struct service *service, struct connections *connections,
+                 const struct job *pattern, void (*on_change)(void *context), void *context) {
+    *window = (struct window){.service = service,
+                              .connections = connections,
+                              .model = pattern->model,
+                              .options = pattern->options,
+                              .on_change = on_change,
+                              .context = context,
+                              .width = connections->streams.first_window_items};
+    STAILQ_INIT(&window->items);
+    TAILQ_INSERT_TAIL(&connections->streams.windows, window, link);
+}
+
+void window_clear(struct window *window) {
+    for (struct item *item; (item = STAILQ_FIRST(&window->items));) {
+        STAILQ_REMOVE_HEAD(&window->items, link);
+        item->window = NULL;
+        if (item->state == ITEM_RUNNING)
+            atomic_store(&item->task.job.cancelled, true);
+        else
+            item_destroy(item);
+    }
+    window->count = window->running = 0;
+    window->held_bytes = 0;
+}
+
+void window_dispose(struct window *window) {
+    window_clear(window);
+    TAILQ_REMOVE(&streams_of(window)->windows, window, link);
+}
