@@ -1,10 +1,10 @@
-add_library(kernels STATIC conv.c pack.c tier.c)
+add_library(kernels STATIC conv.c pack.c resample.c tier.c)
 target_link_libraries(kernels PUBLIC common)
 
-# Compiles simd/ once more, for one instruction set. Only code that conv.c reaches after a check of
+# Compiles simd/ once more, for one instruction set. Only code that is reached after a check of
 # the processor gets these flags.
 function(add_tier name)
-  add_library(kernels_${name} OBJECT simd/direct.c simd/table.c simd/winograd.c)
+  add_library(kernels_${name} OBJECT simd/direct.c simd/resample.c simd/table.c simd/winograd.c)
   target_link_libraries(kernels_${name} PRIVATE common)
   target_compile_definitions(kernels_${name} PRIVATE TIER_SUFFIX=${name} TIER_IS_${name})
   # Strict C11 would forbid fusing a multiply with an add.

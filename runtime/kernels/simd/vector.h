@@ -1,5 +1,5 @@
-/* The one place where tiers differ. The build compiles this folder once per tier, with that tier's
- * flags and with TIER_SUFFIX set to its name. */
+/* With bytes.h, the one place where tiers differ. The build compiles this folder once per tier,
+ * with that tier's flags and with TIER_SUFFIX set to its name. */
 #ifndef SACCADE_RUNTIME_KERNELS_SIMD_VECTOR_H
 #define SACCADE_RUNTIME_KERNELS_SIMD_VECTOR_H
 
