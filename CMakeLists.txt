@@ -50,7 +50,7 @@ function(add_layer name)
 endfunction()
 
 add_subdirectory(runtime/kernels)
-add_layer(proto llhttp PkgConfig::CJSON PkgConfig::TURBOJPEG PkgConfig::PNG PkgConfig::ZLIB m)
+add_layer(proto llhttp PkgConfig::CJSON PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB m)
 add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(model runtime xxhash_headers)
 add_layer(server model PkgConfig::UV)
@@ -84,9 +84,11 @@ if(SACCADE_SANITIZE STREQUAL thread)
     COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS ANNOTATE_FOR_TSAN)
 endif()
 
+include(cmake/Codecs.cmake)
+
 add_executable(saccade server/main.c)
 target_link_libraries(saccade PRIVATE server)
-add_dependencies(saccade saccade_torch)
+add_dependencies(saccade saccade_torch ${codec_modules})
 if(SACCADE_SANITIZE)
   # A sanitizer's runtime loads the C++ runtime before libtorch can ask for its own, newer one.
   target_link_options(saccade PRIVATE -Wl,--no-as-needed ${LIBTORCH_CXX_RUNTIME})

@@ -11,7 +11,7 @@ endfunction()
 
 add_kit_library(PkgConfig::UV uv)
 add_kit_library(PkgConfig::CJSON cjson)
-add_kit_library(PkgConfig::TURBOJPEG turbojpeg)
+add_kit_library(PkgConfig::JPEG jpeg)
 add_kit_library(PkgConfig::PNG png16)
 add_kit_library(PkgConfig::ZLIB z)
 

@@ -1,7 +1,49 @@
 /* Recognises a file by its bytes, since curl labels everything a form. */
-#include "proto/decode.h"
+#include "proto/decoder.h"
+#include "proto/heif_boxes.h"
 
+#include <stdatomic.h>
 #include <string.h>
+
+static decode_opener *open_module;
+static _Thread_local bool in_module;
+
+bool decode_is_in_module(void) {
+    return in_module;
+}
+
+void decode_set_opener(decode_opener *opener) {
+    open_module = opener;
+}
+
+struct codec {
+    const char *format, *file, *library;
+    _Atomic(const struct decoder_module *) module; /* NULL until it is opened */
+};
+
+static struct codec avif = {"AVIF", "libsaccade_avif.so", "libavif"};
+static struct codec gif = {"GIF", "libsaccade_gif.so", "giflib"};
+static struct codec heic = {"HEIC", "libsaccade_heic.so", "libheif"};
+static struct codec tiff = {"TIFF", "libsaccade_tiff.so", "libtiff"};
+static struct codec webp = {"WebP", "libsaccade_webp.so", "libwebp"};
+
+static enum status decode_with(struct codec *codec, const struct decode_request *request,
+                               struct decoded_image *decoded, struct error *error) {
+    const void *module = atomic_load(&codec->module);
+    if (!module) {
+        struct error cause = {.message = "it opens no modules"};
+        if (!open_module || open_module(codec->file, "saccade_decoder", &module, &cause) != ST_OK)
+            return FAIL(error, ST_UNSUPPORTED_FORMAT,
+                        "this server has no %s decoder; send a JPEG or a PNG, or build the server "
+                        "with %s: %s",
+                        codec->format, codec->library, cause.message);
+        atomic_store(&codec->module, module);
+    }
+    in_module = true;
+    enum status status = ((const struct decoder_module *)module)->decode(request, decoded, error);
+    in_module = false;
+    return status;
+}
 
 #define SIGNATURE(offset, bytes) offset, bytes, sizeof(bytes) - 1
 
@@ -9,22 +51,32 @@ static const struct format {
     size_t offset;
     const char *signature;
     size_t length;
-    const char *name;
-    decode_fn *decode; /* NULL if it is listed only to be named in the refusal */
+    decode_fn *decode;
+    struct codec *codec;
+    const char *name; /* of one that is listed only to be named in the refusal */
 } formats[] = {
-    {SIGNATURE(0, "\xff\xd8\xff"), "a JPEG", decode_jpeg},
-    {SIGNATURE(0, "\x89PNG"), "a PNG", decode_png},
-    {SIGNATURE(0, "GIF8"), "a GIF", NULL},
-    {SIGNATURE(0, "BM"), "a BMP", NULL},
-    {SIGNATURE(0, "II*\0"), "a TIFF", NULL},
-    {SIGNATURE(0, "MM\0*"), "a TIFF", NULL},
-    {SIGNATURE(8, "WEBP"), "a WebP", NULL},
-    {SIGNATURE(4, "ftyp"), "a HEIC, AVIF or video file", NULL},
-    {SIGNATURE(0, "PK\3\4"), "a zip or .npz archive", NULL},
-    {SIGNATURE(0, "\x1f\x8b"), "gzip data", NULL},
-    {SIGNATURE(0, "--"), "a multipart form", NULL},
-    {SIGNATURE(0, "/9j/"), "base64 text", NULL},
-    {SIGNATURE(0, "iVBORw0K"), "base64 text", NULL},
+    {SIGNATURE(0, "\xff\xd8\xff"), .decode = decode_jpeg},
+    {SIGNATURE(0, "\x89PNG"), .decode = decode_png},
+    {SIGNATURE(0, "GIF8"), .codec = &gif},
+    {SIGNATURE(0, "II*\0"), .codec = &tiff},
+    {SIGNATURE(0, "MM\0*"), .codec = &tiff},
+    {SIGNATURE(0, "II+\0"), .codec = &tiff},
+    {SIGNATURE(0, "MM\0+"), .codec = &tiff},
+    {SIGNATURE(8, "WEBP"), .codec = &webp},
+    {SIGNATURE(0, "\xff\x0a"), .name = "a JPEG XL"},
+    {SIGNATURE(4, "JXL "), .name = "a JPEG XL"},
+    {SIGNATURE(0, "\xff\x4f\xff\x51"), .name = "a JPEG 2000"},
+    {SIGNATURE(4, "jP  "), .name = "a JPEG 2000"},
+    {SIGNATURE(0, "v/1\1"), .name = "an OpenEXR"},
+    {SIGNATURE(128, "DICM"), .name = "a DICOM file"},
+    {SIGNATURE(0, "%PDF"), .name = "a PDF"},
+    {SIGNATURE(0, "<svg"), .name = "an SVG"},
+    {SIGNATURE(0, "PK\3\4"), .name = "a zip archive"},
+    {SIGNATURE(0, "\x1f\x8b"), .name = "gzip data"},
+    {SIGNATURE(0, "--"), .name = "a multipart form"},
+    {SIGNATURE(0, "/9j/"), .name = "base64 text"},
+    {SIGNATURE(0, "iVBORw0K"), .name = "base64 text"},
+    {SIGNATURE(0, "data:image/"), .name = "base64 text"},
 };
 
 static bool looks_like_text(const uint8_t *data, size_t size) {
@@ -33,20 +85,37 @@ static bool looks_like_text(const uint8_t *data, size_t size) {
     return true;
 }
 
+static bool has_signature(const struct decode_request *request, size_t offset,
+                          const char *signature, size_t length) {
+    return request->size >= offset + length &&
+           memcmp(request->data + offset, signature, length) == 0;
+}
+
+static struct format recognise(const struct decode_request *request) {
+    for (int i = 0; i < LENGTH(formats); i++)
+        if (has_signature(request, formats[i].offset, formats[i].signature, formats[i].length))
+            return formats[i];
+    if (has_signature(request, SIGNATURE(4, "ftyp"))) {
+        enum heif_kind kind = heif_kind_of(request->data, request->size);
+        if (kind == HEIF_NOT_AN_IMAGE)
+            return (struct format){.name = "a video or a camera's raw file"};
+        return (struct format){.codec = kind == HEIF_AVIF ? &avif : &heic};
+    }
+    if (pnm_recognise(request->data, request->size)) return (struct format){.decode = decode_pnm};
+    if (looks_like_text(request->data, request->size)) return (struct format){.name = "text"};
+    if (has_signature(request, SIGNATURE(0, "BM"))) return (struct format){.decode = decode_bmp};
+    return (struct format){.name = "an unknown format"};
+}
+
 enum status decode_image(const struct decode_request *request, struct decoded_image *decoded,
                          struct error *error) {
     *decoded = (struct decoded_image){.orientation = 1};
-    const char *name = looks_like_text(request->data, request->size) ? "text" : "an unknown format";
-    for (int i = 0; i < LENGTH(formats); i++) {
-        const struct format *format = &formats[i];
-        if (request->size < format->offset + format->length ||
-            memcmp(request->data + format->offset, format->signature, format->length) != 0)
-            continue;
-        if (format->decode) return format->decode(request, decoded, error);
-        name = format->name;
-    }
+    struct format format = recognise(request);
+    if (format.decode) return format.decode(request, decoded, error);
+    if (format.codec) return decode_with(format.codec, request, decoded, error);
     return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                "the body looks like %s; send the bytes of one JPEG, PNG or .npy file, as in "
-                "curl --data-binary @photo.jpg",
-                name);
+                "the body looks like %s; send the bytes of an image (JPEG, PNG, WebP, TIFF, BMP, "
+                "GIF, PNM, HEIC or AVIF) or of an array (.npy, .npz or safetensors), as in curl "
+                "--data-binary @photo.jpg, or many such files as a tar or a multipart form",
+                format.name);
 }

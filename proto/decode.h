@@ -23,7 +23,14 @@ typedef enum status decode_fn(const struct decode_request *request, struct decod
 /* Knows the format by its first bytes; ST_UNSUPPORTED_FORMAT says what else it seems to be. */
 decode_fn decode_image;
 
-decode_fn decode_jpeg;
-decode_fn decode_png;
+/* The decoders in codecs/ are modules, opened at the first image that needs one. Their libraries
+ * would slow every start, and would load the system's C++ runtime before libtorch could load its
+ * own, newer one. This layer does no I/O, so another sets the opener, before any thread starts. */
+typedef enum status decode_opener(const char *file, const char *symbol, const void **table,
+                                  struct error *error);
+void decode_set_opener(decode_opener *opener);
+
+/* True while the calling thread runs one of them. */
+bool decode_is_in_module(void);
 
 #endif

@@ -3,7 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, TAG_ORIENTATION = 0x0112, SHORT = 3, LONG = 4 };
+enum { PREFIX_BYTES = 6, HEADER_BYTES = 8, ENTRY_BYTES = 12 };
+enum { TAG_ORIENTATION = 0x0112, SHORT = 3, LONG = 4 };
 
 static uint32_t read_number(const uint8_t *at, int bytes, bool big_endian) {
     uint32_t value = 0;
@@ -12,6 +13,10 @@ static uint32_t read_number(const uint8_t *at, int bytes, bool big_endian) {
 }
 
 int exif_orientation(const uint8_t *data, size_t size) {
+    if (size >= PREFIX_BYTES && memcmp(data, "Exif\0\0", PREFIX_BYTES) == 0) {
+        data += PREFIX_BYTES;
+        size -= PREFIX_BYTES;
+    }
     if (size < HEADER_BYTES) return 1;
     bool big_endian = memcmp(data, "MM\0*", 4) == 0;
     if (!big_endian && memcmp(data, "II*\0", 4) != 0) return 1;

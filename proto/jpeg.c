@@ -1,11 +1,18 @@
-/* JPEG through TurboJPEG's 2.1 interface. */
-#include "proto/decode.h"
+/* JPEG through libjpeg-turbo's own interface. TurboJPEG's tells of only the first warning, so a
+ * harmless one would hide the damage after it. */
+#include "proto/decoder.h"
 #include "proto/exif.h"
 
+#include <setjmp.h>
+#include <stdio.h>
 #include <string.h>
-#include <turbojpeg.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h> /* after jpeglib.h, whose options number its codes */
 
 enum { EOI = 0xD9, SOS = 0xDA, APP1 = 0xE1 };
+enum { MAX_SCANS = 500 }; /* Each costs a pass over the image, however few bytes it takes. */
 
 struct outline {
     int width, height, components, precision;
@@ -29,7 +36,7 @@ static void read_segment(struct outline *outline, int marker, const uint8_t *dat
     if (marker == SOS) outline->scanned = true;
 }
 
-/* TurboJPEG's header call gives no EXIF, and fails on unusual subsampling that it can decode. */
+/* Finds a file that is cut short or too large before libjpeg takes any memory for it. */
 static struct outline read_outline(const uint8_t *at, size_t size) {
     struct outline outline = {0};
     const uint8_t *end = at + size;
@@ -54,10 +61,7 @@ static struct outline read_outline(const uint8_t *at, size_t size) {
 static enum status check_outline(const struct outline *outline, uint64_t max_pixels,
                                  struct error *error) {
     TRY(image_check_size(outline->width, outline->height, max_pixels, error));
-    if (!outline->ended)
-        return FAIL(
-            error, ST_BAD_IMAGE,
-            "the JPEG is cut short; send the whole file (with curl, --data-binary, not -d)");
+    if (!outline->ended) return FAIL_CUT_SHORT(error, "JPEG");
     if (!outline->width || !outline->height || !outline->scanned)
         return FAIL(error, ST_BAD_IMAGE, "the JPEG holds no image; check the file");
     if (outline->precision != 8)
@@ -67,44 +71,70 @@ static enum status check_outline(const struct outline *outline, uint64_t max_pix
     return ST_OK;
 }
 
-/* Cameras and phones write files that draw these warnings, and no pixel is lost. */
-static bool is_harmless(const char *warning) {
-    return strstr(warning, "extraneous bytes before marker") ||
-           strstr(warning, "unknown JFIF revision") || strstr(warning, "Invalid SOS parameters") ||
-           strstr(warning, "Unknown Adobe color transform");
+struct reader {
+    struct jpeg_decompress_struct jpeg; /* first, since callbacks get only this */
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf failure;
+    struct error *error;
+};
+
+static void on_error(j_common_ptr jpeg) {
+    struct reader *reader = (struct reader *)jpeg;
+    char cause[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, cause);
+    if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+        (void)FAIL_MEMORY(reader->error);
+    else
+        (void)FAIL_DAMAGED(reader->error, "JPEG", cause);
+    longjmp(reader->failure, 1);
 }
 
-static enum status decompress(const struct decode_request *request, struct tensor *image,
-                              bool stop_on_warning, struct error *error) {
-    tjhandle decoder = tjInitDecompress();
-    if (!decoder) return FAIL_MEMORY(error);
-    int channels = image_channels(image);
-    int format = channels == 1 ? TJPF_GRAY : channels == 4 ? TJPF_CMYK : TJPF_RGB;
-    int flags =
-        TJFLAG_ACCURATEDCT | TJFLAG_LIMITSCANS | (stop_on_warning ? TJFLAG_STOPONWARNING : 0);
-    enum status status = ST_OK;
-    if (tjDecompress2(decoder, request->data, request->size, image->data, image_width(image), 0,
-                      image_height(image), format, flags) != 0) {
-        const char *cause = tjGetErrorStr2(decoder);
-        bool finished =
-            !stop_on_warning && tjGetErrorCode(decoder) == TJERR_WARNING && is_harmless(cause);
-        if (!finished)
-            status = FAIL(error, ST_BAD_IMAGE, "the JPEG is damaged (%s); check the file", cause);
-    }
-    tjDestroy(decoder);
-    return status;
+/* After most warnings libjpeg goes on by inventing pixels. Cameras and phones write files that draw
+ * these four, and no pixel is lost. */
+static void on_message(j_common_ptr jpeg, int level) {
+    int code = jpeg->err->msg_code;
+    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
+        code != JWRN_NOT_SEQUENTIAL && code != JWRN_ADOBE_XFORM)
+        on_error(jpeg);
 }
 
-/* In place. The inks arrive inverted, as Adobe writes them and as Pillow assumes. */
-static void cmyk_to_rgb(struct tensor *image) {
-    uint8_t *samples = image->data;
-    size_t pixels = (size_t)image_width(image) * image_height(image);
-    for (size_t i = 0; i < pixels; i++) {
-        unsigned white = samples[4 * i + 3];
-        for (size_t c = 0; c < 3; c++)
-            samples[3 * i + c] = (uint8_t)((samples[4 * i + c] * white + 127) / 255);
+static void limit_scans(j_common_ptr jpeg) {
+    struct reader *reader = (struct reader *)jpeg;
+    if (reader->jpeg.input_scan_number <= MAX_SCANS) return;
+    error_set(reader->error, ST_BAD_IMAGE, "the JPEG has more than %d scans; save it again",
+              MAX_SCANS);
+    longjmp(reader->failure, 1);
+}
+
+static enum status read_image(struct reader *reader, const struct decode_request *request,
+                              struct tensor *image) {
+    struct jpeg_decompress_struct *jpeg = &reader->jpeg;
+    jpeg_create_decompress(jpeg);
+    jpeg->progress = &reader->progress;
+    jpeg_mem_src(jpeg, request->data, request->size);
+    jpeg_read_header(jpeg, TRUE);
+    int channels =
+        jpeg->num_components == 1 || jpeg->num_components == 4 ? jpeg->num_components : 3;
+    jpeg->out_color_space = channels == 1 ? JCS_GRAYSCALE : channels == 4 ? JCS_CMYK : JCS_RGB;
+    *image = image_layout(DT_UINT8, jpeg->image_width, jpeg->image_height, channels);
+    TRY(decoder_allocate(request, image, reader->error));
+    jpeg_start_decompress(jpeg);
+    size_t row_bytes = (size_t)jpeg->image_width * channels;
+    while (jpeg->output_scanline < jpeg->output_height) {
+        JSAMPROW row = (JSAMPROW)image->data + jpeg->output_scanline * row_bytes;
+        jpeg_read_scanlines(jpeg, &row, 1);
     }
-    image->shape[2] = 3;
+    jpeg_finish_decompress(jpeg);
+    /* The inks arrive inverted, as Adobe writes them and as Pillow assumes. */
+    if (channels == 4) mix_inks(image);
+    return ST_OK;
+}
+
+static enum status read_or_jump(struct reader *reader, const struct decode_request *request,
+                                struct tensor *image) {
+    if (setjmp(reader->failure)) return reader->error->status;
+    return read_image(reader, request, image);
 }
 
 enum status decode_jpeg(const struct decode_request *request, struct decoded_image *decoded,
@@ -112,17 +142,11 @@ enum status decode_jpeg(const struct decode_request *request, struct decoded_ima
     struct outline outline = read_outline(request->data, request->size);
     TRY(check_outline(&outline, request->max_pixels, error));
     if (outline.orientation) decoded->orientation = outline.orientation;
-    int channels = outline.components == 1 || outline.components == 4 ? outline.components : 3;
-    decoded->image = image_layout(DT_UINT8, outline.width, outline.height, channels);
-    TRY(tensor_allocate(&decoded->image, request->allocator, error));
-
-    /* After most warnings libjpeg goes on by inventing pixels, so stop unless it is harmless. */
-    struct error first;
-    enum status status = decompress(request, &decoded->image, true, &first);
-    if (status == ST_BAD_IMAGE && is_harmless(first.message))
-        status = decompress(request, &decoded->image, false, error);
-    else if (status != ST_OK)
-        *error = first;
-    if (status == ST_OK && channels == 4) cmyk_to_rgb(&decoded->image);
+    struct reader reader = {.progress.progress_monitor = limit_scans, .error = error};
+    reader.jpeg.err = jpeg_std_error(&reader.errors);
+    reader.errors.error_exit = on_error;
+    reader.errors.emit_message = on_message;
+    enum status status = read_or_jump(&reader, request, &decoded->image);
+    jpeg_destroy_decompress(&reader.jpeg);
     return status;
 }

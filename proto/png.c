@@ -1,5 +1,5 @@
 /* PNG through libpng's classic interface, which leaves gamma and alpha alone as Pillow does. */
-#include "proto/decode.h"
+#include "proto/decoder.h"
 #include "proto/exif.h"
 
 #include <png.h>
@@ -14,8 +14,7 @@ struct reader {
 static void read_bytes(png_structp png, png_bytep to, size_t count) {
     struct reader *reader = png_get_io_ptr(png);
     if (count > reader->request->size - reader->position) {
-        error_set(reader->error, ST_BAD_IMAGE,
-                  "the PNG is cut short; send the whole file (with curl, --data-binary, not -d)");
+        (void)FAIL_CUT_SHORT(reader->error, "PNG");
         png_longjmp(png, 1);
     }
     memcpy(to, reader->request->data + reader->position, count);
@@ -23,8 +22,7 @@ static void read_bytes(png_structp png, png_bytep to, size_t count) {
 }
 
 static void on_error(png_structp png, png_const_charp cause) {
-    error_set(png_get_error_ptr(png), ST_BAD_IMAGE, "the PNG is damaged (%s); check the file",
-              cause);
+    (void)FAIL_DAMAGED(png_get_error_ptr(png), "PNG", cause);
     png_longjmp(png, 1);
 }
 

@@ -1,5 +1,8 @@
 #include "runtime/module.h"
 
+#include "proto/decode.h"
+#include "runtime/mute.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -27,7 +30,13 @@ enum status module_open(const char *file, const char *symbol, const void **table
     *table = module ? dlsym(module, symbol) : NULL;
     if (*table) return ST_OK;
     return FAIL(error, ST_INTERNAL,
-                "cannot load %s (%s); keep it beside saccade, and run make again if libtorch has "
+                "cannot load %s (%s); keep it beside saccade, and run make again if a library has "
                 "moved",
                 file, dlerror());
+}
+
+/* An image is decoded only for a loaded model, so libtorch always comes first. */
+__attribute__((constructor)) static void prepare_for_decoders(void) {
+    decode_set_opener(module_open);
+    mute_stderr_while(decode_is_in_module);
 }

@@ -1,7 +1,8 @@
 #!/bin/sh
 # usage: gpu_kit.sh
 # Fills gpu-kit/ with all that make gpu-check needs on an offline node, besides PyTorch, NumPy, CMake
-# and the compilers: this machine's C libraries, and wheels for the tests.
+# and the compilers: this machine's C libraries, and wheels for the tests. The optional decoders
+# (cmake/Codecs.cmake) need too many libraries, so a build from the kit refuses their formats.
 set -eu
 cd "$(dirname "$0")/.."
 limit_mb=40
@@ -23,7 +24,9 @@ add() {
 }
 add libuv uv uv.h uv
 add libcjson cjson cjson/cJSON.h
-add libturbojpeg turbojpeg turbojpeg.h
+add libjpeg jpeg jpeglib.h jerror.h jmorecfg.h
+# Debian keeps this one in a folder for the architecture.
+cp "$(echo '#include <jconfig.h>' | "${CC:-cc}" -M -E - | grep -o '[^ ]*/jconfig\.h')" $kit/include
 add libpng png16 png.h pngconf.h pnglibconf.h
 add zlib z zlib.h zconf.h
 add libxxhash xxhash xxhash.h

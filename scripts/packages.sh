@@ -20,6 +20,20 @@ has_llhttp() {
     pkg-config --exists libllhttp || [ -f /usr/share/llhttp/llhttp.c ]
 }
 
+has_header() {
+    echo "#include <$1>" | "${CC:-cc}" -E -
+}
+
+# Debian 12 links it into libheif, and later releases make it a plugin. Elsewhere it is optional.
+has_hevc_decoder() {
+    ! is_debian || ldd /usr/lib/*/libheif.so.1 | grep libde265 ||
+        ls /usr/lib/*/libheif/plugins/libheif-libde265.so
+}
+
+is_debian() {
+    grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release
+}
+
 has_certificates() {
     [ -s /etc/ssl/certs/ca-certificates.crt ] || [ -d /etc/pki ] || [ -s /etc/ssl/ca-bundle.pem ]
 }
@@ -35,8 +49,14 @@ for group in "$@"; do
         need libuv1-dev libuv pkg-config --exists libuv
         need LLHTTP llhttp has_llhttp
         need libcjson-dev cJSON pkg-config --exists libcjson
-        need libturbojpeg0-dev "libjpeg-turbo (with TurboJPEG)" pkg-config --exists libturbojpeg
+        need libjpeg-dev libjpeg-turbo pkg-config --exists libjpeg
         need libpng-dev libpng pkg-config --exists libpng
+        need libwebp-dev libwebp pkg-config --exists libwebpdemux
+        need libtiff-dev libtiff pkg-config --exists libtiff-4
+        need libgif-dev giflib has_header gif_lib.h
+        need libavif-dev libavif pkg-config --exists libavif
+        need libheif-dev libheif pkg-config --exists libheif
+        need HEVC "libheif's HEVC decoder" has_hevc_decoder
         need zlib1g-dev zlib pkg-config --exists zlib
         need libxxhash-dev xxHash pkg-config --exists libxxhash
         ;;
@@ -68,7 +88,7 @@ for group in "$@"; do
 done
 [ -n "$missing" ] || exit 0
 
-if ! grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release; then
+if ! is_debian; then
     echo "Install these, with their development headers, and run make again: ${elsewhere#, }." >&2
     exit 1
 fi
@@ -80,17 +100,19 @@ apt_get() {
 }
 
 # Debian 12 and Ubuntu 24.04 have llhttp only as sources, in node-llhttp.
-name_llhttp() {
+package_names() {
     llhttp=node-llhttp
     if apt-cache show libllhttp-dev >/dev/null 2>&1; then llhttp=libllhttp-dev; fi
-    echo "$missing" | sed "s/LLHTTP/$llhttp/"
+    hevc=libheif1
+    if apt-cache show libheif-plugin-libde265 2>/dev/null | grep -q .; then hevc=libheif-plugin-libde265; fi
+    echo "$missing" | sed "s/LLHTTP/$llhttp/; s/HEVC/$hevc/"
 }
 
 if [ -n "$as_root" ] && ! command -v sudo >/dev/null; then
-    echo "Have an administrator run this, then run make again: apt-get install$(name_llhttp)" >&2
+    echo "Have an administrator run this, then run make again: apt-get install$(package_names)" >&2
     exit 1
 fi
-echo "Installing with apt-get:$(name_llhttp)" >&2
+echo "Installing with apt-get:$(package_names)" >&2
 apt_get update
 # shellcheck disable=SC2046 # one word for each package
-apt_get install -y --no-install-recommends $(name_llhttp)
+apt_get install -y --no-install-recommends $(package_names)

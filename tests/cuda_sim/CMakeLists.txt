@@ -15,9 +15,14 @@ target_compile_options(simulated_torch PRIVATE -O1 -g1)
 
 add_cuda_modules(_simulated simulated_cudart simulated_torch)
 
+set(links)
+foreach(module saccade_torch ${codec_modules})
+  list(APPEND links COMMAND ${CMAKE_COMMAND} -E create_symlink ../lib${module}.so ${folder}/lib${module}.so)
+endforeach()
+
 # A copy, since the daemon looks for its modules beside the file that a link leads to.
 add_custom_command(OUTPUT ${folder}/saccade DEPENDS saccade
   COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:saccade> ${folder}
-  COMMAND ${CMAKE_COMMAND} -E create_symlink ../libsaccade_torch.so ${folder}/libsaccade_torch.so)
+  ${links})
 add_custom_target(simulation DEPENDS ${folder}/saccade)
 add_dependencies(simulation saccade_cuda_simulated saccade_torch_cuda_simulated)

@@ -6,86 +6,23 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 
-from checks import assert_error, needs_data
+from checks import assert_error
 from support.daemon import npy
-from support.pictures import DATA, decode, encode, scene
+from support.pictures import MODES, as_given, encode, scene
 
-MODES = {"gray": "L", "rgb": "RGB"}
 models = pytest.mark.parametrize("model", MODES)
-
-
-def as_given(image, model):
-    pixels = np.atleast_3d(image.convert(MODES[model]))
-    return pixels.transpose(2, 0, 1).astype(np.float32) / 255
 
 
 def given(echo, data, model, **query):
     return echo.infer(data, model=model, **query)["output0"]
 
 
-@models
-@pytest.mark.parametrize(
-    ("kind", "mode", "options"),
-    [
-        ("JPEG", "RGB", {}),
-        ("JPEG", "RGB", {"progressive": True, "subsampling": 0}),
-        ("JPEG", "L", {}),
-        ("JPEG", "CMYK", {}),
-        *(("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")),
-    ],
-    ids=str,
-)
-def test_pixels_equal_pillows(echo, model, kind, mode, options):
-    data = encode(scene(67, 45).convert(mode), kind, **options)
-    np.testing.assert_array_equal(given(echo, data, model), as_given(decode(data), model))
-
-
 def test_sixteen_bits_keep_their_precision(echo):
     samples = np.random.default_rng(0).integers(0, 65536, (9, 11), np.uint16)
     for data in (encode(Image.fromarray(samples)), npy(samples)):
         np.testing.assert_array_equal(given(echo, data, "gray")[0], samples / np.float32(65535))
-
-
-@needs_data
-@models
-def test_every_sample_jpeg_and_png_decodes_right_or_is_refused(echo, model):
-    paths = [*(DATA / "formats" / "jpeg").iterdir(), *(DATA / "formats" / "png").iterdir()]
-    assert len(paths) > 100
-    for path in paths:
-        reply = echo.post(path.read_bytes(), model=model, format="npz")
-        if path.name.startswith("x") or path.name == "monkey12.jpg":
-            assert reply.json()["code"] in ("bad_image", "unsupported_format"), path
-            continue
-        image = ImageOps.exif_transpose(decode(path.read_bytes()))
-        image.info.pop("transparency", None)
-        if image.mode == "I;16":  # Pillow would clip it
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        difference = np.abs(reply.arrays()["output0"] - as_given(image, model)).max()
-        assert difference * 255 <= (1.6 if "16" in path.name else 0), path
-
-
-@models
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation(echo, model, kind, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    data = encode(scene(75, 41), kind, exif=exif)
-    for orient, image, applied in (
-        ("exif", ImageOps.exif_transpose(decode(data)), orientation),
-        ("stored", decode(data), 1),
-    ):
-        reply = echo.post(data, model=model, orient=orient).json()
-        assert reply["image"] == {
-            "width": image.width,
-            "height": image.height,
-            "orientation": applied,
-        }
-        np.testing.assert_array_equal(
-            np.float32(reply["outputs"]["output0"]), as_given(image, model)
-        )
 
 
 @models
@@ -126,6 +63,8 @@ def test_a_jpeg_with_a_cameras_harmless_quirks_is_read(echo, jpeg):
     padded = jpeg[:tables] + b"\0\0\0" + jpeg[tables:]
     for data in (padded, jpeg + b"a motion photo's video"):
         np.testing.assert_array_equal(given(echo, data, "rgb"), expected)
+    ends_early = padded[:-200] + b"\xff\xd9"  # The harmless warning must not hide this one.
+    assert_error(echo.post(ends_early, model="rgb"), 400, "bad_image", "damaged")
     assert_error(echo.post(padded[:-200], model="rgb"), 400, "bad_image", "cut short")
 
 

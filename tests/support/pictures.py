@@ -30,3 +30,12 @@ def encode(image, kind="PNG", **options):
 
 def decode(data):
     return Image.open(io.BytesIO(data))
+
+
+MODES = {"gray": "L", "rgb": "RGB"}
+
+
+def as_given(image, model):
+    """What the identity model of this name should be given."""
+    pixels = np.atleast_3d(image.convert(MODES[model]))
+    return pixels.transpose(2, 0, 1).astype(np.float32) / 255

@@ -1,0 +1,33 @@
+# The decoders in proto/codecs. Each is a module that the daemon opens at the first such image, and
+# proto/decode.h says why. Without its library, a format is refused and the rest still builds.
+set(codec_modules)
+
+function(add_codec name)
+  if(NOT SACCADE_KIT)
+    pkg_check_modules(CODEC_${name} QUIET IMPORTED_TARGET ${ARGN})
+  endif()
+  if(NOT TARGET PkgConfig::CODEC_${name})
+    if(NOT SACCADE_KIT)
+      message(WARNING "This build will refuse ${name} images, for want of ${ARGN}.")
+    endif()
+    file(REMOVE ${PROJECT_BINARY_DIR}/libsaccade_${name}.so)
+    return()
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS proto/codecs/${name}*.c)
+  add_library(saccade_${name} MODULE ${sources})
+  target_link_libraries(saccade_${name} PRIVATE proto PkgConfig::CODEC_${name})
+  set(codec_modules ${codec_modules} saccade_${name} PARENT_SCOPE)
+endfunction()
+
+add_codec(avif libavif>=0.11)
+add_codec(heic libheif>=1.15)
+add_codec(tiff libtiff-4>=4.5) # the first with an error handler for each file
+add_codec(webp libwebp libwebpdemux)
+
+# giflib itself ships no pkg-config file, and only some distributions add one.
+find_package(GIF 5.1 QUIET)
+if(GIF_FOUND AND NOT SACCADE_KIT)
+  add_library(PkgConfig::CODEC_gif INTERFACE IMPORTED)
+  target_link_libraries(PkgConfig::CODEC_gif INTERFACE GIF::GIF)
+endif()
+add_codec(gif libgif)

@@ -1,0 +1,249 @@
+"""Each image format gives a model the pixels that Pillow reads, or deeper ones."""
+
+import io
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from checks import assert_error, needs_data
+from codecs_built import MODULES, needs_codec
+from support import image_files as files
+from support.image_files import bmp, pack_rows, pnm, tiff
+from support.pictures import DATA, MODES, as_given, decode, encode, scene
+
+PICTURE = scene(67, 45)
+# Levels of 255. These two leave the rounding of colours to each build of their libraries.
+TOLERANCE = {"AVIF": 2, "HEIF": 2}
+
+
+def given(echo, data, model="rgb", **query):
+    return echo.infer(data, model=model, **query)["output0"]
+
+
+def assert_near(found, expected, levels, what=None):
+    assert found.shape == expected.shape, what
+    assert np.abs(found - expected).max() * 255 <= levels + 1e-3, what
+
+
+def assert_like_pillow(echo, data, levels=0, what=None):
+    image = ImageOps.exif_transpose(decode(data))
+    image.info.pop("transparency", None)
+    for model in MODES:
+        assert_near(given(echo, data, model), as_given(image, model), levels, what)
+
+
+def random_samples(white, channels=1, dtype=np.uint32):
+    samples = np.random.default_rng(0).integers(0, white, (21, 37, channels), endpoint=True)
+    samples[0, 0], samples[0, 1] = 0, white
+    return samples.astype(dtype)
+
+
+def assert_scaled(echo, data, expected):
+    """expected is HxWxC, in 0..1."""
+    found = given(echo, data, "gray" if expected.shape[2] == 1 else "rgb")
+    np.testing.assert_allclose(found, expected.transpose(2, 0, 1), atol=2e-7, rtol=2e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *(("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")),
+        ("JPEG", "RGB", {"progressive": True, "subsampling": 0}),
+        *(("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")),
+        *(("WEBP", mode, {"lossless": exact}) for mode in ("RGB", "RGBA") for exact in (0, 1)),
+        *(("TIFF", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "PA", "1", "CMYK")),
+        *(
+            ("TIFF", "RGB", {"compression": name})
+            for name in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg", "lzma", "zstd")
+        ),
+        *(("TIFF", "1", {"compression": name}) for name in ("group3", "group4")),
+        *(("TIFF", "YCbCr", {"compression": name}) for name in ("jpeg", "tiff_lzw")),
+        ("TIFF", "RGB", {"big_tiff": True}),
+        *(("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P", "1")),
+        *(("GIF", mode, {"interlace": on}) for mode in ("P", "L") for on in (False, True)),
+        *(("PPM", mode, {}) for mode in ("RGB", "L", "1")),
+        *(("AVIF", mode, {"speed": 10}) for mode in ("RGB", "RGBA", "L")),
+        *(("AVIF", "RGB", {"speed": 10, "subsampling": s}) for s in ("4:2:2", "4:4:4")),
+        ("AVIF", "RGB", {"speed": 10, "range": "limited"}),
+        *(("HEIF", mode, {}) for mode in ("RGB", "RGBA", "L")),
+        ("HEIF", "LA", {}),
+        ("HEIF", "RGB", {"tile_size": 64}),
+        ("HEIF", "RGB", {"chroma": 444}),
+        ("HEIF", "RGB", {"matrix_coefficients": 1, "full_range_flag": 0}),
+    ],
+    ids=str,
+)
+def test_pixels_equal_pillows(echo, kind, mode, options):
+    needs_codec(kind)
+    image = PICTURE.convert(mode)
+    if mode in ("RGBA", "LA"):
+        image.putalpha(PICTURE.getchannel("G"))
+    assert_like_pillow(echo, encode(image, kind, **options), TOLERANCE.get(kind, 0))
+
+
+@pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG", "TIFF", "AVIF", "HEIF", "MPO"])
+def test_several_frames_give_the_first(echo, kind):
+    needs_codec(kind)
+    data = encode(PICTURE, kind, save_all=True, append_images=[scene(67, 45, seed=1)])
+    assert decode(data).n_frames == 2
+    assert_like_pillow(echo, data, TOLERANCE.get(kind, 0))
+
+
+def test_a_first_frame_that_leaves_part_of_its_canvas(echo):
+    needs_codec("GIF")
+    for options in ({}, {"transparency": 7}):
+        data = bytearray(encode(PICTURE, "GIF", **options))
+        struct.pack_into("<HH", data, 6, 60, 70)
+        struct.pack_into("<HH", data, data.index(struct.pack("<B4xHH", 0x2C, 67, 45)) + 1, 3, 5)
+        assert decode(data).size == (70, 70)
+        assert_like_pillow(echo, bytes(data))
+    data = bytearray(encode(PICTURE, "WEBP", save_all=True, append_images=[PICTURE.rotate(9)]))
+    canvas, corner = data.index(b"VP8X") + 12, data.index(b"ANMF") + 8
+    data[canvas], data[canvas + 3], data[corner], data[corner + 3] = 79, 59, 2, 3
+    assert decode(data).size == (80, 60)
+    assert_like_pillow(echo, bytes(data))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+def test_each_orientation_is_applied_once_or_left_out(echo, kind):
+    needs_codec(kind)
+    options = {"speed": 10} if kind == "AVIF" else {}
+    stored = decode(encode(PICTURE, kind, **options)).convert("RGB")
+    for orientation in range(1, 9):
+        exif = stored.getexif()
+        exif[0x0112] = orientation
+        data = encode(PICTURE, kind, exif=exif.tobytes(), **options)
+        upright = ImageOps.exif_transpose(stored)
+        assert (upright.size != stored.size) == (orientation > 4)
+        for model, orient, image, applied in (
+            ("rgb", "exif", upright, orientation),
+            ("gray", "exif", upright, orientation),
+            ("rgb", "stored", stored, 1),
+        ):
+            reply = echo.post(data, model=model, orient=orient).json()
+            size = {"width": image.width, "height": image.height}
+            assert reply["image"] == size | {"orientation": applied}
+            found = np.float32(reply["outputs"]["output0"])
+            assert_near(found, as_given(image, model), TOLERANCE.get(kind, 0), orientation)
+
+
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("tile", [None, (16, 32)], ids=["strips", "tiles"])
+def test_tiff_samples_of_every_depth_are_scaled_by_their_range(echo, tile, planar):
+    needs_codec("TIFF")
+    layout = {"tile": tile, "planar": planar, "deflate": planar}
+    for bits in range(1, 16):
+        white = 2**bits - 1
+        samples = random_samples(white, 3)
+        expected = samples / white if bits > 8 else np.round(samples / white * 255) / 255
+        assert_scaled(echo, tiff(samples, files.RGB, bits, **layout), expected)
+        negative = tiff(samples[..., 0], files.MIN_IS_WHITE, bits, **layout)
+        assert_scaled(echo, negative, 1 - expected[..., :1])
+    for dtype in ("<u2", ">u2", ">u4", "i1", ">i2", "<i4"):
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        samples = random_samples(most - least, 3, np.int64)
+        data = tiff((samples + least).astype(dtype), files.RGB, **layout)
+        assert_scaled(echo, data, samples / (most - least))
+    for dtype in ("<f2", ">f2", "<f4", ">f4", ">f8"):
+        unclipped = (random_samples(1000, 3) / 100 - 3).astype(dtype)
+        assert_scaled(echo, tiff(unclipped, files.RGB, **layout), unclipped.astype(np.float32))
+
+
+def test_tiff_colour_models(echo):
+    needs_codec("TIFF")
+    colors = {files.COLOR_MAP: random_samples(65535).flat[:48]}
+    assert_like_pillow(echo, tiff(random_samples(15), files.PALETTE, 4, tags=colors))
+    four = random_samples(255, 4, np.uint8)
+    assert_like_pillow(echo, tiff(four, files.CMYK, tile=(16, 16)))
+    assert_like_pillow(echo, tiff(four, files.RGB, tags={files.EXTRA_SAMPLES: 1}), 1)
+    inks = random_samples(65535, 4, np.uint16)
+    paper = 1 - inks / 65535
+    assert_scaled(echo, tiff(inks, files.CMYK, planar=True), paper[..., :3] * paper[..., 3:])
+
+    tags = {530: [1, 1]}
+    stored = given(echo, tiff(four[..., :3], files.YCBCR, tags=tags))
+    assert_near(stored, as_given(Image.fromarray(four[..., :3], "YCbCr"), "rgb"), 2)
+    turned = tiff(four[..., :3], files.YCBCR, tags=tags | {files.ORIENTATION: 6})
+    np.testing.assert_array_equal(given(echo, turned), np.rot90(stored, -1, (1, 2)))
+
+
+def test_bmp_kinds(echo):
+    palette = random_samples(255, 4, np.uint8).tobytes()
+    nibbles = pack_rows(random_samples(15)[..., 0], 4)
+    words = random_samples(2**32 - 1)
+    masks = struct.Struct("<III").pack
+    for data in (
+        bmp(37, -21, 4, nibbles, table=palette[:64]),
+        bmp(37, 21, 4, nibbles, table=palette[:48], core=True),
+        bmp(37, 21, 32, words, 3, masks(0xFF000000, 0xFF0000, 0xFF00)),
+        bmp(6, 3, 8, b"\2\7\0\3\1\2\3\0\0\0\0\2\2\1\4\11\0\1", 1, palette[:1024]),
+        bmp(7, 2, 4, b"\3\x12\0\4\x34\x56\0\0\7\x9a\0\1", 2, palette[:64]),
+    ):
+        assert_like_pillow(echo, data)
+    halves = words.astype(np.uint16)
+    assert_like_pillow(echo, bmp(37, 21, 16, halves), 1)
+    assert_like_pillow(echo, bmp(37, 21, 16, halves, 3, masks(0xF800, 0x7E0, 0x1F)), 1)
+    deep = bmp(37, -21, 32, words, 3, masks(0x3FF00000, 0xFFC00, 0x3FF))
+    assert_scaled(echo, deep, (words >> np.uint32([20, 10, 0]) & 1023) / 1023)
+
+
+def test_pnm_kinds(echo):
+    assert_like_pillow(echo, pnm(1, random_samples(1)))
+    for kind, channels in ((2, 1), (3, 3), (5, 1), (6, 3)):
+        for white in (1, 101, 255):
+            assert_like_pillow(echo, pnm(kind, random_samples(white, channels), white))
+        for white in (256, 1023, 65535):
+            samples = random_samples(white, channels)
+            assert_scaled(echo, pnm(kind, samples, white), samples / white)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_ten_bit_heic_keeps_its_precision(echo, channels):
+    needs_codec("HEIF")
+
+    import pillow_heif
+
+    ramp = np.arange(1024, dtype=np.uint16).reshape(16, 64, 1).repeat(channels, 2)
+    file = io.BytesIO()
+    image = pillow_heif.from_bytes(
+        "RGB;16" if channels == 3 else "I;16", (64, 16), (ramp << 6).tobytes()
+    )
+    image.save(file, quality=-1, chroma=444)
+    assert_near(given(echo, file.getvalue())[1], ramp[..., 0] / 1023, 0.26)
+
+
+def expected_of_sample(path, model):
+    """What Pillow reads, and within how many levels, allowing for its clipping of deep images."""
+    data = path.read_bytes()
+    if path.name == "gradient-3c-32b-float.tiff":  # Pillow cannot. It is one raw row, at byte 8.
+        rgb = np.frombuffer(data, "<f4", 768, 8).reshape(1, 256, 3).transpose(2, 0, 1)
+        return (rgb if model == "rgb" else np.tensordot([[0.299, 0.587, 0.114]], rgb, 1)), 0
+    image = ImageOps.exif_transpose(decode(data))
+    image.info.pop("transparency", None)
+    if image.mode in ("F", "I", "I;16"):
+        gray = np.asarray(image)[None] / (1 if image.mode == "F" else 65535)
+        return gray.repeat(3 if model == "rgb" else 1, 0), 0
+    exact = "16" not in path.name and path.parent.name not in ("avif", "heic")
+    return as_given(image, model), 0 if exact else 2
+
+
+@needs_data
+@pytest.mark.parametrize("folder", ["bmp", "jpeg", "png", "pnm", *MODULES.values()])
+def test_every_sample_file_decodes_right_or_is_refused(echo, folder):
+    needs_codec({module: kind for kind, module in MODULES.items()}.get(folder))
+    assert len(list((DATA / "formats").iterdir())) == 9
+    paths = list((DATA / "formats" / folder).iterdir())
+    assert paths
+    for path in paths:
+        if path.name == "monkey12.jpg":
+            reply = echo.post(path.read_bytes(), model="rgb")
+            assert_error(reply, 415, "unsupported_format", "12-bit")
+        elif path.name.startswith("x"):
+            reply = echo.post(path.read_bytes(), model="rgb")
+            assert reply.json()["code"] in ("bad_image", "unsupported_format"), path
+        else:
+            for model in ["rgb"] if folder == "heic" else MODES:  # That one has 12 megapixels.
+                found = given(echo, path.read_bytes(), model)
+                assert_near(found, *expected_of_sample(path, model), path)

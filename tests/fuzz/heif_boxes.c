@@ -1,0 +1,15 @@
+#include "proto/heif_boxes.h"
+#include "tests/fuzz/image.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    REQUIRE(heif_kind_of(data, size) == HEIF_NOT_AN_IMAGE || size >= 12);
+    int orientation = 0;
+    struct error error = {0};
+    enum status status = heif_read_orientation(
+        &(struct decode_request){data, size, FUZZ_MAX_PIXELS}, &orientation, &error);
+    if (status == ST_OK)
+        REQUIRE(orientation >= 1 && orientation <= 8);
+    else
+        require_refusal(status, &error);
+    return 0;
+}
