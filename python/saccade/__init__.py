@@ -1,5 +1,6 @@
 """Python tools for the saccade daemon. Importing this package never imports PyTorch."""
 
 from saccade.errors import SaccadeError
+from saccade.exporting import Exported, export
 
-__all__ = ["SaccadeError"]
+__all__ = ["Exported", "SaccadeError", "export"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from saccade.errors import SaccadeError
+from saccade.exporting import Exported
 from saccade.training.settings import Settings
 
 EXIT_FAILURE = 1
@@ -34,8 +35,27 @@ def _whole_number(least: int) -> Callable[[str], int]:
 def _export_superpoint(arguments: argparse.Namespace) -> None:
     from saccade.superpoint.exporter import export_superpoint
 
-    description = export_superpoint(arguments.weights, arguments.output)
+    description = export_superpoint(arguments.weights, arguments.output, arguments.device)
     print(f"wrote {arguments.output}: {description}")
+
+
+def _report(exported: Exported) -> None:
+    description = exported.manifest["description"]
+    print(f"wrote {exported.path}: {description}; largest difference {exported.difference:.1g}")
+    for note in exported.notes:
+        print(f"note: {note}")
+
+
+def _export_timm(arguments: argparse.Namespace) -> None:
+    from saccade.libraries.from_timm import export_timm
+
+    _report(export_timm(arguments.name, arguments.output, arguments.head, arguments.device))
+
+
+def _export_transformers(arguments: argparse.Namespace) -> None:
+    from saccade.libraries.from_transformers import export_transformers
+
+    _report(export_transformers(arguments.name, arguments.output, arguments.head, arguments.device))
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -56,10 +76,8 @@ def _train(arguments: argparse.Namespace) -> None:
     print(f"wrote {arguments.output}")
 
 
-def _add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="the model file to write"
-    )
+def _add_output(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=meaning)
 
 
 def _define_export(parser: argparse.ArgumentParser) -> None:
@@ -71,12 +89,31 @@ def _define_export(parser: argparse.ArgumentParser) -> None:
         help="a .pth or .safetensors file, a transformers folder, an http(s) URL or a Hugging Face "
         "name (default: download Pautrat and Sarlin's MIT-licensed checkpoint)",
     )
-    _add_output(superpoint)
     superpoint.set_defaults(run=_export_superpoint, extra="export")
+    for library, run, example, heads in (
+        ("timm", _export_timm, "resnet18.a1_in1k", ()),
+        ("transformers", _export_transformers, "facebook/dinov2-small", ("boxes", "mask")),
+    ):
+        model = models.add_parser(library, help=f"a pretrained image model of {library}")
+        model.add_argument("name", metavar="NAME", help=f"such as {example}, or a folder")
+        model.add_argument(
+            "--head",
+            choices=("classes", "embedding", *heads),
+            help="what the daemon returns (default: what the model was trained for)",
+        )
+        model.set_defaults(run=run, extra=library)
+    for model in models.choices.values():
+        _add_output(model, "the file to write: TorchScript (.pt) or an AOTInductor package (.pt2)")
+        model.add_argument(
+            "--device",
+            choices=("auto", "cpu", "cuda"),
+            default="auto",
+            help="where the daemon runs it; a .pt2 is compiled for the CPU unless this is cuda",
+        )
 
 
 def _define_train(parser: argparse.ArgumentParser) -> None:
-    _add_output(parser)
+    _add_output(parser, "the model file to write")
     parser.add_argument(
         "--work",
         type=Path,

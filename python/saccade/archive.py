@@ -1,4 +1,4 @@
-"""Saving a network as a TorchScript file with the daemon's manifest inside."""
+"""Model files, which are zip archives, with the daemon's manifest inside."""
 
 import io
 import json
@@ -15,12 +15,14 @@ from torch.jit._script import script
 
 from saccade.files import write_atomically
 
+TORCHSCRIPT_SUFFIX = ".pt"
+PACKAGE_SUFFIX = ".pt2"
 MANIFEST_NAME = "saccade.json"
 # The first quotes source files and their paths, the second hashes it. Loading needs neither.
 INCIDENTAL_MEMBERS = (".debug_pkl", "/serialization_id")
 
 
-def _reproducible(archive: bytes) -> bytes:
+def reproducible(archive: bytes) -> bytes:
     """The archive with nothing left that tells where or when it was made."""
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(archive)) as source, zipfile.ZipFile(result, "w") as target:
@@ -31,10 +33,20 @@ def _reproducible(archive: bytes) -> bytes:
     return result.getvalue()
 
 
+def with_manifest(archive: bytes, manifest: Mapping[str, object]) -> bytes:
+    """Both formats keep extra files in the same place, under their one root folder."""
+    result = io.BytesIO(archive)
+    with zipfile.ZipFile(result, "a") as target:
+        root = target.namelist()[0].partition("/")[0]
+        target.writestr(zipfile.ZipInfo(f"{root}/extra/{MANIFEST_NAME}"), json.dumps(manifest))
+    return result.getvalue()
+
+
 def save_torchscript(network: nn.Module, manifest: Mapping[str, object], path: Path) -> None:
+    """For saccade's own networks, which are written to be scripted and need no checks."""
     with warnings.catch_warnings():
         # PyTorch warns that TorchScript is deprecated, which the user can do nothing about.
         warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
         scripted: Any = script(network.eval())
         archive = scripted.save_to_buffer(_extra_files={MANIFEST_NAME: json.dumps(manifest)})
-    write_atomically(path, _reproducible(archive))
+    write_atomically(path, reproducible(archive))

@@ -3,9 +3,12 @@
 import os
 from pathlib import Path
 
-from saccade.archive import save_torchscript
+import torch
+
+from saccade.archive import PACKAGE_SUFFIX, save_torchscript
 from saccade.checkpoint import read_tensors
 from saccade.errors import SaccadeError
+from saccade.exporting import Device, export
 from saccade.sources import PinnedFile, read_pinned, read_source
 from saccade.superpoint.layouts import read_network
 from saccade.superpoint.manifest import keypoints_manifest
@@ -18,11 +21,17 @@ DEFAULT_WEIGHTS = PinnedFile(
 )
 
 
-def export_superpoint(source: str | None, output: Path) -> str:
+def export_superpoint(source: str | None, output: Path, device: Device = "auto") -> str:
     """Export `source`, or the default weights if it is None, and say which layout it had."""
     if source is not None and os.path.realpath(source) == os.path.realpath(output):
         raise SaccadeError(f"writing {output} would replace the weights; give -o another name")
     content = read_pinned(DEFAULT_WEIGHTS) if source is None else read_source(source)
     network, layout = read_network(read_tensors(content))
-    save_torchscript(network, keypoints_manifest(layout.description, layout.sampling), output)
+    manifest = keypoints_manifest(layout.description, layout.sampling)
+    if device != "auto":
+        manifest["device"] = device
+    if output.suffix == PACKAGE_SUFFIX:
+        export(network, output, torch.zeros(1, 1, 240, 320), manifest=manifest)
+    else:
+        save_torchscript(network, manifest, output)
     return layout.description

@@ -1,0 +1,231 @@
+"""Comparing a model file with the module that it came from, to find how far it may be trusted."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from saccade.errors import SaccadeError, first_line
+from saccade.exporting import probes
+from saccade.exporting.inputs import Inputs
+from saccade.exporting.outputs import Flat, Outputs, Run, flatten, per_image_lists
+from saccade.exporting.probes import Axis, Batch
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A file without its manifest, the same file loaded, and what it was built to take."""
+
+    archive: bytes
+    run: Run
+    axes: Sequence[Axis]
+    max_batch: int | None = None
+
+
+@dataclass
+class Verdict:
+    max_batch: int | None
+    free_axes: list[Axis] = field(default_factory=list)
+    difference: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    shortfalls: int = 0  # Limits that the file has and the module has not.
+
+
+class Mismatch(Exception):
+    """The file does not give the module's answer. The message completes "the file ..."."""
+
+
+class _Model:
+    def __init__(self, run: Run, item: Batch) -> None:
+        # A model may write into its input.
+        self._run: Run = lambda batch: run([tensor.clone() for tensor in batch])
+        self.per_image = per_image_lists(self._run, item)
+
+    def __call__(self, batch: Batch) -> Outputs:
+        return flatten(self._run(batch), self.per_image)
+
+
+def _difference(found: Tensor, expected: Tensor) -> float:
+    """As a share of the largest value or, for whole numbers, the share of them that differ."""
+    if found.shape != expected.shape:
+        return math.inf
+    if not expected.numel():
+        return 0.0
+    if not expected.is_floating_point():
+        return float((found != expected).float().mean())
+    found, expected = found.float(), expected.float()
+    same = (found == expected) | (found.isnan() & expected.isnan())
+    error = float((found - expected).abs().masked_fill(same, 0).nan_to_num(math.inf).max())
+    return error / max(float(expected.nan_to_num(0, 0, 0).abs().max()), 1e-6)
+
+
+def _batched(output: Tensor | list[Tensor]) -> Tensor:
+    return torch.stack(output) if isinstance(output, list) else output
+
+
+def _row(outputs: Outputs, index: int, count: int) -> Outputs:
+    for name, output in outputs.items():
+        if (isinstance(output, Tensor) and not output.dim()) or len(output) != count:
+            raise Mismatch(f"gives a {name} whose first axis is not the batch")
+    return {name: output[index : index + 1] for name, output in outputs.items()}
+
+
+class Reference:
+    """A module in eval mode, and its answers."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        inputs: Inputs,
+        tolerance: float,
+        multiple: int,
+        max_batch: int | None,
+    ) -> None:
+        self.module = module
+        self.inputs = inputs
+        self.max_batch = max_batch
+        self._tolerance = tolerance
+        self._multiple = multiple
+        self._model = _Model(lambda batch: inputs.call(module, batch), inputs.item)
+        self.per_image = self._model.per_image
+        example = self._answer_to_example()
+        self.output_names = list(example)
+        others = [(item, self._answer(item)) for item in probes.other_values(inputs.item)]
+        self._known = [(inputs.item, example)]
+        self._known += [(item, answer) for item, answer in others if answer is not None]
+
+    def flat(self) -> Flat:
+        return Flat(self.module, self.inputs, self.per_image)
+
+    def _answer_to_example(self) -> Outputs:
+        try:
+            first, second = self._model(self.inputs.item), self._model(self.inputs.item)
+        except SaccadeError:
+            raise
+        except Exception as error:
+            raise SaccadeError(
+                f"the module fails on the example's first item ({first_line(error)}); give an "
+                "example that forward takes on the CPU, with the batch as each tensor's first axis"
+            ) from error
+        if not first:
+            raise SaccadeError("the module returns no tensor; have forward return its results")
+        try:
+            self._compare(second, first)
+        except Mismatch:
+            raise SaccadeError(
+                "the module gives two answers to the same input, even in eval mode; take out its "
+                "random numbers and whatever it remembers between calls"
+            ) from None
+        return first
+
+    def _answer(self, batch: Batch) -> Outputs | None:
+        try:
+            return self._model(batch)
+        except Exception:  # A module may refuse an input in any way.
+            return None
+
+    def _compare(self, found: Outputs, expected: Outputs) -> float:
+        """By position, since a scripted module may nest its outputs otherwise."""
+        if len(found) != len(expected):
+            raise Mismatch(f"gives {len(found)} outputs in place of {len(expected)}")
+        largest = 0.0
+        for output, (name, wanted) in zip(found.values(), expected.items(), strict=True):
+            difference = _difference(_batched(output), _batched(wanted))
+            if difference > self._tolerance:
+                how = "another shape or NaN" if difference > 1e30 else f"off by {difference:.2g}"
+                raise Mismatch(f"gives another {name} ({how})")
+            largest = max(largest, difference)
+        return largest
+
+    def _agree(self, model: _Model, known: Sequence[tuple[Batch, Outputs]]) -> float:
+        """Run the items as one batch, and compare each with the module's answer to it alone."""
+        try:
+            found = model(probes.together([item for item, _ in known]))
+        except Exception as error:
+            raise Mismatch(f"fails ({first_line(error)})") from error
+        if len(known) == 1:
+            return self._compare(found, known[0][1])
+        rows = (_row(found, index, len(known)) for index in range(len(known)))
+        return max(map(self._compare, rows, (answer for _, answer in known)))
+
+    def _check_batches(self, file: _Model, verdict: Verdict) -> None:
+        count = min(3, verdict.max_batch or 3)
+        known = (self._known * 3)[: max(count, 2)]
+        try:
+            if count == 1:
+                raise Mismatch("could not be built to take it")
+            verdict.difference = max(verdict.difference, self._agree(file, known))
+            return
+        except Mismatch as mismatch:
+            cause = f"the file {mismatch}"
+        try:
+            self._agree(self._model, known)
+            verdict.shortfalls += 1
+        except Mismatch as mismatch:
+            cause = f"the module {mismatch}"
+        verdict.max_batch = 1
+        verdict.notes.append(f"items run one at a time: in a batch, {cause}")
+
+    def _agree_at(self, file: _Model, items: list[Batch]) -> float | None:
+        """None if the module refuses that size, and the file does too."""
+        known = [(item, answer) for item in items if (answer := self._answer(item)) is not None]
+        shapes = " and ".join(str(list(tensor.shape[1:])) for tensor in items[0])
+        try:
+            if known:
+                return self._agree(file, known)
+            file(items[0])
+        except Mismatch as mismatch:
+            raise Mismatch(f"at {shapes}, the file {mismatch}") from None
+        except Exception:
+            return None
+        raise Mismatch(f"at {shapes}, the file answers and the module fails")
+
+    def _lengths(self, group: list[Axis]) -> list[int]:
+        index, axis = group[0]
+        return probes.other_lengths(self.inputs.item[index].shape[axis], self._multiple)
+
+    def _try_group(self, file: _Model, group: list[Axis]) -> list[float]:
+        """The differences at each other length that the module takes."""
+        item = self._known[:2][-1][0]  # Noise where it may be, since an example can be blank.
+        lengths = self._lengths(group)
+        trials = [probes.stretched(item, group, length) for length in lengths]
+        if len(group) > 1:
+            trials += [probes.stretched(item, [axis], lengths[0]) for axis in group]
+        return [found for trial in trials if (found := self._agree_at(file, [trial])) is not None]
+
+    def _check_sizes(self, file: _Model, axes: Sequence[Axis], verdict: Verdict) -> None:
+        items = [item for item, _ in self._known[: 1 if verdict.max_batch == 1 else 2]]
+        free: list[Axis] = []
+        differences: list[float] = []
+        try:
+            for group in probes.alike(self.inputs.item, axes):
+                if found := self._try_group(file, group):
+                    free += group
+                    differences += found
+                    shortest = min(self._lengths(group))
+                    items = [probes.stretched(item, group, shortest) for item in items]
+            if free:  # Everything changes at once.
+                differences.append(self._agree_at(file, items) or 0.0)
+        except Mismatch as mismatch:
+            verdict.shortfalls += 1
+            verdict.notes.append(f"it takes only the example's size: {mismatch}")
+            return
+        verdict.free_axes = free
+        verdict.difference = max([verdict.difference, *differences])
+
+    def judge(self, candidate: Candidate) -> Verdict:
+        """Raises Mismatch if the file is wrong even for single items of the example's size."""
+        file = _Model(candidate.run, self.inputs.item)
+        verdict = Verdict(min(filter(None, (self.max_batch, candidate.max_batch)), default=None))
+        for index, known in enumerate(self._known):
+            try:
+                verdict.difference = max(verdict.difference, self._agree(file, [known]))
+            except Mismatch as mismatch:
+                where = "other values than the example's" if index else "the example"
+                raise Mismatch(f"{mismatch} on {where}") from None
+        if self.max_batch != 1:
+            self._check_batches(file, verdict)
+        self._check_sizes(file, candidate.axes, verdict)
+        return verdict

@@ -1,0 +1,1 @@
+"""Exporting the models of other libraries, with the preprocessing and labels that they publish."""
