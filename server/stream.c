@@ -46,8 +46,9 @@ static void stop_upload(struct stream *stream) {
     connection_pause_body(stream->connection, false);
 }
 
+/* The stream's own items will make room as they finish; after that only other clients can. */
 static void wait_for_memory(struct stream *stream) {
-    bool holds_some = !window_is_empty(&stream->window) || !outbox_is_empty(stream->outbox);
+    bool holds_some = !window_is_empty(&stream->window);
     bool is_first_refusal = holds_some || !stream->refused_ns;
     if (is_first_refusal) stream->refused_ns = holds_some ? 0 : clock_now_ns();
     stream->upload_rests =

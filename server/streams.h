@@ -12,9 +12,7 @@ struct window;
 
 struct streams {
     uv_loop_t *loop;
-    /* One stream's window. It opens at the first size, until its results' sizes are known. */
-    int first_window_items, window_items;
-    size_t window_bytes;
+    size_t window_bytes;     /* of files and results, for each stream */
     uint64_t drain_grace_ns; /* how long a stream may go on once the server is draining */
     struct spill_space spill;
 

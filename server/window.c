@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { RETRY_MS = 100 };
+enum { RETRY_MS = 100, MAX_CODEC_THREADS = 8 };
 
 static void release_nothing(struct allocator *allocator, void *memory) {
     (void)allocator;
@@ -16,6 +16,15 @@ static struct allocator lender = {.release = release_nothing};
 
 static struct streams *streams_of(const struct window *window) {
     return &window->connections->streams;
+}
+
+/* On each device one batch runs while the next forms, and each codec thread has an item coming and
+ * one going. Any more would only lengthen other clients' wait. */
+static int full_width(const struct window *window) {
+    const struct fleet_config *fleet = &window->service->config.fleet;
+    int devices = fleet->gpus.count > 1 ? fleet->gpus.count : 1;
+    int codecs = fleet->threads < MAX_CODEC_THREADS ? fleet->threads : MAX_CODEC_THREADS;
+    return 2 * (atomic_load(&window->model->max_batch) * devices + codecs);
 }
 
 void item_destroy(struct item *item) {
@@ -58,7 +67,7 @@ static void settle(struct window *window, struct item *item) {
     window->held_bytes += job->reply.capacity - item->file.bytes.capacity;
     buffer_free(&item->file.bytes);
     if (job->error.status == ST_OK) window->last_reply_bytes = job->reply.capacity;
-    if (window->width < streams_of(window)->window_items) window->width++;
+    if (window->width < full_width(window)) window->width++;
 }
 
 /* When streams contend for their share of the queue, the one that was just served asks last. */
@@ -172,7 +181,7 @@ void window_init(struct window *window, struct service *service, struct connecti
                               .options = pattern->options,
                               .on_change = on_change,
                               .context = context,
-                              .width = connections->streams.first_window_items};
+                              .width = atomic_load(&pattern->model->max_batch)};
     STAILQ_INIT(&window->items);
     TAILQ_INSERT_TAIL(&connections->streams.windows, window, link);
 }

@@ -29,7 +29,8 @@ struct window {
     void *context;
 
     STAILQ_HEAD(, item) items;
-    int count, running, width;
+    int count, running;
+    int width; /* how many may run: one batch at first, until the results' size is known */
     size_t held_bytes, last_reply_bytes;
     TAILQ_ENTRY(window) link;
 };

@@ -10,6 +10,7 @@ import json
 import shlex
 import tempfile
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -110,13 +111,14 @@ def main():
     parser.add_argument("--rounds", type=int, default=9, help="turns for each way of sending")
     parser.add_argument("--daemon", default="", help="saccade's flags: --daemon='--max-batch 16'")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
     flags = shlex.split(options.daemon)
     print(machine.processor())
     with Daemon(*flags) as daemon:
-        compare("the built-in model", daemon, (640, 480), 48, options.rounds)
+        compare("the built-in model", daemon, (320, 240), 64, options.rounds)
     with tempfile.TemporaryDirectory() as folder:
         with Daemon(save_small_network(Path(folder) / "small.pt"), *flags) as daemon:
-            compare("a two-layer network", daemon, (128, 128), 1000, options.rounds)
+            compare("a two-layer network", daemon, (128, 128), 800, options.rounds)
 
 
 if __name__ == "__main__":

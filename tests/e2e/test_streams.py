@@ -206,21 +206,27 @@ def test_streams_share_half_of_the_queue_and_wait_their_turn(cramped):
 
 
 @pytest.mark.cpu_only
-def test_full_memory_slows_a_stream_and_fails_only_what_cannot_fit(tmp_path):
+def test_full_memory_slows_a_stream_and_fails_only_what_cannot_fit(identities, tmp_path):
     model = save(Hungry().eval(), tmp_path / "hungry.pt")
     bodies = [npy(np.full(600, n, np.float32)) for n in range(12)]  # 10 MB each, in the model
     bodies[5], bodies[8] = npy(np.zeros(4000, np.float32)), bytes(40 << 20)
-    with Daemon(model, "--max-memory", "32M") as daemon:
-        found = lines(daemon.post(tar(bodies)).body)
+    with Daemon(model, identities["bare"], "--max-memory", "32M") as daemon:
+        found = lines(daemon.post(tar(bodies), model="hungry").body)
         assert found.pop() == {"done": True, "items": 12, "failed": 2}
         assert [found.pop(n)["code"] for n in (8, 5)] == ["item_too_large"] * 2
         assert values(found) == [n for n in range(12) if n not in (5, 8)]
 
-        with Duplex(daemon) as stream:
+        unread = daemon.post(tar([*bulk(60), bodies[8], bodies[8]]), model="bare", format="npz")
+        last = json.loads(all_members(unread.body)["done.json"])
+        assert last == {"done": True, "items": 62, "failed": 2}
+
+        with Duplex(daemon, model="hungry") as stream:
             with contextlib.ExitStack() as stack:
                 for _ in range(6):  # each holds 4 MiB for the body that it has begun
-                    stack.enter_context(Wire(daemon)).send(head(4 << 20, "") + bytes(600))
-                wait_until(lambda: daemon.post(bodies[1]).status == 503, "memory to fill")
+                    stack.enter_context(Wire(daemon)).send(head(4 << 20) + bytes(600))
+                wait_until(
+                    lambda: daemon.post(bodies[1], model="hungry").status == 503, "memory to fill"
+                )
                 stream.finish(tar(bodies[1:3]))
                 time.sleep(0.3)
             assert values(stream.rest()[:-1]) == [1, 2]

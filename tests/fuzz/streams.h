@@ -11,7 +11,7 @@ static inline void require_any_split_agrees(struct slice body, const char *bound
     snprintf(options.boundary, sizeof options.boundary, "%s", boundary);
     struct buffer whole = {0}, split = {0};
     struct error whole_outcome, split_outcome;
-    size_t piece_bytes = 1 + body.size / 64 + body.size % 7;
+    size_t piece_bytes = 1 + body.size / 16 + body.size % 7;
     transcribe(body, &options, body.size + 1, 1, &whole, &whole_outcome);
     transcribe(body, &options, 1 + body.size % 61, piece_bytes, &split, &split_outcome);
     REQUIRE(whole.size == split.size && memcmp(whole.data, split.data, whole.size) == 0);

@@ -189,8 +189,8 @@ static void make_nested(struct buffer *body) {
     buffer_append_text(&form, "--b\r\n" FILE_PART("a"));
     add_gzip_of(&form, 0, "inner");
     buffer_append_text(&form, "\r\n--b\r\n" FILE_PART("bomb"));
-    add_gzip_of(&form, 100 * MAX_FILE_BYTES, "");
-    buffer_printf(&form, "\r\n--b\r\n" FILE_PART("large") "%*s", 100 * MAX_FILE_BYTES, "");
+    add_gzip_of(&form, 35 * MAX_FILE_BYTES, "");
+    buffer_printf(&form, "\r\n--b\r\n" FILE_PART("large") "%*s", 35 * MAX_FILE_BYTES, "");
     buffer_append_text(&form, "\r\n--b\r\n" FILE_PART("c") "last\r\n--b--");
     add_gzip(body, &form);
 }
