@@ -23,9 +23,41 @@ static void gray_floats(const float *rgb, float *gray, size_t pixels) {
         gray[i] = rgb[0] * 0.299F + rgb[1] * 0.587F + rgb[2] * 0.114F;
 }
 
-static inline void triple(const char *gray, char *rgb, size_t pixels, size_t sample_bytes) {
-    for (size_t i = 0; i < 3 * pixels; i++)
-        memcpy(rgb + i * sample_bytes, gray + i / 3 * sample_bytes, sample_bytes);
+static inline void triple(const char *restrict gray, char *restrict rgb, size_t pixels,
+                          size_t sample_bytes) {
+    for (size_t i = 0; i < pixels; i++)
+        for (size_t c = 0; c < 3; c++)
+            memcpy(rgb + (3 * i + c) * sample_bytes, gray + i * sample_bytes, sample_bytes);
+}
+
+static inline void change_bytes(const void *from, void *to, size_t pixels, int channels) {
+    if (channels == 1)
+        gray_bytes(from, to, pixels);
+    else
+        triple(from, to, pixels, 1);
+}
+
+#ifdef __x86_64__
+/* The same loops run twice as fast once the compiler may shuffle bytes. */
+__attribute__((target("avx2"), flatten)) static void
+change_bytes_avx2(const void *from, void *to, size_t pixels, int channels) {
+    change_bytes(from, to, pixels, channels);
+}
+#endif
+
+static void change_channels(const struct tensor *image, const struct tensor *changed) {
+    size_t pixels = (size_t)image_width(image) * image_height(image);
+    int channels = image_channels(changed);
+    if (image->dtype != DT_UINT8 && channels == 1)
+        gray_floats(image->data, changed->data, pixels);
+    else if (image->dtype != DT_UINT8)
+        triple(image->data, changed->data, pixels, sizeof(float));
+#ifdef __x86_64__
+    else if (__builtin_cpu_supports("avx2"))
+        change_bytes_avx2(image->data, changed->data, pixels, channels);
+#endif
+    else
+        change_bytes(image->data, changed->data, pixels, channels);
 }
 
 enum status image_set_channels(struct tensor *image, int channels, struct allocator *allocator,
@@ -34,16 +66,7 @@ enum status image_set_channels(struct tensor *image, int channels, struct alloca
     struct tensor changed =
         image_layout(image->dtype, image_width(image), image_height(image), channels);
     TRY(tensor_allocate(&changed, allocator, error));
-    size_t pixels = (size_t)image_width(image) * image_height(image);
-    bool bytes = image->dtype == DT_UINT8;
-    if (channels == 1 && bytes)
-        gray_bytes(image->data, changed.data, pixels);
-    else if (channels == 1)
-        gray_floats(image->data, changed.data, pixels);
-    else if (bytes)
-        triple(image->data, changed.data, pixels, 1);
-    else
-        triple(image->data, changed.data, pixels, sizeof(float));
+    change_channels(image, &changed);
     tensor_free(image);
     *image = changed;
     return ST_OK;
@@ -68,19 +91,26 @@ static struct walk walk_for(int orientation, ptrdiff_t width, ptrdiff_t height) 
     }
 }
 
-/* In bands of columns, so that a transposed read stays in cache. */
+static inline void gather_run(const char *restrict from, ptrdiff_t step, char *restrict to,
+                              ptrdiff_t pixels, ptrdiff_t pixel_bytes) {
+    for (ptrdiff_t x = 0; x < pixels; x++)
+        memcpy(to + x * pixel_bytes, from + x * step * pixel_bytes, pixel_bytes);
+}
+
+/* A transposition goes tile by tile, so that both images' lines stay in cache. */
 static inline void gather(const char *stored, struct walk walk, const struct tensor *upright,
                           ptrdiff_t pixel_bytes) {
-    enum { BAND = 64 };
+    enum { TILE = 64 };
     ptrdiff_t width = image_width(upright);
     ptrdiff_t height = image_height(upright);
+    ptrdiff_t run = walk.across == 1 || walk.across == -1 ? width : TILE;
     char *to = upright->data;
-    for (ptrdiff_t first = 0; first < width; first += BAND)
-        for (ptrdiff_t y = 0; y < height; y++)
-            for (ptrdiff_t x = first; x < first + BAND && x < width; x++)
-                memcpy(to + (y * width + x) * pixel_bytes,
-                       stored + (walk.origin + x * walk.across + y * walk.down) * pixel_bytes,
-                       pixel_bytes);
+    for (ptrdiff_t top = 0; top < height; top += TILE)
+        for (ptrdiff_t x = 0; x < width; x += run)
+            for (ptrdiff_t y = top; y < top + TILE && y < height; y++)
+                gather_run(stored + (walk.origin + x * walk.across + y * walk.down) * pixel_bytes,
+                           walk.across, to + (y * width + x) * pixel_bytes,
+                           width - x < run ? width - x : run, pixel_bytes);
 }
 
 enum status image_orient(struct tensor *image, int orientation, struct allocator *allocator,
@@ -93,13 +123,13 @@ enum status image_orient(struct tensor *image, int orientation, struct allocator
                                          transposed ? width : height, image_channels(image));
     TRY(tensor_allocate(&upright, allocator, error));
     struct walk walk = walk_for(orientation, width, height);
-    ptrdiff_t pixel_bytes = (ptrdiff_t)dtype_size(image->dtype) * image_channels(image);
-    if (pixel_bytes == 1) /* A constant size makes the copy a single move. */
-        gather(image->data, walk, &upright, 1);
-    else if (pixel_bytes == 3)
-        gather(image->data, walk, &upright, 3);
-    else
-        gather(image->data, walk, &upright, pixel_bytes);
+    /* A constant size turns each pixel's copy into plain moves. */
+    switch (dtype_size(image->dtype) * image_channels(image)) {
+    case 1: gather(image->data, walk, &upright, 1); break;
+    case 3: gather(image->data, walk, &upright, 3); break;
+    case 4: gather(image->data, walk, &upright, 4); break;
+    default: gather(image->data, walk, &upright, 12);
+    }
     tensor_free(image);
     *image = upright;
     return ST_OK;
