@@ -89,7 +89,8 @@ enum status resize_image(struct tensor *image, int width, int height, enum resiz
                          struct allocator *allocator, struct error *error) {
     if (width == image_width(image) && height == image_height(image)) return ST_OK;
     /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */
-    bool tall = image_height(image) - height > 2 * (int64_t)(image_width(image) - width);
+    int rows_lost = image_height(image) - height;
+    bool tall = rows_lost > 0 && rows_lost > 2 * (int64_t)(image_width(image) - width);
     enum axis last = tall ? WIDTH : HEIGHT;
     const int lengths[] = {[HEIGHT] = height, [WIDTH] = width};
     if (image->shape[last] == lengths[last]) last = !last;
