@@ -135,6 +135,9 @@ static void convert_block(const struct layout *layout, const struct block *block
         if (layout->planar)
             tiff_samples_convert(&layout->samples, row, (struct lane){0, 1}, image,
                                  (struct lane){first + block->plane, channels}, columns);
+        else if (layout->samples_per_pixel == channels)
+            tiff_samples_convert(&layout->samples, row, (struct lane){0, 1}, image,
+                                 (struct lane){first, 1}, columns * channels);
         else
             for (size_t c = 0; c < channels; c++)
                 tiff_samples_convert(&layout->samples, row,

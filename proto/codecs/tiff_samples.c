@@ -3,6 +3,7 @@
 #include "proto/decoder.h"
 
 #include <math.h>
+#include <string.h>
 #include <tiff.h>
 
 bool tiff_samples_supported(const struct tiff_samples *samples) {
@@ -57,7 +58,9 @@ void tiff_samples_convert(const struct tiff_samples *samples, const uint8_t *row
     uint32_t flip =
         (samples->format == SAMPLEFORMAT_INT ? white / 2 + 1 : 0) ^ (samples->inverted ? white : 0);
     uint8_t *bytes = image->data;
-    if (bits == 8 || samples->are_indices)
+    if (bits == 8 && !flip && from.step == 1 && to.step == 1)
+        memcpy(bytes + to.first, row + from.first, count);
+    else if (bits == 8 || samples->are_indices)
         for (size_t i = 0; i < count; i++)
             bytes[to.first + i * to.step] =
                 (uint8_t)(read_integer(row, from.first + i * from.step, bits) ^ flip);

@@ -1,5 +1,6 @@
 """Each image format gives a model the pixels that Pillow reads, or deeper ones."""
 
+import base64
 import io
 import struct
 
@@ -162,11 +163,32 @@ def test_tiff_colour_models(echo):
     paper = 1 - inks / 65535
     assert_scaled(echo, tiff(inks, files.CMYK, planar=True), paper[..., :3] * paper[..., 3:])
 
-    tags = {530: [1, 1]}
+    tags = {files.SUBSAMPLING: [1, 1]}
     stored = given(echo, tiff(four[..., :3], files.YCBCR, tags=tags))
     assert_near(stored, as_given(Image.fromarray(four[..., :3], "YCbCr"), "rgb"), 2)
     turned = tiff(four[..., :3], files.YCBCR, tags=tags | {files.ORIENTATION: 6})
     np.testing.assert_array_equal(given(echo, turned), np.rot90(stored, -1, (1, 2)))
+
+
+def test_subsampled_ycbcr_in_a_tiff(echo):
+    needs_codec("TIFF")
+    units = random_samples(255, 4, np.uint8)[:, :12]  # two of luma, then their Cb and Cr
+    tags = {files.WIDTH: 24, files.SUBSAMPLING: [2, 1]}
+    data = tiff(units.reshape(21, 16, 3), files.YCBCR, tags=tags)
+    full = np.dstack([units[..., :2].reshape(21, 24), units[..., 2:].repeat(2, 1)])
+    assert_near(given(echo, data), as_given(Image.fromarray(full, "YCbCr"), "rgb"), 2)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_an_image_of_many_tiles_is_turned_whole(echo, dtype):
+    needs_codec("TIFF")
+    pixels = np.asarray(scene(131, 70))
+    turns = {3: np.rot90(pixels, 2), 6: np.rot90(pixels, -1), 5: pixels.swapaxes(0, 1)}
+    white = 255 if dtype == np.float32 else 1
+    for orientation, upright in turns.items():
+        stored, tags = (pixels / white).astype(dtype), {files.ORIENTATION: orientation}
+        assert_scaled(echo, tiff(stored, files.RGB, tags=tags), upright / 255)
+        assert_scaled(echo, tiff(stored[..., 0], files.GRAY, tags=tags), upright[..., :1] / 255)
 
 
 def test_bmp_kinds(echo):
@@ -203,8 +225,7 @@ def test_pnm_kinds(echo):
 def test_a_ten_bit_heic_keeps_its_precision(echo, channels):
     needs_codec("HEIF")
 
-    import pillow_heif
-
+    pillow_heif = pytest.importorskip("pillow_heif")
     ramp = np.arange(1024, dtype=np.uint16).reshape(16, 64, 1).repeat(channels, 2)
     file = io.BytesIO()
     image = pillow_heif.from_bytes(
@@ -212,6 +233,20 @@ def test_a_ten_bit_heic_keeps_its_precision(echo, channels):
     )
     image.save(file, quality=-1, chroma=444)
     assert_near(given(echo, file.getvalue())[1], ramp[..., 0] / 1023, 0.26)
+
+
+def test_a_ten_bit_avif_keeps_its_precision(echo):
+    """Pillow writes only 8 bits. libavif coded this one without loss, from 1000, 1001... 1023."""
+    needs_codec("AVIF")
+    data = base64.b64decode(
+        "AAAAIGZ0eXBhdmlmAAAAAGF2aWZtaWYxbWlhZk1BMUEAAADybWV0YQAAAAAAAAAoaGRscgAAAAAAAAAAcGljdAAA"
+        "AAAAAAAAAAAAAGxpYmF2aWYAAAAADnBpdG0AAAAAAAEAAAAeaWxvYwAAAABEAAABAAEAAAABAAABGgAAACwAAAAo"
+        "aWluZgAAAAAAAQAAABppbmZlAgAAAAABAABhdjAxQ29sb3IAAAAAamlwcnAAAABLaXBjbwAAABRpc3BlAAAAAAAA"
+        "AAQAAAACAAAAEHBpeGkAAAAAAwoKCgAAAAxhdjFDgSBAAAAAABNjb2xybmNseAACAAIAAIAAAAAXaXBtYQAAAAAA"
+        "AAABAAEEAQKDBAAAADRtZGF0EgAKCDgEPzgQEASAMh4QAAD9Y9096NEDujzlNYn4CT8v8/Emur6iYpjZrkA="
+    )
+    expected = np.arange(1000, 1024).reshape(2, 4, 3).transpose(2, 0, 1) / 1023
+    assert_near(given(echo, data), expected, 0.01)
 
 
 def expected_of_sample(path, model):
@@ -230,7 +265,13 @@ def expected_of_sample(path, model):
 
 
 @needs_data
-@pytest.mark.parametrize("folder", ["bmp", "jpeg", "png", "pnm", *MODULES.values()])
+@pytest.mark.parametrize(
+    "folder",
+    [
+        *("avif", "bmp", "gif", "jpeg", "png", "pnm", "tiff", "webp"),
+        pytest.param("heic", marks=[pytest.mark.unsanitized, pytest.mark.cpu_only]),
+    ],
+)
 def test_every_sample_file_decodes_right_or_is_refused(echo, folder):
     needs_codec({module: kind for kind, module in MODULES.items()}.get(folder))
     assert len(list((DATA / "formats").iterdir())) == 9

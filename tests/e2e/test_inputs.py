@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from checks import assert_error
+from codecs_built import needs_codec
 from support.daemon import npy
 from support.pictures import MODES, as_given, encode, scene
 
@@ -55,6 +56,17 @@ def test_a_fifty_megapixel_photograph_is_ordinary(builtin):
     reply = builtin.post(encode(scene(816, 612).resize((8160, 6120)), "JPEG"), outputs="keypoints")
     assert reply.json()["image"] == {"width": 8160, "height": 6120, "orientation": 1}
     assert np.max(reply.json()["outputs"]["keypoints"], axis=0).min() > 5000
+
+
+@pytest.mark.unsanitized
+@pytest.mark.cpu_only
+def test_a_fifty_megapixel_tiff_is_turned_and_scaled_as_pillow_does(echo):
+    needs_codec("TIFF")
+    large = scene(204, 153).resize((8160, 6120), Image.Resampling.NEAREST)
+    data = encode(large, "TIFF", compression="packbits", tiffinfo={0x0112: 6})
+    upright = large.convert("L").transpose(Image.Transpose.ROTATE_270)
+    expected = as_given(upright.resize((300, 400), Image.Resampling.BILINEAR), "gray")
+    np.testing.assert_array_equal(given(echo, data, "gray", max_side=400), expected)
 
 
 def test_a_jpeg_with_a_cameras_harmless_quirks_is_read(echo, jpeg):
