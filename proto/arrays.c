@@ -6,6 +6,7 @@
 #include "proto/text.h"
 #include "proto/zip.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,12 +52,12 @@ enum status arrays_add(struct arrays *arrays, const char *name, size_t name_byte
 enum status arrays_check_bytes(const struct arrays_request *request, uint64_t bytes,
                                struct error *error) {
     if (bytes <= request->max_bytes) return ST_OK;
-    char size[24];
     char limit[24];
     return FAIL(error, ST_BODY_TOO_LARGE,
-                "the arrays take %s uncompressed, over the limit of %s; send smaller ones, or "
+                "the arrays take %" PRIu64
+                " bytes uncompressed, over the limit of %s; send smaller ones, or "
                 "raise --max-body",
-                text_from_bytes(bytes, size), text_from_bytes(request->max_bytes, limit));
+                bytes, text_from_bytes(request->max_bytes, limit));
 }
 
 static enum status read_any(const struct arrays_request *request, struct arrays *arrays,
