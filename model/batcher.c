@@ -1,9 +1,8 @@
 #include "model/batcher.h"
 
 static bool can_share_batch(const struct job *a, const struct job *b) {
-    return a->model == b->model && a->input.is_image == b->input.is_image &&
-           a->input.finite == b->input.finite &&
-           tensor_same_layout(&a->input.tensor, &b->input.tensor) &&
+    return a->model == b->model && a->input.finite == b->input.finite &&
+           engine_inputs_alike(&a->input.tensors, &b->input.tensors) &&
            (!model_is_on_gpu(a->model) || keypoints_plans_equal(job_plan(a), job_plan(b)));
 }
 
@@ -27,15 +26,8 @@ void batcher_add(struct batcher *batcher, struct job *job, uint64_t now_ns) {
     same->next = job;
 }
 
-/* An array's first axis is taken for its channels. */
-static uint64_t pixels_in(const struct model_input *input) {
-    const struct tensor *tensor = &input->tensor;
-    if (tensor->rank < 3) return tensor_count(tensor);
-    return tensor_count(tensor) / tensor->shape[input->is_image ? 2 : 0];
-}
-
 int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels) {
-    uint64_t by_pixels = max_pixels / pixels_in(input);
+    uint64_t by_pixels = max_pixels / input_pixels(input);
     int by_items = atomic_load(&model->max_batch);
     return by_pixels < 1 ? 1 : by_pixels < (uint64_t)by_items ? (int)by_pixels : by_items;
 }

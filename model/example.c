@@ -1,80 +1,192 @@
 #include "model/example.h"
 
 #include "model/failure.h"
+#include "model/trial.h"
 #include "proto/image.h"
 
+#include <math.h>
+
 /* The plain graph is slow and large at a camera's size, so a small example is tried first, then
- * the manifest's sizes, then those that fixed-size models are usually made for. */
+ * the model's own and the manifest's sizes, then those that fixed-size models are usually for. */
 static const struct image_size preferred_size = {224, 224};
 static const int usual_sides[] = {256, 128, 64, 32, 28};
+enum { MAX_SIZES = 2 + MANIFEST_MAX_WARMUP + LENGTH(usual_sides) };
+
+static bool has_example(const struct port *port) {
+    if (port_is_sized(port)) return true;
+    for (int i = 0; i < port->spec.rank; i++)
+        if (!port->spec.axes[i].example) return false;
+    return port->spec.rank != UNKNOWN_RANK;
+}
+
+static bool is_needed(const struct signature *signature, const struct port *port) {
+    return !port->spec.optional || port == signature_main(signature);
+}
+
+static struct tensor layout_of(const struct port *port, struct image_size size) {
+    const struct input_spec *spec = &port->spec;
+    if (port->takes_images)
+        return image_layout(DT_UINT8, size.width, size.height, port->image_channels);
+    struct tensor layout = {spec->dtype, spec->rank};
+    for (int i = 0; i < spec->rank; i++) layout.shape[i] = spec->axes[i].example;
+    if (!port_is_sized(port)) return layout;
+    int64_t channels = layout.shape[0] ? layout.shape[0] : spec->conv_channels;
+    return (struct tensor){spec->dtype, 3, .shape = {channels, size.height, size.width}};
+}
+
+/* Integers are likely to be indices, so they stay small. */
+static void fill_with_noise(const struct engine_input *input, uint32_t *state) {
+    const struct tensor *tensor = &input->tensor;
+    int64_t limit = input->spec->index_limit;
+    double levels = input->is_image ? 256 : limit ? fmin((double)limit, 100) : 2;
+    bool whole = dtype_kind(tensor->dtype) != 'f';
+    size_t count = tensor_count(tensor);
+    for (size_t i = 0; i < count; i++) {
+        *state = *state * 1664525U + 1013904223U;
+        double share = (*state >> 24) / 256.0;
+        tensor_set_value(tensor, i, whole ? floor(share * levels) : share);
+    }
+}
 
 enum status example_make(const struct model *model, struct image_size size,
                          struct allocator *allocator, struct model_input *input,
                          struct error *error) {
-    *input = (struct model_input){.is_image = model->takes_images || !model->conv_channels,
-                                  .finite = true};
-    if (input->is_image)
-        input->tensor = image_layout(DT_UINT8, size.width, size.height, model->image_channels);
-    else
-        input->tensor =
-            (struct tensor){model->input_dtype == DT_FLOAT64 ? DT_FLOAT64 : DT_FLOAT32, 3,
-                            .shape = {model->conv_channels, size.height, size.width}};
-    TRY(tensor_allocate(&input->tensor, allocator, error));
-    size_t count = tensor_count(&input->tensor);
-    double scale = input->is_image ? 1 : 1.0 / 255;
+    const struct signature *signature = &model->signature;
     uint32_t state = 1;
-    for (size_t i = 0; i < count; i++) {
-        state = state * 1664525U + 1013904223U;
-        tensor_set_value(&input->tensor, i, (state >> 24) * scale);
+    *input = (struct model_input){.finite = true};
+    for (const struct port *port = signature->ports; port < signature->ports + signature->count;
+         port++) {
+        if (!is_needed(signature, port)) continue;
+        struct engine_input *noise = input_add(input, &port->spec);
+        noise->is_image = port->takes_images;
+        noise->tensor = layout_of(port, size);
+        TRY(port_check_shape(noise, error));
+        TRY(tensor_allocate(&noise->tensor, allocator, error));
+        fill_with_noise(noise, &state);
     }
     return ST_OK;
 }
 
-enum status example_rehearse(const struct executor *executor, struct model *model,
-                             struct image_size size, struct error *error) {
-    struct job job;
-    struct flight flight = {.batch = {{&job}, 1}};
-    job_init(&job, model);
-    enum status status = example_make(model, size, executor->allocator, &job.input, error);
-    if (status == ST_OK) status = executor_run(executor, &flight, error);
+static struct image_size seen_size(const struct fit *fit, struct image_size sent) {
+    struct image_size scaled = fit_scale(fit, sent);
+    if (scaled.width > MAX_IMAGE_SIDE || scaled.height > MAX_IMAGE_SIDE) return scaled;
+    struct image_map map = fit_place(fit, sent, scaled);
+    return (struct image_size){map.seen_width, map.seen_height};
+}
+
+struct image_size example_seen_size(const struct model *model, struct image_size sent) {
+    return seen_size(&model->manifest.fit, sent);
+}
+
+/* The caller frees the outputs, whose data is gone. */
+static enum status rehearse(const struct executor *executor, struct model *model,
+                            struct image_size size, struct method method, struct result *outputs,
+                            struct error *error) {
+    struct model_input noise;
+    struct trial trial = {0};
+    enum status status = example_make(model, size, executor->allocator, &noise, error);
+    if (status == ST_OK)
+        status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
+    if (status == ST_OK) status = trial_run(&trial, executor, method, 1, error);
     /* The other explanations speak to a client, or have been given by the head. */
-    if (status == ST_MODEL_REJECTED_INPUT) {
-        failure_explain(&job, error);
-        *error = job.error;
+    if (status == ST_MODEL_REJECTED_INPUT && trial.count) {
+        failure_explain(trial.jobs, error);
+        *error = trial.jobs->error;
         status = error->status;
     }
-    job_dispose(&job);
+    *outputs = (struct result){0};
+    if (status == ST_OK) {
+        *outputs = trial.jobs->result;
+        trial.jobs->result = (struct result){0};
+        for (int i = 0; i < outputs->output_count; i++) tensor_free(&outputs->outputs[i].tensor);
+    }
+    trial_dispose(&trial);
+    input_free(&noise);
     return status;
 }
 
-static int list_sizes(const struct manifest *manifest, struct image_size *sizes) {
+enum status example_rehearse(const struct executor *executor, struct model *model,
+                             struct image_size size, struct error *error) {
+    struct result outputs;
+    enum status status = rehearse(executor, model, size, (struct method){0}, &outputs, error);
+    result_free_outputs(&outputs);
+    return status;
+}
+
+/* The size of the first picture that the model was traced or exported with; else 0x0. */
+static struct image_size own_size(const struct signature *signature) {
+    for (const struct port *port = signature->ports; port < signature->ports + signature->count;
+         port++) {
+        const struct axis *sides = port->spec.axes + !port->spec.channels_last;
+        if (port->spec.rank == 3 && port_is_sized(port) && sides[0].example)
+            return (struct image_size){sides[1].example, sides[0].example};
+    }
+    return (struct image_size){0};
+}
+
+static int list_sizes(const struct model *model, struct image_size sizes[MAX_SIZES]) {
+    const struct manifest *manifest = &model->manifest;
+    const struct signature *signature = &model->signature;
+    /* A short side to scale to is a matter of accuracy, which noise does not need. */
+    struct fit fit = manifest->fit;
+    fit.short_side = 0;
     int count = 0;
-    sizes[count++] = preferred_size;
-    for (int i = 0; i < manifest->warmup_count; i++) sizes[count++] = manifest->warmup[i];
+    sizes[count++] = seen_size(&fit, preferred_size);
+    if (!signature_is_sized(signature) || fit.resize != RESIZE_NONE) return count;
+    if (own_size(signature).width) sizes[count++] = own_size(signature);
+    for (int i = 0; i < manifest->warmup_count; i++)
+        sizes[count++] = example_seen_size(model, manifest->warmup[i]);
     for (int i = 0; i < LENGTH(usual_sides); i++)
-        sizes[count++] = (struct image_size){usual_sides[i], usual_sides[i]};
+        sizes[count++] = seen_size(&fit, (struct image_size){usual_sides[i], usual_sides[i]});
     return count;
 }
 
-enum status example_find(const struct executor *executor, struct model *model,
-                         struct image_size *size, struct error *error) {
-    const struct manifest *manifest = &model->manifest;
-    bool promised = manifest->warmup_count || manifest->head->needs_image;
-    *size = (struct image_size){0};
-    if (!promised && !model->takes_images && !model->conv_channels) return ST_OK;
+static enum status study(const struct executor *executor, struct model *model,
+                         struct image_size size, struct error *error) {
+    result_free_outputs(&model->outputs);
+    TRY(rehearse(executor, model, size, (struct method){.study = true}, &model->outputs, error));
+    model->has_example = true;
+    model->example = size;
+    return ST_OK;
+}
 
-    struct image_size sizes[1 + MANIFEST_MAX_WARMUP + LENGTH(usual_sides)];
-    int count = list_sizes(manifest, sizes);
+/* view(-1, n) accepts many sizes, and moves what is extra into the first axis. So a size at which
+ * every output keeps the batch axis is preferred, and then the model's own. */
+static enum status search(const struct executor *executor, struct model *model,
+                          struct error *error) {
+    struct image_size sizes[MAX_SIZES];
+    struct image_size own = own_size(&model->signature);
+    int count = list_sizes(model, sizes);
+    int accepted = -1;
     for (int i = 0; i < count; i++) {
         struct error failure;
-        enum status status = example_rehearse(executor, model, sizes[i], &failure);
-        if (status == ST_OK) {
-            *size = sizes[i];
+        enum status status = study(executor, model, sizes[i], &failure);
+        bool is_own = sizes[i].width == own.width && sizes[i].height == own.height;
+        if (status == ST_OK &&
+            (is_own || executor->engine->keeps_batch_axes(model->networks[executor->place])))
             return ST_OK;
-        }
-        /* The first failure is the one to report, unless no other input could cure a later one. */
-        if (i == 0 || status == ST_BAD_MODEL) *error = failure;
-        if (status == ST_BAD_MODEL) return status;
+        if (status == ST_OK && accepted < 0) accepted = i;
+        if (status == ST_OK) continue;
+        /* Report the likeliest size's failure, unless no other input could cure a later one. */
+        bool final = status == ST_BAD_MODEL || status == ST_DEVICE_LOST;
+        if (i == 0 || is_own || final) *error = failure;
+        if (final && (accepted < 0 || status == ST_DEVICE_LOST)) return status;
     }
-    return promised ? error->status : ST_OK;
+    return accepted < 0 ? error->status : study(executor, model, sizes[accepted], error);
+}
+
+enum status example_find(const struct executor *executor, struct model *model,
+                         struct error *error) {
+    const struct manifest *manifest = &model->manifest;
+    const struct signature *signature = &model->signature;
+    for (const struct port *port = signature->ports; port < signature->ports + signature->count;
+         port++) {
+        if (!is_needed(signature, port) || has_example(port)) continue;
+        error_set(error, ST_OK, "the shape of %s is unknown", port->spec.name);
+        return ST_OK;
+    }
+    enum status status = search(executor, model, error);
+    bool promised = manifest->warmup_count || manifest->head->needs_image ||
+                    manifest->fit.resize != RESIZE_NONE;
+    return promised || status == ST_BAD_MODEL || status == ST_DEVICE_LOST ? status : ST_OK;
 }

@@ -1,21 +1,24 @@
-/* Inputs to try a model on, since TorchScript keeps none. Worker thread. */
+/* Inputs to try a model on, since its file keeps none. Worker thread. */
 #ifndef SACCADE_MODEL_EXAMPLE_H
 #define SACCADE_MODEL_EXAMPLE_H
 
 #include "model/executor.h"
 
-/* Seeded noise, as an image or else as channels-first floats. The caller frees the tensor. */
+/* Seeded noise for each required input; those that are pictures get the size. The caller frees the
+ * input whatever the outcome. */
 enum status example_make(const struct model *model, struct image_size size,
                          struct allocator *allocator, struct model_input *input,
                          struct error *error);
+
+/* What the model sees of an image that is sent at this size. */
+struct image_size example_seen_size(const struct model *model, struct image_size sent);
 
 /* Takes noise through the model and its head, and fails in the words that a client would get. */
 enum status example_rehearse(const struct executor *executor, struct model *model,
                              struct image_size size, struct error *error);
 
-/* Finds a size that the model accepts, or gives 0x0. It fails only if the model cannot run what its
- * manifest promises. */
-enum status example_find(const struct executor *executor, struct model *model,
-                         struct image_size *size, struct error *error);
+/* Looks for an input that the model accepts, and sets its example and outputs. It fails only if the
+ * model cannot run what its manifest promises; otherwise error says why there is no example. */
+enum status example_find(const struct executor *executor, struct model *model, struct error *error);
 
 #endif

@@ -19,78 +19,96 @@ static bool head_reads_in_place(const struct executor *executor, const struct fl
     return head_of(flight) && !executor->device->is_gpu;
 }
 
-static bool has_batch_axis(const struct tensor *output, int count) {
-    return output->rank > 0 && output->shape[0] == count;
+static bool belongs_to(const struct engine_output *output, int item) {
+    return output->item == EVERY_ITEM || output->item == item;
 }
 
-static struct named_tensor share_of(const struct flight *flight, int output, int item) {
-    struct named_tensor share = flight->outputs.tensors[output];
-    if (has_batch_axis(&share.tensor, flight->batch.count))
-        share.tensor = tensor_row(&share.tensor, item);
-    return share;
+/* Gives the item's result its share of the outputs, borrowed from the device. */
+static enum status share_out(const struct flight *flight, int item, struct error *error) {
+    const struct engine_outputs *outputs = &flight->outputs;
+    struct result *result = &flight->batch.jobs[item]->result;
+    int count = 0;
+    for (int i = 0; i < outputs->count; i++) count += belongs_to(&outputs->list[i], item);
+    TRY(result_reserve(result, count, error));
+    struct named_tensor *share = result->outputs;
+    for (const struct engine_output *output = outputs->list;
+         output < outputs->list + outputs->count; output++) {
+        if (!belongs_to(output, item)) continue;
+        *share = output->value;
+        if (output->item == EVERY_ITEM) share->tensor = tensor_row(&share->tensor, item);
+        share++;
+    }
+    return ST_OK;
+}
+
+static enum status upload_input(const struct executor *executor, struct flight *flight, int index,
+                                struct error *error) {
+    const struct batch *batch = &flight->batch;
+    const struct engine_input *item = &batch->jobs[0]->input.tensors.items[index];
+    struct engine_input *whole = &flight->call.inputs.items[flight->call.inputs.count++];
+    *whole = *item;
+    whole->tensor =
+        (struct tensor){item->tensor.dtype, item->tensor.rank + 1, .shape = {batch->count}};
+    memcpy(whole->tensor.shape + 1, item->tensor.shape, item->tensor.rank * sizeof(int64_t));
+    if (tensor_allocate(&whole->tensor, executor->device->memory, error) != ST_OK)
+        return executor->device->is_gpu ? FAIL_DEVICE_FULL(error) : error->status;
+    void *items[BATCH_MAX_ITEMS];
+    for (int i = 0; i < batch->count; i++)
+        items[i] = batch->jobs[i]->input.tensors.items[index].tensor.data;
+    return staging_upload(executor->staging, whole->tensor.data,
+                          (struct rows){items, batch->count, tensor_bytes(&item->tensor)}, error);
 }
 
 static enum status upload(const struct executor *executor, struct flight *flight,
                           struct error *error) {
-    const struct batch *batch = &flight->batch;
-    const struct job *first = batch->jobs[0];
-    const struct tensor *item = &first->input.tensor;
+    const struct job *first = flight->batch.jobs[0];
+    const struct manifest *manifest = &first->model->manifest;
+    *flight = (struct flight){flight->batch, flight->method, .start_ns = clock_now_ns()};
     struct engine_call *call = &flight->call;
-    *flight = (struct flight){*batch, flight->method, .start_ns = clock_now_ns()};
-    *call = (struct engine_call){
-        .input = {.dtype = item->dtype, .rank = item->rank + 1, .shape = {batch->count}},
-        .is_image = first->input.is_image,
-        .tuned = !flight->method.plain && first->input.finite};
-    memcpy(call->input.shape + 1, item->shape, item->rank * sizeof *item->shape);
+    call->recipe = &manifest->recipe;
+    call->study = flight->method.study;
+    call->tuned = !flight->method.plain && first->input.finite;
+    call->channels_last = manifest->head->channels_last;
     if (head_of(flight) && executor->device->is_gpu) call->keypoints = job_plan(first);
-    call->channels_last = first->model->manifest.head->channels_last;
-
-    if (tensor_allocate(&call->input, executor->device->memory, error) != ST_OK)
-        return executor->device->is_gpu ? FAIL_DEVICE_FULL(error) : error->status;
-    void *items[BATCH_MAX_ITEMS];
-    for (int i = 0; i < batch->count; i++) items[i] = batch->jobs[i]->input.tensor.data;
-    return staging_upload(executor->staging, call->input.data,
-                          (struct rows){items, batch->count, tensor_bytes(item)}, error);
+    for (int i = 0; i < first->input.tensors.count; i++)
+        TRY(upload_input(executor, flight, i, error));
+    return ST_OK;
 }
 
 static enum status compute(const struct executor *executor, struct flight *flight,
                            struct error *error) {
     struct engine_model *network = model_of(flight)->networks[executor->place];
-    TRY(executor->engine->run(network, &flight->call, &flight->outputs, error));
-    for (int i = 0; flight->batch.count > 1 && i < flight->outputs.count; i++)
-        if (!has_batch_axis(&flight->outputs.tensors[i].tensor, flight->batch.count))
-            return FAIL(error, ST_BAD_MODEL, "the first axis of %s is not the batch",
-                        flight->outputs.tensors[i].name);
-    return ST_OK;
+    return executor->engine->run(network, &flight->call, &flight->outputs, error);
 }
 
 /* Each output goes straight to its rows in the jobs' results. */
 static enum status download(const struct executor *executor, struct flight *flight,
                             struct error *error) {
+    const struct engine_outputs *outputs = &flight->outputs;
     int count = flight->batch.count;
-    flight->rows = malloc(sizeof *flight->rows * flight->outputs.count * count);
+    int filled[BATCH_MAX_ITEMS] = {0};
+    flight->rows = malloc(sizeof *flight->rows * (outputs->count * count + 1));
     if (!flight->rows) return FAIL_MEMORY(error);
-    for (int item = 0; item < count; item++)
-        TRY(result_reserve(&flight->batch.jobs[item]->result, flight->outputs.count, error));
-    for (int output = 0; output < flight->outputs.count; output++) {
-        void **items = flight->rows + (size_t)output * count;
-        struct rows rows = {items, count};
+    for (int item = 0; item < count; item++) TRY(share_out(flight, item, error));
+    for (int i = 0; i < outputs->count; i++) {
+        void **items = flight->rows + (size_t)i * count;
+        struct rows rows = {items};
         for (int item = 0; item < count; item++) {
-            struct named_tensor *own = &flight->batch.jobs[item]->result.outputs[output];
-            *own = share_of(flight, output, item);
-            TRY(tensor_allocate(&own->tensor, executor->allocator, error));
-            items[item] = own->tensor.data;
-            rows.item_bytes = tensor_bytes(&own->tensor);
+            if (!belongs_to(&outputs->list[i], item)) continue;
+            struct tensor *own = &flight->batch.jobs[item]->result.outputs[filled[item]++].tensor;
+            TRY(tensor_allocate(own, executor->allocator, error));
+            items[rows.count++] = own->data;
+            rows.item_bytes = tensor_bytes(own);
         }
-        const void *from = flight->outputs.tensors[output].tensor.data;
-        TRY(staging_download(executor->staging, rows, from, error));
+        TRY(staging_download(executor->staging, rows, outputs->list[i].value.tensor.data, error));
     }
     return ST_OK;
 }
 
 static void release(const struct executor *executor, struct flight *flight) {
     executor->engine->release(&flight->outputs);
-    tensor_free(&flight->call.input);
+    for (int i = 0; i < flight->call.inputs.count; i++)
+        tensor_free(&flight->call.inputs.items[i].tensor);
     free(flight->rows);
     flight->rows = NULL;
 }
@@ -133,11 +151,7 @@ static enum status apply_head(const struct executor *executor, const struct flig
         head_of(flight)->finish(&call, &job->result);
         return ST_OK;
     }
-    if (head_reads_in_place(executor, flight)) {
-        TRY(result_reserve(&job->result, flight->outputs.count, &job->error));
-        for (int i = 0; i < flight->outputs.count; i++)
-            job->result.outputs[i] = share_of(flight, i, item);
-    }
+    if (head_reads_in_place(executor, flight)) TRY(share_out(flight, item, &job->error));
     struct result dense = job->result;
     job->result.outputs = NULL;
     job->result.output_count = 0;

@@ -18,13 +18,14 @@ struct executor {
 struct method {
     bool plain; /* with no swapped kernels, CUDA graphs or reduced precision */
     bool raw;   /* the model's outputs are the result, whatever its head */
+    bool study; /* as in engine_call */
 };
 
 /* A batch from its launch to its landing. The caller sets the first two members. */
 struct flight {
     struct batch batch;
     struct method method;
-    struct engine_call call; /* its input lives as long as the outputs, which may be views of it */
+    struct engine_call call; /* its inputs live as long as the outputs, which may be views of it */
     struct engine_outputs outputs;
     void **rows; /* where each output of each item is copied to */
     uint64_t mark, start_ns;

@@ -2,27 +2,44 @@
 
 #include <string.h>
 
-static void explain_rejection(struct job *job, const char *cause) {
-    const struct tensor *input = &job->input.tensor;
-    char shape[TENSOR_TEXT_BYTES];
-    if (!job->input.is_image) {
-        error_set(&job->error, ST_MODEL_REJECTED_INPUT,
-                  "the model refused the array, %s (%s); send one item, with no batch axis",
-                  tensor_describe(input, shape), cause);
-        return;
+static void describe_inputs(const struct engine_inputs *inputs, struct buffer *out) {
+    for (int i = 0; i < inputs->count; i++) {
+        if (i) buffer_append_text(out, " and ");
+        input_describe(&inputs->items[i], out);
+        if (inputs->count > 1) buffer_printf(out, " as %s", inputs->items[i].name);
     }
+}
+
+/* A shape that is not checked still shows what the model was made for. */
+static void describe_remedy(const struct engine_inputs *inputs, bool small, struct buffer *out) {
+    const struct engine_input *first = inputs->items;
+    buffer_append_text(out, small             ? "send a larger one"
+                            : first->is_image ? "send the size and type that it takes"
+                                              : "send one item, with no batch axis");
+    if (small || inputs->count > 1 || first->spec->rank == UNKNOWN_RANK) return;
+    buffer_append_text(out, ": it was made for ");
+    port_describe_shape(port_of(first), out);
+}
+
+static void explain_rejection(struct job *job, const struct error *cause) {
+    const struct engine_inputs *inputs = &job->input.tensors;
     /* Only the model knows its least size, and these are the words in which PyTorch says so. */
-    bool small = strstr(cause, "too small") || strstr(cause, "can't be greater than");
-    error_set(&job->error, small ? ST_IMAGE_TOO_SMALL : ST_MODEL_REJECTED_INPUT,
-              "the model refused the %dx%d %s image (%s); send %s", (int)input->shape[1],
-              (int)input->shape[0], input->shape[2] == 1 ? "gray" : "RGB", cause,
-              small ? "a larger one" : "the size and type that it takes");
+    bool small = inputs->items->is_image && (strstr(cause->message, "too small") ||
+                                             strstr(cause->message, "can't be greater than"));
+    struct buffer text = {0};
+    describe_inputs(inputs, &text);
+    buffer_printf(&text, " (%s); ", cause->message);
+    describe_remedy(inputs, small, &text);
+    error_set(&job->error, small ? ST_IMAGE_TOO_SMALL : cause->status, "the model refused %s",
+              buffer_text(&text));
+    buffer_free(&text);
 }
 
 void failure_explain(struct job *job, const struct error *cause) {
     job->error = *cause;
     switch (cause->status) {
-    case ST_MODEL_REJECTED_INPUT: explain_rejection(job, cause->message); break;
+    case ST_WRONG_SIZE:
+    case ST_MODEL_REJECTED_INPUT: explain_rejection(job, cause); break;
     case ST_BAD_MODEL: error_prefix(&job->error, "the model cannot be served: "); break;
     case ST_DEVICE_FULL:
         error_set(&job->error, cause->status,

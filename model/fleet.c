@@ -2,6 +2,7 @@
 
 #include "model/placement.h"
 #include "model/warmup.h"
+#include "runtime/log.h"
 #include "runtime/thread.h"
 
 #include <stdlib.h>
@@ -15,28 +16,44 @@ struct fleet {
 static enum status warm_gpu(const struct executor *executor, void *argument, struct error *error) {
     const struct fleet *fleet = argument;
     const struct fleet_config *config = fleet->workplace.config;
-    for (int i = 0; i < config->model_count; i++) {
-        struct model *model = &config->models[i];
-        if (model->example.width && model->places & place_set(executor->place))
+    for (int i = 0; i < config->catalog.count; i++) {
+        struct model *model = &config->catalog.models[i];
+        if (model->has_example && model->places & place_set(executor->place))
             TRY(warm_cache(executor, config, model, error));
     }
     return ST_OK;
 }
 
-static enum status load_models(struct fleet *fleet, struct error *error) {
+/* Fails only if the other models are not to be loaded either. */
+static enum status load_model(struct fleet *fleet, struct model *model, struct error *error) {
     const struct fleet_config *config = fleet->workplace.config;
+    struct error *failure = &model->failure;
+    if (model_is_served(model) &&
+        place_model(&fleet->workplace, fleet->workers, model, error) != ST_OK)
+        *failure = *error;
+    if (model_is_served(model)) return ST_OK;
+    model->places = 0;
+    if (failure->status == ST_OUT_OF_MEMORY)
+        error_set(failure, ST_OUT_OF_MEMORY,
+                  "it needs more memory than --max-memory allows; raise that");
+    error_set(error, failure->status, "cannot load %s: %s", model->path ? model->path : model->name,
+              failure->message);
+    if (config->strict || config->catalog.count == 1 || failure->status == ST_DEVICE_LOST)
+        return failure->status;
+    if (!model->keeps_notes) log_line("saccade: %s", error->message);
+    return ST_OK;
+}
+
+static enum status load_models(struct fleet *fleet, struct error *error) {
+    const struct catalog *catalog = &fleet->workplace.config->catalog;
     uint64_t used = 0;
     TRY(worker_start(&fleet->workplace, PLACE_CPU, &fleet->workers[PLACE_CPU], error));
-    for (int i = 0; i < config->model_count; i++) {
-        struct model *model = &config->models[i];
-        enum status status = place_model(&fleet->workplace, fleet->workers, model, error);
-        used |= model->places;
-        if (status == ST_OK) continue;
-        if (status == ST_OUT_OF_MEMORY)
-            error_set(error, status, "it needs more memory than --max-memory allows; raise that");
-        error_prefix(error, "cannot load %s: ", model->path ? model->path : model->name);
-        return status;
+    for (int i = 0; i < catalog->count; i++) {
+        TRY(load_model(fleet, &catalog->models[i], error));
+        used |= catalog->models[i].places;
     }
+    if (!used)
+        return FAIL(error, ST_BAD_MODEL, "none of the %d models could be loaded", catalog->count);
     for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
         if (used & place_set(place)) {
             TRY(worker_call(fleet->workers[place], warm_gpu, fleet, error));

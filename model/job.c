@@ -3,14 +3,14 @@
 void job_init(struct job *job, struct model *model) {
     *job = (struct job){
         .model = model,
-        .options = {.max_side = model->manifest.max_side, .head = model->manifest.head_options},
+        .options = {.max_side = model->manifest.fit.max_side, .head = model->manifest.head_options},
         .map = {.scale_x = 1, .scale_y = 1},
         .result = {.model = model->name, .version = model->version, .digest = model->digest}};
 }
 
 void job_dispose(struct job *job) {
     buffer_free(&job->body);
-    tensor_free(&job->input.tensor);
+    input_free(&job->input);
     tensor_free(&job->picture);
     result_free_outputs(&job->result);
     buffer_free(&job->reply);

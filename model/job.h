@@ -3,6 +3,7 @@
 #ifndef SACCADE_MODEL_JOB_H
 #define SACCADE_MODEL_JOB_H
 
+#include "model/input.h"
 #include "model/model.h"
 
 enum orient { ORIENT_EXIF, ORIENT_STORED };
@@ -13,13 +14,6 @@ struct job_options {
     int64_t orient;     /* enum orient */
     char outputs[2048]; /* names between commas; empty for all */
     union head_options head;
-};
-
-/* What the model is given. */
-struct model_input {
-    struct tensor tensor; /* with no batch axis */
-    bool is_image;        /* as proto/image.h lays one out; otherwise it is passed as it is */
-    bool finite;          /* Winograd would spread a NaN over a whole tile */
 };
 
 enum stage { STAGE_DECODE, STAGE_QUEUE, STAGE_MODEL, STAGE_HEAD, STAGE_ENCODE, STAGE_COUNT };

@@ -1,14 +1,12 @@
 #include "model/manifest.h"
 
+#include "model/manifest_input.h"
 #include "proto/json_read.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #define MEMBER(name) offsetof(struct manifest, name)
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static const char *const colors[] = {
-    [COLOR_AUTO] = "auto", [COLOR_GRAY] = "gray", [COLOR_RGB] = "rgb", NULL};
 
 static const char *const devices[] = {
     [DEVICE_AUTO] = "auto", [DEVICE_CPU] = "cpu", [DEVICE_CUDA] = "cuda", NULL};
@@ -18,19 +16,6 @@ static const struct field top_fields[] = {
      .high = MEMBER_SIZE(struct manifest, description)},
     {"max_batch", FIELD_INTEGER, MEMBER(max_batch), .low = 1, .high = INT32_MAX},
     {"device", FIELD_CHOICE, MEMBER(device), .choices = devices},
-    {0},
-};
-
-static const struct field input_fields[] = {
-    {"color", FIELD_CHOICE, MEMBER(color), .choices = colors},
-    {"max_side", FIELD_INTEGER, MEMBER(max_side), .low = 1, .high = MAX_IMAGE_SIDE, .word = "none"},
-    {0},
-};
-
-static const struct field size_fields[] = {
-    {"width", FIELD_INTEGER, offsetof(struct image_size, width), .low = 1, .high = MAX_IMAGE_SIDE},
-    {"height", FIELD_INTEGER, offsetof(struct image_size, height), .low = 1,
-     .high = MAX_IMAGE_SIDE},
     {0},
 };
 
@@ -48,30 +33,28 @@ static enum status read_head(const cJSON *head, struct manifest *manifest, struc
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(head, "type"));
     if (!type) return FAIL(error, ST_BAD_MODEL, "it must be an object with a \"type\"");
     TRY(head_find(type, &manifest->head, error));
-    manifest->max_side = manifest->head->default_max_side;
+    manifest->fit.max_side = manifest->head->default_max_side;
     fields_set_initial(manifest->head->options, &manifest->head_options);
-    return fields_set_object(manifest->head->options, &manifest->head_options, head, KEYS("type"),
-                             error);
+    TRY(fields_set_object(manifest->head->options, &manifest->head_options, head,
+                          manifest->head->takes_labels ? KEYS("type", "labels") : KEYS("type"),
+                          error));
+    const cJSON *labels = cJSON_GetObjectItemCaseSensitive(head, "labels");
+    return labels ? labels_read(labels, &manifest->labels, error) : ST_OK;
 }
 
-static enum status read_warmup(const cJSON *list, struct manifest *manifest, struct error *error) {
-    bool valid = cJSON_IsArray(list) && cJSON_GetArraySize(list) <= MANIFEST_MAX_WARMUP;
-    for (const cJSON *item = list->child; valid && item; item = item->next) {
-        struct image_size *size = &manifest->warmup[manifest->warmup_count++];
-        if (cJSON_IsObject(item)) TRY(fields_set_object(size_fields, size, item, NULL, error));
-        valid = size->width && size->height;
+static enum status read_outputs(const cJSON *list, struct manifest *manifest, struct error *error) {
+    struct labels *names = &manifest->output_names;
+    bool valid = labels_read(list, names, error) == ST_OK && names->count <= ENGINE_MAX_OUTPUTS;
+    for (int i = 0; valid && i < names->count; i++) {
+        valid = *names->names[i] && strlen(names->names[i]) < TENSOR_NAME_BYTES;
+        for (int earlier = 0; earlier < i; earlier++)
+            valid = valid && strcmp(names->names[earlier], names->names[i]) != 0;
     }
+    manifest->recipe.output_names = names->names;
+    manifest->recipe.output_name_count = names->count;
     if (valid) return ST_OK;
-    return FAIL(
-        error, ST_BAD_MODEL,
-        "\"warmup\" must be a list of at most %d sizes such as {\"width\": 640, \"height\": 480}",
-        MANIFEST_MAX_WARMUP);
-}
-
-static enum status read_input(const cJSON *input, struct manifest *manifest, struct error *error) {
-    TRY(fields_set_object(input_fields, manifest, input, KEYS("warmup"), error));
-    const cJSON *warmup = cJSON_GetObjectItemCaseSensitive(input, "warmup");
-    return warmup ? read_warmup(warmup, manifest, error) : ST_OK;
+    return FAIL(error, ST_BAD_MODEL, "it must be a list of different names, of 1 to %d bytes each",
+                TENSOR_NAME_BYTES - 1);
 }
 
 static enum status read_batch_sizes(const cJSON *list, struct manifest *manifest,
@@ -88,9 +71,7 @@ static enum status read_batch_sizes(const cJSON *list, struct manifest *manifest
                 MANIFEST_MAX_BATCH_SIZES, BATCH_MAX_ITEMS);
 }
 
-static enum status read_section(const cJSON *root, const char *name,
-                                enum status (*read)(const cJSON *, struct manifest *,
-                                                    struct error *),
+static enum status read_section(const cJSON *root, const char *name, section_fn *read,
                                 struct manifest *manifest, struct error *error) {
     const cJSON *section = cJSON_GetObjectItemCaseSensitive(root, name);
     if (!section || read(section, manifest, error) == ST_OK) return ST_OK;
@@ -101,16 +82,19 @@ static enum status read_section(const cJSON *root, const char *name,
 static enum status read_root(const cJSON *root, struct manifest *manifest, struct error *error) {
     TRY(read_format(root, error));
     TRY(fields_set_object(top_fields, manifest, root,
-                          KEYS("format", "batch_sizes", "input", "head"), error));
+                          KEYS("format", "batch_sizes", "input", "inputs", "outputs", "head"),
+                          error));
+    TRY(read_section(root, "inputs", manifest_read_inputs, manifest, error));
+    TRY(read_section(root, "outputs", read_outputs, manifest, error));
     TRY(read_section(root, "batch_sizes", read_batch_sizes, manifest, error));
     /* The head first, since it brings the input's defaults. */
     TRY(read_section(root, "head", read_head, manifest, error));
-    return read_section(root, "input", read_input, manifest, error);
+    return read_section(root, "input", manifest_read_picture, manifest, error);
 }
 
 enum status manifest_parse(const char *text, size_t size, struct manifest *manifest,
                            struct error *error) {
-    *manifest = (struct manifest){.head = &head_raw};
+    *manifest = (struct manifest){.recipe = {.range = 1, .std = {1, 1, 1}}, .head = &head_raw};
     if (size == 0) return ST_OK;
     cJSON *root = json_read_object(text, size, ST_BAD_MODEL, error);
     bool read = root && read_root(root, manifest, error) == ST_OK;
@@ -118,4 +102,20 @@ enum status manifest_parse(const char *text, size_t size, struct manifest *manif
     if (read) return ST_OK;
     error->status = ST_BAD_MODEL;
     return ST_BAD_MODEL;
+}
+
+void manifest_dispose(struct manifest *manifest) {
+    labels_free(&manifest->labels);
+    labels_free(&manifest->output_names);
+}
+
+const char *color_name(const struct manifest *manifest, int channels) {
+    return channels == 1 ? "gray" : manifest->color == COLOR_BGR ? "bgr" : "rgb";
+}
+
+bool manifest_describes_images(const struct manifest *manifest) {
+    const struct fit *fit = &manifest->fit;
+    return manifest->head->needs_image || manifest->color != COLOR_AUTO ||
+           manifest->layout != LAYOUT_AUTO || fit->resize != RESIZE_NONE || fit->short_side ||
+           fit->multiple_of || manifest->has_mean || manifest->recipe.range != 1;
 }

@@ -4,11 +4,14 @@
 #include "proto/json_read.h"
 #include "proto/zip.h"
 #include "runtime/file.h"
+#include "runtime/log.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -16,21 +19,40 @@
 
 #define MAX_MODEL_BYTES ((size_t)16 << 30)
 
-static const char *file_name(const char *path) {
+const char *model_file_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
 
-static int length_without_extension(const char *path) {
-    const char *dot = strrchr(file_name(path), '.');
-    return (int)(dot && dot != file_name(path) ? (size_t)(dot - path) : strlen(path));
+int model_stem_length(const char *path) {
+    const char *dot = strrchr(model_file_name(path), '.');
+    return (int)(dot && dot != model_file_name(path) ? (size_t)(dot - path) : strlen(path));
 }
 
-void model_init(struct model *model, const char *path) {
-    *model = (struct model){
-        .path = path, .version = "1", .places = place_set(PLACE_CPU), .max_batch = 1};
-    const char *name = path ? file_name(path) : BUILTIN_MODEL_NAME;
-    snprintf(model->name, sizeof model->name, "%.*s", length_without_extension(name), name);
+void model_init(struct model *model, const char *name) {
+    *model = (struct model){.version = "1", .places = place_set(PLACE_CPU), .max_batch = 1};
+    snprintf(model->name, sizeof model->name, "%s", name);
+}
+
+void model_dispose(struct model *model) {
+    free(model->path);
+    buffer_free(&model->notes);
+    manifest_dispose(&model->manifest);
+    result_free_outputs(&model->outputs);
+}
+
+void model_note(struct model *model, const char *format, ...) {
+    char note[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    if (model->keeps_notes)
+        buffer_printf(&model->notes, "%s\n", note);
+    else if (strcmp(model->version, "1") == 0)
+        log_line("%s: %s", model->name, note);
+    else
+        log_line("%s, version %s: %s", model->name, model->version, note);
 }
 
 static enum status read_archive(const struct model *model, struct buffer *archive,
@@ -42,7 +64,8 @@ static enum status read_archive(const struct model *model, struct buffer *archiv
     }
     int failure = file_read(model->path, MAX_MODEL_BYTES, archive);
     if (failure)
-        return FAIL(error, ST_BAD_MODEL, "%s; give the path of a TorchScript file",
+        return FAIL(error, ST_BAD_MODEL,
+                    "%s; give the path of a .pt or .pt2 file, or of a folder of them",
                     strerror(failure));
     if (zip_has_damaged_member(archive->data, archive->size))
         return FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again");
@@ -59,14 +82,13 @@ static void set_digest(struct model *model, uint64_t network_hash, char *manifes
 }
 
 /* NAME.json beside the file takes the place of the manifest inside it. */
-static enum status load_manifest(struct model *model, const struct engine_facts *facts,
-                                 struct error *error) {
+static enum status load_manifest(struct model *model, struct error *error) {
+    const struct engine_facts *facts = &model->facts;
     char beside[PATH_MAX + 8] = "";
     struct buffer text = {0};
     int failure = ENOENT;
     if (model->path) {
-        snprintf(beside, sizeof beside, "%.*s.json", length_without_extension(model->path),
-                 model->path);
+        snprintf(beside, sizeof beside, "%.*s.json", model_stem_length(model->path), model->path);
         failure = file_read(beside, JSON_MAX_BYTES, &text);
     }
     if (failure && failure != ENOENT)
@@ -79,6 +101,7 @@ static enum status load_manifest(struct model *model, const struct engine_facts 
     const char *json = buffer_text(&text);
     enum status status =
         text.failed ? FAIL_MEMORY(error) : manifest_parse(json, text.size, &model->manifest, error);
+    if (status == ST_OK) status = signature_make(facts, &model->manifest, &model->signature, error);
     if (status == ST_OK)
         set_digest(model, facts->hash, text.data);
     else
@@ -89,20 +112,12 @@ static enum status load_manifest(struct model *model, const struct engine_facts 
 
 enum status model_load(struct model *model, const struct engine *engine, struct buffer *archive,
                        struct error *error) {
-    struct engine_facts facts;
     TRY(read_archive(model, archive, error));
-    TRY(engine->load(archive->data, archive->size, &model->networks[PLACE_CPU], &facts, error));
-    TRY(load_manifest(model, &facts, error));
-    const struct manifest *manifest = &model->manifest;
-    bool gray =
-        manifest->color == COLOR_AUTO ? facts.conv_channels == 1 : manifest->color == COLOR_GRAY;
-    model->conv_channels = facts.conv_channels;
-    model->image_channels = gray ? 1 : 3;
-    model->takes_images = manifest->color != COLOR_AUTO || manifest->head->needs_image ||
-                          facts.conv_channels == 1 || facts.conv_channels == 3;
-    model->input_dtype = facts.input_dtype;
-    model->index_limit = facts.index_limit;
-    model->unchecked_indices = facts.unchecked_indices;
+    TRY(engine->load(archive->data, archive->size, &model->networks[PLACE_CPU], &model->facts,
+                     error));
+    TRY(load_manifest(model, error));
+    for (const char *line = model->facts.remarks, *end; (end = strchr(line, '\n')); line = end + 1)
+        model_note(model, "%.*s", (int)(end - line), line);
     return ST_OK;
 }
 

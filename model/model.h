@@ -3,7 +3,7 @@
 #ifndef SACCADE_MODEL_MODEL_H
 #define SACCADE_MODEL_MODEL_H
 
-#include "model/manifest.h"
+#include "model/signature.h"
 #include "runtime/engine.h"
 #include "runtime/gpu.h"
 
@@ -17,21 +17,21 @@ static inline uint64_t place_set(int place) {
 }
 
 struct model {
-    /* Constant from model_init on. */
-    const char *path; /* NULL for the built-in model */
-    char name[256];
-    const char *version;
+    /* Constant once the catalog is made. */
+    char *path; /* NULL for the built-in model */
+    char name[256], version[20];
+    bool keeps_notes; /* in place of logging them */
 
     /* Constant once loaded. */
+    struct error failure; /* unless this is ST_OK, what follows is not to be read */
+    struct buffer notes;  /* each ending in a newline */
     char digest[17];
     struct manifest manifest;
-    int conv_channels;      /* that the first convolution takes; 0 if unknown */
-    int image_channels;     /* 1 or 3: what an image is converted to */
-    bool takes_images;      /* known to, so that an HxW array is one */
-    enum dtype input_dtype; /* DT_COUNT if unknown */
-    int64_t index_limit;    /* these two as in engine_facts */
-    bool unchecked_indices;
-    struct image_size example; /* a size that it accepts; 0x0 if none is known */
+    struct engine_facts facts; /* but for its manifest, which goes with the CPU's copy */
+    struct signature signature;
+    bool has_example;
+    struct image_size example; /* a size that it accepts */
+    struct result outputs;     /* for the example, with no data */
     uint64_t places;           /* the set that serves it: the CPU, or some GPUs */
     int cuda_graphs;           /* on each of its GPUs */
 
@@ -53,8 +53,21 @@ static inline bool model_is_on_gpu(const struct model *model) {
     return model->places != place_set(PLACE_CPU);
 }
 
-/* Names the model after its file, and reads nothing. The path is borrowed. */
-void model_init(struct model *model, const char *path);
+static inline bool model_is_served(const struct model *model) {
+    return model->failure.status == ST_OK;
+}
+
+/* Reads nothing. */
+void model_init(struct model *model, const char *name);
+/* Once it is unloaded. */
+void model_dispose(struct model *model);
+
+/* Tells the operator something about it. Notes may be kept only while no request is served. */
+void model_note(struct model *model, const char *format, ...) PRINTF_LIKE(2);
+
+const char *model_file_name(const char *path);
+/* The length of the path without its extension. */
+int model_stem_length(const char *path);
 
 /* The rest is for the place's worker. model_unload is due whatever the outcome. */
 

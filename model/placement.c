@@ -1,7 +1,6 @@
 #include "model/placement.h"
 
 #include "model/replica.h"
-#include "runtime/log.h"
 
 struct placement {
     struct workplace *workplace;
@@ -25,10 +24,10 @@ static void unload(struct placement *placement, int place) {
 
 /* Why a GPU is not tried under --device auto, or NULL. */
 static const char *reason_to_stay(const struct loading *loading) {
-    if (loading->model->unchecked_indices)
+    if (loading->model->facts.unchecked_indices)
         return "it makes indices from its input's values or shape, and on a GPU one out of range "
                "ends the process";
-    return loading->model->example.width ? NULL : "it cannot be timed without an example";
+    return loading->model->has_example ? NULL : "it cannot be timed without an example";
 }
 
 static bool is_fatal(enum status status) {
@@ -52,7 +51,7 @@ static enum status add_gpu(struct placement *placement, int *next, struct error 
         if (status == ST_OK || is_fatal(status)) return status;
         unload(placement, place);
         if (status != ST_DEVICE_FULL || place == last) return status;
-        log_line("%s: a GPU is left out: %s", loading->model->name, error->message);
+        model_note(loading->model, "a GPU is left out: %s", error->message);
     }
 }
 
@@ -61,7 +60,7 @@ static enum status add_other_gpus(struct placement *placement, int next, struct 
     while (next <= placement->loading.config->gpus.count) {
         enum status status = add_gpu(placement, &next, error);
         if (is_fatal(status)) return status;
-        if (status != ST_OK) log_line("%s: a GPU is left out: %s", model->name, error->message);
+        if (status != ST_OK) model_note(model, "a GPU is left out: %s", error->message);
     }
     unload(placement, PLACE_CPU);
     pool_trim(placement->loading.config->pool);
@@ -74,8 +73,8 @@ static enum status add_other_gpus(struct placement *placement, int next, struct 
 static enum status place_on_gpus(struct placement *placement, struct error *error) {
     const struct loading *loading = &placement->loading;
     int next = 1;
-    if (loading->model->unchecked_indices)
-        log_line("%s: beware: %s", loading->model->name, reason_to_stay(loading));
+    if (loading->model->facts.unchecked_indices)
+        model_note(loading->model, "beware: %s", reason_to_stay(loading));
     TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
     TRY(add_gpu(placement, &next, error));
     return add_other_gpus(placement, next, error);
@@ -96,14 +95,25 @@ static enum status place_by_timing(struct placement *placement, struct error *er
     if (is_fatal(status)) return status;
     bool gpu_wins = status == ST_OK && loading->best_ms < cpu_ms;
     if (status == ST_OK)
-        log_line(
-            "%s: runs on the %s, since an item takes %.3g ms on the CPU and %.3g ms on the GPU",
-            model->name, gpu_wins ? "GPU" : "CPU", cpu_ms, loading->best_ms);
+        model_note(model,
+                   "runs on the %s, since an item takes %.3g ms on the CPU and %.3g ms on the GPU",
+                   gpu_wins ? "GPU" : "CPU", cpu_ms, loading->best_ms);
     else
-        log_line("%s: runs on the CPU, since %s", model->name, error->message);
+        model_note(model, "runs on the CPU, since %s", error->message);
     if (gpu_wins) return add_other_gpus(placement, next, error);
     unload(placement, next - 1);
     atomic_store(&model->max_batch, cpu_max_batch);
+    return ST_OK;
+}
+
+static enum status check_compiled_device(const struct loading *loading, struct error *error) {
+    enum device_wish device = loading->model->facts.device;
+    if (device == DEVICE_CUDA && !loading->config->gpus.count)
+        return FAIL(error, ST_BAD_MODEL,
+                    "it was compiled for a GPU, and none is in use; export it again for the CPU");
+    if (device == DEVICE_CPU && loading->config->gpus_chosen)
+        return FAIL(error, ST_BAD_MODEL,
+                    "it was compiled for the CPU; export it again for a GPU, or use --device auto");
     return ST_OK;
 }
 
@@ -111,13 +121,15 @@ static enum status choose(struct placement *placement, struct error *error) {
     struct loading *loading = &placement->loading;
     const struct fleet_config *config = loading->config;
     TRY(call(placement, PLACE_CPU, replica_open, error));
-    int64_t wish = loading->model->manifest.device;
+    TRY(check_compiled_device(loading, error));
+    enum device_wish compiled = loading->model->facts.device;
+    int64_t wish = compiled == DEVICE_AUTO ? loading->model->manifest.device : compiled;
     loading->gpu_chosen = config->gpus_chosen || (wish == DEVICE_CUDA && config->gpus.count);
     if (loading->gpu_chosen) return place_on_gpus(placement, error);
     if (config->gpus.count && wish == DEVICE_AUTO) {
         if (!reason_to_stay(loading)) return place_by_timing(placement, error);
-        log_line("%s: runs on the CPU, since %s; --device cuda overrides that",
-                 loading->model->name, reason_to_stay(loading));
+        model_note(loading->model, "runs on the CPU, since %s; --device cuda overrides that",
+                   reason_to_stay(loading));
     }
     return call(placement, PLACE_CPU, replica_ready_cpu, error);
 }
@@ -126,6 +138,8 @@ enum status place_model(struct workplace *workplace, struct worker *workers[MAX_
                         struct model *model, struct error *error) {
     struct placement placement = {workplace, workers, {workplace->config, model}};
     enum status status = choose(&placement, error);
+    for (int place = 0; status != ST_OK && status != ST_DEVICE_LOST && place < MAX_PLACES; place++)
+        unload(&placement, place);
     loading_dispose(&placement.loading);
     return status;
 }

@@ -5,7 +5,7 @@
 #include "model/worker.h"
 
 /* Sets model->places. workers must have the CPU's, and gains a GPU's when that is first needed.
- * What a failure leaves loaded goes when the workers stop. */
+ * A failure leaves nothing loaded, unless it is ST_DEVICE_LOST. */
 enum status place_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
                         struct model *model, struct error *error);
 

@@ -1,136 +1,176 @@
 #include "model/preprocess.h"
 
-#include "model/resize.h"
+#include "model/binding.h"
+#include "model/picture.h"
+#include "proto/arrays.h"
 #include "proto/decode.h"
-#include "proto/npy.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-static enum status check_large_enough(struct job *job, int width, int height) {
-    int least = job->model->manifest.head->min_side;
-    if (width >= least && height >= least) return ST_OK;
-    bool scaled = job->map.scale_x != 1 || job->map.scale_y != 1;
-    return FAIL(&job->error, ST_IMAGE_TOO_SMALL,
-                "the image is %dx%d%s, and the model needs at least %d pixels a side; %s", width,
-                height, scaled ? " once scaled to max_side" : "", least,
-                scaled ? "raise max_side" : "send a larger one");
+struct preparation {
+    struct job *job;
+    uint64_t max_pixels;
+    struct allocator *allocator;
+    struct error *error;
+};
+
+/* Results refer to the first image. */
+static enum status prepare_image(const struct preparation *work, struct engine_input *input,
+                                 int orientation) {
+    struct job *job = work->job;
+    const struct manifest *manifest = &job->model->manifest;
+    const struct input_spec *spec = input->spec;
+    if (dtype_kind(spec->dtype) != 'f' && spec->dtype != DT_UINT8)
+        return FAIL(work->error, ST_BAD_ARRAY, "the model takes %s, not an image; send an array",
+                    dtype_name(spec->dtype));
+    if (job->options.max_side && manifest->fit.resize != RESIZE_NONE)
+        return FAIL(work->error, ST_BAD_PARAMETER,
+                    "max_side has no effect, since this model sees every image at %" PRId64
+                    "x%" PRId64 "; leave it out",
+                    manifest->fit.width, manifest->fit.height);
+    bool first = !job->result.image.width;
+    struct picture_request request = {
+        .fit = manifest->fit,
+        .orientation = job->options.orient == ORIENT_STORED ? 1 : orientation,
+        .channels = port_of(input)->image_channels,
+        .min_side = manifest->head->min_side,
+        .max_pixels = work->max_pixels,
+        .upright = first && job->options.format == RESULT_PNG ? &job->picture : NULL,
+        .allocator = work->allocator};
+    request.fit.max_side = job->options.max_side;
+    struct image_map map;
+    input->is_image = true;
+    TRY(picture_prepare(&request, &input->tensor, &map, work->error));
+    if (!first) return ST_OK;
+    job->map = map;
+    job->result.image = (struct image_info){map.width, map.height, request.orientation};
+    return ST_OK;
 }
 
-/* Rounds halves to even, as Python's round does. */
-static int scale_side(int side, int64_t max_side, int longest) {
-    return (int)fmax(1, nearbyint((double)side * (double)max_side / longest));
+static bool is_channels_first(const struct port *port, const struct tensor *array) {
+    return port->takes_images && !port->spec.channels_last && array->rank == 3 &&
+           array->shape[0] == port->image_channels;
 }
 
-static enum status prepare_image(struct job *job, int orientation, struct allocator *allocator) {
-    struct tensor *image = &job->input.tensor;
-    struct error *error = &job->error;
-    int channels = job->model->image_channels;
-    if (job->options.orient == ORIENT_STORED) orientation = 1;
-    job->input.is_image = true;
-
-    /* Colour is dropped first and added last, so that the steps between have less to move. */
-    if (channels == 1) TRY(image_set_channels(image, channels, allocator, error));
-    TRY(image_orient(image, orientation, allocator, error));
-    int width = image_width(image);
-    int height = image_height(image);
-    job->result.image = (struct image_info){width, height, orientation};
-
-    int longest = width > height ? width : height;
-    if (job->options.max_side && longest > job->options.max_side) {
-        TRY(resize_image(image, scale_side(width, job->options.max_side, longest),
-                         scale_side(height, job->options.max_side, longest), FILTER_BILINEAR,
-                         allocator, error));
-        job->map.scale_x = (double)width / image_width(image);
-        job->map.scale_y = (double)height / image_height(image);
-    }
-    TRY(check_large_enough(job, image_width(image), image_height(image)));
-    return image_set_channels(image, channels, allocator, error);
-}
-
-static bool is_channels_first(const struct model *model, const struct tensor *array) {
-    return array->rank == 3 && array->shape[0] == model->image_channels;
-}
-
-static bool is_image_array(const struct model *model, const struct tensor *array) {
-    if (!model->takes_images || is_channels_first(model, array)) return false;
+static bool is_image_array(const struct port *port, const struct tensor *array) {
+    if (!port->takes_images || is_channels_first(port, array)) return false;
     return array->rank == 2 || (array->rank == 3 && (array->shape[2] == 1 || array->shape[2] == 3));
 }
 
-static enum status prepare_image_array(struct job *job, uint64_t max_pixels,
-                                       struct allocator *allocator) {
-    struct tensor *array = &job->input.tensor;
-    TRY(image_check_size(array->shape[1], array->shape[0], max_pixels, &job->error));
+static enum status check_sides(const struct preparation *work, const int64_t *sides) {
+    if (!sides[0] || !sides[1])
+        return FAIL(work->error, ST_IMAGE_TOO_SMALL, "the image has no pixels; send a larger one");
+    return image_check_size(sides[1], sides[0], work->max_pixels, work->error);
+}
+
+static enum status prepare_image_array(const struct preparation *work, struct engine_input *input) {
+    struct tensor *array = &input->tensor;
+    TRY(check_sides(work, array->shape));
     if (array->rank == 2) array->shape[array->rank++] = 1;
     if (array->dtype == DT_UINT16)
-        TRY(image_from_uint16(array, allocator, &job->error));
+        TRY(image_from_uint16(array, work->allocator, work->error));
     else if (dtype_kind(array->dtype) == 'f')
-        TRY(tensor_to_float(array, DT_FLOAT32, allocator, &job->error));
+        TRY(tensor_to_float(array, DT_FLOAT32, work->allocator, work->error));
     else if (array->dtype != DT_UINT8)
-        return FAIL(&job->error, ST_BAD_ARRAY,
+        return FAIL(work->error, ST_BAD_ARRAY,
                     "an image of %s has no known range; send uint8, uint16, or floats from 0 to 1",
                     dtype_name(array->dtype));
-    return prepare_image(job, 1, allocator);
+    return prepare_image(work, input, 1);
+}
+
+static enum status prepare_array(const struct preparation *work, struct engine_input *input) {
+    const struct port *port = port_of(input);
+    const struct head *head = work->job->model->manifest.head;
+    struct tensor *array = &input->tensor;
+    if (is_image_array(port, array)) return prepare_image_array(work, input);
+
+    if (is_channels_first(port, array)) {
+        TRY(check_sides(work, array->shape + 1));
+        struct image_map map = {.seen_width = (int)array->shape[2],
+                                .seen_height = (int)array->shape[1]};
+        TRY(picture_check_size(&map, head->min_side, work->error));
+    } else if (head->needs_image && port->takes_images) {
+        char shape[TENSOR_TEXT_BYTES];
+        return FAIL(work->error, ST_BAD_ARRAY,
+                    "the array is %s, but the model takes one image with no batch axis; send HxW, "
+                    "HxWx3 or %dxHxW",
+                    tensor_describe(array, shape), port->image_channels);
+    }
+    /* float64 is the default in R and NumPy, and almost never what a model takes. */
+    if (!port->spec.dtype_known && dtype_kind(array->dtype) != 'f') return ST_OK;
+    return tensor_convert(array, port->spec.dtype, work->allocator, work->error);
 }
 
 /* On the CPU the model throws by itself. On a GPU it would end the process. */
-static enum status check_indices(struct job *job) {
-    const struct tensor *array = &job->input.tensor;
-    int64_t limit = job->model->index_limit;
-    if (limit == 0 || !model_is_on_gpu(job->model)) return ST_OK;
-    size_t count = tensor_count(array);
+static enum status check_indices(const struct preparation *work, const struct engine_input *input) {
+    int64_t limit = input->spec->index_limit;
+    if (limit == 0 || !model_is_on_gpu(work->job->model)) return ST_OK;
+    if (input->is_image)
+        return FAIL(work->error, ST_BAD_ARRAY,
+                    "the model takes indices, not an image; send an array");
+    size_t count = tensor_count(&input->tensor);
     for (size_t i = 0; i < count; i++) {
-        double index = tensor_value(array, i);
+        double index = tensor_value(&input->tensor, i);
         if (!(index >= 0 && index < (double)limit))
-            return FAIL(&job->error, ST_BAD_ARRAY,
+            return FAIL(work->error, ST_BAD_ARRAY,
                         "the array holds %.0f, but the model takes indices from 0 to %" PRId64,
                         index, limit - 1);
     }
     return ST_OK;
 }
 
-static enum status prepare_array(struct job *job, uint64_t max_pixels,
-                                 struct allocator *allocator) {
-    const struct model *model = job->model;
-    struct tensor *array = &job->input.tensor;
-    if (is_image_array(model, array)) return prepare_image_array(job, max_pixels, allocator);
+static enum status check_input(const struct preparation *work, const struct engine_input *input) {
+    TRY(port_check_shape(input, work->error));
+    work->job->input.finite &= tensor_is_finite(&input->tensor);
+    return check_indices(work, input);
+}
 
-    if (model->takes_images && is_channels_first(model, array)) {
-        TRY(image_check_size(array->shape[2], array->shape[1], max_pixels, &job->error));
-        TRY(check_large_enough(job, (int)array->shape[2], (int)array->shape[1]));
-    } else if (model->manifest.head->needs_image) {
-        char shape[TENSOR_TEXT_BYTES];
-        return FAIL(&job->error, ST_BAD_ARRAY,
-                    "the array is %s, but the model takes one image with no batch axis; send HxW, "
-                    "HxWx3 or %dxHxW",
-                    tensor_describe(array, shape), model->image_channels);
+static enum status read_image(const struct preparation *work) {
+    struct job *job = work->job;
+    struct decode_request request = {(const uint8_t *)job->body.data, job->body.size,
+                                     work->max_pixels, work->allocator};
+    struct decoded_image decoded = {0};
+    enum status status = decode_image(&request, &decoded, work->error);
+    buffer_free(&job->body);
+    struct named_tensor image = {.tensor = decoded.image};
+    if (status != ST_OK ||
+        bind_inputs(&job->model->signature, &image, 1, &job->input, work->error) != ST_OK) {
+        tensor_free(&image.tensor);
+        return work->error->status;
     }
-    if (model->input_dtype != DT_COUNT)
-        return tensor_to_float(array, model->input_dtype, allocator, &job->error);
-    /* float64 is the default in R and NumPy, and almost never what a model takes. */
-    return array->dtype == DT_FLOAT64 ? tensor_to_float(array, DT_FLOAT32, allocator, &job->error)
-                                      : ST_OK;
+    TRY(prepare_image(work, job->input.tensors.items, decoded.orientation));
+    return check_input(work, job->input.tensors.items);
+}
+
+static enum status read_arrays(const struct preparation *work, uint64_t max_bytes) {
+    struct job *job = work->job;
+    struct arrays_request request = {(const uint8_t *)job->body.data, job->body.size, max_bytes,
+                                     work->allocator};
+    struct arrays arrays = {0};
+    enum status status = arrays_read(&request, &arrays, work->error);
+    buffer_free(&job->body);
+    if (status == ST_OK)
+        status = bind_inputs(&job->model->signature, arrays.items, arrays.count, &job->input,
+                             work->error);
+    arrays_free(&arrays);
+    TRY(status);
+    for (int i = 0; i < job->input.tensors.count; i++) {
+        struct engine_input *input = &job->input.tensors.items[i];
+        if (prepare_array(work, input) == ST_OK && check_input(work, input) == ST_OK) continue;
+        if (job->input.tensors.count > 1) error_prefix(work->error, "in %s, ", input->name);
+        return work->error->status;
+    }
+    if (!job->result.image.width) job->map = input_plain_map(&job->input);
+    return ST_OK;
 }
 
 enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator) {
-    uint64_t max_pixels = limits.max_pixels;
-    const uint8_t *data = (const uint8_t *)job->body.data;
-    size_t size = job->body.size;
-    if (size == 0)
+    struct preparation work = {job, limits.max_pixels, allocator, &job->error};
+    if (job->body.size == 0)
         return FAIL(&job->error, ST_EMPTY_BODY,
                     "the body is empty; send an image, as in curl --data-binary @photo.jpg");
-
-    bool is_array = npy_recognise(data, size);
-    struct decoded_image decoded = {0};
-    enum status status =
-        is_array ? npy_read(data, size, allocator, &decoded.image, &job->error)
-                 : decode_image(&(struct decode_request){data, size, max_pixels, allocator},
-                                &decoded, &job->error);
-    job->input.tensor = decoded.image;
-    buffer_free(&job->body);
-    TRY(status);
-    TRY(is_array ? prepare_array(job, max_pixels, allocator)
-                 : prepare_image(job, decoded.orientation, allocator));
-    job->input.finite = tensor_is_finite(&job->input.tensor);
-    return job->input.is_image && job->input.tensor.dtype == DT_UINT8 ? ST_OK : check_indices(job);
+    job->input.finite = true;
+    return arrays_recognise((const uint8_t *)job->body.data, job->body.size)
+               ? read_arrays(&work, limits.max_bytes)
+               : read_image(&work);
 }

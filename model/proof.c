@@ -2,7 +2,6 @@
 
 #include "model/trial.h"
 #include "runtime/clock.h"
-#include "runtime/log.h"
 
 #include <math.h>
 #include <string.h>
@@ -83,7 +82,11 @@ static void prove_kernels(const struct executor *executor, const struct tuning *
         return;
     }
     executor->engine->drop_tuning(network);
-    log_line("%s: kernels are off, because with them %s", model->name, error.message);
+    model_note(model, "kernels are off, because with them %s", error.message);
+}
+
+static int lower(int limit, int64_t other) {
+    return other && other < limit ? (int)other : limit;
 }
 
 static enum status prove_batching(const struct executor *executor, const struct tuning *tuning,
@@ -91,20 +94,33 @@ static enum status prove_batching(const struct executor *executor, const struct 
                                   struct error *error) {
     /* Half precision's own error could hide a model that mixes its items. */
     struct method method = {.plain = executor->device->is_gpu, .raw = true};
-    struct contest contest = {.items = BATCH_ITEMS,
+    int items = lower(BATCH_ITEMS, model->facts.max_batch);
+    struct contest contest = {.items = items,
                               .methods = {method, method},
-                              .batch_sizes = {1, BATCH_ITEMS},
+                              .batch_sizes = {1, items},
                               .time_allowed = tuning->max_batch_chosen ? 0 : BATCH_TIME_ALLOWED};
     return hold_contest(executor, tuning, model, example, &contest, error);
 }
 
-bool proof_can_use(const struct model_input *input) {
-    const struct tensor *tensor = &input->tensor;
+static bool is_flat(const struct tensor *tensor) {
     size_t element = dtype_size(tensor->dtype);
-    return input->finite && tensor_count(tensor) <= MAX_EXAMPLE_VALUES &&
-           (tensor_count(tensor) == 1 ? tensor_value(tensor, 0) != 0
-                                      : memcmp(tensor->data, (const char *)tensor->data + element,
-                                               tensor_bytes(tensor) - element) != 0);
+    if (tensor_count(tensor) <= 1) return !tensor_count(tensor) || tensor_value(tensor, 0) == 0;
+    return memcmp(tensor->data, (const char *)tensor->data + element,
+                  tensor_bytes(tensor) - element) == 0;
+}
+
+/* A flat tensor beside the largest may be a setting, such as a mask of ones. */
+bool proof_can_use(const struct model_input *input) {
+    const struct tensor *largest = &input->tensors.items->tensor;
+    bool varied = false;
+    for (int i = 0; i < input->tensors.count; i++)
+        if (tensor_count(&input->tensors.items[i].tensor) > tensor_count(largest))
+            largest = &input->tensors.items[i].tensor;
+    for (int i = 0; i < input->tensors.count; i++) {
+        const struct tensor *tensor = &input->tensors.items[i].tensor;
+        varied = varied || (tensor_count(tensor) == tensor_count(largest) && !is_flat(tensor));
+    }
+    return input->finite && varied && tensor_count(largest) <= MAX_EXAMPLE_VALUES;
 }
 
 enum status prove_model(const struct executor *executor, const struct tuning *tuning,
@@ -112,14 +128,16 @@ enum status prove_model(const struct executor *executor, const struct tuning *tu
                         struct error *error) {
     if (tuning->kernels && !executor->device->is_gpu)
         prove_kernels(executor, tuning, model, example);
-    int64_t own_limit = model->manifest.max_batch;
-    int max_batch = own_limit && own_limit < tuning->max_batch ? (int)own_limit : tuning->max_batch;
+    int wanted = lower(tuning->max_batch, model->manifest.max_batch);
+    int max_batch = lower(wanted, model->facts.max_batch);
+    if (wanted > 1 && max_batch == 1)
+        model_note(model, "batching is off, because %s", model->facts.why_unbatched);
     enum status status =
         max_batch > 1 ? prove_batching(executor, tuning, model, example, error) : ST_OK;
     if (status == ST_DEVICE_LOST) return status;
     if (status != ST_OK)
-        log_line("%s: batching is off on %s, because in a batch %s", model->name,
-                 executor->device->name, error->message);
+        model_note(model, "batching is off on %s, because in a batch %s", executor->device->name,
+                   error->message);
     atomic_store(&model->max_batch, status == ST_OK ? max_batch : 1);
     atomic_store(&model->proved, true);
     return ST_OK;

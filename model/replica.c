@@ -3,22 +3,32 @@
 #include "model/example.h"
 #include "model/proof.h"
 #include "model/warmup.h"
-#include "runtime/log.h"
 
 #include <malloc.h>
 #include <math.h>
 
+static enum status find_example(const struct executor *executor, struct loading *loading,
+                                struct error *error) {
+    struct model *model = loading->model;
+    TRY(example_find(executor, model, error));
+    if (model->has_example)
+        return example_make(model, model->example, executor->allocator, &loading->example, error);
+    model_note(model,
+               "it runs plain and unbatched until it has been proved on a real input, since it has "
+               "no example: %s",
+               error->message);
+    return ST_OK;
+}
+
+static bool runs_on_cpu(const struct model *model) {
+    return model->facts.device != DEVICE_CUDA;
+}
+
 enum status replica_open(const struct executor *executor, void *argument, struct error *error) {
     struct loading *loading = argument;
-    struct model *model = loading->model;
-    TRY(model_load(model, executor->engine, &loading->archive, error));
-    TRY(example_find(executor, model, &model->example, error));
-    if (model->example.width)
-        return example_make(model, model->example, executor->allocator, &loading->example, error);
-    log_line("%s: no example input is known, so it runs plain and unbatched until it has been "
-             "proved on a real one",
-             model->name);
-    return ST_OK;
+    TRY(model_load(loading->model, executor->engine, &loading->archive, error));
+    if (!loading->config->gpus.count) buffer_free(&loading->archive);
+    return runs_on_cpu(loading->model) ? find_example(executor, loading, error) : ST_OK;
 }
 
 static enum status run_example(const struct executor *executor, struct loading *loading,
@@ -30,16 +40,15 @@ static enum status run_example(const struct executor *executor, struct loading *
 enum status replica_keep_reference(const struct executor *executor, void *argument,
                                    struct error *error) {
     struct loading *loading = argument;
-    return loading->model->example.width
-               ? run_example(executor, loading, &loading->reference, error)
-               : ST_OK;
+    return loading->model->has_example ? run_example(executor, loading, &loading->reference, error)
+                                       : ST_OK;
 }
 
 enum status replica_ready_cpu(const struct executor *executor, void *argument,
                               struct error *error) {
     struct loading *loading = argument;
     const struct fleet_config *config = loading->config;
-    if (!loading->model->example.width) return ST_OK;
+    if (!loading->model->has_example) return ST_OK;
     TRY(prove_model(executor, &config->tuning, loading->model, &loading->example, error));
     /* Serving needs less memory than loading and the plain graph did. */
     pool_trim(config->pool);
@@ -56,13 +65,10 @@ static enum status judge_answer(const struct executor *executor, const struct lo
                  executor->device->name);
     bool reduced = tuning->precision != PRECISION_FLOAT32;
     bool same = difference <= proof_tolerance(executor, tuning);
-    if (reduced && isinf(difference)) {
-        struct error cause = *error;
-        return FAIL(error, ST_BAD_MODEL, "%s; choose a wider --precision", cause.message);
-    }
+    if (reduced && isinf(difference))
+        return FAIL(error, ST_BAD_MODEL, "%s; choose a wider --precision", error->message);
     if (!reduced && !same && !loading->gpu_chosen) return ST_BAD_MODEL;
-    if (reduced ? loading->first_gpu : !same)
-        log_line("%s: %s", loading->model->name, error->message);
+    if (reduced ? loading->first_gpu : !same) model_note(loading->model, "%s", error->message);
     return ST_OK;
 }
 
@@ -84,8 +90,9 @@ enum status replica_ready_gpu(const struct executor *executor, void *argument,
     const struct fleet_config *config = loading->config;
     struct model *model = loading->model;
     TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
-    if (!loading->model->example.width) return ST_OK;
-    TRY(check_answer(executor, loading, error));
+    if (!runs_on_cpu(model) && !model->has_example) TRY(find_example(executor, loading, error));
+    if (!model->has_example) return ST_OK;
+    if (runs_on_cpu(model)) TRY(check_answer(executor, loading, error));
     if (loading->first_gpu)
         TRY(prove_model(executor, &config->tuning, model, &loading->example, error));
     return warm_up(executor, config, model, &loading->graphs, error);
@@ -105,6 +112,6 @@ enum status replica_unload(const struct executor *executor, void *argument, stru
 
 void loading_dispose(struct loading *loading) {
     trial_dispose(&loading->reference);
-    tensor_free(&loading->example.tensor);
+    input_free(&loading->example);
     buffer_free(&loading->archive);
 }

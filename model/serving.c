@@ -2,7 +2,6 @@
 
 #include "model/failure.h"
 #include "model/proof.h"
-#include "runtime/log.h"
 
 #include <string.h>
 
@@ -23,7 +22,7 @@ void serving_close(struct serving *serving) {
 }
 
 static void give_back(const struct serving *serving, struct job *job) {
-    tensor_free(&job->input.tensor);
+    input_free(&job->input);
     serving->workplace->finished(serving->workplace->context, job);
 }
 
@@ -70,12 +69,11 @@ static void finish_and_prove(struct serving *serving, struct job *job) {
     struct error error;
     if (prove_model(&serving->executor, &serving->workplace->config->tuning, model, &input,
                     &error) == ST_OK)
-        log_line("%s: proved on a real input: %d convolutions swapped, batches of up to %d",
-                 model->name, atomic_load(&model->swapped_convolutions),
-                 atomic_load(&model->max_batch));
+        model_note(model, "proved on a real input: %d convolutions swapped, batches of up to %d",
+                   atomic_load(&model->swapped_convolutions), atomic_load(&model->max_batch));
     else
         notice_loss(serving, &error);
-    tensor_free(&input.tensor);
+    input_free(&input);
 }
 
 static void land(struct serving *serving, struct flight *flight) {

@@ -9,16 +9,15 @@
 enum { VARIANTS = 3 };
 
 /* Shifted and dimmed, so that a model that pools a mean or a maximum across the batch shows it. */
-static enum status vary(const struct model_input *example, int divisor, struct allocator *allocator,
-                        struct model_input *varied, struct error *error) {
-    *varied = *example;
-    varied->tensor.owner = NULL;
-    if (divisor == 1) return ST_OK;
-    TRY(tensor_allocate(&varied->tensor, allocator, error));
-    size_t count = tensor_count(&example->tensor);
+static enum status vary(struct tensor *tensor, int divisor, struct allocator *allocator,
+                        struct error *error) {
+    struct tensor example = *tensor;
+    TRY(tensor_allocate(tensor, allocator, error));
+    size_t count = tensor_count(tensor);
+    double factor = tensor->dtype == DT_BOOL ? 1 : 1.0 / divisor;
     for (size_t i = 0, from = count / divisor; i < count;
          i++, from = from + 1 < count ? from + 1 : 0)
-        tensor_set_value(&varied->tensor, i, tensor_value(&example->tensor, from) / divisor);
+        tensor_set_value(tensor, i, tensor_value(&example, from) * factor);
     return ST_OK;
 }
 
@@ -30,7 +29,12 @@ enum status trial_init(struct trial *trial, struct model *model, const struct mo
         int divisor = 1 + (skip + trial->count) % VARIANTS;
         struct job *job = &trial->jobs[trial->count++];
         job_init(job, model);
-        TRY(vary(example, divisor, allocator, &job->input, error));
+        job->input = *example;
+        job->map = input_plain_map(example);
+        struct engine_inputs *tensors = &job->input.tensors;
+        for (int i = 0; i < tensors->count; i++) tensors->items[i].tensor.owner = NULL;
+        for (int i = 0; divisor > 1 && i < tensors->count; i++)
+            TRY(vary(&tensors->items[i].tensor, divisor, allocator, error));
     }
     return ST_OK;
 }

@@ -4,7 +4,6 @@
 #include "model/proof.h"
 #include "model/trial.h"
 #include "runtime/clock.h"
-#include "runtime/log.h"
 #include "runtime/watch.h"
 
 #include <math.h>
@@ -72,15 +71,15 @@ static enum status capture(struct warming *warming, const struct model_input *no
     if (status == ST_OK || status == ST_DEVICE_LOST) return status;
     /* A smaller batch may still fit. A graph that could not be checked must not stay. */
     if (status == ST_DEVICE_FULL && warming->graphs == graphs_before) {
-        log_line("%s: has no CUDA graph for batches of %d on %s (%s)", model->name, count,
-                 executor->device->name, error->message);
+        model_note(model, "has no CUDA graph for batches of %d on %s (%s)", count,
+                   executor->device->name, error->message);
         return ST_OK;
     }
     executor->engine->drop_tuning(model->networks[executor->place]);
     warming->graphs = 0;
     warming->capturable = false;
-    log_line("%s: runs without CUDA graphs on %s (%s)", model->name, executor->device->name,
-             error->message);
+    model_note(model, "runs without CUDA graphs on %s (%s)", executor->device->name,
+               error->message);
     return ST_OK;
 }
 
@@ -112,7 +111,8 @@ static int size_count(const struct model *model) {
 }
 
 static struct image_size size_at(const struct model *model, int index) {
-    return model->manifest.warmup_count ? model->manifest.warmup[index] : model->example;
+    return model->manifest.warmup_count ? example_seen_size(model, model->manifest.warmup[index])
+                                        : model->example;
 }
 
 /* The largest batch first, so that the smaller ones reuse its memory. */
@@ -121,18 +121,19 @@ static enum status for_each_shape(struct warming *warming, step_fn *step, struct
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < size_count(model); i++) {
         struct model_input noise;
-        TRY(example_make(model, size_at(model, i), warming->executor->allocator, &noise, error));
+        status =
+            example_make(model, size_at(model, i), warming->executor->allocator, &noise, error);
         int limit = batch_limit(model, &noise, warming->config->max_batch_pixels);
         for (int count = limit; status == ST_OK && count > 0; count--)
             status = step(warming, &noise, count, limit, error);
-        tensor_free(&noise.tensor);
+        input_free(&noise);
     }
     return status;
 }
 
 enum status warm_up(const struct executor *executor, const struct fleet_config *config,
                     struct model *model, int *graphs, struct error *error) {
-    struct warming warming = {executor, config, model, .capturable = true};
+    struct warming warming = {executor, config, model, .capturable = !model->facts.compiled};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < size_count(model); i++)
         status = example_rehearse(executor, model, size_at(model, i), error);
@@ -151,15 +152,16 @@ enum status warm_cache(const struct executor *executor, const struct fleet_confi
 enum status warm_time(const struct executor *executor, struct model *model, double *best_ms,
                       struct error *error) {
     struct model_input noise;
-    struct trial trial;
-    TRY(example_make(model, size_at(model, 0), executor->allocator, &noise, error));
-    enum status status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
+    struct trial trial = {0};
+    enum status status = example_make(model, size_at(model, 0), executor->allocator, &noise, error);
+    if (status == ST_OK)
+        status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
     uint64_t deadline_ns = clock_now_ns() + TIMING_BUDGET_NS;
     *best_ms = INFINITY;
     for (int run = 0; status == ST_OK && run < MAX_TIMED_RUNS; run++)
         if (run < MIN_TIMED_RUNS || clock_now_ns() < deadline_ns)
             status = trial_time(&trial, executor, as_served, 1, best_ms, error);
     trial_dispose(&trial);
-    tensor_free(&noise.tensor);
+    input_free(&noise);
     return status;
 }

@@ -50,10 +50,9 @@ static enum status open_device(const struct executor *executor, void *argument,
     worker->device = opened;
     if (config->engine->attach_thread(&worker->device, opened.is_gpu ? 1 : config->threads,
                                       error) != ST_OK) {
-        struct error cause = *error;
         return FAIL(error, ST_DEVICE_FULL,
                     "libtorch cannot use %s (%s); build against one that supports it", opened.name,
-                    cause.message);
+                    error->message);
     }
     /* Only now, so that the team inherits the name and libtorch's idle pool does not. */
     pthread_setname_np(pthread_self(), opened.is_gpu ? "saccade-gpu" : "saccade-model");
@@ -67,8 +66,8 @@ static enum status close_device(const struct executor *executor, void *argument,
     struct worker *worker = argument;
     const struct fleet_config *config = worker->serving.workplace->config;
     worker->stopping = true;
-    for (int i = 0; executor->staging && i < config->model_count; i++)
-        model_unload(&config->models[i], executor->place, config->engine);
+    for (int i = 0; executor->staging && i < config->catalog.count; i++)
+        model_unload(&config->catalog.models[i], executor->place, config->engine);
     serving_close(&worker->serving);
     staging_destroy(executor->staging);
     if (worker->device.close) worker->device.close(&worker->device);

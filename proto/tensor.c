@@ -35,11 +35,6 @@ size_t tensor_bytes(const struct tensor *tensor) {
     return tensor_count(tensor) * dtype_size(tensor->dtype);
 }
 
-bool tensor_same_layout(const struct tensor *a, const struct tensor *b) {
-    return a->dtype == b->dtype && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
-}
-
 const char *tensor_describe(const struct tensor *tensor, char text[TENSOR_TEXT_BYTES]) {
     int used = snprintf(text, TENSOR_TEXT_BYTES, "%s[", dtype_name(tensor->dtype));
     for (int axis = 0; axis < tensor->rank; axis++)
@@ -92,6 +87,49 @@ enum status tensor_to_float(struct tensor *tensor, enum dtype dtype, struct allo
         for (size_t i = 0; i < count; i++) ((double *)converted.data)[i] = tensor_value(tensor, i);
     tensor_free(tensor);
     *tensor = converted;
+    return ST_OK;
+}
+
+/* A double would lose the last digits of 64-bit integers, so those go by their bits. */
+static bool convert_value(const struct tensor *from, const struct tensor *to, size_t index) {
+    double value = tensor_value(from, index);
+    int bits = to->dtype == DT_BOOL ? 1 : 8 * (int)dtype_size(to->dtype);
+    if (bits == 64 && dtype_size(from->dtype) == 8 && dtype_kind(from->dtype) != 'f') {
+        ((int64_t *)to->data)[index] = ((const int64_t *)from->data)[index];
+        return ((const int64_t *)from->data)[index] >= 0;
+    }
+    bool is_signed = dtype_kind(to->dtype) == 'i';
+    double end = 2 * (double)(UINT64_C(1) << (bits - 1 - is_signed));
+    if (!(value >= (is_signed ? -end : 0) && value < end && value == floor(value))) return false;
+    tensor_set_value(to, index, value);
+    return true;
+}
+
+enum status tensor_convert(struct tensor *tensor, enum dtype dtype, struct allocator *allocator,
+                           struct error *error) {
+    if (tensor->dtype == dtype || dtype_kind(dtype) == 'f')
+        return tensor_to_float(tensor, dtype, allocator, error);
+    struct tensor converted = *tensor;
+    converted.dtype = dtype;
+    TRY(tensor_allocate(&converted, allocator, error));
+    size_t count = tensor_count(tensor);
+    for (size_t i = 0; i < count; i++) {
+        if (convert_value(tensor, &converted, i)) continue;
+        tensor_free(&converted);
+        return FAIL(error, ST_BAD_ARRAY,
+                    "the array holds %.17g, but the model takes %s; send values of that type",
+                    tensor_value(tensor, i), dtype_name(dtype));
+    }
+    tensor_free(tensor);
+    *tensor = converted;
+    return ST_OK;
+}
+
+enum status tensor_copy(struct tensor *copy, const struct tensor *tensor,
+                        struct allocator *allocator, struct error *error) {
+    *copy = *tensor;
+    TRY(tensor_allocate(copy, allocator, error));
+    memcpy(copy->data, tensor->data, tensor_bytes(tensor));
     return ST_OK;
 }
 

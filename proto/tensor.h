@@ -47,7 +47,12 @@ char dtype_kind(enum dtype dtype);
 
 size_t tensor_count(const struct tensor *tensor);
 size_t tensor_bytes(const struct tensor *tensor);
-bool tensor_same_layout(const struct tensor *a, const struct tensor *b);
+
+static inline bool tensor_same_layout(const struct tensor *a, const struct tensor *b) {
+    bool same = a->dtype == b->dtype && a->rank == b->rank;
+    for (int axis = 0; same && axis < a->rank; axis++) same = a->shape[axis] == b->shape[axis];
+    return same;
+}
 
 /* Such as "float32[3, 224, 224]". Returns text. */
 const char *tensor_describe(const struct tensor *tensor, char text[TENSOR_TEXT_BYTES]);
@@ -66,6 +71,13 @@ enum status tensor_allocate(struct tensor *tensor, struct allocator *allocator,
 /* Replaces the data with the same values as DT_FLOAT32 or DT_FLOAT64. Unchanged on failure. */
 enum status tensor_to_float(struct tensor *tensor, enum dtype dtype, struct allocator *allocator,
                             struct error *error);
+
+/* The same for any type. ST_BAD_ARRAY names a value that an integer type cannot hold exactly. */
+enum status tensor_convert(struct tensor *tensor, enum dtype dtype, struct allocator *allocator,
+                           struct error *error);
+
+enum status tensor_copy(struct tensor *copy, const struct tensor *tensor,
+                        struct allocator *allocator, struct error *error);
 
 /* False if any value is NaN or infinite. */
 bool tensor_is_finite(const struct tensor *tensor);

@@ -4,11 +4,11 @@
 #ifndef SACCADE_RUNTIME_ENGINE_H
 #define SACCADE_RUNTIME_ENGINE_H
 
-#include "proto/tensor.h"
 #include "runtime/device.h"
+#include "runtime/engine_io.h"
 #include "runtime/kernels/tier.h"
 
-enum { ENGINE_MAX_OUTPUTS = 1024 };
+enum device_wish { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 
 /* Of a GPU's convolutions and matrix products. The CPU always works in float32. */
 enum precision { PRECISION_FLOAT32, PRECISION_TF32, PRECISION_FLOAT16, PRECISION_BFLOAT16 };
@@ -22,11 +22,17 @@ struct cuda_binding;
 struct engine_facts {
     const char *manifest; /* the archive's saccade.json, or ""; lives as long as the model */
     size_t manifest_bytes;
-    uint64_t hash;          /* of its code and weights, whatever the file was called */
-    int conv_channels;      /* that its first 2-D convolution takes; 0 if there is none */
-    enum dtype input_dtype; /* float32 or float64 if its first layer shows that, else DT_COUNT */
-    int64_t index_limit;    /* if the input's values index tables, the shortest's length; else 0 */
-    bool unchecked_indices; /* it makes others from the input, which that limit does not bound */
+    uint64_t hash;           /* of its code and weights, whatever the file was called */
+    bool compiled;           /* by AOTInductor, and so not TorchScript */
+    enum device_wish device; /* that it was compiled for */
+    struct input_spec inputs[ENGINE_MAX_INPUTS];
+    int input_count; /* at least 1 */
+    bool takes_other_keys;
+    struct input_spec other_key;
+    bool unchecked_indices;  /* it makes indices from its input that no index_limit bounds */
+    int64_t max_batch;       /* 0 if its file shows no limit */
+    char why_unbatched[160]; /* for a max_batch of 1 */
+    char remarks[512];       /* for the operator, each ending in a newline */
 };
 
 /* The keypoints head's dense work. In place of the model's outputs it gives the `count` best pixels
@@ -45,8 +51,11 @@ static inline bool keypoints_plans_equal(struct keypoints_plan a, struct keypoin
 
 struct engine_call {
     /* The batch, in device memory, which the model may overwrite. Outputs may be views of it. */
-    struct tensor input;
-    bool is_image; /* [N, H, W, C] pixels, which the model gets as NCHW floats in 0..1 */
+    struct engine_inputs inputs;
+    const struct recipe *recipe; /* it outlives the model, as the inputs' specs do */
+    /* A model's first item is also run in other batch sizes, to learn how its outputs divide among
+     * items. This has it learn again. */
+    bool study;
     /* Use what tune and capture have made and, on a GPU, the chosen precision. */
     bool tuned;
     bool channels_last; /* give outputs of four axes as NHWC */
@@ -55,7 +64,7 @@ struct engine_call {
 
 /* Dense tensors in device memory, valid until release. */
 struct engine_outputs {
-    const struct named_tensor *tensors;
+    const struct engine_output *list;
     int count;
     struct engine_storage *storage;
 };
@@ -70,7 +79,11 @@ struct engine {
     /* Once on each thread that runs models, which then has that device and a team of that many. */
     enum status (*attach_thread)(struct device *device, int threads, struct error *error);
 
-    /* The archive may be freed on return. facts may be NULL. Fails with ST_BAD_MODEL. */
+    /* Before any model that needs its operators. Fails with ST_BAD_SETTING. */
+    enum status (*load_operators)(const char *path, struct error *error);
+
+    /* The archive may be freed on return. facts may be NULL. A package for another device gives its
+     * facts, and cannot run. Fails with ST_BAD_MODEL. One thread at a time. */
     enum status (*load)(const void *archive, size_t size, struct engine_model **model,
                         struct engine_facts *facts, struct error *error);
     /* model may be NULL. On a GPU it also gives cached memory back to the driver. */
@@ -87,9 +100,12 @@ struct engine {
     /* Undoes tune and every capture. */
     void (*drop_tuning)(struct engine_model *model);
 
-    /* ST_MODEL_REJECTED_INPUT carries what the model threw; ST_BAD_MODEL, what it returned. */
+    /* ST_MODEL_REJECTED_INPUT carries what the model threw; ST_BAD_MODEL, what it returned;
+     * ST_WRONG_SIZE, why it cannot take the shape. */
     enum status (*run)(struct engine_model *model, const struct engine_call *call,
                        struct engine_outputs *outputs, struct error *error);
+    /* Whether, in the last study, every output had a batch axis or an entry for each item. */
+    bool (*keeps_batch_axes)(const struct engine_model *model);
     /* Only once the device has finished with them. Safe on zeroed outputs. */
     void (*release)(struct engine_outputs *outputs);
 };

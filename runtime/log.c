@@ -8,12 +8,9 @@
 
 enum { LINE_BYTES = 2048 };
 
-void log_line(const char *format, ...) {
+static void write_line(FILE *out, const char *format, va_list arguments) {
     char text[LINE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
 
     char line[4 * LINE_BYTES + 1];
     char *to = line;
@@ -27,5 +24,19 @@ void log_line(const char *format, ...) {
             while (from < next) to += snprintf(to, 5, "\\x%02x", (unsigned char)*from++);
     }
     *to++ = '\n';
-    fwrite(line, 1, to - line, stderr);
+    fwrite(line, 1, to - line, out);
+}
+
+void log_line(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(stderr, format, arguments);
+    va_end(arguments);
+}
+
+void print_line(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(stdout, format, arguments);
+    va_end(arguments);
 }

@@ -1,25 +1,23 @@
 #include "server/banner.h"
 
 #include "runtime/log.h"
+#include "server/describe.h"
 
 #include <ctype.h>
 #include <string.h>
 
 static void print_model(struct model *model, const struct tuning *tuning) {
     struct buffer line = {0};
-    int swapped = atomic_load(&model->swapped_convolutions);
-    buffer_printf(&line, "%s head, digest %s, ", model->manifest.head->name, model->digest);
-    if (model_is_on_gpu(model))
-        buffer_printf(&line, "GPU in %s with %d CUDA graph%s", precision_name(tuning->precision),
-                      model->cuda_graphs, model->cuda_graphs == 1 ? "" : "s");
-    else if (swapped)
-        buffer_printf(&line, "%s kernels on %d convolution%s", tier_name(tuning->tier), swapped,
-                      swapped == 1 ? "" : "s");
-    else
-        buffer_append_text(&line, "libtorch's kernels");
-    log_line("  model    %s: %s, batches of up to %d", model->name, buffer_text(&line),
-             atomic_load(&model->max_batch));
-    if (*model->manifest.description) log_line("           %s", model->manifest.description);
+    describe_name(model, &line);
+    if (model_is_served(model)) {
+        buffer_printf(&line, ": %s head, digest %s, ", model->manifest.head->name, model->digest);
+        describe_engine(model, tuning, &line);
+        log_line("  model    %s, batches of up to %d", buffer_text(&line),
+                 atomic_load(&model->max_batch));
+        if (*model->manifest.description) log_line("           %s", model->manifest.description);
+    } else {
+        log_line("  failed   %s", buffer_text(&line));
+    }
     buffer_free(&line);
 }
 
@@ -52,12 +50,14 @@ static void print_example(const struct fleet_config *fleet, const struct listene
             buffer_append(&line, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
         buffer_append_text(&line, "' ");
     }
-    bool several = fleet->model_count > 1;
+    bool several = fleet->catalog.count > 1;
     const char *quote = several || strchr(listener->base_url, '[') ? "'" : "";
     buffer_printf(&line, "%s%s/infer%s", quote,
                   *listener->path ? "http://localhost" : listener->base_url,
                   several ? "?model=" : "");
-    for (const char *at = fleet->models[0].name; several && *at; at++) {
+    const struct model *model = fleet->catalog.models;
+    while (!model_is_served(model)) model++;
+    for (const char *at = model->name; several && *at; at++) {
         unsigned char byte = (unsigned char)*at;
         buffer_printf(&line, isalnum(byte) || strchr("-_.", byte) ? "%c" : "%%%02X", byte);
     }
@@ -69,7 +69,8 @@ void banner_print(const struct service *service, const struct listener *listener
                   const struct listener *example) {
     const struct fleet_config *fleet = &service->config.fleet;
     log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, fleet->engine->version);
-    for (int i = 0; i < fleet->model_count; i++) print_model(&fleet->models[i], &fleet->tuning);
+    for (int i = 0; i < fleet->catalog.count; i++)
+        print_model(&fleet->catalog.models[i], &fleet->tuning);
     print_threads(service);
     print_gpus(service);
     for (int i = 0; i < count; i++) log_line("  listen   %s", listeners[i].address);

@@ -1,5 +1,6 @@
 /* The command line. */
 #include "runtime/log.h"
+#include "server/check.h"
 #include "server/server.h"
 
 #include <stdlib.h>
@@ -9,8 +10,11 @@ enum { EXIT_USAGE = 2 };
 
 static void print_help(FILE *out) {
     fputs("usage: saccade serve [PATH...] [flags]\n"
+          "       saccade check [PATH...] [flags]\n"
           "       saccade --version\n\n"
-          "Serves TorchScript files over HTTP; with no PATH, the built-in superpoint-slim.\n\n"
+          "serve answers POST /infer. check loads the models, reports on them, and exits.\n"
+          "A PATH is a .pt or .pt2 file, or a folder of them; with none, the built-in "
+          "superpoint-slim.\n\n"
           "A flag such as --max-batch is also the variable SACCADE_MAX_BATCH and the key\n"
           "\"max_batch\" in --config, in that order of precedence. A SIZE is like 64M or 2G.\n\n",
           out);
@@ -38,7 +42,8 @@ int main(int argc, char **argv) {
         return EXIT_SUCCESS;
     }
     struct error error;
-    if (strcmp(argv[1], "serve") != 0) {
+    bool checks = strcmp(argv[1], "check") == 0;
+    if (!checks && strcmp(argv[1], "serve") != 0) {
         error_set(&error, ST_BAD_SETTING,
                   "there is no command '%.64s'; try saccade serve, or saccade --help", argv[1]);
         return report(&error, EXIT_USAGE);
@@ -46,5 +51,7 @@ int main(int argc, char **argv) {
     struct settings settings;
     if (settings_read(argc - 2, argv + 2, &settings, &error) != ST_OK)
         return report(&error, EXIT_USAGE);
-    return server_run(&settings, &error) == ST_OK ? EXIT_SUCCESS : report(&error, EXIT_FAILURE);
+    enum status status = checks ? check_run(&settings, &error) : server_run(&settings, &error);
+    fflush(stdout); /* The report comes before the verdict. */
+    return status == ST_OK ? EXIT_SUCCESS : report(&error, EXIT_FAILURE);
 }

@@ -26,20 +26,53 @@ static void write_device(struct buffer *out, const struct fleet_config *fleet,
     buffer_printf(out, ",\"cuda_graphs\":%d", model->cuda_graphs);
 }
 
+/* -1 is a length that may vary. */
+static void write_inputs(struct buffer *out, const struct signature *signature) {
+    buffer_append_text(out, ",\"inputs\":[");
+    for (int i = 0; i < signature->count; i++) {
+        const struct input_spec *spec = &signature->ports[i].spec;
+        const char *type = port_type_name(&signature->ports[i]);
+        write_text_member(out, i ? ",{" : "{", "name", spec->name);
+        if (type) write_text_member(out, ",", "dtype", type);
+        if (spec->rank != UNKNOWN_RANK) buffer_append_text(out, ",\"shape\":[");
+        for (const struct axis *axis = spec->axes; axis - spec->axes < spec->rank; axis++)
+            buffer_printf(out, "%s%" PRId64, axis == spec->axes ? "" : ",",
+                          axis->low == axis->high ? axis->low : -1);
+        buffer_printf(out, "%s,\"optional\":%s}", spec->rank == UNKNOWN_RANK ? "" : "]",
+                      spec->optional ? "true" : "false");
+    }
+    buffer_append_text(out, "]");
+}
+
+static void write_outputs(struct buffer *out, const struct model *model) {
+    buffer_append_text(out, model->has_example ? ",\"outputs\":[" : ",\"outputs\":null");
+    for (int i = 0; i < model->outputs.output_count; i++) {
+        const struct named_tensor *output = &model->outputs.outputs[i];
+        write_text_member(out, i ? ",{" : "{", "name", output->name);
+        write_text_member(out, ",", "dtype",
+                          output->is_text ? "text" : dtype_name(output->tensor.dtype));
+        buffer_append_text(out, "}");
+    }
+    if (model->has_example) buffer_append_text(out, "]");
+}
+
 static void write_model(struct buffer *out, const struct fleet_config *fleet, struct model *model) {
     const struct manifest *manifest = &model->manifest;
     int swapped = atomic_load(&model->swapped_convolutions);
-    write_text_member(out, "{", "name", model->name);
-    write_text_member(out, ",", "version", model->version);
+    const struct port *main = signature_main(&model->signature);
+    write_text_member(out, ",", "format", model->facts.compiled ? "aotinductor" : "torchscript");
     write_text_member(out, ",", "digest", model->digest);
     write_text_member(out, ",", "description", manifest->description);
     write_text_member(out, ",", "head", manifest->head->name);
-    write_text_member(out, ",\"input\":{", "color", model->image_channels == 1 ? "gray" : "rgb");
-    if (manifest->max_side)
-        buffer_printf(out, ",\"max_side\":%" PRId64, manifest->max_side);
+    write_text_member(out, ",\"input\":{", "color",
+                      color_name(manifest, (main ? main : model->signature.ports)->image_channels));
+    if (manifest->fit.max_side)
+        buffer_printf(out, ",\"max_side\":%" PRId64, manifest->fit.max_side);
     else
         buffer_append_text(out, ",\"max_side\":null");
     buffer_append_text(out, "}");
+    write_inputs(out, &model->signature);
+    write_outputs(out, model);
     write_device(out, fleet, model);
     write_text_member(out, ",", "kernels", swapped ? tier_name(fleet->tuning.tier) : "off");
     buffer_printf(out, ",\"swapped_convolutions\":%d,\"threads\":%d,\"max_batch\":%d,\"proved\":%s",
@@ -47,9 +80,25 @@ static void write_model(struct buffer *out, const struct fleet_config *fleet, st
                   atomic_load(&model->proved) ? "true" : "false");
     buffer_printf(out,
                   ",\"served\":{\"items\":%" PRIuFAST64 ",\"batches\":%" PRIuFAST64
-                  ",\"largest_batch\":%d,\"splits\":%" PRIuFAST64 "}}",
+                  ",\"largest_batch\":%d,\"splits\":%" PRIuFAST64 "}",
                   atomic_load(&model->items), atomic_load(&model->batches),
                   atomic_load(&model->largest_batch), atomic_load(&model->splits));
+}
+
+static void write_list(struct buffer *out, const struct fleet_config *fleet, bool served) {
+    const char *opening = "{";
+    for (int i = 0; i < fleet->catalog.count; i++) {
+        struct model *model = &fleet->catalog.models[i];
+        if (model_is_served(model) != served) continue;
+        write_text_member(out, opening, "name", model->name);
+        write_text_member(out, ",", "version", model->version);
+        if (served)
+            write_model(out, fleet, model);
+        else
+            write_text_member(out, ",", "error", model->failure.message);
+        buffer_append_text(out, "}");
+        opening = ",{";
+    }
 }
 
 void route_models(struct service *service, struct connection *connection,
@@ -63,10 +112,9 @@ void route_models(struct service *service, struct connection *connection,
     const struct fleet_config *fleet = &service->config.fleet;
     struct http_response response = {.status = 200, .media_type = "application/json"};
     buffer_append_text(&response.body, "{\"models\":[");
-    for (int i = 0; i < fleet->model_count; i++) {
-        if (i) buffer_append_text(&response.body, ",");
-        write_model(&response.body, fleet, &fleet->models[i]);
-    }
+    write_list(&response.body, fleet, true);
+    buffer_append_text(&response.body, "],\"failed\":[");
+    write_list(&response.body, fleet, false);
     buffer_append_text(&response.body, "]}\n");
     connection_reply(connection, response);
 }

@@ -43,22 +43,6 @@ static enum status choose_tuning(const struct settings *settings, struct tuning 
                 tier_name(tuning->tier));
 }
 
-static enum status name_models(const struct settings *settings, struct fleet_config *fleet,
-                               struct error *error) {
-    fleet->model_count = settings->path_count ? settings->path_count : 1;
-    fleet->models = calloc(fleet->model_count, sizeof *fleet->models);
-    if (!fleet->models) return FAIL_MEMORY(error);
-    for (int i = 0; i < fleet->model_count; i++) {
-        struct model *model = &fleet->models[i];
-        model_init(model, settings->paths[i]);
-        for (const struct model *earlier = fleet->models; earlier < model; earlier++)
-            if (strcmp(earlier->name, model->name) == 0)
-                return FAIL(error, ST_BAD_SETTING, "%s and %s would both be named %s; rename one",
-                            earlier->path, model->path, model->name);
-    }
-    return ST_OK;
-}
-
 static void on_models_loaded(void *context, const struct error *outcome) {
     struct service *service = context;
     pthread_mutex_lock(&service->lock);
@@ -110,6 +94,7 @@ static void on_wake(uv_async_t *wake) {
 enum status service_configure(struct service *service, const struct settings *settings,
                               struct error *error) {
     pthread_mutex_init(&service->lock, NULL);
+    service->operators = &settings->op_library;
     service->budget = budget_detect();
     /* The last quarter is for libtorch's code, the decoders' own buffers and the sockets. */
     size_t memory =
@@ -117,6 +102,7 @@ enum status service_configure(struct service *service, const struct settings *se
     service->config = (struct pipeline_config){
         .fleet = {.pool = pool_create(memory, settings->cache_memory),
                   .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
+                  .strict = settings->strict,
                   .pinned_bytes = settings->pinned_memory,
                   .max_batch_pixels = settings->max_batch_pixels,
                   .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
@@ -128,13 +114,16 @@ enum status service_configure(struct service *service, const struct settings *se
     if (!service->config.fleet.pool) return FAIL_MEMORY(error);
     TRY(choose_gpus(service, settings->device, error));
     TRY(choose_tuning(settings, &service->config.fleet.tuning, error));
-    return name_models(settings, &service->config.fleet, error);
+    return catalog_scan(settings->paths, settings->path_count, &service->config.fleet.catalog,
+                        error);
 }
 
 enum status service_start(struct service *service, uv_loop_t *loop, struct error *error) {
     struct fleet_config *fleet = &service->config.fleet;
     TRY(engine_open(pool_allocator(fleet->pool), fleet->gpus.count > 0, fleet->tuning.precision,
                     &fleet->engine, error));
+    for (int i = 0; i < service->operators->count; i++)
+        TRY(fleet->engine->load_operators(service->operators->items[i], error));
     int failure = uv_async_init(loop, &service->wake, on_wake);
     if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
     service->wake.data = service;
@@ -153,20 +142,7 @@ enum status service_check_ready(const struct service *service, struct error *err
 
 enum status service_find_model(const struct service *service, const char *name, const char *version,
                                struct model **model, struct error *error) {
-    const struct fleet_config *fleet = &service->config.fleet;
-    if (!name && fleet->model_count > 1)
-        return FAIL(error, ST_BAD_PARAMETER,
-                    "several models are served; choose one with the parameter model (GET /models "
-                    "lists them)");
-    for (int i = 0; i < fleet->model_count; i++) {
-        *model = &fleet->models[i];
-        if (name && strcmp((*model)->name, name) != 0) continue;
-        if (!version || strcmp((*model)->version, version) == 0) return ST_OK;
-        return FAIL(error, ST_UNKNOWN_MODEL, "the model has no version '%.64s'; it has version %s",
-                    version, (*model)->version);
-    }
-    return FAIL(error, ST_UNKNOWN_MODEL, "there is no model '%.256s'; GET /models lists them",
-                name);
+    return catalog_find(&service->config.fleet.catalog, name, version, model, error);
 }
 
 enum status service_submit(struct task *task) {
@@ -185,7 +161,7 @@ void service_stop(struct service *service) {
 
 void service_dispose(struct service *service) {
     struct fleet_config *fleet = &service->config.fleet;
-    free(fleet->models);
+    catalog_dispose(&fleet->catalog);
     /* Once libtorch has the pool, its static destructors may free into it. */
     if (fleet->pool && !fleet->engine) pool_destroy(fleet->pool);
     pthread_mutex_destroy(&service->lock);

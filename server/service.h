@@ -23,6 +23,7 @@ struct service {
     struct budget budget;
     struct pipeline_config config; /* its fleet part has the models, threads, kernels and pool */
     struct error why_no_gpu;       /* under --device auto, if none was found */
+    const struct text_list *operators; /* the settings' */
     struct pipeline *pipeline;
     bool loading;
     int tasks; /* submitted and not yet finished */

@@ -113,7 +113,6 @@ enum status cuda_open(int ordinal, struct device *device, struct error *error) {
     snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);
     if (take_resources(device, error) == ST_OK) return ST_OK;
     close_device(device);
-    struct error cause = *error;
     return FAIL(error, ST_DEVICE_FULL, "%s; see whether another program holds it, with nvidia-smi",
-                cause.message);
+                error->message);
 }

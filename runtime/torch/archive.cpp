@@ -2,8 +2,6 @@
 
 #include "runtime/torch/values.hpp"
 
-#include <caffe2/serialize/inline_container.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -32,13 +30,11 @@ private:
     std::string_view bytes_;
 };
 
-std::string read_member(PyTorchStreamReader &reader, const std::string &name) {
-    auto [data, size] = reader.getRecord(name);
-    return {static_cast<const char *>(data.get()), size};
-}
+constexpr std::string_view compiled_folder = "data/aotinductor/model/";
 
 // Source paths, the random id of each save, and a trace's example inputs do not affect answers.
 bool affects_answers(const std::string &name) {
+    if (name.starts_with(compiled_folder)) return !name.ends_with(".cpp");
     return name == "data.pkl" || name == "constants.pkl" || name.starts_with("data/") ||
            name.starts_with("constants/") || (name.starts_with("code/") && name.ends_with(".py"));
 }
@@ -66,22 +62,76 @@ std::unique_ptr<PyTorchStreamReader> open_reader(const Archive &archive) {
     }
 }
 
+constexpr const char *how_to_export =
+    "load it in Python, and write the model with saccade.export or torch.jit.save";
+
+[[noreturn]] void refuse_other_file(std::string_view bytes) {
+    auto has = [&](size_t offset, std::string_view text) {
+        return bytes.size() > offset && bytes.substr(offset).starts_with(text);
+    };
+    if (bytes.empty()) throw BadModel("it is empty; copy or export it again");
+    if (has(0, "version https://git-lfs"))
+        throw BadModel("it is a Git LFS pointer; fetch the model with git lfs pull");
+    if (has(0, "\x80\x02") || has(0, "\x80\x04") || has(6, {"\0\0{", 3}))
+        throw BadModel(c10::str("it holds only weights, as ",
+                                has(0, "\x80") ? "a pickle" : "safetensors",
+                                ", and not the model's code; ", how_to_export));
+    // ONNX has no signature, but begins with its version, as protobuf's field 1.
+    const char *format = has(4, "TFL3")      ? "TensorFlow Lite"
+                         : has(0, "\x89HDF") ? "Keras"
+                         : has(0, "ftrt")    ? "TensorRT"
+                         : has(0, "\x08")    ? "ONNX"
+                                             : nullptr;
+    if (format)
+        throw BadModel(c10::str("it is a model for ", format,
+                                ", not TorchScript; write the PyTorch model that it came from with "
+                                "saccade.export or torch.jit.save"));
+    throw BadModel("it is neither a TorchScript file nor an AOTInductor package; write one with "
+                   "saccade.export or torch.jit.save");
+}
+
+[[noreturn]] void refuse_other_archive(const std::vector<std::string> &names) {
+    auto has = [&](std::string_view start) {
+        return std::ranges::any_of(
+            names, [&](const std::string &name) { return name.starts_with(start); });
+    };
+    if (has("data/aotinductor/"))
+        throw BadModel("it has no compiled model named 'model'; package one with "
+                       "torch._inductor.aoti_compile_and_package");
+    if (has("models/"))
+        throw BadModel("it is from torch.export.save, and has not been compiled; pass "
+                       "torch.export.load's result to torch._inductor.aoti_compile_and_package");
+    throw BadModel(c10::str(
+        "it is a state dict or a pickled model from torch.save, not TorchScript; ", how_to_export));
+}
+
 } // namespace
 
+std::string Archive::read(const std::string &member) const {
+    auto [data, size] = reader->getRecord(member);
+    return {static_cast<const char *>(data.get()), size};
+}
+
+std::vector<std::string> Archive::read_compiled(std::string_view ending) const {
+    std::vector<std::string> members;
+    for (const std::string &name : reader->getAllRecords())
+        if (name.starts_with(compiled_folder) && name.ends_with(ending))
+            members.push_back(read(name));
+    return members;
+}
+
 Archive open_archive(std::string_view bytes) {
-    if (!bytes.starts_with("PK"))
-        throw BadModel("it is not a TorchScript file; write one with torch.jit.save, or with "
-                       "python -m saccade export");
-    Archive archive;
-    archive.source = std::make_shared<BoundedSource>(bytes);
-    auto reader = open_reader(archive);
-    if (!reader->hasRecord("constants.pkl"))
-        throw BadModel(
-            "it is not TorchScript, but perhaps weights from torch.save; write the model "
-            "with torch.jit.save, or with python -m saccade export");
+    if (!bytes.starts_with("PK")) refuse_other_file(bytes);
+    Archive archive = {bytes, std::make_shared<BoundedSource>(bytes)};
+    archive.reader = open_reader(archive);
+    std::vector<std::string> names = archive.reader->getAllRecords();
+    archive.compiled = std::ranges::any_of(
+        names, [](const std::string &name) { return name.starts_with(compiled_folder); });
+    if (!archive.compiled && !archive.reader->hasRecord("constants.pkl"))
+        refuse_other_archive(names);
     const char *manifest = "extra/saccade.json";
-    if (reader->hasRecord(manifest)) archive.manifest = read_member(*reader, manifest);
-    archive.hash = hash_members(*reader);
+    if (archive.reader->hasRecord(manifest)) archive.manifest = archive.read(manifest);
+    archive.hash = hash_members(*archive.reader);
     return archive;
 }
 

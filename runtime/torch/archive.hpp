@@ -1,7 +1,7 @@
-// A TorchScript file in memory, read without running any of it.
+// A model's file in memory, read without running any of it.
 #pragma once
 
-#include <caffe2/serialize/read_adapter_interface.h>
+#include <caffe2/serialize/inline_container.h>
 
 #include <memory>
 #include <string>
@@ -9,13 +9,21 @@
 
 namespace saccade {
 
+// Borrows the bytes.
 struct Archive {
-    std::shared_ptr<caffe2::serialize::ReadAdapterInterface> source; // borrows the bytes
+    std::string_view bytes;
+    std::shared_ptr<caffe2::serialize::ReadAdapterInterface> source;
+    std::unique_ptr<caffe2::serialize::PyTorchStreamReader> reader;
+    bool compiled = false; // by AOTInductor; otherwise it is TorchScript
     std::string manifest;
     uint64_t hash = 0;
+
+    std::string read(const std::string &member) const;
+    // The compiled model's members whose names end so.
+    std::vector<std::string> read_compiled(std::string_view ending) const;
 };
 
-// Throws BadModel, saying what the file is instead, unless it is TorchScript.
+// Throws BadModel, saying what the file is instead, unless it can be served.
 Archive open_archive(std::string_view bytes);
 
 } // namespace saccade

@@ -5,8 +5,6 @@
 #include <ATen/Context.h>
 #include <ATen/autocast_mode.h>
 
-#include <algorithm>
-
 namespace saccade {
 namespace {
 
@@ -76,21 +74,19 @@ void trim_device() {
 }
 
 CapturedCall::CapturedCall(const engine_call &call, const Work &work)
-    : call_(call), input_(wrap_input(call, attached_device()).clone()) {
-    replay_ = cuda->capture([&] { outputs_ = work(input_); });
+    : call_(call), inputs_(wrap_inputs(call, attached_device())) {
+    for (at::Tensor &input : inputs_) input = input.clone();
+    replay_ = cuda->capture([&] { outputs_ = work(inputs_); });
 }
 
 bool CapturedCall::matches(const engine_call &call) const {
-    const tensor &ours = call_.input;
-    const tensor &theirs = call.input;
-    return call.tuned == call_.tuned && call.is_image == call_.is_image &&
-           call.channels_last == call_.channels_last &&
-           keypoints_plans_equal(call.keypoints, call_.keypoints) && ours.dtype == theirs.dtype &&
-           std::equal(ours.shape, ours.shape + ours.rank, theirs.shape, theirs.shape + theirs.rank);
+    return call.tuned == call_.tuned && call.channels_last == call_.channels_last &&
+           keypoints_plans_equal(call.keypoints, call_.keypoints) &&
+           engine_inputs_alike(&call.inputs, &call_.inputs);
 }
 
-std::vector<NamedTensor> CapturedCall::replay(const at::Tensor &input) const {
-    input_.copy_(input);
+std::vector<NamedTensor> CapturedCall::replay(const std::vector<at::Tensor> &inputs) const {
+    for (size_t i = 0; i < inputs.size(); i++) inputs_[i].copy_(inputs[i]);
     replay_();
     std::vector<NamedTensor> copies = outputs_;
     for (NamedTensor &output : copies) output.tensor = output.tensor.clone();

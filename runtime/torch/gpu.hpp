@@ -24,16 +24,16 @@ void trim_device();
 // One call's work as a CUDA graph, with the tensors whose addresses the graph has fixed.
 class CapturedCall {
 public:
-    using Work = std::function<std::vector<NamedTensor>(const at::Tensor &input)>;
+    using Work = std::function<std::vector<NamedTensor>(const std::vector<at::Tensor> &inputs)>;
 
     CapturedCall(const engine_call &call, const Work &work);
     bool matches(const engine_call &call) const;
     // The results are copies, so the next replay may be queued before they have left the device.
-    std::vector<NamedTensor> replay(const at::Tensor &input) const;
+    std::vector<NamedTensor> replay(const std::vector<at::Tensor> &inputs) const;
 
 private:
     engine_call call_;
-    at::Tensor input_;
+    std::vector<at::Tensor> inputs_;
     std::vector<NamedTensor> outputs_;
     std::function<void()> replay_;
 };

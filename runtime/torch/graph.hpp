@@ -1,24 +1,44 @@
 // Reading and rewriting TorchScript graphs.
 #pragma once
 
-#include "runtime/torch/c_api.hpp"
+#include "runtime/torch/network.hpp"
+#include "runtime/torch/signature.hpp"
 
-#include <torch/csrc/jit/api/module.h>
+#include <algorithm>
+#include <functional>
+#include <span>
 
 namespace saccade {
 
 // Inlines forward, and gives its constants the device. Before anything below, and any run.
-void retarget(const torch::jit::Module &module, at::Device device);
+void retarget(const torch::jit::Module &module, at::Device device, engine_facts &facts);
 
-// Sets index_limit and unchecked_indices, which must start as zero.
-void inspect_indices(const torch::jit::Module &module, engine_facts &facts);
-
-// The tensor, if the value is a constant or one of the module's own.
+// The value, if it is a constant or one of the module's own.
+std::optional<c10::IValue> resolve_constant(torch::jit::Value *value,
+                                            const torch::jit::Module &module);
 std::optional<at::Tensor> resolve_weight(torch::jit::Value *value,
                                          const torch::jit::Module &module);
+// True also for a view of such a value.
+bool is_part_of_module(torch::jit::Value *value, const torch::jit::Module &module);
+bool has_weight(const torch::jit::Node *node);
 
-// Sets conv_channels and input_dtype from the first layer with weights.
-void inspect_first_layer(const torch::jit::Module &module, engine_facts &facts);
+// Gives the marks of a node's outputs, from those of all that it reads.
+using FlowRule = std::function<uint32_t(torch::jit::Node *, uint32_t)>;
+Marks spread_marks(torch::jit::Graph &graph, const Marks &seeds, const FlowRule &rule);
+
+// The next three read a copy of forward's graph, with its constants propagated.
+
+// Gives each input the type and channels of the first layer that it reaches, and its index_limit.
+void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, const Marks &seeds,
+                    engine_facts &facts);
+
+// For inspect_inputs. Returns each embedding whose indices are an input's own values.
+std::vector<torch::jit::Node *> inspect_indices(const torch::jit::Module &module,
+                                                torch::jit::Graph &graph, engine_facts &facts);
+
+// Also limits the facts' shapes and batch. Throws BadModel for a graph in training mode.
+Habits inspect_habits(const torch::jit::Module &module, torch::jit::Graph &graph,
+                      const Signature &signature, engine_facts &facts);
 
 // Swaps convolutions, with what follows them, for saccade::conv2d, and returns how many. The graph
 // must be frozen, and must not have run.
@@ -30,6 +50,15 @@ inline void collect_nodes(torch::jit::Block *block, std::vector<torch::jit::Node
         nodes.push_back(node);
         for (torch::jit::Block *inner : node->blocks()) collect_nodes(inner, nodes);
     }
+}
+
+inline bool is_one_of(const torch::jit::Node *node, std::initializer_list<std::string_view> names) {
+    return std::ranges::find(names, node->kind().toUnqualString()) != names.end();
+}
+
+inline bool writes_in_place(const torch::jit::Node *node) {
+    const c10::FunctionSchema *schema = node->maybeSchema();
+    return schema && schema->is_mutable() && !node->inputs().empty();
 }
 
 inline bool is_convolution(const torch::jit::Node *node) {

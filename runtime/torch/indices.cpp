@@ -20,13 +20,10 @@ enum class Control : uint8_t {
     computed,
 };
 
-bool is_one_of(const Node *node, std::initializer_list<std::string_view> names) {
-    return std::ranges::find(names, node->kind().toUnqualString()) != names.end();
-}
-
 bool keeps_values(const Node *node) {
     return is_one_of(node, {"to", "view", "reshape", "flatten", "squeeze", "unsqueeze", "permute",
-                            "transpose", "contiguous", "clone", "detach"});
+                            "transpose", "contiguous", "clone", "detach", "__getitem__",
+                            "TupleUnpack", "TupleIndex", "ListUnpack", "unchecked_cast"});
 }
 
 bool is_clamp(const Node *node) {
@@ -62,6 +59,7 @@ struct Tracer {
     const torch::jit::Module &module;
     engine_facts &facts;
     std::unordered_map<const Value *, Control> control;
+    std::vector<Node *> lookups;
 
     Control strongest(c10::ArrayRef<Value *> values) {
         Control found = Control::none;
@@ -78,11 +76,10 @@ struct Tracer {
             return;
         bool checkable =
             control[indices] == Control::verbatim && node->kind() == c10::aten::embedding;
-        auto table = checkable ? resolve_weight(node->input(0), module) : std::nullopt;
-        if (!table)
+        if (checkable && resolve_weight(node->input(0), module))
+            lookups.push_back(node);
+        else
             facts.unchecked_indices = true;
-        else if (facts.index_limit == 0 || table->size(0) < facts.index_limit)
-            facts.index_limit = table->size(0);
     }
 
     Control control_of(Node *node, size_t output, Control inputs) {
@@ -90,7 +87,10 @@ struct Tracer {
             return Control::none;
         if (is_clamp(node)) return Control::clamped;
         if (follows_shape(node, output)) return Control::sized;
-        if (!keeps_values(node)) return inputs == Control::verbatim ? Control::computed : inputs;
+        // An entry that a request picks from a list is not the request's own.
+        if (!keeps_values(node) ||
+            (is_one_of(node, {"__getitem__"}) && control[node->input(1)] != Control::none))
+            return inputs == Control::verbatim ? Control::computed : inputs;
         // A cast after a clamp shows that the clamp was of floats.
         Control source = control[node->input(0)];
         return source == Control::clamped && is_one_of(node, {"to"}) ? Control::computed : source;
@@ -107,18 +107,18 @@ struct Tracer {
         for (size_t i = 0; i < node->outputs().size(); i++)
             control[node->output(i)] = control_of(node, i, inputs);
         // What was written in place is later read under its old name.
-        const c10::FunctionSchema *schema = node->maybeSchema();
-        if (schema && schema->is_mutable() && !node->inputs().empty())
-            control[node->input(0)] = control_of(node, 0, inputs);
+        if (writes_in_place(node)) control[node->input(0)] = control_of(node, 0, inputs);
     }
 };
 
 } // namespace
 
-void inspect_indices(const torch::jit::Module &module, engine_facts &facts) {
-    auto graph = module.get_method("forward").graph();
-    Tracer tracer{module, facts, {{graph->inputs()[1], Control::verbatim}}};
-    for (Node *node : graph->nodes()) tracer.visit(node);
+std::vector<Node *> inspect_indices(const torch::jit::Module &module, torch::jit::Graph &graph,
+                                    engine_facts &facts) {
+    Tracer tracer{module, facts};
+    for (Value *input : graph.inputs().slice(1)) tracer.control[input] = Control::verbatim;
+    for (Node *node : graph.nodes()) tracer.visit(node);
+    return std::move(tracer.lookups);
 }
 
 } // namespace saccade

@@ -1,7 +1,7 @@
-// Works out what a model takes from its graph, since TorchScript keeps no input shapes.
+// Works out what a model takes from its graph, since only some traces keep an example.
 #include "runtime/torch/graph.hpp"
 
-#include <torch/csrc/jit/passes/constant_propagation.h>
+#include <bit>
 
 namespace saccade {
 namespace {
@@ -9,15 +9,8 @@ namespace {
 using torch::jit::Node;
 using torch::jit::Value;
 
-// A weight is a constant in a frozen graph, and a chain of attributes of the module in any other.
-std::optional<c10::IValue> resolve(Value *value, const torch::jit::Module &module) {
-    if (value == value->owningGraph()->inputs()[0]) return module._ivalue();
-    Node *node = value->node();
-    if (node->kind() != c10::prim::GetAttr) return torch::jit::toIValue(value);
-    auto owner = resolve(node->input(), module);
-    if (!owner || !owner->isObject()) return std::nullopt;
-    return owner->toObject()->getAttr(node->s(c10::attr::name));
-}
+// The model has changed the value's type itself.
+constexpr uint32_t cast_mark = every_input_mark + 1;
 
 int channels_taken(Node *convolution, const at::Tensor &weight) {
     auto transposed = constant_argument(convolution, "transposed");
@@ -27,6 +20,55 @@ int channels_taken(Node *convolution, const at::Tensor &weight) {
     return static_cast<int>(weight.size(1) * (groups ? groups->toInt() : 1));
 }
 
+template <typename Action>
+void for_each_input(engine_facts &facts, uint32_t marks, const Action &action) {
+    for (int slot = 0; slot < facts.input_count; slot++)
+        if (marks & 1U << slot) action(facts.inputs[slot]);
+    if (marks & other_key_mark) action(facts.other_key);
+}
+
+// An input that meets others on its way may be a mask or a count, so its type stays open.
+void learn_from_layer(Node *layer, const at::Tensor &weight, uint32_t marks, input_spec &spec) {
+    bool alone = std::popcount(marks & ~cast_mark & ~other_key_mark) == 1 && spec.slot != OTHER_KEY;
+    if (alone && weight.dim() == 4) spec.conv_channels = channels_taken(layer, weight);
+    if (spec.dtype_known || !weight.is_floating_point()) return;
+    set_type(spec, weight.scalar_type());
+    if (marks & cast_mark) spec.half = HALF_NONE;
+    spec.dtype_known = alone;
+}
+
+void learn_from_lookup(const at::Tensor &table, uint32_t marks, input_spec &spec) {
+    if (spec.index_limit == 0 || table.size(0) < spec.index_limit) spec.index_limit = table.size(0);
+    if (spec.dtype_known || (marks & cast_mark) || spec.slot == OTHER_KEY) return;
+    set_type(spec, at::kLong);
+    spec.dtype_known = true;
+}
+
+} // namespace
+
+// A weight is a constant in a frozen graph, and a chain of attributes of the module in any other.
+std::optional<c10::IValue> resolve_constant(Value *value, const torch::jit::Module &module) {
+    if (value == value->owningGraph()->inputs()[0]) return module._ivalue();
+    Node *node = value->node();
+    if (node->kind() != c10::prim::GetAttr) return torch::jit::toIValue(value);
+    auto owner = resolve_constant(node->input(), module);
+    if (!owner || !owner->isObject()) return std::nullopt;
+    return owner->toObject()->getAttr(node->s(c10::attr::name));
+}
+
+std::optional<at::Tensor> resolve_weight(Value *value, const torch::jit::Module &module) {
+    auto weight = resolve_constant(value, module);
+    return weight && weight->isTensor() ? std::optional(weight->toTensor()) : std::nullopt;
+}
+
+bool is_part_of_module(Value *value, const torch::jit::Module &module) {
+    const c10::FunctionSchema *schema = value->node()->maybeSchema();
+    bool is_view = schema && !schema->returns().empty() && schema->returns()[0].alias_info() &&
+                   !value->node()->inputs().empty();
+    return is_view ? is_part_of_module(value->node()->input(0), module)
+                   : resolve_constant(value, module).has_value();
+}
+
 bool has_weight(const Node *node) {
     namespace aten = c10::aten;
     static const c10::Symbol others[] = {aten::conv1d, aten::conv3d, aten::linear,
@@ -34,30 +76,28 @@ bool has_weight(const Node *node) {
     return is_convolution(node) || std::ranges::find(others, node->kind()) != std::end(others);
 }
 
-} // namespace
-
-std::optional<at::Tensor> resolve_weight(Value *value, const torch::jit::Module &module) {
-    auto weight = resolve(value, module);
-    return weight && weight->isTensor() ? std::optional(weight->toTensor()) : std::nullopt;
-}
-
-void inspect_first_layer(const torch::jit::Module &module, engine_facts &facts) {
-    facts.conv_channels = 0;
-    facts.input_dtype = DT_COUNT;
-    auto graph = module.get_method("forward").graph()->copy();
-    torch::jit::ConstantPropagationImmutableTypes(graph);
+void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, const Marks &seeds,
+                    engine_facts &facts) {
+    Marks marks = spread_marks(graph, seeds, [](Node *node, uint32_t from) {
+        return from && is_one_of(node, {"to", "type_as"}) ? from | cast_mark : from;
+    });
+    for (Node *lookup : inspect_indices(module, graph, facts)) {
+        uint32_t from = marks[lookup->input(1)];
+        for_each_input(facts, from, [&](input_spec &spec) {
+            learn_from_lookup(resolve_weight(lookup->input(0), module).value(), from, spec);
+        });
+    }
     std::vector<Node *> nodes;
-    collect_nodes(graph->block(), nodes);
+    collect_nodes(graph.block(), nodes);
+    uint32_t settled = 0;
     for (Node *node : nodes) {
-        if (node->kind() == c10::aten::embedding) return; // takes indices, not floats
+        if (node->kind() == c10::aten::embedding) settled |= marks[node->input(1)]; // not floats
         if (!has_weight(node)) continue;
-        auto weight = resolve_weight(node->input(1), module);
-        if (!weight) return;
-        const at::Tensor &tensor = *weight;
-        if (tensor.scalar_type() == at::kFloat) facts.input_dtype = DT_FLOAT32;
-        if (tensor.scalar_type() == at::kDouble) facts.input_dtype = DT_FLOAT64;
-        if (tensor.dim() == 4) facts.conv_channels = channels_taken(node, tensor);
-        return;
+        uint32_t from = marks[node->input(0)];
+        if (auto weight = resolve_weight(node->input(1), module))
+            for_each_input(facts, from & ~settled,
+                           [&](input_spec &spec) { learn_from_layer(node, *weight, from, spec); });
+        settled |= from;
     }
 }
 

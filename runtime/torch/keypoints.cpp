@@ -18,7 +18,8 @@ const at::Tensor &find_map(const std::vector<NamedTensor> &outputs, std::string_
                            size_t position) {
     for (size_t i = 0; i < outputs.size(); i++)
         if ((name.empty() ? i == position : outputs[i].name == name) &&
-            outputs[i].tensor.dim() == 4 && outputs[i].tensor.scalar_type() == at::kFloat)
+            outputs[i].item == EVERY_ITEM && outputs[i].tensor.dim() == 4 &&
+            outputs[i].tensor.scalar_type() == at::kFloat)
             return outputs[i].tensor;
     throw BadModel("the keypoints head needs two float32 maps of four axes");
 }

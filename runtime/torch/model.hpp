@@ -1,11 +1,8 @@
-// A loaded TorchScript model, on the device of the thread that loaded it.
+// A loaded model, on the device of the thread that loaded it.
 #pragma once
 
 #include "runtime/torch/gpu.hpp"
-
-#include <torch/csrc/jit/api/module.h>
-
-#include <optional>
+#include "runtime/torch/study.hpp"
 
 struct engine_model {
     engine_model(std::string_view archive, engine_facts *facts);
@@ -14,13 +11,14 @@ struct engine_model {
     void capture(const engine_call &call);
     void drop_tuning();
     std::vector<saccade::NamedTensor> run(const engine_call &call);
+    bool keeps_batch_axes() const;
 
 private:
-    std::vector<saccade::NamedTensor> compute(const engine_call &call, const at::Tensor &input);
+    std::vector<saccade::NamedTensor> compute(const engine_call &call,
+                                              const std::vector<at::Tensor> &inputs);
 
-    torch::jit::Module plain_; // as the user's own Python would run it
-    std::optional<torch::jit::Module> tuned_;
+    std::unique_ptr<saccade::Network> network_;
+    saccade::Study study_ = {.final = false};
     std::vector<saccade::CapturedCall> captured_;
     std::string manifest_;
-    at::ScalarType float_type_ = at::kFloat;
 };

@@ -1,4 +1,5 @@
 // The table in runtime/engine.h: each entry catches everything and reports a status.
+#include "runtime/torch/faults.hpp"
 #include "runtime/torch/memory.hpp"
 #include "runtime/torch/model.hpp"
 
@@ -7,7 +8,9 @@
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/version.h>
 
-#include <algorithm>
+#include <dlfcn.h>
+
+#include <filesystem>
 #include <mutex>
 
 static_assert(TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 210,
@@ -16,47 +19,12 @@ static_assert(TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 210,
 namespace saccade {
 namespace {
 
-// The interpreter puts tracebacks, with the author's paths, before the cause. Keep only the cause.
-std::string cause_of(std::string_view message) {
-    if (message.find("TorchScript interpreter") != std::string_view::npos) {
-        size_t cause = std::min(message.find("\nRuntimeError: "), message.find("\nbuiltins."));
-        if (cause != std::string_view::npos) message.remove_prefix(message.find(": ", cause) + 2);
-    }
-    message.remove_prefix(std::min(message.find_first_not_of("\n "), message.size()));
-    message = message.substr(0, std::min<size_t>(message.find('\n'), 400));
-    return std::string(message.substr(0, message.find_last_not_of(". ") + 1));
-}
-
-bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
-    return std::ranges::any_of(
-        phrases, [&](std::string_view phrase) { return text.find(phrase) != text.npos; });
-}
-
-// The interpreter wraps every exception in one type, so only the text tells them apart.
-bool says_gpu_is_full(std::string_view cause) {
-    return mentions(cause, {"CUDA out of memory", "CUDA error: out of memory", "_ALLOC_FAILED",
-                            "DEVICE_ALLOCATION_FAILED"});
-}
-
 template <typename Action> status guarded(status failure, error *error, const Action &action) {
     try {
         action();
         return ST_OK;
-    } catch (const BadModel &fault) {
-        return FAIL(error, ST_BAD_MODEL, "%s", fault.what());
-    } catch (const std::bad_alloc &) {
-        return FAIL_MEMORY(error);
     } catch (const std::exception &fault) {
-        const auto *torch_fault = dynamic_cast<const c10::Error *>(&fault);
-        std::string_view text = torch_fault ? torch_fault->what_without_backtrace() : fault.what();
-        if (mentions(text, {memory_refused})) return FAIL_MEMORY(error);
-        std::string cause = cause_of(text);
-        if (says_gpu_is_full(cause)) return FAIL_DEVICE_FULL(error);
-        if (mentions(cause, {"unable to find an engine"}))
-            return FAIL(
-                error, ST_DEVICE_FULL,
-                "cuDNN has no algorithm that fits the GPU's free memory and supports --precision");
-        return FAIL(error, failure, "%s", cause.c_str());
+        return report_fault(fault, failure, error);
     } catch (...) {
         return FAIL(error, failure, "libtorch threw an unknown exception");
     }
@@ -83,6 +51,16 @@ status attach_thread(device *device, int threads, error *error) {
         at::get_num_threads();
         at::set_num_threads(threads);
         attach_device(*device);
+    });
+}
+
+status load_operators(const char *path, error *error) {
+    return guarded(ST_BAD_SETTING, error, [&] {
+        // With no slash in it, dlopen would search the system's folders and not this one.
+        if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL)) return;
+        throw std::runtime_error(
+            c10::str("cannot load the --op-library (", dlerror(),
+                     "); give one that was built for libtorch " TORCH_VERSION));
     });
 }
 
@@ -116,6 +94,10 @@ status run(engine_model *model, const engine_call *call, engine_outputs *outputs
                    [&] { *outputs = export_outputs(model->run(*call)); });
 }
 
+bool keeps_batch_axes(const engine_model *model) {
+    return model->keeps_batch_axes();
+}
+
 void release(engine_outputs *outputs) {
     delete outputs->storage;
     *outputs = {};
@@ -128,11 +110,13 @@ extern "C" __attribute__((visibility("default"))) const engine saccade_engine = 
     .version = TORCH_VERSION,
     .start = saccade::start,
     .attach_thread = saccade::attach_thread,
+    .load_operators = saccade::load_operators,
     .load = saccade::load,
     .unload = saccade::unload,
     .tune = saccade::tune,
     .capture = saccade::capture,
     .drop_tuning = saccade::drop_tuning,
     .run = saccade::run,
+    .keeps_batch_axes = saccade::keeps_batch_axes,
     .release = saccade::release,
 };

@@ -14,90 +14,82 @@ constexpr std::array<at::ScalarType, DT_COUNT> scalar_types = {
     at::kBool,  at::kByte, at::kUInt16, at::kUInt32, at::kUInt64, at::kChar,
     at::kShort, at::kInt,  at::kLong,   at::kFloat,  at::kDouble};
 
-// DT_COUNT if there is none.
-dtype dtype_of(const at::Tensor &tensor) {
-    return static_cast<dtype>(std::ranges::find(scalar_types, tensor.scalar_type()) -
-                              scalar_types.begin());
+// By a plain number, CUDA would multiply by the reciprocal, and round some levels otherwise.
+void divide(const at::Tensor &values, double divisor) {
+    if (divisor != 1) values.div_(at::scalar_tensor(divisor, values.options()));
 }
 
-struct Flattener {
-    at::Device device;
-    std::vector<NamedTensor> outputs;
+at::Tensor convert_pixels(const at::Tensor &pixels, const input_spec &spec, const recipe &recipe) {
+    bool bytes_in = pixels.scalar_type() == at::kByte;
+    int64_t channel_axis = spec.channels_last ? 3 : 1;
+    at::Tensor image = spec.channels_last ? pixels : pixels.permute({0, 3, 1, 2});
+    if (recipe.bgr) image = image.flip(channel_axis);
+    if (spec.dtype == DT_UINT8)
+        return (bytes_in ? image : image.mul(255).round_().clamp_(0, 255).to(at::kByte))
+            .contiguous();
 
-    void add_tensor(const std::string &name, at::Tensor tensor) {
-        if (tensor.is_floating_point() && tensor.scalar_type() != at::kDouble)
-            tensor = tensor.to(at::kFloat);
-        if (dtype_of(tensor) == DT_COUNT || tensor.dim() > TENSOR_MAX_RANK ||
-            tensor.layout() != at::kStrided)
-            throw BadModel("its output " + name +
-                           " is not a dense tensor of real numbers with at most " +
-                           std::to_string(TENSOR_MAX_RANK) + " axes");
-        auto same_name = [&](const NamedTensor &other) { return name == other.name; };
-        if (name.size() >= TENSOR_NAME_BYTES || std::ranges::any_of(outputs, same_name))
-            throw BadModel("its output " + name + " needs a short name of its own");
-        if (outputs.size() == ENGINE_MAX_OUTPUTS)
-            throw BadModel("it has more than " + std::to_string(ENGINE_MAX_OUTPUTS) + " outputs");
-        outputs.push_back({name, tensor.to(device)});
+    image = image.to(scalar_types.at(spec.dtype), /*non_blocking=*/false, /*copy=*/true,
+                     at::MemoryFormat::Contiguous);
+    if (bytes_in)
+        divide(image, 255 / recipe.range);
+    else if (recipe.range != 1)
+        image.mul_(recipe.range);
+    for (int64_t channel = 0; channel < image.size(channel_axis); channel++) {
+        if (recipe.mean[channel] == 0 && recipe.std[channel] == 1) continue;
+        divide(image.select(channel_axis, channel).sub_(recipe.mean[channel]), recipe.std[channel]);
     }
-
-    // At the top, name is empty: a dict gives its keys, and anything else output0, output1...
-    // Below the top, keys and positions are joined to the name with dots.
-    void add_value(const std::string &name, const c10::IValue &value) {
-        if (value.isNone()) return;
-        if (value.isGenericDict()) {
-            for (const auto &entry : value.toGenericDict()) {
-                std::string key =
-                    entry.key().isString() ? entry.key().toStringRef() : c10::str(entry.key());
-                add_value(name.empty() ? key : c10::str(name, ".", key), entry.value());
-            }
-            return;
-        }
-        if (value.isTuple() || value.isList()) {
-            c10::ArrayRef<c10::IValue> members =
-                value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
-            for (size_t i = 0; i < members.size(); i++)
-                add_value(c10::str(name, name.empty() ? "output" : ".", i), members[i]);
-            return;
-        }
-        std::string own = name.empty() ? "output0" : name;
-        if (value.isTensor()) {
-            add_tensor(own, value.toTensor());
-        } else if (value.isScalar()) {
-            at::Scalar scalar = value.toScalar();
-            add_tensor(own, at::scalar_tensor(scalar, at::device(device).dtype(scalar.type())));
-        } else {
-            throw BadModel("its output " + own + " is a " + value.tagKind() + ", not a tensor");
-        }
-    }
-};
+    return image;
+}
 
 } // namespace
 
-at::Tensor wrap_input(const engine_call &call, at::Device device) {
-    return at::for_blob(call.input.data, at::IntArrayRef(call.input.shape, call.input.rank))
-        .options(at::device(device).dtype(scalar_types.at(call.input.dtype)))
-        .target_device(device)
-        .make_tensor();
+dtype dtype_of(at::ScalarType type) {
+    return static_cast<dtype>(std::ranges::find(scalar_types, type) - scalar_types.begin());
 }
 
-at::Tensor image_as_floats(const at::Tensor &pixels, at::ScalarType float_type) {
-    at::Tensor image =
-        pixels.permute({0, 3, 1, 2})
-            .to(float_type, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
-    if (pixels.scalar_type() != at::kByte) return image;
-    // By a plain number, CUDA would multiply by the reciprocal, and round some levels otherwise.
-    return image.div_(at::scalar_tensor(255, image.options()));
+void set_type(input_spec &spec, at::ScalarType type) {
+    spec.half = type == at::kHalf       ? HALF_FLOAT16
+                : type == at::kBFloat16 ? HALF_BFLOAT16
+                                        : HALF_NONE;
+    spec.dtype = spec.half == HALF_NONE ? dtype_of(type) : DT_FLOAT32;
+    if (spec.dtype == DT_COUNT)
+        throw BadModel(c10::str("its input ", spec.name, " is of type ", type,
+                                "; wrap it in a module that takes real numbers"));
 }
 
-std::vector<NamedTensor> flatten_outputs(const c10::IValue &returned, at::Device device) {
-    Flattener flattener{device};
-    flattener.add_value("", returned);
-    if (flattener.outputs.empty()) throw BadModel("it returns no tensor");
-    return std::move(flattener.outputs);
+void remark(engine_facts &facts, const std::string &line) {
+    set_text(facts.remarks, facts.remarks + line + "\n");
+}
+
+std::vector<at::Tensor> wrap_inputs(const engine_call &call, at::Device device) {
+    std::vector<at::Tensor> inputs;
+    for (int i = 0; i < call.inputs.count; i++) {
+        const tensor &input = call.inputs.items[i].tensor;
+        inputs.push_back(at::for_blob(input.data, at::IntArrayRef(input.shape, input.rank))
+                             .options(at::device(device).dtype(scalar_types.at(input.dtype)))
+                             .target_device(device)
+                             .make_tensor());
+    }
+    return inputs;
+}
+
+Arguments make_arguments(const engine_call &call, const std::vector<at::Tensor> &inputs) {
+    Arguments arguments;
+    for (size_t i = 0; i < inputs.size(); i++) {
+        const engine_input &input = call.inputs.items[i];
+        const input_spec &spec = *input.spec;
+        at::Tensor tensor =
+            input.is_image ? convert_pixels(inputs[i], spec, *call.recipe) : inputs[i];
+        if (spec.half != HALF_NONE && tensor.is_floating_point())
+            tensor = tensor.to(spec.half == HALF_FLOAT16 ? at::kHalf : at::kBFloat16);
+        arguments.push_back({input.name, spec.slot, tensor});
+    }
+    return arguments;
 }
 
 void make_dense(std::vector<NamedTensor> &outputs, bool channels_last) {
-    for (auto &[name, tensor] : outputs) {
+    for (NamedTensor &output : outputs) {
+        at::Tensor &tensor = output.tensor;
         if (channels_last && tensor.dim() == 4) tensor = tensor.permute({0, 2, 3, 1});
         tensor = tensor.resolve_neg().contiguous();
     }
@@ -106,10 +98,10 @@ void make_dense(std::vector<NamedTensor> &outputs, bool channels_last) {
 engine_outputs export_outputs(std::vector<NamedTensor> outputs) {
     auto storage = std::make_unique<engine_storage>();
     storage->held = std::move(outputs);
-    for (const auto &[name, tensor] : storage->held) {
-        named_tensor &described = storage->described.emplace_back();
-        name.copy(described.name, name.size());
-        described.tensor.dtype = dtype_of(tensor);
+    for (const auto &[name, tensor, item] : storage->held) {
+        named_tensor &described = storage->described.emplace_back(engine_output{{}, item}).value;
+        set_text(described.name, name);
+        described.tensor.dtype = dtype_of(tensor.scalar_type());
         described.tensor.rank = static_cast<int>(tensor.dim());
         std::ranges::copy(tensor.sizes(), described.tensor.shape);
         described.tensor.data = tensor.data_ptr();

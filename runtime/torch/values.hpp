@@ -15,19 +15,44 @@ struct BadModel : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// An input of a shape that the model would not refuse, but cannot answer.
+struct WrongSize : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// One input of a whole batch.
+struct Argument {
+    std::string name;
+    int slot;
+    at::Tensor tensor;
+};
+using Arguments = std::vector<Argument>;
+
 struct NamedTensor {
     std::string name;
     at::Tensor tensor;
+    int item = EVERY_ITEM;
 };
 
-// The call's batch as it lies on the device. Borrows the memory.
-at::Tensor wrap_input(const engine_call &call, at::Device device);
+// DT_COUNT if there is none.
+dtype dtype_of(at::ScalarType type);
 
-// [N, H, W, C] pixels as NCHW in 0..1.
-at::Tensor image_as_floats(const at::Tensor &pixels, at::ScalarType float_type);
+// Sets dtype and half, or throws BadModel.
+void set_type(input_spec &spec, at::ScalarType type);
 
-// Flattens tuples, lists and dicts into tensors on the device, in types that a reply can hold.
-std::vector<NamedTensor> flatten_outputs(const c10::IValue &returned, at::Device device);
+// Copies with a final NUL, cutting the text short if it must.
+template <size_t size> void set_text(char (&to)[size], std::string_view text) {
+    to[text.copy(to, size - 1)] = '\0';
+}
+
+// Adds a line to the facts' remarks.
+void remark(engine_facts &facts, const std::string &line);
+
+// The call's inputs as they lie on the device. Borrows the memory.
+std::vector<at::Tensor> wrap_inputs(const engine_call &call, at::Device device);
+
+// Those inputs as the model takes them: pixels by the recipe, and each in its own type.
+Arguments make_arguments(const engine_call &call, const std::vector<at::Tensor> &inputs);
 
 // With channels_last, those of four axes become NHWC.
 void make_dense(std::vector<NamedTensor> &outputs, bool channels_last);
@@ -39,5 +64,5 @@ engine_outputs export_outputs(std::vector<NamedTensor> outputs);
 
 struct engine_storage {
     std::vector<saccade::NamedTensor> held;
-    std::vector<named_tensor> described;
+    std::vector<engine_output> described;
 };

@@ -31,6 +31,19 @@ def assert_same_arrays(found, expected):
         np.testing.assert_array_equal(found[name], expected[name], strict=True)
 
 
+def assert_close(found, expected):
+    expected = expected.detach().numpy() if isinstance(expected, torch.Tensor) else expected
+    tolerance = 1e-4 * np.nanmax(np.abs(expected), initial=0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance, strict=True)
+
+
+def as_input(image):
+    """A batch of one, as a bare model gets it."""
+    return (
+        torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)[None].contiguous() / 255
+    )
+
+
 def run_daemon(*arguments, binary=Daemon.binary, **variables):
     command = list(map(str, [binary, *arguments]))
     return subprocess.run(
@@ -54,6 +67,16 @@ def save(module, path, manifest=None, trace_with=None):
     extra = {"saccade.json": json.dumps({"format": 1} | manifest)} if manifest else {}
     torch.jit.save(module, path, _extra_files=extra)
     return path
+
+
+def rewrite_archive(path, old, new, ending=""):
+    """Replaces text in the members whose names end so."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert any(old in data for name, data in members.items() if name.endswith(ending))
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data.replace(old, new) if name.endswith(ending) else data)
 
 
 def read_manifest(path):

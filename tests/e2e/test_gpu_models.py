@@ -1,14 +1,13 @@
 """Other people's models on a GPU: CUDA graphs, precision, and what tracing leaves behind."""
 
 import re
-import zipfile
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from checks import assert_error, assert_refuses_to_start, save
+from checks import assert_error, assert_refuses_to_start, rewrite_archive, save
 from gpu_models import SIDE, Affine, gray_at, pixels
 from support.daemon import npy, wait_until
 from support.simulation import GpuDaemon
@@ -66,15 +65,6 @@ MODELS = {
 }
 
 
-def move_traced_device(path):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    assert any(b'device("cpu")' in data for data in members.values())
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(name, data.replace(b'device("cpu")', b'device("cuda:7")'))
-
-
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpu_models")
@@ -82,7 +72,7 @@ def daemon(tmp_path_factory):
         manifest = gray_at() if sizes is None else gray_at(batch_sizes=sizes)
         example = torch.rand(1, 1, SIDE, SIDE) if name.startswith("traced") else None
         save(kind(), folder / f"{name}.pt", manifest, example)
-    move_traced_device(folder / "traced_on_another_gpu.pt")
+    rewrite_archive(folder / "traced_on_another_gpu.pt", b'device("cpu")', b'device("cuda:7")')
     with GpuDaemon(*folder.glob("*.pt"), "--max-batch", 20) as daemon:
         yield daemon
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from checks import assert_error, processor_tiers, save, swapped
+from checks import as_input, assert_close, assert_error, processor_tiers, save, swapped
 from support.daemon import Daemon, npy, wait_until
 from support.pictures import encode, scene
 
@@ -141,20 +141,10 @@ FORMS = [
 ]
 
 
-def as_input(image):
-    return torch.from_numpy(np.array(image)).permute(2, 0, 1)[None].contiguous() / 255
-
-
 def eager(module, tensor):
     with torch.inference_mode():
         weight = next(module.parameters(), tensor)
         return module(tensor.to(weight.dtype, copy=True))[0].numpy()
-
-
-def assert_close(found, expected):
-    np.testing.assert_allclose(
-        found, expected, rtol=0, atol=1e-4 * np.nanmax(np.abs(expected)), strict=True
-    )
 
 
 @pytest.fixture(scope="module")

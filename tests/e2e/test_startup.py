@@ -123,53 +123,18 @@ def test_public_and_names_for_loopback(identities):
         (["--ready-file", "/no/such/folder/ready"], "--ready-file"),
         (["a/m.pt", "b/m.pt"], "both be named m"),
         (["no\nsuch.pt"], r"no\x0asuch.pt: No such file"),
-        (["/"], "Is a directory"),
+        ([REPOSITORY / "docs"], "the folder holds no NAME.pt"),
+        (["--op-library", "no-such.so"], "no-such.so: cannot open"),
     ],
-    ids=lambda value: value[0] if isinstance(value, list) else "",
+    ids=lambda value: str(value[0])[-16:] if isinstance(value, list) else "",
 )
 def test_bad_arguments(arguments, saying):
     assert_refuses_to_start(*arguments, saying=saying)
 
 
-class TakesTwo(nn.Module):
-    def forward(self, x, y):
-        return x + y
-
-
-class ReturnsText(nn.Module):
-    def forward(self, x):
-        return "hello"
-
-
-KEYPOINTS = {"head": {"type": "keypoints"}}
-BROKEN = {
-    "empty": (lambda path: path.write_bytes(b""), "not a TorchScript file"),
-    "text": (lambda path: path.write_text("version https://git-lfs"), "not a TorchScript file"),
-    "cut": (lambda path: path.write_bytes(BUILTIN_FILE.read_bytes()[:100_000]), "cut short"),
-    "weights": (lambda path: torch.save(nn.Linear(2, 2).state_dict(), path), "torch.save"),
-    "two inputs": (lambda path: save(TakesTwo(), path), "one tensor"),
-    "text output": (
-        lambda path: save(ReturnsText(), path, {"input": {"color": "rgb"}}),
-        "not a tensor",
-    ),
-    "manifest": (lambda path: save(nn.ReLU(), path, {"haed": {}}), '"haed" is unknown'),
-    "wrong head": (lambda path: save(nn.Conv2d(1, 65, 8, 8), path, KEYPOINTS), "second output"),
-    "warm-up": (
-        lambda path: save(
-            nn.Conv2d(1, 1, 5), path, {"input": {"warmup": [{"width": 2, "height": 2}]}}
-        ),
-        "warm-up failed",
-    ),
-}
-
-
-@pytest.mark.parametrize("case", BROKEN)
-def test_a_broken_model_file(tmp_path, case):
-    write, saying = BROKEN[case]
-    write(tmp_path / "broken.pt")
-    # With these, no timing can add a line to the log.
-    flags = ("--kernels", "off", "--max-batch", 1)
-    assert_refuses_to_start(tmp_path / "broken.pt", *flags, saying=saying)
+def test_a_broken_model_file(tmp_path):
+    (tmp_path / "m.pt").write_bytes(BUILTIN_FILE.read_bytes()[:100_000])
+    assert_refuses_to_start(tmp_path / "m.pt", saying="m.pt: it is cut short")
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])

@@ -42,6 +42,12 @@ def npy(array):
     return file.getvalue()
 
 
+def npz(*unnamed, **named):
+    file = io.BytesIO()
+    np.savez(file, *unnamed, **named)
+    return file.getvalue()
+
+
 @dataclass
 class Reply:
     status: int

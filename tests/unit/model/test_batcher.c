@@ -11,7 +11,9 @@ static int job_count;
 static struct job *make_job(int side) {
     struct job *job = &jobs[job_count++];
     job_init(job, &model);
-    job->input = (struct model_input){image_layout(DT_UINT8, side, side, 3), true, true};
+    job->input = (struct model_input){.finite = true, .tensors.count = 1};
+    job->input.tensors.items[0] =
+        (struct engine_input){.tensor = image_layout(DT_UINT8, side, side, 3), .is_image = true};
     return job;
 }
 
@@ -68,8 +70,8 @@ TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
     for (int i = 0; i < 6; i++) make_job(8);
     jobs[1].model = &other;
     jobs[2].input.finite = false;
-    jobs[3].input.tensor.dtype = DT_FLOAT32;
-    jobs[4].input.is_image = false;
+    jobs[3].input.tensors.items->tensor.dtype = DT_FLOAT32;
+    jobs[4].input.tensors.items->is_image = false;
     for (int i = 0; i < 6; i++) batcher_add(&batcher, &jobs[i], 1);
     expect(1, "05", 0);
     for (int i = 1; i < 5; i++) expect(1, (char[]){(char)('0' + i), '\0'}, 0);

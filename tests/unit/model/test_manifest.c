@@ -12,13 +12,13 @@ static struct manifest parse(const char *text) {
 TEST(no_manifest_means_raw_outputs_at_full_size) {
     struct manifest manifest = parse("");
     ck_assert_ptr_eq(manifest.head, &head_raw);
-    ck_assert_int_eq(manifest.max_side, 0);
+    ck_assert_int_eq(manifest.fit.max_side, 0);
 }
 
 TEST(the_keypoints_head_has_superpoints_defaults) {
     struct manifest manifest = parse("{\"format\": 1, \"head\": {\"type\": \"keypoints\"}}");
     const struct keypoints_options *options = &manifest.head_options.keypoints;
-    ck_assert_int_eq(manifest.max_side, 1600);
+    ck_assert_int_eq(manifest.fit.max_side, 1600);
     ck_assert(options->max_keypoints == 1024 && options->nms_radius == 4 && options->border == 4);
     ck_assert_double_eq(options->threshold, 0.005);
 }
@@ -36,7 +36,7 @@ TEST(every_key_of_format_1_is_read) {
     ck_assert_str_eq(manifest.description, "d");
     ck_assert(manifest.device == DEVICE_CUDA && manifest.batch_size_count == 2 &&
               manifest.batch_sizes[1] == 256);
-    ck_assert(manifest.max_batch == 2 && manifest.color == COLOR_RGB && manifest.max_side == 0);
+    ck_assert(manifest.max_batch == 2 && manifest.color == COLOR_RGB && manifest.fit.max_side == 0);
     ck_assert(manifest.warmup_count == 1 && manifest.warmup[0].width == 64 &&
               manifest.warmup[0].height == 48);
     ck_assert(*options->logits == 'a' && *options->descriptors == 'b' &&
@@ -61,7 +61,7 @@ TEST(a_mistake_is_named) {
         {"{\"format\": 1, \"batch_sizes\": [1.5]}", "whole numbers from 1 to 256"},
         {"{\"format\": 1, \"batch_sizes\": [0]}", "whole numbers from 1 to 256"},
         {"{\"format\": 1, \"input\": []}", "in \"input\", it must be an object"},
-        {"{\"format\": 1, \"input\": {\"color\": 1}}", "gray or rgb"},
+        {"{\"format\": 1, \"input\": {\"color\": 1}}", "gray, rgb or bgr"},
         {"{\"format\": 1, \"input\": {\"max_side\": 1.5}}", "whole number"},
         {"{\"format\": 1, \"input\": {\"warmup\": [[640, 480]]}}", "\"warmup\" must be"},
         {"{\"format\": 1, \"input\": {\"warmup\": [{\"width\": 8}]}}", "\"warmup\" must be"},

@@ -1,0 +1,63 @@
+#include "model/binding.h"
+
+#include "proto/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static enum status refuse(const struct signature *signature, const char *fault, const char *name,
+                          struct error *error) {
+    struct buffer names = {0};
+    signature_list(signature, &names);
+    error_set(error, ST_BAD_ARRAY,
+              "%s%s; the model takes %s: send an .npz or safetensors file with those names", fault,
+              name, buffer_text(&names));
+    buffer_free(&names);
+    return ST_BAD_ARRAY;
+}
+
+static const struct port *find_port(const struct signature *signature, const char *name,
+                                    int count) {
+    const struct port *port = *name ? signature_find(signature, name) : NULL;
+    if (port && port != &signature->other_key) return port;
+    int64_t position;
+    if (strncmp(name, "arr_", 4) == 0 &&
+        text_to_integer(name + 4, 0, signature->count - 1, &position))
+        return &signature->ports[position];
+    return !port && count == 1 ? signature_main(signature) : port;
+}
+
+static int compare_inputs(const void *first, const void *second) {
+    const struct engine_input *a = first;
+    const struct engine_input *b = second;
+    if (a->spec->slot == b->spec->slot) return strcmp(a->name, b->name);
+    return (unsigned)a->spec->slot < (unsigned)b->spec->slot ? -1 : 1;
+}
+
+enum status bind_inputs(const struct signature *signature, struct named_tensor *given, int count,
+                        struct model_input *input, struct error *error) {
+    bool bound[ENGINE_MAX_INPUTS] = {false};
+    if (count > ENGINE_MAX_INPUTS) return refuse(signature, "there are too many arrays", "", error);
+    for (struct named_tensor *array = given; array < given + count; array++) {
+        const struct port *port = find_port(signature, array->name, count);
+        if (!port)
+            return refuse(signature, *array->name ? "there is no input " : "one input is too few",
+                          array->name, error);
+        int slot = port->spec.slot;
+        if (slot != OTHER_KEY && bound[slot])
+            return refuse(signature, "there are two arrays for ", port->spec.name, error);
+        struct engine_input *added = input_add(input, &port->spec);
+        if (slot == OTHER_KEY)
+            memcpy(added->name, array->name, sizeof added->name);
+        else
+            bound[slot] = true;
+        added->tensor = array->tensor;
+        array->tensor = (struct tensor){0};
+    }
+    for (int slot = 0; slot < signature->count; slot++)
+        if (!bound[slot] && !signature->ports[slot].spec.optional)
+            return refuse(signature, "there is no array for ", signature->ports[slot].spec.name,
+                          error);
+    qsort(input->tensors.items, count, sizeof *input->tensors.items, compare_inputs);
+    return ST_OK;
+}

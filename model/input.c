@@ -1,0 +1,50 @@
+#include "model/input.h"
+
+#include "proto/image.h"
+
+#include <string.h>
+
+struct engine_input *input_add(struct model_input *input, const struct input_spec *spec) {
+    struct engine_input *added = &input->tensors.items[input->tensors.count++];
+    *added = (struct engine_input){.spec = spec};
+    memcpy(added->name, spec->name, sizeof added->name);
+    return added;
+}
+
+void input_free(struct model_input *input) {
+    for (int i = 0; i < input->tensors.count; i++) tensor_free(&input->tensors.items[i].tensor);
+}
+
+uint64_t input_pixels(const struct model_input *input) {
+    uint64_t most = 1;
+    for (int i = 0; i < input->tensors.count; i++) {
+        const struct engine_input *item = &input->tensors.items[i];
+        uint64_t pixels = tensor_count(&item->tensor);
+        if (pixels && item->tensor.rank >= 3) pixels /= item->tensor.shape[item->is_image ? 2 : 0];
+        if (pixels > most) most = pixels;
+    }
+    return most;
+}
+
+struct image_map input_plain_map(const struct model_input *input) {
+    struct image_map map = {.scale_x = 1, .scale_y = 1};
+    for (int i = 0; i < input->tensors.count && !map.width; i++) {
+        const struct engine_input *item = &input->tensors.items[i];
+        if (item->tensor.rank != 3) continue;
+        const int64_t *sides = item->tensor.shape + !(item->is_image || item->spec->channels_last);
+        if (sides[0] < 1 || sides[1] < 1 || sides[0] > INT32_MAX / sides[1]) continue;
+        map.height = map.seen_height = (int)sides[0];
+        map.width = map.seen_width = (int)sides[1];
+    }
+    return map;
+}
+
+void input_describe(const struct engine_input *input, struct buffer *out) {
+    const struct tensor *tensor = &input->tensor;
+    char shape[TENSOR_TEXT_BYTES];
+    if (input->is_image)
+        buffer_printf(out, "the %dx%d %s image", image_width(tensor), image_height(tensor),
+                      image_channels(tensor) == 1 ? "gray" : "RGB");
+    else
+        buffer_printf(out, "the array %s", tensor_describe(tensor, shape));
+}

@@ -1,0 +1,15 @@
+// Exceptions, as statuses and sentences.
+#pragma once
+
+#include "runtime/torch/c_api.hpp"
+
+#include <exception>
+
+namespace saccade {
+
+// Gives `otherwise` unless the exception shows more.
+status report_fault(const std::exception &fault, status otherwise, error *error);
+
+bool is_lack_of_memory(const std::exception &fault);
+
+} // namespace saccade

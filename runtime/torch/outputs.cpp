@@ -1,0 +1,160 @@
+#include "runtime/torch/outputs.hpp"
+
+#include <ATen/ops/scalar_tensor.h>
+
+#include <algorithm>
+
+namespace saccade {
+namespace {
+
+struct Flattener {
+    const Layout &layout;
+    const Habits &habits;
+    int64_t items, rows;
+    at::Device device;
+    std::vector<NamedTensor> outputs;
+
+    void divide_by_rows(NamedTensor &output) const {
+        auto known = layout.axes.find(output.name);
+        FirstAxis axis = known == layout.axes.end() ? FirstAxis::one : known->second;
+        bool fits = output.tensor.dim() > 0 && output.tensor.size(0) == rows;
+        if (fits && (axis == FirstAxis::batch || (axis == FirstAxis::one && rows == 1))) {
+            if (rows > items) output.tensor = output.tensor.narrow(0, 0, items);
+            return;
+        }
+        if (items == 1 && known != layout.axes.end() && axis != FirstAxis::other &&
+            habits.folds_into_batch)
+            throw WrongSize("it is made for one size, and would return parts of this input as if "
+                            "they were items");
+        if (rows > items)
+            throw BadModel(c10::str("its batch size is fixed at ", rows, ", and the first axis of ",
+                                    output.name, " is not the batch; export it with one item"));
+        if (rows > 1) throw BadModel("the first axis of " + output.name + " is not the batch");
+        output.item = 0;
+    }
+
+    void check_name(const NamedTensor &output) const {
+        auto shares_an_item = [&](const NamedTensor &other) {
+            return other.item == output.item || other.item == EVERY_ITEM ||
+                   output.item == EVERY_ITEM;
+        };
+        auto clashes = [&](const NamedTensor &other) {
+            return shares_an_item(other) && other.name == output.name;
+        };
+        if (output.name.size() >= TENSOR_NAME_BYTES || std::ranges::any_of(outputs, clashes))
+            throw BadModel("its output " + output.name + " needs a short name of its own");
+        if (static_cast<int64_t>(outputs.size()) >= ENGINE_MAX_OUTPUTS * items)
+            throw BadModel(c10::str("it has more than ", +ENGINE_MAX_OUTPUTS, " outputs"));
+    }
+
+    void add_tensor(NamedTensor output) {
+        at::Tensor &tensor = output.tensor;
+        if (!tensor.defined()) return;
+        if (tensor.is_quantized()) tensor = tensor.dequantize();
+        if (tensor.is_floating_point() && tensor.scalar_type() != at::kDouble)
+            tensor = tensor.to(at::kFloat);
+        if (dtype_of(tensor.scalar_type()) == DT_COUNT || tensor.dim() > TENSOR_MAX_RANK ||
+            tensor.layout() != at::kStrided)
+            throw BadModel(c10::str("its output ", output.name,
+                                    " is not a dense tensor of real numbers with at most ",
+                                    +TENSOR_MAX_RANK, " axes"));
+        tensor = tensor.to(device);
+        if (output.item == EVERY_ITEM) divide_by_rows(output);
+        check_name(output);
+        outputs.push_back(std::move(output));
+    }
+
+    void add_list_by_item(const Member &list) {
+        c10::ArrayRef<c10::IValue> entries = list.value.toListRef();
+        if (static_cast<int64_t>(entries.size()) != rows)
+            throw BadModel("its output " + leaf_name(list) + " lacks one entry for each item");
+        for (int item = 0; item < items; item++) add_value({list.name, entries[item]}, item);
+    }
+
+    void add_value(const Member &member, int item) {
+        const c10::IValue &value = member.value;
+        if (value.isNone()) return;
+        if (item == EVERY_ITEM && value.isList() && layout.lists_by_item.contains(member.name))
+            return add_list_by_item(member);
+        if (auto members = members_of(member)) {
+            for (const Member &inner : *members) add_value(inner, item);
+        } else if (value.isTensor()) {
+            add_tensor({leaf_name(member), value.toTensor(), item});
+        } else if (value.isScalar()) {
+            at::Scalar scalar = value.toScalar();
+            add_tensor({leaf_name(member),
+                        at::scalar_tensor(scalar, at::device(device).dtype(scalar.type())), item});
+        } else {
+            throw BadModel("its output " + leaf_name(member) + " is a " + value.tagKind() +
+                           ", not a tensor");
+        }
+    }
+};
+
+std::string join(const std::string &name, const std::string &key) {
+    return name.empty() ? key : name + "." + key;
+}
+
+} // namespace
+
+std::optional<std::vector<Member>> members_of(const Member &container) {
+    const auto &[name, value] = container;
+    std::vector<Member> members;
+    if (value.isGenericDict()) {
+        for (const auto &entry : value.toGenericDict()) {
+            const c10::IValue &key = entry.key();
+            members.push_back(
+                {join(name, key.isString() ? key.toStringRef() : c10::str(key)), entry.value()});
+        }
+        return members;
+    }
+    if (!value.isTuple() && !value.isList()) return std::nullopt;
+    c10::ArrayRef<c10::IValue> values =
+        value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
+    auto fields = value.isTuple() ? value.toTupleRef().type()->schema() : nullptr;
+    for (size_t i = 0; i < values.size(); i++)
+        members.push_back({fields ? join(name, fields->arguments()[i].name())
+                                  : c10::str(name, name.empty() ? "output" : ".", i),
+                           values[i]});
+    return members;
+}
+
+std::string leaf_name(const Member &leaf) {
+    return leaf.name.empty() ? "output0" : leaf.name;
+}
+
+Member top_of(const c10::IValue &returned) {
+    if (!returned.isTuple()) return {"", returned};
+    const auto &parts = returned.toTupleRef().elements();
+    bool has_losses =
+        parts.size() == 2 && parts[0].isGenericDict() && parts[0].toGenericDict().empty();
+    return {"", has_losses ? parts[1] : returned};
+}
+
+std::vector<NamedTensor> flatten_outputs(const c10::IValue &returned, const Layout &layout,
+                                         const Habits &habits, int64_t items, int64_t rows,
+                                         at::Device device) {
+    Flattener flattener{layout, habits, items, rows, device};
+    flattener.add_value(top_of(returned), EVERY_ITEM);
+    // An empty list may be a detector's answer.
+    if (flattener.outputs.empty() && !members_of(top_of(returned)))
+        throw BadModel("it returns no tensor");
+    return std::move(flattener.outputs);
+}
+
+void rename_outputs(std::vector<NamedTensor> &outputs, const recipe &recipe, int64_t items) {
+    for (int item = 0; recipe.output_name_count > 0 && item < items; item++) {
+        int count = 0;
+        for (NamedTensor &output : outputs) {
+            if (output.item != EVERY_ITEM && output.item != item) continue;
+            if (count < recipe.output_name_count) output.name = recipe.output_names[count];
+            count++;
+        }
+        if (count != recipe.output_name_count)
+            throw BadModel(c10::str("it has ", count,
+                                    " outputs, but its manifest's \"outputs\" names ",
+                                    recipe.output_name_count));
+    }
+}
+
+} // namespace saccade

@@ -1,0 +1,172 @@
+// An AOTInductor package (.pt2) as a network.
+#include "runtime/torch/call_spec.hpp"
+#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/network.hpp"
+#include "runtime/torch/package_inputs.hpp"
+
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/inductor/aoti_package/model_package_loader.h>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <regex>
+
+namespace saccade {
+namespace {
+
+using torch::inductor::AOTIModelPackageLoader;
+
+std::string metadata_value(const std::vector<std::string> &files, const std::string &key) {
+    std::smatch found;
+    for (const std::string &file : files)
+        if (std::regex_search(file, found, std::regex('"' + key + R"re(": *"([^"]{0,200})")re")))
+            return found[1];
+    return "";
+}
+
+// Code for another processor would end the process with SIGILL.
+void check_processor(const std::vector<std::string> &metadata) {
+    std::string machine = metadata_value(metadata, "AOTI_MACHINE");
+    std::string features = metadata_value(metadata, "AOTI_CPU_ISA");
+    auto needs = [&](const char *name) { return features.find(name) != std::string::npos; };
+#ifdef __x86_64__
+    bool lacks = (!machine.empty() && machine != "x86_64") ||
+                 (needs("AVX2") && !__builtin_cpu_supports("avx2")) ||
+                 (needs("AVX512") && !__builtin_cpu_supports("avx512f")) ||
+                 (needs("AVX512_VNNI") && !__builtin_cpu_supports("avx512vnni")) ||
+                 (needs("AMX") && !__builtin_cpu_supports("avx512bf16"));
+#else
+    bool lacks = machine == "x86_64" || needs("AVX");
+#endif
+    if (lacks)
+        throw BadModel("it was compiled for another processor (" + machine + " " + features +
+                       "); export it again on this machine, or as TorchScript");
+}
+
+void remark_on_threads(const Archive &archive, engine_facts &facts) {
+    for (const std::string &source : archive.read_compiled(".cpp")) {
+        std::string_view pragma = "omp parallel num_threads(";
+        size_t at = source.find(pragma);
+        int threads = at == std::string::npos
+                          ? 0
+                          : static_cast<int>(std::strtol(&source[at + pragma.size()], nullptr, 10));
+        if (threads == 0) continue;
+        return remark(facts, c10::str("a count of ", threads,
+                                      " threads is compiled in, whatever --threads says; export it "
+                                      "with the option cpp.dynamic_threads"));
+    }
+}
+
+void describe_input(const CompiledInput &input, input_spec &spec) {
+    constexpr int64_t usual_length = 224;
+    set_type(spec, input.type);
+    spec.dtype_known = spec.shape_checked = true;
+    spec.rank = static_cast<int>(input.axes.size()) - 1;
+    for (int i = 0; i < spec.rank; i++) {
+        const CompiledAxis &axis = input.axes[i + 1];
+        int64_t example = std::clamp(usual_length, axis.low, axis.high);
+        spec.axes[i] = {example - (example - axis.low) % axis.step, axis.low, axis.high};
+    }
+}
+
+// The loader reads only files, and the one on disk may have changed since it was hashed.
+std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
+    int file = memfd_create("package", MFD_CLOEXEC);
+    auto closing = c10::make_scope_exit([&] { close(file); });
+    while (!bytes.empty()) {
+        ssize_t written = write(file, bytes.data(), bytes.size());
+        TORCH_CHECK(written > 0, "cannot copy it in memory: ", std::strerror(errno));
+        bytes.remove_prefix(written);
+    }
+    try {
+        return std::make_unique<AOTIModelPackageLoader>(
+            c10::str("/proc/self/fd/", file), "model", /*run_single_threaded=*/true,
+            /*num_runners=*/1, attached_device().index());
+    } catch (const c10::Error &fault) {
+        if (!std::strstr(fault.what(), "dlopen")) throw;
+        throw BadModel(c10::str(
+            "its compiled code cannot be loaded (", fault.what_without_backtrace(),
+            "); it needs the PyTorch that exported it, and a temporary folder where code may run"));
+    }
+}
+
+class Package final : public Network {
+public:
+    Package(const Archive &archive, engine_facts &facts) {
+        std::vector<std::string> metadata = archive.read_compiled("_metadata.json");
+        std::string device = metadata_value(metadata, "AOTI_DEVICE_KEY");
+        if (device != "cpu" && !device.starts_with("cuda"))
+            throw BadModel("it was compiled for the device '" + device +
+                           "'; export it again for cpu or cuda");
+        facts.device = device == "cpu" ? DEVICE_CPU : DEVICE_CUDA;
+        check_processor(metadata);
+        remark_on_threads(archive, facts);
+        std::string source;
+        for (const std::string &part : archive.read_compiled(".cpp")) source += part;
+        inputs_ = read_compiled_inputs(source);
+        outputs_ = CallSpec::parse(read_spec(source, "out_spec_"));
+        describe_inputs(CallSpec::parse(read_spec(source, "in_spec_")), facts);
+        if (attached_device().is_cuda() == (facts.device == DEVICE_CUDA))
+            loader_ = open_loader(archive.bytes);
+    }
+
+    c10::IValue forward(const Arguments &arguments, bool /*tuned*/) override {
+        TORCH_CHECK(loader_, "it was compiled for another device");
+        std::vector<at::Tensor> flat = loader_->run(conform(arguments, inputs_));
+        std::span<const at::Tensor> leaves = flat;
+        return outputs_.nest(leaves);
+    }
+
+private:
+    // From the source, since a package for a GPU is described before it is loaded.
+    static std::string read_spec(const std::string &source, const std::string &name) {
+        std::string opening = name + " = R\"(";
+        size_t start = source.find(opening);
+        if (start == std::string::npos) return "";
+        start += opening.size();
+        return source.substr(start, source.find(")\";", start) - start);
+    }
+
+    void describe_inputs(const CallSpec &spec, engine_facts &facts) {
+        std::vector<std::string> names;
+        spec.name_leaves("", names);
+        if (names.size() != inputs_.size() || names.size() > ENGINE_MAX_INPUTS)
+            throw BadModel(c10::str("it must take at most ", +ENGINE_MAX_INPUTS,
+                                    " tensors and nothing else; wrap it in a module that does"));
+        const CompiledAxis &batch = inputs_[0].axes[0];
+        for (const CompiledInput &input : inputs_) {
+            int slot = facts.input_count++;
+            input_spec &described = facts.inputs[slot];
+            described.slot = slot;
+            bool named = !names[slot].empty() && std::ranges::count(names, names[slot]) == 1;
+            set_text(described.name, named ? names[slot] : c10::str("input", slot));
+            describe_input(input, described);
+            if (input.axes[0].low != batch.low || input.axes[0].high != batch.high)
+                throw BadModel(
+                    c10::str("the first axis of ", described.name,
+                             " is not the batch; give every input one, and export it again"));
+        }
+        habits.example_batch = batch.low;
+        facts.max_batch = batch.low > 1 ? batch.low : batch.high;
+        set_text(facts.why_unbatched,
+                 "it was compiled for one item; export it with a dynamic first axis");
+        facts.unchecked_indices = std::ranges::any_of(inputs_, [](const CompiledInput &input) {
+            return input.type == at::kLong || input.type == at::kInt;
+        });
+    }
+
+    std::vector<CompiledInput> inputs_;
+    CallSpec outputs_;
+    std::unique_ptr<AOTIModelPackageLoader> loader_;
+};
+
+} // namespace
+
+std::unique_ptr<Network> load_package(const Archive &archive, engine_facts &facts) {
+    return std::make_unique<Package>(archive, facts);
+}
+
+} // namespace saccade

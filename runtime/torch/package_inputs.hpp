@@ -1,0 +1,30 @@
+// The inputs that an AOTInductor package was compiled for. Its code takes them on trust, and would
+// read out of bounds, so they are read from the C++ source that the package carries.
+#pragma once
+
+#include "runtime/torch/values.hpp"
+
+#include <map>
+#include <optional>
+
+namespace saccade {
+
+struct CompiledAxis {
+    int64_t low = 1, high = ANY_LENGTH, step = 1;
+    std::optional<std::pair<size_t, size_t>> same_as; // an input, and its axis
+};
+
+struct CompiledInput {
+    at::ScalarType type;
+    std::vector<CompiledAxis> axes;    // the first is the batch
+    std::map<size_t, int64_t> strides; // those that are constant
+};
+
+// Throws BadModel if they cannot be made out.
+std::vector<CompiledInput> read_compiled_inputs(const std::string &source);
+
+// The tensors, in the memory order that the code expects. Throws WrongSize.
+std::vector<at::Tensor> conform(const Arguments &arguments,
+                                const std::vector<CompiledInput> &inputs);
+
+} // namespace saccade

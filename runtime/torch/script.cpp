@@ -1,0 +1,70 @@
+// A TorchScript file as a network.
+#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/graph.hpp"
+
+#include <torch/csrc/jit/passes/constant_propagation.h>
+#include <torch/csrc/jit/serialization/import.h>
+#include <torch/csrc/jit/serialization/import_read.h>
+
+namespace saccade {
+namespace {
+
+// A trace keeps its arguments' types and shapes, though not their values. Freezing drops them.
+std::vector<c10::IValue> read_examples(const Archive &archive) {
+    if (!archive.reader->hasRecord("traced_inputs.pkl")) return {};
+    try {
+        c10::IValue methods =
+            torch::jit::readArchiveAndTensors("traced_inputs", "", "traced_inputs/", std::nullopt,
+                                              std::nullopt, at::kMeta, *archive.reader);
+        return methods.toGenericDict().at("forward").toListRef().vec();
+    } catch (const std::exception &) {
+        return {}; // They are only hints.
+    }
+}
+
+class Script final : public Network {
+public:
+    Script(const Archive &archive, engine_facts &facts)
+        // The weights are copied in the compute lane, so they are there before any run.
+        : plain_(torch::jit::load(archive.source, attached_device())) {
+        if (plain_.hasattr("training")) plain_.eval();
+        if (!plain_.find_method("forward")) throw BadModel("it has no forward method");
+        retarget(plain_, attached_device(), facts);
+
+        auto graph = plain_.get_method("forward").graph()->copy();
+        torch::jit::ConstantPropagationImmutableTypes(graph);
+        signature_ = std::make_unique<Signature>(plain_, *graph, read_examples(archive), facts);
+        inspect_inputs(plain_, *graph, signature_->seeds, facts);
+        habits = inspect_habits(plain_, *graph, *signature_, facts);
+    }
+
+    c10::IValue forward(const Arguments &arguments, bool tuned) override {
+        return (tuned && tuned_ ? *tuned_ : plain_).forward(signature_->assemble(arguments));
+    }
+
+    int tune(tier tier) override {
+        // Freezing copies a module, unless it is frozen already.
+        torch::jit::Module frozen =
+            torch::jit::freeze(plain_.hasattr("training") ? plain_ : plain_.clone());
+        int swapped = swap_convolutions(frozen.get_method("forward").graph(), tier);
+        if (swapped > 0) tuned_ = frozen;
+        return swapped;
+    }
+
+    void drop_tuning() override {
+        tuned_.reset();
+    }
+
+private:
+    torch::jit::Module plain_; // as the user's own Python would run it
+    std::optional<torch::jit::Module> tuned_;
+    std::unique_ptr<Signature> signature_;
+};
+
+} // namespace
+
+std::unique_ptr<Network> load_script(const Archive &archive, engine_facts &facts) {
+    return std::make_unique<Script>(archive, facts);
+}
+
+} // namespace saccade

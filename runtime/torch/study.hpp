@@ -1,0 +1,19 @@
+// Learns how a model treats its batch, by running one item in batches of several sizes.
+#pragma once
+
+#include "runtime/torch/outputs.hpp"
+
+namespace saccade {
+
+struct Study {
+    Layout layout;
+    bool final = true; // false if memory ran short, so that the layout is a guess
+};
+
+// Uses copies of the batch's first item. Throws what the model throws for that item, or BadModel.
+Study study_network(Network &network, const Arguments &batch);
+
+// Repeats the last item, up to that many rows.
+Arguments pad_batch(Arguments batch, int64_t rows);
+
+} // namespace saccade
