@@ -23,8 +23,10 @@ READS_VALUES = {"__int__", "__index__", "__float__", "item", "tolist", "numpy", 
 COPIES_NUMBERS = {"tensor", "as_tensor", "new_tensor"}
 
 
-def require_as_traced(found: Tensor, traced: Tensor) -> Tensor:
-    if not torch.equal(found.cpu(), traced.cpu()):
+def require_as_traced(found: Tensor, traced: list[float]) -> Tensor:
+    """Given numbers, since a constant tensor would move to the GPU and be waited for there."""
+    values: list[float] = found.double().flatten().tolist()
+    if values != traced:
         raise RuntimeError("the module's Python code takes another path than when it was traced")
     return found
 
@@ -58,8 +60,7 @@ class _Guards(TorchFunctionMode):
     ) -> object:
         result = func(*args, **(kwargs or {}))
         for found in _read_by_python(getattr(func, "__name__", ""), args):
-            # By way of a list, so that the trace holds it as a constant.
-            self._require(found, torch.tensor(found.tolist(), dtype=found.dtype))
+            self._require(found, found.double().flatten().tolist())
         return result
 
 
