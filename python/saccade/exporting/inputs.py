@@ -32,9 +32,10 @@ def _split(example: object, names: list[str]) -> tuple[list[Any], dict[str, Any]
     """Positional and keyword arguments, with as many as possible of the first kind."""
     if isinstance(example, tuple):
         return list(example), {}
-    if not isinstance(example, Mapping) or not set(example) <= set(names):
+    if not isinstance(example, Mapping) or set(example).isdisjoint(names):
         return [example], {}
-    keywords = {name: example[name] for name in names if name in example}
+    # The daemon passes inputs in forward's order. Keys that name no parameter are for **kwargs.
+    keywords = {name: example[name] for name in names if name in example} | dict(example)
     leading = next((i for i, name in enumerate(names) if name not in example), len(names))
     return [keywords.pop(name) for name in names[:leading]], keywords
 

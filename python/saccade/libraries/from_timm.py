@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from saccade.errors import SaccadeError
 from saccade.exporting import Device, Exported, export
-from saccade.libraries.hub import cannot_load
+from saccade.libraries.hub import loading
 from saccade.libraries.preprocessing import checked_example
 
 RESIZES = {"center": "crop", "squash": "stretch", "border": "letterbox"}
@@ -56,10 +56,8 @@ def _source(name: str) -> str:
 
 def _load(name: str) -> Any:
     source = _source(name)
-    try:
+    with loading(name, "timm"):
         return timm.create_model(source, pretrained=True)
-    except Exception as error:
-        raise cannot_load(name, "timm", error) from error
 
 
 def _input(name: str, config: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from saccade.errors import SaccadeError
 from saccade.exporting import Device, Exported, export
-from saccade.libraries.hub import cannot_load
+from saccade.libraries.hub import loading
 from saccade.libraries.preprocessing import checked_example
 
 # For each head, the end of its models' class names.
@@ -53,7 +53,7 @@ def _load(name: str, head: str | None) -> tuple[Any, Any, str, list[str]]:
     """The model, its image processor, the head, and the weights that the checkpoint lacks."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    try:
+    with loading(name, "transformers"):
         head = head or _own_head(
             transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         )
@@ -61,8 +61,6 @@ def _load(name: str, head: str | None) -> tuple[Any, Any, str, list[str]]:
         model, report = getattr(transformers, f"AutoModel{TASKS[head]}").from_pretrained(
             name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
-    except Exception as error:
-        raise cannot_load(name, "transformers", error) from error
     return model, processor, head, sorted(report["missing_keys"])
 
 

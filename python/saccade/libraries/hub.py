@@ -1,5 +1,7 @@
 """Saying in one sentence why a library could not load a model."""
 
+import contextlib
+import logging
 from collections.abc import Iterator
 
 from saccade.errors import SaccadeError, first_line
@@ -15,7 +17,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def cannot_load(name: str, library: str, error: Exception) -> SaccadeError:
+def _cannot_load(name: str, library: str, error: Exception) -> SaccadeError:
     causes = list(_chain(error))
     statuses = {getattr(getattr(c, "response", None), "status_code", None) for c in causes}
     if statuses & {401, 403, 404}:
@@ -32,3 +34,13 @@ def cannot_load(name: str, library: str, error: Exception) -> SaccadeError:
         f"{library} cannot load {name} ({first_line(error)}); give the name or the folder of one "
         "of its pretrained image models"
     )
+
+
+@contextlib.contextmanager
+def loading(name: str, library: str) -> Iterator[None]:
+    # Or else the hub's client would report each of its retries first.
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
+    try:
+        yield
+    except Exception as error:
+        raise _cannot_load(name, library, error) from error

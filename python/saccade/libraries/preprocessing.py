@@ -37,7 +37,8 @@ def _resized(section: Mapping[str, Any], image: Image.Image) -> Image.Image:
         fill = (section["fill"],) * len(image.getbands())
         return ImageOps.pad(image, (width, height), resample, fill)
     scaled = image.resize(_scaled_size(section, *image.size), resample)
-    left, top = (scaled.width - width) // 2, (scaled.height - height) // 2
+    whole: Callable[[float], int] = int if section.get("crop_rounding") == "down" else round
+    left, top = whole((scaled.width - width) / 2), whole((scaled.height - height) / 2)
     return scaled.crop((left, top, left + width, top + height))
 
 
