@@ -43,10 +43,11 @@ def _options() -> dict[str, Any]:
 
 
 def _unguarded(choose: Callable[..., object]) -> Callable[..., object]:
-    def choose_freely(tensor: Any, *arguments: Any, **options: Any) -> object:
+    def choose_freely(*arguments: Any, **options: Any) -> object:
+        tensor = arguments[0] if arguments else options["input"]
         shapes = getattr(getattr(tensor, "fake_mode", None), "shape_env", None)
         with shapes.suppress_guards() if shapes else contextlib.nullcontext():
-            return choose(tensor, *arguments, **options)
+            return choose(*arguments, **options)
 
     return choose_freely
 
