@@ -116,9 +116,11 @@ def main():
     print(machine.processor())
     with Daemon(*flags) as daemon:
         compare("the built-in model", daemon, (320, 240), 64, options.rounds)
-    with tempfile.TemporaryDirectory() as folder:
-        with Daemon(save_small_network(Path(folder) / "small.pt"), *flags) as daemon:
-            compare("a two-layer network", daemon, (128, 128), 800, options.rounds)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Daemon(save_small_network(Path(folder) / "small.pt"), *flags) as daemon,
+    ):
+        compare("a two-layer network", daemon, (128, 128), 800, options.rounds)
 
 
 if __name__ == "__main__":
