@@ -30,7 +30,7 @@ static enum status read_yolo(const struct head_call *call, struct detections *de
     struct head_source source;
     TRY(head_find_source(call, "predictions", options->predictions, 0, &source, error));
 
-    bool v5 = options->layout == LAYOUT_YOLOV5;
+    bool v5 = options->layout == BOX_LAYOUT_YOLOV5;
     const int64_t *shape = source.tensor->shape;
     int first_class = v5 ? BOX_VALUES + 1 : BOX_VALUES;
     if (source.tensor->rank != 2 || shape[v5 ? 1 : 0] <= first_class)
@@ -97,11 +97,11 @@ enum status detections_read(const struct head_call *call, struct detections *det
                             struct error *error) {
     *detections = (struct detections){0};
     int64_t layout = call->options->boxes.layout;
-    if (layout == LAYOUT_MISSING)
+    if (layout == BOX_LAYOUT_MISSING)
         return FAIL(error, ST_BAD_MODEL,
                     "the boxes head does not know how the outputs are laid out; set \"layout\" in "
                     "the manifest's head to yolov5, yolov8 or detr");
-    return (layout == LAYOUT_DETR ? read_detr : read_yolo)(call, detections, error);
+    return (layout == BOX_LAYOUT_DETR ? read_detr : read_yolo)(call, detections, error);
 }
 
 void detections_free(struct detections *detections) {

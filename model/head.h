@@ -3,6 +3,7 @@
 #ifndef SACCADE_MODEL_HEAD_H
 #define SACCADE_MODEL_HEAD_H
 
+#include "model/draw.h"
 #include "model/image_map.h"
 #include "model/labels.h"
 #include "proto/field.h"
@@ -35,7 +36,7 @@ struct embedding_options {
     char features[TENSOR_NAME_BYTES];
 };
 
-enum box_layout { LAYOUT_MISSING = -1, LAYOUT_YOLOV5, LAYOUT_YOLOV8, LAYOUT_DETR };
+enum box_layout { BOX_LAYOUT_MISSING = -1, BOX_LAYOUT_YOLOV5, BOX_LAYOUT_YOLOV8, BOX_LAYOUT_DETR };
 
 struct boxes_options {
     int64_t top_k;
@@ -87,6 +88,7 @@ struct head {
     /* In place of apply, where a plan has run: turns its outputs, in the result, into the answer.
      */
     void (*finish)(const struct head_call *call, struct result *result);
+    draw_fn *draw; /* for format=png, on a codec thread; NULL if the outputs are the result */
 };
 
 extern const struct head head_raw, head_keypoints, head_classes, head_embedding, head_boxes,

@@ -11,7 +11,7 @@ enum { MAX_CANDIDATES = 30000 };
 
 /* Fills in what neither the manifest nor the request has chosen. */
 static struct boxes_options with_layout_defaults(struct boxes_options options) {
-    bool detr = options.layout == LAYOUT_DETR;
+    bool detr = options.layout == BOX_LAYOUT_DETR;
     if (isnan(options.threshold)) options.threshold = detr ? 0.5 : 0.25;
     if (isnan(options.iou)) options.iou = detr ? 1 : 0.45;
     return options;
@@ -115,8 +115,10 @@ static enum status apply_boxes(const struct head_call *call, struct result *resu
 #define FRACTION_OR_AUTO .low = 0, .high = 1, .word = "auto", .word_value = -1, .initial = "auto"
 enum { MANIFEST_ONLY_OPTIONS = 5 };
 
-static const char *const layouts[] = {
-    [LAYOUT_YOLOV5] = "yolov5", [LAYOUT_YOLOV8] = "yolov8", [LAYOUT_DETR] = "detr", NULL};
+static const char *const layouts[] = {[BOX_LAYOUT_YOLOV5] = "yolov5",
+                                      [BOX_LAYOUT_YOLOV8] = "yolov8",
+                                      [BOX_LAYOUT_DETR] = "detr",
+                                      NULL};
 
 static const struct field fields[] = {
     /* An initial value that is no choice is stored as -1. */
@@ -139,4 +141,5 @@ const struct head head_boxes = {.name = "boxes",
                                 .needs_image = true,
                                 .takes_labels = true,
                                 .min_side = 1,
-                                .apply = apply_boxes};
+                                .apply = apply_boxes,
+                                .draw = draw_boxes};

@@ -93,4 +93,5 @@ const struct head head_classes = {.name = "classes",
                                   .parameters = fields + MANIFEST_ONLY_OPTIONS,
                                   .takes_labels = true,
                                   .min_side = 1,
-                                  .apply = apply_classes};
+                                  .apply = apply_classes,
+                                  .draw = draw_classes};

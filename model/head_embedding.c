@@ -92,4 +92,5 @@ const struct head head_embedding = {.name = "embedding",
                                     .options = fields,
                                     .parameters = fields + MANIFEST_ONLY_OPTIONS,
                                     .min_side = 1,
-                                    .apply = apply_embedding};
+                                    .apply = apply_embedding,
+                                    .draw = draw_embedding};

@@ -252,5 +252,6 @@ const struct head head_keypoints = {.name = "keypoints",
                                     .min_side = CELL,
                                     .default_max_side = 1600,
                                     .apply = apply_keypoints,
+                                    .draw = draw_keypoints,
                                     .plan = plan_keypoints,
                                     .finish = finish_keypoints};

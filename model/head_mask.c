@@ -147,4 +147,5 @@ const struct head head_mask = {.name = "mask",
                                .needs_image = true,
                                .takes_labels = true,
                                .min_side = 1,
-                               .apply = apply_mask};
+                               .apply = apply_mask,
+                               .draw = draw_mask};

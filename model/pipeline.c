@@ -1,6 +1,7 @@
 /* The codec threads, and the hand-overs between them and the workers. */
 #include "model/pipeline.h"
 
+#include "model/render.h"
 #include "runtime/clock.h"
 #include "runtime/thread.h"
 
@@ -49,6 +50,7 @@ static void decode(struct pipeline *pipeline, struct job *job) {
 
 static enum status write_reply(struct job *job) {
     if (*job->options.outputs) TRY(result_select(&job->result, job->options.outputs, &job->error));
+    if (job->options.format == RESULT_PNG) return render_reply(job);
     return result_encode(&job->result, (enum result_format)job->options.format, &job->reply,
                          &job->error);
 }
