@@ -2,6 +2,8 @@
 
 #include "proto/png_write.h"
 
+#include <math.h>
+
 /* How an array holds an image. No channels means that it does not. */
 struct pixels {
     const struct tensor *values;
@@ -13,7 +15,7 @@ struct pixels {
 
 /* NaN is black. */
 static uint8_t to_level(double value) {
-    return value >= 255 ? 255 : value > 0 ? (uint8_t)(value + 0.5) : 0;
+    return value >= 255 ? 255 : value > 0 ? (uint8_t)lrint(value) : 0;
 }
 
 static enum status to_bytes(const struct pixels *pixels, struct allocator *allocator,
