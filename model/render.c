@@ -87,10 +87,13 @@ static double white_of(enum dtype dtype, double float_range) {
     return dtype == DT_BOOL ? 1 : dtype == DT_UINT16 ? UINT16_MAX : UINT8_MAX;
 }
 
+/* A model that returns an image is taken to return it as it was given one. */
 static enum status read_output(struct job *job, struct tensor *image) {
+    const struct manifest *manifest = &job->model->manifest;
     struct pixels pixels = {0};
     TRY(choose_output(&job->result, &pixels, &job->error));
-    pixels.white = white_of(pixels.values->dtype, 1); // RANGE
+    pixels.white = white_of(pixels.values->dtype, manifest->recipe.range);
+    pixels.bgr = manifest->recipe.bgr;
     return to_bytes(&pixels, job->reply.allocator, image, &job->error);
 }
 
