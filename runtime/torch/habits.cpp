@@ -175,6 +175,9 @@ Habits inspect_habits(const torch::jit::Module &module, torch::jit::Graph &graph
         habits.writes_its_state |=
             node->kind() == c10::prim::SetAttr ||
             (writes_in_place(node) && is_part_of_module(node->input(0), module));
+        habits.selects_by_value |=
+            is_one_of(node, {"nonzero", "nonzero_numpy", "argwhere", "where", "masked_select",
+                             "index", "_unique2", "unique_dim", "nms"});
         std::vector<int64_t> shape = shape_given(node);
         if (shape.size() < 2 || is_upsampling(node)) continue;
         habits.names_batch |= habits.example_batch > 1 && shape[0] == habits.example_batch;

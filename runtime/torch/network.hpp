@@ -11,6 +11,7 @@ struct Habits {
     int64_t example_batch = 0;     // that it was traced or exported with
     bool names_batch = false;      // that number stands in its code, as a first length
     bool folds_into_batch = false; // as view(-1, 400) does with whatever is extra
+    bool selects_by_value = false; // as nonzero does, so that a length may be 1 by chance
     bool writes_its_state = false;
 };
 

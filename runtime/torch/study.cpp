@@ -45,9 +45,12 @@ void learn(Layout &layout, const Member &first, int64_t rows, const Returned &se
         for (const Member &member : *members)
             learn(layout, member, rows, counterpart(first, second, member.name), second_rows);
     } else if (!first.value.isNone()) {
-        layout.axes[leaf_name(first)] = !starts_with(first.value, rows)    ? FirstAxis::other
-                                        : starts_with(second, second_rows) ? FirstAxis::batch
-                                                                           : FirstAxis::one;
+        bool follows = starts_with(second, second_rows);
+        bool stays = !second || starts_with(second, rows);
+        layout.axes[leaf_name(first)] = !starts_with(first.value, rows) ? FirstAxis::other
+                                        : follows                       ? FirstAxis::batch
+                                        : stays                         ? FirstAxis::one
+                                                                        : FirstAxis::other;
     }
 }
 
@@ -101,6 +104,7 @@ public:
         if (network_.habits.writes_its_state) before = snapshot(*alone);
         Returned pair = attempt([&] { return run_pair(); });
         learn(study_.layout, top_of(*alone), 1, pair ? Returned(top_of(*pair).value) : pair, 2);
+        if (network_.habits.selects_by_value) check_on_blank();
         if (network_.habits.writes_its_state &&
             !std::ranges::equal(before, snapshot(run_copies(1)), are_close))
             throw BadModel("it keeps state between calls, so one request would change another's "
@@ -119,10 +123,15 @@ private:
         }
     }
 
+    // The model may write into its input.
+    Arguments copy_item() const {
+        Arguments copy = item_;
+        for (Argument &argument : copy) argument.tensor = argument.tensor.clone();
+        return copy;
+    }
+
     c10::IValue run_copies(int64_t rows) {
-        Arguments copies = item_;
-        for (Argument &argument : copies) argument.tensor = argument.tensor.clone();
-        return network_.forward(pad_batch(copies, rows), false);
+        return network_.forward(pad_batch(copy_item(), rows), false);
     }
 
     // With another item first, so that a length that follows the values is unlikely to be 1 or 2.
@@ -134,6 +143,19 @@ private:
                 at::cat({item.is_floating_point() ? item.flip(-1).mul_(0.5) : item, item});
         }
         return network_.forward(pair, false);
+    }
+
+    // Two like items may give lengths of 1 and 2 by chance. A blank one seldom gives 1 as well.
+    void check_on_blank() {
+        Arguments blank = copy_item();
+        for (Argument &argument : blank)
+            if (argument.tensor.is_floating_point()) argument.tensor.zero_();
+        Returned returned = attempt([&] { return network_.forward(blank, false); });
+        Layout seen;
+        if (returned) learn(seen, top_of(*returned), 1, std::nullopt, 2);
+        for (const auto &[name, axis] : seen.axes)
+            if (axis == FirstAxis::other && study_.layout.axes.contains(name))
+                study_.layout.axes[name] = axis;
     }
 
     bool learn_fixed_batch(const Returned &alone) {

@@ -84,6 +84,11 @@ class FindsOne(nn.Module):
         return torch.nonzero(self.pool(x)[0] > 0.9)
 
 
+class FindsAny(FindsOne):
+    def forward(self, x):
+        return torch.nonzero(x > 0)
+
+
 class Folds(nn.Module):
     def __init__(self):
         super().__init__()
@@ -135,6 +140,7 @@ def served(tmp_path_factory):
     scripted = {
         "guesses": Guesses(),
         "finds_one": FindsOne(),
+        "finds_any": FindsAny(),
         "scripted_folds": Folds(),
         "remembers": Remembers(),
         "counts": Counts(),
@@ -179,11 +185,12 @@ def test_mixing_that_only_some_values_would_show_is_found_in_the_graph(served):
     assert "guesses: batching is off, because it takes max() over the whole" in served[0].log()
 
 
-def test_a_first_axis_of_its_own_is_kept_when_its_length_is_one(served):
+@pytest.mark.parametrize("name", ["finds_one", "finds_any"])
+def test_a_first_axis_of_its_own_is_kept_when_its_length_is_one(served, name):
     for count in (1, 3, 0, 1):
         item = torch.zeros(1, 2, 8)
         item[0, 0, :count] = 1
-        check_together(served, "finds_one", item, has_batch_axis=False)
+        check_together(served, name, item, has_batch_axis=False)
 
 
 @pytest.mark.parametrize("name", [*FIXED_SIZE, "scripted_folds"])

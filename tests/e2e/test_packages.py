@@ -1,0 +1,158 @@
+"""AOTInductor packages, made with PyTorch's own calls and served with no configuration."""
+
+import hashlib
+import inspect
+import re
+import shutil
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from checks import as_input, assert_close, assert_error, rewrite_archive
+from support.daemon import DEVICE, Daemon, npz, wait_until
+from support.pictures import scene
+
+pytestmark = [
+    pytest.mark.skipif(DEVICE == "sim", reason="the simulated GPU runs no compiled kernels"),
+    pytest.mark.filterwarnings("ignore"),  # The compiler's own.
+]
+
+
+class Compares(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv = nn.Conv2d(3, 4, 3)
+
+    def forward(self, left, others):
+        change = self.conv(left - others["right"]).relu()
+        return {"change": change, "parts": (change.mean([2, 3]), others["count"] + 1)}
+
+
+def compile_package(path):
+    batch, height = torch.export.Dim("batch", min=1, max=6), torch.export.Dim("h", min=4, max=64)
+    axes = {0: batch, 2: height, 3: 8 * torch.export.Dim("w", min=2, max=8)}
+    # The first is channels-last, as an example that comes from NumPy's pixels is.
+    left = torch.rand(2, 12, 24, 3, device=DEVICE).permute(0, 3, 1, 2)
+    others = {"right": left.contiguous(), "count": torch.ones(2, dtype=torch.int16, device=DEVICE)}
+    program = torch.export.export(
+        Compares().eval().to(DEVICE),
+        (left, others),
+        dynamic_shapes=(axes, {"right": axes, "count": {0: batch}}),
+    )
+    # Probing the processor's vector instructions would take longer than the compiling.
+    options = {"cpp.simdlen": 1, "cpp.vec_isa_ok": False, "aot_inductor.precompile_headers": False}
+    torch._inductor.aoti_compile_and_package(
+        program, package_path=str(path), inductor_configs=options
+    )
+
+
+@pytest.fixture(scope="module")
+def package(pytestconfig):
+    """Compiled once for all of the builds that the tests run on."""
+    processor = re.search(r"(flags|Features).*", Path("/proc/cpuinfo").read_text())[0]
+    sources = inspect.getsource(Compares) + inspect.getsource(compile_package)
+    key = hashlib.sha256(f"{torch.__version__} {DEVICE} {processor} {sources}".encode()).hexdigest()
+    path = pytestconfig.cache.mkdir("packages") / f"{key[:16]}.pt2"
+    if not path.exists():
+        compile_package(path.with_suffix(".partial.pt2"))
+        path.with_suffix(".partial.pt2").rename(path)
+    return path
+
+
+OTHER_DEVICE = "cuda" if DEVICE == "cpu" else "cpu"
+# Each changes what the package says of itself: a member's ending, its text, and the new text.
+REFUSED = {
+    "other_device": (
+        ".json",
+        f'KEY": "{DEVICE}',
+        f'KEY": "{OTHER_DEVICE}',
+        "was compiled for [at]",
+    ),
+    "other_processor": (".json", 'MACHINE": "', 'MACHINE": "x86_64-or-s390x', "another processor"),
+    "no_source": (".cpp", "check_input_0", "check_other", "does not describe its inputs"),
+}
+
+
+@pytest.fixture(scope="module")
+def daemon(package, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+
+    def copy(name):
+        return Path(shutil.copy(package, folder / f"{name}.pt2"))
+
+    copy("bare")
+    for name, (ending, old, new, _) in REFUSED.items():
+        rewrite_archive(copy(name), old.encode(), new.encode(), ending)
+    rewrite_archive(copy("fixed_batch"), b"_size[0] < 2", b"_size[0] < 6", ".cpp")
+    with zipfile.ZipFile(copy("named"), "a") as archive:
+        root = archive.namelist()[0].split("/")[0]
+        inputs = '[{"name": "left", "shape": [3, -1, -1]}]'
+        archive.writestr(f"{root}/extra/saccade.json", f'{{"format": 1, "inputs": {inputs}}}')
+    with Daemon(folder, "--max-batch", 8, "--max-wait-ms", 50) as daemon:
+        yield daemon
+
+
+def check(daemon, model, seed, size=(32, 9)):
+    left, right = (np.asarray(scene(*size, seed + i)) for i in range(2))
+    reply = daemon.post(npz(left, right=right, count=float(seed)), model=model, format="npz")
+    expected = Compares()(as_input(left), {"right": as_input(right), "count": torch.tensor([seed])})
+    found = reply.arrays()
+    assert list(found) == ["change", "parts.0", "parts.1"]
+    assert_close(found["change"], expected["change"][0])
+    assert_close(found["parts.0"], expected["parts"][0][0])
+    np.testing.assert_array_equal(found["parts.1"], np.int16(seed + 1), strict=True)
+    return reply.timing()["batch"]
+
+
+@pytest.mark.parametrize("model", ["bare", "fixed_batch"])
+def test_the_answer_is_eager_pytorchs_alone_and_in_a_batch(daemon, model):
+    for size in ((16, 4), (64, 64)):
+        assert check(daemon, model, 1, size) == 1
+    with ThreadPoolExecutor(3) as clients:
+        wait_until(
+            lambda: max(clients.map(lambda seed: check(daemon, model, seed), range(3))) > 1,
+            "a batch",
+        )
+
+
+def test_its_inputs_are_known(daemon):
+    model = daemon.model("bare")
+    assert (model["format"], model["max_batch"]) == ("aotinductor", 6)
+    assert [(given["name"], given["dtype"], given["shape"]) for given in model["inputs"]] == [
+        ("input0", "float32", [3, -1, -1]),
+        ("right", "float32", [3, -1, -1]),
+        ("count", "int16", []),
+    ]
+    assert daemon.model("named")["inputs"][0]["name"] == "left"
+    assert daemon.model("named")["digest"] != model["digest"]
+
+
+@pytest.mark.parametrize("model", ["bare", "named"])
+@pytest.mark.parametrize(
+    ("left", "right", "count", "words"),
+    [
+        ((3, 9, 72), (3, 9, 72), (), "64"),
+        ((3, 3, 16), (3, 3, 16), (), "4"),
+        ((3, 9, 20), (3, 9, 20), (), "a multiple of 8"),
+        ((3, 9, 16), (3, 8, 16), (), "as long as"),
+        ((3, 9, 24), (3, 9, 16), (), "as long as"),
+        ((2, 9, 16), (3, 9, 16), (), "[3, "),
+        ((3, 9, 16), (3, 9, 16), (2,), "takes only []"),
+    ],
+)
+def test_a_shape_that_it_was_not_compiled_for_never_reaches_it(
+    daemon, model, left, right, count, words
+):
+    body = npz(np.zeros(left), np.zeros(right), np.zeros(count))
+    assert_error(daemon.post(body, model=model), 400, "wrong_size", words)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_package_that_cannot_run_here_is_refused(daemon, name):
+    assert re.search(REFUSED[name][3], daemon.post(b"x", model=name).json()["error"])
