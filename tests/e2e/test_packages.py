@@ -34,6 +34,9 @@ class Compares(nn.Module):
         return {"change": change, "parts": (change.mean([2, 3]), others["count"] + 1)}
 
 
+EAGER = Compares()
+
+
 def compile_package(path):
     batch, height = torch.export.Dim("batch", min=1, max=6), torch.export.Dim("h", min=4, max=64)
     axes = {0: batch, 2: height, 3: 8 * torch.export.Dim("w", min=2, max=8)}
@@ -101,7 +104,7 @@ def daemon(package, tmp_path_factory):
 def check(daemon, model, seed, size=(32, 9)):
     left, right = (np.asarray(scene(*size, seed + i)) for i in range(2))
     reply = daemon.post(npz(left, right=right, count=float(seed)), model=model, format="npz")
-    expected = Compares()(as_input(left), {"right": as_input(right), "count": torch.tensor([seed])})
+    expected = EAGER(as_input(left), {"right": as_input(right), "count": torch.tensor([seed])})
     found = reply.arrays()
     assert list(found) == ["change", "parts.0", "parts.1"]
     assert_close(found["change"], expected["change"][0])
