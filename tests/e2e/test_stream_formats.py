@@ -131,15 +131,15 @@ def test_a_text_field_is_never_ignored(echo):
     assert outcomes(streamed(echo, file + field + file + b"--b--")) == [1, "bad_parameter"]
 
 
-def test_a_line_is_the_single_reply_with_index_and_name(builtin, jpeg):
-    found = lines(builtin.post(tar([jpeg]), max_keypoints=5).body)
-    assert found[0] == {"index": 0, "name": "0"} | builtin.post(jpeg, max_keypoints=5).json()
+def test_a_line_is_the_single_reply_with_index_and_name(echo, jpeg):
+    found = lines(echo.post(tar([jpeg]), model="gray", max_side=8).body)
+    assert found[0] == {"index": 0, "name": "0"} | echo.post(jpeg, model="gray", max_side=8).json()
 
 
-def test_a_binary_format_gives_a_tar_with_harmless_names(builtin, jpeg):
+def test_a_binary_format_gives_a_tar_with_harmless_names(echo, jpeg):
     names = ["../../etc/a b.jpg", "/x\n\udcff", "..", "n" * 5000]
     body = b"".join(member(name, b"" if name == ".." else jpeg) for name in names) + TAR_END
-    reply, single = builtin.post(body, format="npz"), builtin.post(jpeg, format="npz")
+    reply, single = (echo.post(data, model="rgb", format="npz") for data in (body, jpeg))
     assert reply.headers["Content-Type"] == "application/x-tar" and reply.body.endswith(TAR_END)
     found = all_members(reply.body)
     stems = ["000000-a_b", "000001-x__", "000002-_", "000003-" + "n" * 60]
