@@ -1,0 +1,49 @@
+"""Both filters, up and down, against Pillow."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from checks import save
+from support.daemon import Daemon, npy
+from support.pictures import MODES, as_given, encode
+
+FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+TARGET = (70, 37)
+# Smaller, larger and equal along each axis, and on each side of the rule for which axis goes first.
+SIZES = [(1, 1), (3, 4), (18, 30), (30, 90), (70, 11), (70, 140), (150, 37), (80, 57), (80, 58)]
+SIZES += [(500, 2), (333, 257)]
+
+
+@pytest.fixture(scope="module")
+def stretchers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stretchers")
+    stretch = {"resize": "stretch", "width": TARGET[0], "height": TARGET[1]}
+    for name in FILTERS:
+        for color in MODES:
+            manifest = {"input": stretch | {"color": color, "filter": name}}
+            save(torch.nn.Identity(), folder / f"{name}-{color}.pt", manifest)
+    with Daemon(*folder.iterdir()) as daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("color", MODES)
+def test_bytes_equal_pillows(stretchers, name, color):
+    rng = np.random.default_rng(0)
+    for width, height in SIZES:  # Noise makes the cubic overshoot both ends of the range.
+        image = Image.fromarray(rng.integers(0, 256, (height, width, 3), np.uint8))
+        expected = image.convert(MODES[color]).resize(TARGET, FILTERS[name])
+        found = stretchers.infer(encode(image), model=f"{name}-{color}")["output0"]
+        np.testing.assert_array_equal(found, as_given(expected, color), f"{width}x{height}")
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_floats_are_neither_rounded_nor_clamped(stretchers, name):
+    rng = np.random.default_rng(0)
+    for width, height in SIZES[1:]:
+        planes = rng.random((3, height, width), np.float32)
+        expected = [Image.fromarray(plane).resize(TARGET, FILTERS[name]) for plane in planes]
+        found = stretchers.infer(npy(np.dstack(planes)), model=f"{name}-rgb")["output0"]
+        np.testing.assert_allclose(found, np.stack(expected), atol=2e-6)
