@@ -75,7 +75,22 @@ static void turn_anticlockwise(struct axes *axes) {
     *axes = (struct axes){!axes->swapped, {axes->reversed[1], !axes->reversed[0]}};
 }
 
-static void apply_property(struct box property, struct axes *axes) {
+static double take_fraction(struct span *span) {
+    double numerator = (int32_t)take(span, 4);
+    return numerator / (double)take(span, 4);
+}
+
+static void read_crop(struct span body, const struct axes *axes, struct heif_view *view) {
+    double sides[2] = {0};
+    double offsets[2] = {0};
+    for (int i = 0; i < 2; i++) sides[i ^ axes->swapped] = take_fraction(&body);
+    for (int i = 0; i < 2; i++)
+        offsets[i ^ axes->swapped] = take_fraction(&body) * (axes->reversed[i] ? -1 : 1);
+    *view = (struct heif_view){1, true, sides[0], sides[1], offsets[0], offsets[1]};
+}
+
+static void apply_property(struct box property, struct axes *axes, struct heif_view *view) {
+    if (is_type(&property, "clap")) read_crop(property.body, axes, view);
     if (is_type(&property, "irot"))
         for (uint64_t turns = take(&property.body, 1) & 3; turns; turns--) turn_anticlockwise(axes);
     if (is_type(&property, "imir")) axes->reversed[take(&property.body, 1) & 1 ? 0 : 1] ^= true;
@@ -89,7 +104,8 @@ static bool find_property(struct span properties, uint64_t number, struct box *p
 }
 
 /* An item's properties take effect in the order in which ipma lists them. */
-static int orientation_of(struct span ipma, struct span properties, uint64_t primary) {
+static void read_transforms(struct span ipma, struct span properties, uint64_t primary,
+                            struct heif_view *view) {
     struct axes axes = {0};
     size_t item_bytes = take(&ipma, 1) ? 4 : 2;
     bool wide = take(&ipma, 3) & 1;
@@ -100,11 +116,11 @@ static int orientation_of(struct span ipma, struct span properties, uint64_t pri
             uint64_t number = wide ? take(&ipma, 2) & 0x7FFF : take(&ipma, 1) & 0x7F;
             struct box property;
             if (found && find_property(properties, number, &property))
-                apply_property(property, &axes);
+                apply_property(property, &axes, view);
         }
     }
     static const int orientations[2][2][2] = {{{1, 4}, {2, 3}}, {{5, 8}, {6, 7}}};
-    return orientations[axes.swapped][axes.reversed[0]][axes.reversed[1]];
+    view->orientation = orientations[axes.swapped][axes.reversed[0]][axes.reversed[1]];
 }
 
 static enum status check_sizes(struct span properties, uint64_t max_pixels, struct error *error) {
@@ -125,8 +141,9 @@ static bool is_cut_short(struct span file) {
     return !has_index || (file.overrun && file.at && is_type(&box, "mdat"));
 }
 
-enum status heif_read_orientation(const struct decode_request *request, int *orientation,
-                                  struct error *error) {
+enum status heif_read_view(const struct decode_request *request, struct heif_view *view,
+                           struct error *error) {
+    *view = (struct heif_view){.orientation = 1};
     struct span file = {request->data, request->size};
     if (is_cut_short(file)) return FAIL_CUT_SHORT(error, "HEIC or AVIF file");
     struct span meta = find_box(file, "meta");
@@ -135,6 +152,6 @@ enum status heif_read_orientation(const struct decode_request *request, int *ori
     size_t item_bytes = take(&pitm, 4) >> 24 ? 4 : 2;
     struct span iprp = find_box(meta, "iprp");
     struct span properties = find_box(iprp, "ipco");
-    *orientation = orientation_of(find_box(iprp, "ipma"), properties, take(&pitm, item_bytes));
+    read_transforms(find_box(iprp, "ipma"), properties, take(&pitm, item_bytes), view);
     return check_sizes(properties, request->max_pixels, error);
 }

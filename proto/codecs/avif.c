@@ -51,7 +51,9 @@ static uint32_t coded_pixel_limit(uint64_t max_pixels) {
 
 static enum status decode_avif(const struct decode_request *request, struct decoded_image *decoded,
                                struct error *error) {
-    TRY(heif_read_orientation(request, &decoded->orientation, error));
+    struct heif_view view;
+    TRY(heif_read_view(request, &view, error));
+    decoded->orientation = view.orientation;
     avifDecoder *decoder = avifDecoderCreate();
     if (!decoder) return FAIL_MEMORY(error);
     decoder->imageSizeLimit = coded_pixel_limit(request->max_pixels);

@@ -1,5 +1,5 @@
-/* HEIC through libheif: the primary image. libheif crops and turns it, and it is turned back here,
- * since told to leave it as stored, libheif 1.15 still transforms its alpha and then fails. */
+/* HEIC through libheif: the primary image, cropped but not turned. The crop is made here, since
+ * libheif 1.19 gives wrong pixels for some images that it both crops and turns. */
 #include "proto/decoder.h"
 #include "proto/heif_boxes.h"
 
@@ -61,47 +61,83 @@ static void copy_row(const uint8_t *row, size_t step, int bits, const struct ten
                          (1U << bits) - 1);
 }
 
-static enum status copy_pixels(const struct heif_image *source, const struct tensor *image,
-                               struct error *error) {
+struct range {
+    int first, count;
+};
+
+/* False if the crop is empty, or is not within the image. */
+static bool crop_axis(struct range *range, double side, double offset) {
+    double count = round(side);
+    double first = floor(offset + (range->count - side) / 2);
+    if (!(count >= 1 && first >= 0 && first + count <= range->count)) return false;
+    *range = (struct range){(int)first, (int)count};
+    return true;
+}
+
+/* The image has room for the declared size, and ends up with the crop's. */
+static enum status copy_pixels(const struct heif_image *source, const struct heif_view *view,
+                               struct tensor *image, struct error *error) {
     enum heif_channel channel = heif_channel_interleaved;
     int stride;
     const uint8_t *plane = heif_image_get_plane_readonly(source, channel, &stride);
     int bits = heif_image_get_bits_per_pixel_range(source, channel);
-    if (!plane || bits < 8 || bits > 16 ||
-        heif_image_get_width(source, channel) < image_width(image) ||
-        heif_image_get_height(source, channel) < image_height(image))
+    struct range columns = {0, image_width(image)};
+    struct range rows = {0, image_height(image)};
+    if (!plane || bits < 8 || bits > 16 || heif_image_get_width(source, channel) < columns.count ||
+        heif_image_get_height(source, channel) < rows.count)
         return FAIL_DAMAGED(error, "HEIC", "its picture is smaller than its boxes declare");
+    if (view->cropped && !(crop_axis(&columns, view->width, view->offset_x) &&
+                           crop_axis(&rows, view->height, view->offset_y)))
+        return FAIL_DAMAGED(error, "HEIC", "its crop lies outside it");
+
+    image->shape[0] = rows.count;
+    image->shape[1] = columns.count;
     size_t step = heif_image_get_bits_per_pixel(source, channel) / 8;
-    for (size_t y = 0; y < (size_t)image_height(image); y++)
-        copy_row(plane + y * stride, step, bits, image, y);
+    for (size_t y = 0; y < (size_t)rows.count; y++)
+        copy_row(plane + (rows.first + y) * stride + columns.first * step, step, bits, image, y);
     return ST_OK;
 }
 
-static enum status read_pixels(const struct decode_request *request,
-                               const struct heif_image_handle *handle, struct tensor *image,
+static enum status read_pixels(const struct heif_image_handle *handle, bool as_stored,
+                               const struct heif_view *view, struct tensor *image,
                                struct error *error) {
-    /* First, so that what --max-memory has no room for never reaches libheif's own allocations. */
-    bool deep = heif_image_handle_get_luma_bits_per_pixel(handle) > 8;
-    *image = image_layout(deep ? DT_FLOAT32 : DT_UINT8, heif_image_handle_get_width(handle),
-                          heif_image_handle_get_height(handle), 3);
-    TRY(decoder_allocate(request, image, error));
-
     struct heif_decoding_options *options = heif_decoding_options_alloc();
+    options->ignore_transformations = as_stored;
     options->strict_decoding = true; /* Otherwise a tile that fails is left blank. */
     enum heif_chroma layout =
-        deep ? heif_chroma_interleaved_RRGGBB_BE : heif_chroma_interleaved_RGB;
+        image->dtype == DT_UINT8 ? heif_chroma_interleaved_RGB : heif_chroma_interleaved_RRGGBB_BE;
     struct heif_image *source = NULL;
     enum status status =
         check(heif_decode_image(handle, &source, heif_colorspace_RGB, layout, options), error);
-    if (status == ST_OK) status = copy_pixels(source, image, error);
+    if (status == ST_OK) status = copy_pixels(source, view, image, error);
     if (source) heif_image_release(source);
     heif_decoding_options_free(options);
     return status;
 }
 
+static enum status read_image(const struct decode_request *request, struct heif_view view,
+                              const struct heif_image_handle *handle, struct tensor *image,
+                              struct error *error) {
+    /* Told to leave an image as stored, an older libheif still transforms its alpha, and then
+     * fails. Such an image is read as it is shown, and turned back. */
+    bool as_stored = LIBHEIF_HAVE_VERSION(1, 19, 0) || !heif_image_handle_has_alpha_channel(handle);
+    view.cropped &= as_stored;
+    *image = image_layout(
+        heif_image_handle_get_luma_bits_per_pixel(handle) > 8 ? DT_FLOAT32 : DT_UINT8,
+        (as_stored ? heif_image_handle_get_ispe_width : heif_image_handle_get_width)(handle),
+        (as_stored ? heif_image_handle_get_ispe_height : heif_image_handle_get_height)(handle), 3);
+    /* First, so that what --max-memory has no room for never reaches libheif's own allocations. */
+    TRY(decoder_allocate(request, image, error));
+    TRY(read_pixels(handle, as_stored, &view, image, error));
+    int back = view.orientation == 6 ? 8 : view.orientation == 8 ? 6 : view.orientation;
+    return as_stored ? ST_OK : image_orient(image, back, request->allocator, error);
+}
+
 static enum status decode_heic(const struct decode_request *request, struct decoded_image *decoded,
                                struct error *error) {
-    TRY(heif_read_orientation(request, &decoded->orientation, error));
+    struct heif_view view;
+    TRY(heif_read_view(request, &view, error));
+    decoded->orientation = view.orientation;
     struct heif_context *context = heif_context_alloc();
     if (!context) return FAIL_MEMORY(error);
     heif_context_set_max_decoding_threads(context, 0); /* The daemon budgets its own. */
@@ -113,14 +149,11 @@ static enum status decode_heic(const struct decode_request *request, struct deco
         status = check(heif_context_get_primary_image_handle(context, &handle), error);
     if (status == ST_OK) {
         limit_size(context, handle, request->max_pixels);
-        status = read_pixels(request, handle, &decoded->image, error);
+        status = read_image(request, view, handle, &decoded->image, error);
     }
     if (handle) heif_image_handle_release(handle);
     heif_context_free(context);
-    TRY(status);
-    int turn = decoded->orientation;
-    int back = turn == 6 ? 8 : turn == 8 ? 6 : turn;
-    return image_orient(&decoded->image, back, request->allocator, error);
+    return status;
 }
 
 EXPORT_DECODER(decode_heic);

@@ -53,8 +53,9 @@ static int on_message(TIFF *tiff, void *context, const char *module, const char 
     static const char *const harmless[] = {
         "Old-style LZW",    "old-style JPEG", "progressive mode", "exceeds expected dimensions",
         "extraneous bytes", "Subsampling",    "subsampling",      NULL};
-    static const char *const past_the_end[] = {"Read error", "Can not read TIFF directory",
-                                               "Cannot read TIFF header", "IO error", NULL};
+    static const char *const past_the_end[] = {
+        "Read error", "Can not read TIFF directory", "Cannot read TIFF header",
+        "IO error",   "greater than filesize",       NULL};
     (void)tiff, (void)module;
     struct tiff_file *file = context;
     char message[sizeof file->complaint];

@@ -107,15 +107,22 @@ def test_a_first_frame_that_leaves_part_of_its_canvas(echo):
     assert_like_pillow(echo, bytes(data))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
-def test_each_orientation_is_applied_once_or_left_out(echo, kind):
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        *((kind, "RGB") for kind in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF")),
+        ("HEIF", "RGBA"),
+    ],
+)
+def test_each_orientation_is_applied_once_or_left_out(echo, kind, mode):
     needs_codec(kind)
+    picture = PICTURE.convert(mode)
     options = {"speed": 10} if kind == "AVIF" else {}
-    stored = decode(encode(PICTURE, kind, **options)).convert("RGB")
+    stored = decode(encode(picture, kind, **options)).convert("RGB")
     for orientation in range(1, 9):
         exif = stored.getexif()
         exif[0x0112] = orientation
-        data = encode(PICTURE, kind, exif=exif.tobytes(), **options)
+        data = encode(picture, kind, exif=exif.tobytes(), **options)
         upright = ImageOps.exif_transpose(stored)
         assert (upright.size != stored.size) == (orientation > 4)
         for model, orient, image, applied in (

@@ -3,12 +3,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(heif_kind_of(data, size) == HEIF_NOT_AN_IMAGE || size >= 12);
-    int orientation = 0;
+    struct heif_view view;
     struct error error = {0};
-    enum status status = heif_read_orientation(
-        &(struct decode_request){data, size, FUZZ_MAX_PIXELS}, &orientation, &error);
+    enum status status =
+        heif_read_view(&(struct decode_request){data, size, FUZZ_MAX_PIXELS}, &view, &error);
     if (status == ST_OK)
-        REQUIRE(orientation >= 1 && orientation <= 8);
+        REQUIRE(view.orientation >= 1 && view.orientation <= 8);
     else
         require_refusal(status, &error);
     return 0;
