@@ -115,12 +115,12 @@ def main():
     flags = shlex.split(options.daemon)
     print(machine.processor())
     with Daemon(*flags) as daemon:
-        compare("the built-in model", daemon, (320, 240), 64, options.rounds)
+        compare("the built-in model", daemon, (320, 240), 48, options.rounds)
     with (
         tempfile.TemporaryDirectory() as folder,
         Daemon(save_small_network(Path(folder) / "small.pt"), *flags) as daemon,
     ):
-        compare("a two-layer network", daemon, (128, 128), 800, options.rounds)
+        compare("a two-layer network", daemon, (128, 128), 600, options.rounds)
 
 
 if __name__ == "__main__":
