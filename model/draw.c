@@ -39,7 +39,7 @@ static struct ink class_ink(int64_t class_index) {
     struct ink ink = {.opacity = 255};
     for (int i = 0; i < 3; i++) {
         double turns = 0.618034 * (double)class_index + (i - 1) / 3.0;
-        ink.rgb[i] = (uint8_t)fmin(255, fmax(64, 176 + 144 * cos(2 * M_PI * turns)));
+        ink.rgb[i] = (uint8_t)fmin(255, fmax(96, 192 + 128 * cos(2 * M_PI * turns)));
     }
     return ink;
 }

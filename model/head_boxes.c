@@ -6,8 +6,8 @@
 #include <math.h>
 #include <stddef.h>
 
-/* Suppression takes time in proportion to candidates times survivors. The bound is Ultralytics'. */
-enum { MAX_CANDIDATES = 30000 };
+/* Suppression takes time in proportion to candidates times survivors, and holds the worker. */
+enum { MAX_CANDIDATES = 30000, MAX_BOXES = 3000 };
 
 /* Fills in what neither the manifest nor the request has chosen. */
 static struct boxes_options with_layout_defaults(struct boxes_options options) {
@@ -130,8 +130,7 @@ static const struct field fields[] = {
     [MANIFEST_ONLY_OPTIONS] = {OPTION(threshold, FIELD_REAL), FRACTION_OR_AUTO},
     {OPTION(iou, FIELD_REAL), FRACTION_OR_AUTO},
     {OPTION(per_class, FIELD_BOOL), .initial = "true"},
-    {OPTION(top_k, FIELD_INTEGER), .low = 1, .high = MAX_CANDIDATES, .word = "all",
-     .word_value = MAX_CANDIDATES, .initial = "300"},
+    {OPTION(top_k, FIELD_INTEGER), .low = 1, .high = MAX_BOXES, .initial = "300"},
     {0},
 };
 

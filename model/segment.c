@@ -85,16 +85,20 @@ static void find_winners(const struct work *work, struct tap down) {
     }
 }
 
-/* Between a column and the next, neither one's winner falls below its value at the other end. */
+/* From a column to the next each class is a straight line, so a third class can beat the two
+ * winners only if it does so where they cross. A NaN here keeps every class in. */
 static int find_contenders(const struct work *work, int column) {
     const float *logits = work->blended + column;
     size_t columns = work->columns;
-    float least = work->channels == 1 ? -INFINITY
-                                      : fmaxf(logits[work->winners[column] * columns + 1],
-                                              logits[work->winners[column + 1] * columns]);
+    const float *left = logits + (work->channels == 1 ? 0 : work->winners[column] * columns);
+    const float *right = logits + (work->channels == 1 ? 0 : work->winners[column + 1] * columns);
+    float lead = left[0] - right[0];
+    float crossing = lead / (lead + (right[1] - left[1]));
+    float least = blend(left[0], left[1], crossing);
     int count = 0;
     for (int channel = 0; channel < work->channels; channel++, logits += columns)
-        if (!(logits[0] < least && logits[1] < least)) work->contenders[count++] = channel;
+        if (logits == right || !(blend(logits[0], logits[1], crossing) < least))
+            work->contenders[count++] = channel;
     return count;
 }
 

@@ -1,4 +1,4 @@
-"""The classes, embedding, boxes and mask heads against eager PyTorch, and every head's coordinates."""
+"""The heads against eager PyTorch, and their coordinates under each way of fitting an image."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -223,7 +223,7 @@ QUERIES = [
     {"threshold": 0.1, "iou": 0.3, "per_class": False},
     {"iou": 0, "top_k": 4},
     {"threshold": 0, "iou": 1},
-    {"threshold": 0, "iou": 1, "top_k": "all"},
+    {"threshold": 0, "iou": 1, "top_k": 3000},
     {"threshold": 1},
 ]
 DETECTORS = {
@@ -353,7 +353,7 @@ def test_boxes_follow_a_requests_max_side(daemon):
 
 
 def sample_at_pixels(logits, fit):
-    """Logits that cover the input, at the centres of the picture's pixels, without padding's cells."""
+    """The logits at the centres of the picture's pixels, without the cells of padding."""
     coordinates, seen = [], []
     for axis in 0, 1:
         cells, side, start = logits.shape[2 - axis], fit.seen[axis], fit.corner[axis]
@@ -390,7 +390,7 @@ def test_a_fine_mask_is_cut_from_its_padding_and_then_enlarged(daemon, name):
 
 @pytest.mark.parametrize("name", FITS)
 def test_keypoints_are_in_the_image_as_sent_and_never_in_padding(daemon, name):
-    """Dots on a dark ground, so that no rounding moves a peak. The brighter padding is all peaks."""
+    """Dots on a dark ground, so that no rounding moves a peak. The padding is all peaks."""
     fit = FITS[name]
     dots = np.zeros(SIZE[::-1], np.uint8)
     for i, (x, y) in enumerate(np.ndindex(6, 4)):
@@ -451,7 +451,7 @@ def test_each_request_in_a_batch_has_its_own_parameters_and_coordinates(tmp_path
         ("classifier", {"iou": 0.5}),
         ("yolov5", {"iou": 1.5}),
         ("yolov5", {"layout": "detr"}),
-        ("yolov5", {"top_k": 30001}),
+        ("yolov5", {"top_k": 3001}),
         ("auto", {"normalize": "maybe"}),
         ("segmenter", {"threshold": "nan"}),
     ],

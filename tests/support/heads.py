@@ -53,8 +53,7 @@ def batched_nms(boxes, scores, classes, iou):
 def choose(boxes, scores, classes, threshold, iou, top_k=300, per_class=True):
     passed = scores > threshold
     boxes, scores, classes = corners(boxes[passed]), scores[passed], classes[passed]
-    kept = batched_nms(boxes, scores, classes * per_class, iou)
-    kept = kept if top_k == "all" else kept[:top_k]
+    kept = batched_nms(boxes, scores, classes * per_class, iou)[:top_k]
     return {"boxes": boxes[kept], "scores": scores[kept], "indices": classes[kept]}
 
 
