@@ -1,13 +1,29 @@
-"""Installs conda-forge packages into a folder, with no conda: conda_install.py FOLDER SPEC..."""
+"""Installs conda-forge packages into a folder, with no conda.
+
+usage: conda_install.py FOLDER [--no-deps] SPEC...
+"""
 
 import asyncio
 import sys
 
-from rattler import VirtualPackage, install, solve
+from rattler import Gateway, Platform, RepoDataRecord, VirtualPackage, install, solve
+
+CHANNEL = "conda-forge"
+
+
+async def newest(spec: str) -> RepoDataRecord:
+    found = await Gateway().query([CHANNEL], [Platform.current()], [spec], recursive=False)
+    records = [record for source in found for record in source]
+    if not records:
+        raise LookupError(f"no package matches {spec}")
+    return max(records, key=lambda record: (record.version, record.build_number))
 
 
 async def create(folder: str, specs: list[str]) -> None:
-    packages = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    if specs[0] == "--no-deps":
+        packages = [await newest(spec) for spec in specs[1:]]
+    else:
+        packages = await solve([CHANNEL], specs, virtual_packages=VirtualPackage.detect())
     megabytes = sum(package.size or 0 for package in packages) / 1e6
     print(f"  {len(packages)} packages, at most {megabytes:.0f} MB to download", file=sys.stderr)
     await install(packages, folder, show_progress=sys.stderr.isatty())
