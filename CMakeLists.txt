@@ -73,7 +73,7 @@ endfunction()
 # A module that the daemon opens, not one that it links: runtime/engine.c says why.
 file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp)
 add_library(saccade_torch MODULE ${shim_sources} proto/status.c)
-target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers)
+target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers PkgConfig::CJSON)
 compile_as_one(saccade_torch ${shim_sources})
 # The shim only makes calls, and libtorch's headers are slow to optimise.
 target_compile_options(saccade_torch PRIVATE -O1 -g1)

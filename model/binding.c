@@ -1,5 +1,6 @@
 #include "model/binding.h"
 
+#include "proto/suggest.h"
 #include "proto/text.h"
 
 #include <stdlib.h>
@@ -7,11 +8,13 @@
 
 static enum status refuse(const struct signature *signature, const char *fault, const char *name,
                           struct error *error) {
+    char hint[SUGGESTION_BYTES] = "";
     struct buffer names = {0};
     signature_list(signature, &names);
+    if (*name && !signature_find(signature, name)) suggest_name(name, buffer_text(&names), hint);
     error_set(error, ST_BAD_ARRAY,
-              "%s%s; the model takes %s: send an .npz or safetensors file with those names", fault,
-              name, buffer_text(&names));
+              "%s%s%s; the model takes %s: send an .npz or safetensors file with those names",
+              fault, name, hint, buffer_text(&names));
     buffer_free(&names);
     return ST_BAD_ARRAY;
 }

@@ -97,10 +97,6 @@ enum status detections_read(const struct head_call *call, struct detections *det
                             struct error *error) {
     *detections = (struct detections){0};
     int64_t layout = call->options->boxes.layout;
-    if (layout == BOX_LAYOUT_MISSING)
-        return FAIL(error, ST_BAD_MODEL,
-                    "the boxes head does not know how the outputs are laid out; set \"layout\" in "
-                    "the manifest's head to yolov5, yolov8 or detr");
     return (layout == BOX_LAYOUT_DETR ? read_detr : read_yolo)(call, detections, error);
 }
 

@@ -111,8 +111,7 @@ static enum status apply_boxes(const struct head_call *call, struct result *resu
 }
 
 #define OPTION(member, kind) #member, kind, offsetof(struct boxes_options, member)
-/* A word is stored as an integer, and the bits of -1 are a NaN. */
-#define FRACTION_OR_AUTO .low = 0, .high = 1, .word = "auto", .word_value = -1, .initial = "auto"
+#define FRACTION_OR_AUTO .low = 0, .high = 1, .word = "auto", .initial = "auto"
 enum { MANIFEST_ONLY_OPTIONS = 5 };
 
 static const char *const layouts[] = {[BOX_LAYOUT_YOLOV5] = "yolov5",
@@ -121,8 +120,7 @@ static const char *const layouts[] = {[BOX_LAYOUT_YOLOV5] = "yolov5",
                                       NULL};
 
 static const struct field fields[] = {
-    /* An initial value that is no choice is stored as -1. */
-    {OPTION(layout, FIELD_CHOICE), .choices = layouts, .initial = "missing"},
+    {OPTION(layout, FIELD_CHOICE), .choices = layouts, .required = true},
     {OPTION(predictions, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
     {OPTION(logits, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
     {OPTION(boxes, FIELD_TEXT), .high = TENSOR_NAME_BYTES},

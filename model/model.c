@@ -75,7 +75,6 @@ static enum status read_archive(const struct model *model, struct buffer *archiv
 /* Of the weights and the manifest. Users store it, so this must never change. White space outside
  * strings is left out, so that an editor's line endings make no difference. */
 static void set_digest(struct model *model, uint64_t network_hash, char *manifest) {
-    if (strncmp(manifest, "\xEF\xBB\xBF", 3) == 0) manifest += 3;
     cJSON_Minify(manifest);
     uint64_t digest = XXH3_64bits_withSeed(manifest, strlen(manifest), network_hash);
     snprintf(model->digest, sizeof model->digest, "%016" PRIx64, digest);
@@ -93,19 +92,24 @@ static enum status load_manifest(struct model *model, struct error *error) {
     }
     if (failure && failure != ENOENT)
         return FAIL(error, ST_BAD_MODEL, "cannot read %s: %s", beside, strerror(failure));
-    if (failure)
-        buffer_append(&text, facts->manifest, facts->manifest_bytes);
-    else if (text.size == 0)
-        buffer_append_text(&text, " "); /* An empty file is a mistake. */
+    if (failure) buffer_append(&text, facts->manifest, facts->manifest_bytes);
 
-    const char *json = buffer_text(&text);
+    struct buffer utf8 = {0};
     enum status status =
-        text.failed ? FAIL_MEMORY(error) : manifest_parse(json, text.size, &model->manifest, error);
+        text.failed ? FAIL_MEMORY(error)
+                    : json_normalise(buffer_text(&text), text.size, &utf8, ST_BAD_MODEL, error);
+    const char *json = buffer_text(&utf8);
+    if (status == ST_OK && utf8.failed) status = FAIL_MEMORY(error);
+    /* An empty file is a mistake, and not the lack of a manifest. */
+    if (status == ST_OK && !failure && !utf8.size)
+        status = FAIL(error, ST_BAD_MODEL, "it is empty; remove it, or write {\"format\": 1}");
+    if (status == ST_OK) status = manifest_parse(json, utf8.size, &model->manifest, error);
     if (status == ST_OK) status = signature_make(facts, &model->manifest, &model->signature, error);
     if (status == ST_OK)
-        set_digest(model, facts->hash, text.data);
+        set_digest(model, facts->hash, utf8.data);
     else
         error_prefix(error, "its manifest, %s, is wrong: ", failure ? "saccade.json" : beside);
+    buffer_free(&utf8);
     buffer_free(&text);
     return status;
 }

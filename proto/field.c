@@ -4,6 +4,7 @@
 #include "proto/text.h"
 
 #include <cJSON.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -54,7 +55,10 @@ static bool extend_list(struct text_list *list, const char *text) {
 
 static bool read_value(const struct field *field, void *value, const char *text) {
     if (field->word && strcmp(field->word, text) == 0) {
-        *(int64_t *)value = field->word_value;
+        if (field->kind == FIELD_REAL)
+            *(double *)value = NAN;
+        else
+            *(int64_t *)value = field->word_value;
         return true;
     }
     switch (field->kind) {
@@ -175,6 +179,13 @@ enum status fields_set_object(const struct field *table, void *values, const cJS
         if (status == ST_OK) continue;
         error_prefix(error, "\"%s\"", field->name);
         return status;
+    }
+    for (const struct field *field = table; field->name; field++) {
+        if (!field->required || cJSON_GetObjectItemCaseSensitive(object, field->name)) continue;
+        refuse(field, "", error);
+        *strrchr(error->message, ',') = '\0'; /* There is no value to quote. */
+        error_prefix(error, "\"%s\" is missing; it", field->name);
+        return ST_BAD_PARAMETER;
     }
     return ST_OK;
 }

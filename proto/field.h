@@ -14,7 +14,7 @@ struct cJSON;
 enum field_kind {
     FIELD_INTEGER, /* int64_t from low to high */
     FIELD_BYTES,   /* the same, written with an optional unit */
-    FIELD_REAL,    /* double from low to high */
+    FIELD_REAL,    /* double from low to high; its word stands for NaN */
     FIELD_BOOL,    /* bool */
     FIELD_CHOICE,  /* int64_t: an index into choices */
     FIELD_TEXT,    /* char[high] */
@@ -37,6 +37,7 @@ struct field {
     const char *const *choices; /* ends with NULL */
     const char *word;           /* such as "auto": stands for word_value in an integer field */
     int64_t word_value;
+    bool required;                  /* in an object */
     const char *initial;            /* the default, as a user would write it; NULL for zero */
     const char *placeholder, *help; /* for --help */
 };

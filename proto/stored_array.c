@@ -1,5 +1,7 @@
 #include "proto/stored_array.h"
 
+#include "proto/float16.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -33,26 +35,12 @@ enum status stored_array_check(const struct stored_array *array, struct error *e
         array->bytes, needed > array->bytes ? "few" : "many", tensor_describe(layout, shape));
 }
 
-static uint32_t bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static uint32_t widen_float16(uint32_t half) {
-    uint32_t sign = half >> 15 << 31;
-    uint32_t exponent = half >> 10 & 31;
-    uint32_t fraction = half & 1023;
-    if (exponent == 0) return sign | bits_of((float)fraction * 0x1p-24F);
-    return sign | (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
-}
-
 /* It has no infinities, and only all ones is NaN. */
 static uint32_t widen_e4m3(uint32_t byte) {
     uint32_t sign = byte >> 7 << 31;
     uint32_t magnitude = byte & 127;
-    if (magnitude < 8) return sign | bits_of((float)magnitude * 0x1p-9F);
-    return sign | (magnitude == 127 ? bits_of(NAN) : (magnitude + (120 << 3)) << 20);
+    if (magnitude < 8) return sign | float_bits((float)magnitude * 0x1p-9F);
+    return sign | (magnitude == 127 ? float_bits(NAN) : (magnitude + (120 << 3)) << 20);
 }
 
 static uint32_t widen(enum narrow_float narrow, uint32_t bits) {

@@ -99,7 +99,7 @@ static bool convert_value(const struct tensor *from, const struct tensor *to, si
         return ((const int64_t *)from->data)[index] >= 0;
     }
     bool is_signed = dtype_kind(to->dtype) == 'i';
-    double end = 2 * (double)(UINT64_C(1) << (bits - 1 - is_signed));
+    double end = ldexp(1, bits - is_signed);
     if (!(value >= (is_signed ? -end : 0) && value < end && value == floor(value))) return false;
     tensor_set_value(to, index, value);
     return true;

@@ -1,6 +1,7 @@
 /* POST /infer: a thin translation from HTTP to a job, and back. A body of many files is handed
  * to stream.c. */
 #include "proto/query.h"
+#include "proto/suggest.h"
 #include "runtime/clock.h"
 #include "server/routes.h"
 #include "server/stream.h"
@@ -31,12 +32,13 @@ static const struct field parameters[] = {
 
 static enum status refuse_parameter(const struct head *head, const char *name,
                                     struct error *error) {
+    char hint[SUGGESTION_BYTES];
     struct buffer known = {0};
     buffer_append_text(&known, "model, version");
     fields_list_names(parameters, &known);
     fields_list_names(head->parameters, &known);
-    error_set(error, ST_BAD_PARAMETER, "the parameter '%.64s' is unknown; this model takes %s",
-              name, buffer_text(&known));
+    error_set(error, ST_BAD_PARAMETER, "the parameter '%.64s' is unknown%s; this model takes %s",
+              name, suggest_name(name, buffer_text(&known), hint), buffer_text(&known));
     buffer_free(&known);
     return ST_BAD_PARAMETER;
 }

@@ -2,6 +2,7 @@
 
 #include "model/batcher.h"
 #include "proto/json_read.h"
+#include "proto/suggest.h"
 #include "runtime/file.h"
 
 #include <ctype.h>
@@ -105,6 +106,20 @@ static enum status set(struct reader *reader, const struct field *row, enum sour
     return ST_BAD_SETTING;
 }
 
+static enum status refuse_flag(const char *argument, int length, struct error *error) {
+    char given[65];
+    char flag[SPELLING_BYTES];
+    char hint[SUGGESTION_BYTES];
+    struct buffer known = {0};
+    snprintf(given, sizeof given, "%.*s", length, argument);
+    for (const struct field *row = table; row->name; row++)
+        buffer_printf(&known, "%s%s", known.size ? ", " : "", spell_flag(row, flag));
+    error_set(error, ST_BAD_SETTING, "there is no flag %s%s; see saccade --help", given,
+              suggest_name(given, buffer_text(&known), hint));
+    buffer_free(&known);
+    return ST_BAD_SETTING;
+}
+
 /* Takes --name VALUE, --name=VALUE or, for a switch, --name. Advances *index past a value. */
 static enum status read_flag(struct reader *reader, int count, char *const *arguments, int *index) {
     const char *argument = arguments[*index];
@@ -120,8 +135,7 @@ static enum status read_flag(struct reader *reader, int count, char *const *argu
                         row->placeholder);
         return set(reader, row, FROM_FLAG, flag, arguments[*index]);
     }
-    return FAIL(reader->error, ST_BAD_SETTING, "there is no flag %.64s; see saccade --help",
-                argument);
+    return refuse_flag(argument, (int)length, reader->error);
 }
 
 static enum status read_arguments(struct reader *reader, int count, char *const *arguments) {

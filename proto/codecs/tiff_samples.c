@@ -1,6 +1,7 @@
 #include "proto/codecs/tiff_samples.h"
 
 #include "proto/decoder.h"
+#include "proto/float16.h"
 
 #include <math.h>
 #include <string.h>
@@ -28,18 +29,8 @@ static inline uint32_t read_integer(const void *row, size_t index, unsigned bits
     }
 }
 
-static float half_to_float(unsigned half) {
-    int exponent = (int)(half >> 10 & 31);
-    float fraction = (float)(half & 1023);
-    float magnitude = exponent == 0   ? ldexpf(fraction, -24)
-                      : exponent < 31 ? ldexpf(fraction + 1024, exponent - 25)
-                      : fraction == 0 ? INFINITY
-                                      : NAN;
-    return half >> 15 ? -magnitude : magnitude;
-}
-
 static float read_float(const void *row, size_t index, unsigned bits) {
-    if (bits == 16) return half_to_float(((const uint16_t *)row)[index]);
+    if (bits == 16) return float16_value(((const uint16_t *)row)[index]);
     return bits == 32 ? ((const float *)row)[index] : (float)((const double *)row)[index];
 }
 

@@ -112,11 +112,10 @@ std::string Archive::read(const std::string &member) const {
     return {static_cast<const char *>(data.get()), size};
 }
 
-std::vector<std::string> Archive::read_compiled(std::string_view ending) const {
-    std::vector<std::string> members;
+std::string Archive::read_compiled(std::string_view ending) const {
+    std::string members;
     for (const std::string &name : reader->getAllRecords())
-        if (name.starts_with(compiled_folder) && name.ends_with(ending))
-            members.push_back(read(name));
+        if (name.starts_with(compiled_folder) && name.ends_with(ending)) members += read(name);
     return members;
 }
 

@@ -19,8 +19,8 @@ struct Archive {
     uint64_t hash = 0;
 
     std::string read(const std::string &member) const;
-    // The compiled model's members whose names end so.
-    std::vector<std::string> read_compiled(std::string_view ending) const;
+    // The compiled model's members whose names end so, joined.
+    std::string read_compiled(std::string_view ending) const;
 };
 
 // Throws BadModel, saying what the file is instead, unless it can be served.

@@ -1,6 +1,6 @@
 #include "runtime/torch/call_spec.hpp"
 
-#include <cjson/cJSON.h>
+#include <cJSON.h>
 
 #include <memory>
 

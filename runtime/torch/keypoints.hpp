@@ -1,5 +1,6 @@
-// The keypoints head's dense work in ATen's operators, for a GPU. model/keypoints.c is its native
-// twin. No shape depends on the data and nothing waits for the device, so it can be captured.
+// The keypoints head's dense work in ATen's operators, for a GPU. model/head_keypoints.c is its
+// native twin. No shape depends on the data and nothing waits for the device, so it can be
+// captured.
 #pragma once
 
 #include "runtime/torch/values.hpp"

@@ -12,23 +12,18 @@
 
 #include <algorithm>
 #include <cstring>
-#include <regex>
 
 namespace saccade {
 namespace {
 
 using torch::inductor::AOTIModelPackageLoader;
 
-std::string metadata_value(const std::vector<std::string> &files, const std::string &key) {
-    std::smatch found;
-    for (const std::string &file : files)
-        if (std::regex_search(file, found, std::regex('"' + key + R"re(": *"([^"]{0,200})")re")))
-            return found[1];
-    return "";
+std::string metadata_value(const std::string &metadata, const std::string &key) {
+    return text_between(metadata, '"' + key + "\": \"", "\"");
 }
 
 // Code for another processor would end the process with SIGILL.
-void check_processor(const std::vector<std::string> &metadata) {
+void check_processor(const std::string &metadata) {
     std::string machine = metadata_value(metadata, "AOTI_MACHINE");
     std::string features = metadata_value(metadata, "AOTI_CPU_ISA");
     auto needs = [&](const char *name) { return features.find(name) != std::string::npos; };
@@ -46,18 +41,13 @@ void check_processor(const std::vector<std::string> &metadata) {
                        "); export it again on this machine, or as TorchScript");
 }
 
-void remark_on_threads(const Archive &archive, engine_facts &facts) {
-    for (const std::string &source : archive.read_compiled(".cpp")) {
-        std::string_view pragma = "omp parallel num_threads(";
-        size_t at = source.find(pragma);
-        int threads = at == std::string::npos
-                          ? 0
-                          : static_cast<int>(std::strtol(&source[at + pragma.size()], nullptr, 10));
-        if (threads == 0) continue;
-        return remark(facts, c10::str("a count of ", threads,
-                                      " threads is compiled in, whatever --threads says; export it "
-                                      "with the option cpp.dynamic_threads"));
-    }
+void remark_on_threads(const std::string &source, engine_facts &facts) {
+    long threads =
+        std::strtol(text_between(source, "omp parallel num_threads(", ")").c_str(), nullptr, 10);
+    if (threads > 0)
+        remark(facts, c10::str("a count of ", threads,
+                               " threads is compiled in, whatever --threads says; export it with "
+                               "the option cpp.dynamic_threads"));
 }
 
 void describe_input(const CompiledInput &input, input_spec &spec) {
@@ -96,19 +86,19 @@ std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
 class Package final : public Network {
 public:
     Package(const Archive &archive, engine_facts &facts) {
-        std::vector<std::string> metadata = archive.read_compiled("_metadata.json");
+        std::string metadata = archive.read_compiled("_metadata.json");
         std::string device = metadata_value(metadata, "AOTI_DEVICE_KEY");
         if (device != "cpu" && !device.starts_with("cuda"))
             throw BadModel("it was compiled for the device '" + device +
                            "'; export it again for cpu or cuda");
         facts.device = device == "cpu" ? DEVICE_CPU : DEVICE_CUDA;
         check_processor(metadata);
-        remark_on_threads(archive, facts);
-        std::string source;
-        for (const std::string &part : archive.read_compiled(".cpp")) source += part;
+        // The loader has the call spec too, but a package for a GPU is described before it loads.
+        std::string source = archive.read_compiled(".cpp");
+        remark_on_threads(source, facts);
         inputs_ = read_compiled_inputs(source);
-        outputs_ = CallSpec::parse(read_spec(source, "out_spec_"));
-        describe_inputs(CallSpec::parse(read_spec(source, "in_spec_")), facts);
+        outputs_ = CallSpec::parse(text_between(source, "out_spec_ = R\"(", ")\";"));
+        describe_inputs(CallSpec::parse(text_between(source, "in_spec_ = R\"(", ")\";")), facts);
         if (attached_device().is_cuda() == (facts.device == DEVICE_CUDA))
             loader_ = open_loader(archive.bytes);
     }
@@ -121,15 +111,6 @@ public:
     }
 
 private:
-    // From the source, since a package for a GPU is described before it is loaded.
-    static std::string read_spec(const std::string &source, const std::string &name) {
-        std::string opening = name + " = R\"(";
-        size_t start = source.find(opening);
-        if (start == std::string::npos) return "";
-        start += opening.size();
-        return source.substr(start, source.find(")\";", start) - start);
-    }
-
     void describe_inputs(const CallSpec &spec, engine_facts &facts) {
         std::vector<std::string> names;
         spec.name_leaves("", names);

@@ -1,7 +1,7 @@
 #include "runtime/torch/package_inputs.hpp"
 
 #include <algorithm>
-#include <regex>
+#include <charconv>
 
 namespace saccade {
 namespace {
@@ -11,10 +11,22 @@ namespace {
                           "sizes, or as TorchScript");
 }
 
+// Calls the action for each place where the text has the pattern, with the numbers at its # signs.
 template <typename Action>
 void for_each_match(const std::string &text, const std::string &pattern, const Action &action) {
-    std::regex expression(pattern);
-    std::for_each(std::sregex_iterator(text.begin(), text.end(), expression), {}, action);
+    std::string opening = pattern.substr(0, pattern.find('#'));
+    for (size_t at = 0; (at = text.find(opening, at)) != std::string::npos; at++) {
+        std::vector<int64_t> numbers;
+        const char *next = &text[at];
+        auto matches = [&](char wanted) {
+            if (wanted != '#') return *next++ == wanted;
+            auto [end, failure] =
+                std::from_chars(next, text.data() + text.size(), numbers.emplace_back());
+            next = end;
+            return failure == std::errc();
+        };
+        if (std::ranges::all_of(pattern, matches)) action(numbers);
+    }
 }
 
 at::ScalarType type_named(const std::string &name) {
@@ -32,43 +44,44 @@ struct SourceReader {
     std::vector<CompiledInput> inputs;
     std::vector<std::string> variables;
 
-    CompiledAxis &axis(const std::string &number) {
-        size_t position = std::stoul(number);
+    CompiledAxis &axis(int64_t position) {
         std::vector<CompiledAxis> &axes = inputs.back().axes;
-        if (position >= TENSOR_MAX_RANK) refuse_source("an input has too many axes");
-        if (position >= axes.size()) axes.resize(position + 1);
+        if (position < 0 || position >= TENSOR_MAX_RANK)
+            refuse_source("an input has too many axes");
+        axes.resize(std::max<size_t>(axes.size(), position + 1));
         return axes[position];
     }
 
+    // A length such as 8 * k is copied to NAME_size_AXIS, and the next line works k out from that.
+    int64_t read_step(const std::string &copy) const {
+        size_t start = body.find('\n', body.find(copy)) + 1;
+        std::string line = body.substr(start, body.find('\n', start) - start);
+        size_t before =
+            line.find("div_floor") == std::string::npos ? line.rfind('/') : line.rfind('(');
+        return before == std::string::npos
+                   ? 1
+                   : std::max(1LL, std::strtoll(&line[before + 1], nullptr, 10));
+    }
+
     void read_check(const std::string &check) {
-        std::smatch found;
-        if (!std::regex_search(check, found,
-                               std::regex(R"((\w+)_expected_dtype = aoti_torch_dtype_(\w+))")))
-            refuse_source("an input is no tensor");
-        variables.push_back(found[1]);
-        inputs.push_back({type_named(found[2])});
-        for_each_match(check, R"(if \((\d+) != \w+_size\[(\d+)\])", [&](const std::smatch &match) {
-            axis(match[2]).low = axis(match[2]).high = std::stoll(match[1]);
+        using Numbers = const std::vector<int64_t> &;
+        std::string name = text_between(check, "ConstantHandle ", " = ");
+        variables.push_back(name);
+        inputs.push_back({type_named(text_between(check, "= aoti_torch_dtype_", "("))});
+        for_each_match(check, "if (# != " + name + "_size[#]",
+                       [&](Numbers found) { axis(found[1]).low = axis(found[1]).high = found[0]; });
+        for_each_match(check, name + "_size[#] < #",
+                       [&](Numbers found) { axis(found[0]).low = found[1]; });
+        for_each_match(check, name + "_size[#] > #",
+                       [&](Numbers found) { axis(found[0]).high = found[1]; });
+        for_each_match(check, "if (# != " + name + "_stride[#]", [&](Numbers found) {
+            axis(found[1]);
+            inputs.back().strides[found[1]] = found[0];
         });
-        for_each_match(
-            check, R"(if \(\w+_size\[(\d+)\] ([<>]) (\d+))", [&](const std::smatch &match) {
-                (match[2] == "<" ? axis(match[1]).low : axis(match[1]).high) = std::stoll(match[3]);
-            });
-        for_each_match(check, R"(if \((\d+) != \w+_stride\[(\d+)\])",
-                       [&](const std::smatch &match) {
-                           axis(match[2]);
-                           inputs.back().strides[std::stoul(match[2])] = std::stoll(match[1]);
-                       });
-        const std::string &variable = variables.back();
-        for_each_match(body, "\\b" + variable + R"(_size\[(\d+)\];)",
-                       [&](const std::smatch &match) { axis(match[1]); });
-        // A length such as 8 * k has its k worked out by a division.
-        for_each_match(body,
-                       R"(int64_t s\d+ = [^;]{0,80}\b)" + variable +
-                           R"(_size_(\d+)[^;]{0,80}\((\d+)L+\)\);)",
-                       [&](const std::smatch &match) {
-                           axis(match[1]).step = std::max(1LL, std::stoll(match[2]));
-                       });
+        for_each_match(body, " " + name + "_size[#];", [&](Numbers found) { axis(found[0]); });
+        for_each_match(body, " " + name + "_size_# =", [&](Numbers found) {
+            axis(found[0]).step = read_step(c10::str(" ", name, "_size_", found[0], " ="));
+        });
     }
 
     bool is_read(size_t input, size_t position) const {
@@ -78,11 +91,11 @@ struct SourceReader {
 
     // Newer versions spell out each input's shape in symbols. Empty for the others.
     std::string formula(size_t input, size_t position) const {
-        size_t start = body.find("assert_size_stride(" + variables[input] + ", {");
-        if (start == std::string::npos) return "";
-        start = body.find('{', start) + 1;
-        for (; position > 0; position--) start = body.find(", ", start) + 2;
-        return body.substr(start, body.find_first_of(",}", start) - start);
+        std::string lengths =
+            text_between(body, "assert_size_stride(" + variables[input] + ", {", "}");
+        for (; position > 0; position--)
+            lengths.erase(0, std::min(lengths.find(", "), lengths.size()) + 2);
+        return lengths.substr(0, lengths.find(','));
     }
 
     // A free axis that the code never reads is taken to equal one that it does.
@@ -144,14 +157,22 @@ bool has_strides(const at::Tensor &tensor, const CompiledInput &input) {
 
 } // namespace
 
+std::string text_between(const std::string &text, const std::string &opening,
+                         const std::string &closing) {
+    size_t start = text.find(opening);
+    if (start == std::string::npos) return "";
+    start += opening.size();
+    return text.substr(start, text.find(closing, start) - start);
+}
+
 std::vector<CompiledInput> read_compiled_inputs(const std::string &source) {
-    size_t body = source.find("AOTInductorModel::run_impl(");
-    if (body == std::string::npos) refuse_source("it carries no source code");
-    SourceReader reader{source.substr(body, source.find("\n}", body) - body)};
+    SourceReader reader{text_between(source, "AOTInductorModel::run_impl(", "\n}")};
+    if (reader.body.empty()) refuse_source("it carries no source code");
     for (;;) {
-        size_t start = source.find(c10::str("void check_input_", reader.inputs.size(), "("));
-        if (start == std::string::npos) break;
-        reader.read_check(source.substr(start, source.find("\n}", start) - start));
+        std::string check =
+            text_between(source, c10::str("void check_input_", reader.inputs.size(), "("), "\n}");
+        if (check.empty()) break;
+        reader.read_check(check);
     }
     if (reader.inputs.empty()) refuse_source("its source code does not describe its inputs");
     reader.tie_axes();

@@ -20,6 +20,10 @@ struct CompiledInput {
     std::map<size_t, int64_t> strides; // those that are constant
 };
 
+// After the first opening; empty if there is none.
+std::string text_between(const std::string &text, const std::string &opening,
+                         const std::string &closing);
+
 // Throws BadModel if they cannot be made out.
 std::vector<CompiledInput> read_compiled_inputs(const std::string &source);
 

@@ -64,6 +64,7 @@ struct SignatureReader {
 
     void read_sequence(Value *value, const std::vector<c10::IValue> &examples) {
         std::vector<uint32_t> marks;
+        marks.reserve(examples.size());
         for (const c10::IValue &example : examples)
             marks.push_back(add_slot(std::to_string(marks.size()), false, example));
         for (const torch::jit::Use &use : value->uses()) {
@@ -86,6 +87,7 @@ struct SignatureReader {
         // In the order of the code, which is that of np.savez's unnamed arrays.
         std::vector<Node *> nodes;
         collect_nodes(value->owningGraph()->block(), nodes);
+        nodes.push_back(value->owningGraph()->return_node());
         for (Node *node : nodes) {
             if (std::ranges::find(node->inputs(), value) == node->inputs().end()) continue;
             auto key = key_of(node);

@@ -1,4 +1,4 @@
-"""Runs the manual's examples: each page's sh and python blocks, in order, in a folder of its own."""
+"""Runs the manual's examples: each page's sh and python blocks, in order, in a new folder."""
 
 import re
 import runpy

@@ -118,6 +118,7 @@ def test_public_and_names_for_loopback(identities):
         (["--device", "cuda:"], "auto, cpu, cuda or cuda:N"),
         (["--device", "tpu"], "auto, cpu, cuda or cuda:N"),
         (["--precision", "int8"], "float16 or bfloat16"),
+        (["--max-bacth", "2"], 'did you mean "--max-batch"'),
         (["--max-batch", "0"], "--max-batch must be"),
         (["--max-memory", "1M"], "--max-memory"),
         (["--ready-file", "/no/such/folder/ready"], "--ready-file"),
@@ -153,18 +154,19 @@ def test_a_flipped_bit_in_the_weights_is_noticed(builtin, tmp_path, compression)
 
 def test_the_digest_follows_weights_and_manifest_and_nothing_else(tmp_path):
     module = torch.jit.script(nn.Conv2d(1, 1, 1))
-    for name in ("first", "saved_again", "manifest", "reformatted"):
+    for name in ("first", "saved_again", "manifest", "reformatted", "utf16"):
         save(module, tmp_path / f"{name}.pt")
     (tmp_path / "manifest.json").write_text('{"format":1,"input":{"max_side":9}}')
     (tmp_path / "reformatted.json").write_bytes(
         b'\xef\xbb\xbf{\r\n "format": 1, "input": {"max_side": 9}\r\n}\r\n'
     )
+    (tmp_path / "utf16.json").write_text('{"format":1,"input":{"max_side":9}}', "utf-16")
     module.bias.data += 1e-3
     save(module, tmp_path / "retrained.pt")
     with Daemon(*tmp_path.glob("*.pt")) as daemon:
         digests = {path.stem: daemon.model(path.stem)["digest"] for path in tmp_path.glob("*.pt")}
     assert digests.pop("saved_again") == digests["first"]
-    assert digests.pop("reformatted") == digests["manifest"]
+    assert digests.pop("reformatted") == digests.pop("utf16") == digests["manifest"]
     assert len(set(digests.values())) == 3
 
 

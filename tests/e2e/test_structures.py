@@ -54,6 +54,11 @@ class AnyKeys(nn.Module):
         return {key + "!": value * 2 for key, value in data.items()}
 
 
+class ReturnsItsDict(nn.Module):
+    def forward(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
+        return data
+
+
 class Paired(nn.Module):
     def forward(self, pair: tuple[Tensor, Tensor]):
         return pair[0] - pair[1]
@@ -134,6 +139,7 @@ def served(tmp_path_factory):
         "keyed": (Keyed(), None),
         "traced_keyed": (TracedKeyed(), (gray,)),
         "any_keys": (AnyKeys(), None),
+        "same_dict": (ReturnsItsDict(), None),
         "paired": (Paired(), None),
         "finds": (Finds(), None),
         "detects": (Detects(), None),
@@ -173,7 +179,10 @@ def test_arguments_go_by_name_or_position_and_each_may_be_an_image(served, name)
     [
         (encode(scene(9, 9)), "one input is too few"),
         (npz(left=np.zeros((9, 9))), "no array for right"),
-        (npz(left=np.zeros((9, 9)), rihgt=np.zeros((9, 9))), "no input rihgt"),
+        (
+            npz(left=np.zeros((9, 9)), rihgt=np.zeros((9, 9))),
+            'no input rihgt (did you mean "right"?)',
+        ),
         (npz(np.zeros((9, 9)), left=np.zeros((9, 9))), "two arrays for left"),
     ],
     ids=["image", "missing", "misspelt", "twice"],
@@ -213,6 +222,7 @@ def test_a_dict_gets_an_image_under_its_key(served):
     ("name", "body", "expected"),
     [
         ("any_keys", npz(b=[1, 2], a=[0.5]), {"a!": [1.0], "b!": [2, 4]}),
+        ("same_dict", npz(b=[1], a=[2]), {"a": [2], "b": [1]}),
         ("paired", npz(**{"pair.1": [1], "pair.0": [5]}), {"output0": [4]}),
         ("named", npy([1]), {"low": [0], "high": [2]}),
     ],

@@ -53,7 +53,6 @@ static const struct example wrong[] = {
     {"'type': 'embedding'", {F32(2, 0, 3)}, "float32[0, 3]", "\"features\""},
     {"'type': 'embedding'", {F32(0, 0)}, "float32[]", "\"features\""},
     {"'type': 'embedding', 'pool': 'first'", {F32(3, 4, 2, 2)}, "first token", "\"pool\""},
-    {"'type': 'boxes'", {F32(2, 9, 9)}, "yolov5, yolov8 or detr", "\"layout\""},
     {"'type': 'boxes', 'layout': 'yolov5'", {F32(2, 9, 5)}, "5 + classes", "\"predictions\""},
     {"'type': 'boxes', 'layout': 'yolov8'", {F32(3, 9, 9, 9)}, "4 + classes", "\"layout\""},
     {"'type': 'boxes', 'layout': 'yolov8'" THREE_LABELS,
