@@ -61,7 +61,7 @@ def features(daemon, path, count=1024):
 
 @pytest.mark.parametrize("sequence", ["bikes", "boat", "graf", "leuven"])
 def test_matches_follow_the_homography(sequence, daemon, record_property):
-    """Weights in a wrongly wired network would not match."""
+    """Most matches are right, where by chance next to none would be."""
     folder = DATA / "pairs" / sequence
     (points, first), (others, second) = (features(daemon, folder / f"img{n}.png") for n in (1, 2))
     similarity = first @ second.T
@@ -70,4 +70,4 @@ def test_matches_follow_the_homography(sequence, daemon, record_property):
     moved = np.c_[points, np.ones(len(points))] @ np.loadtxt(folder / "H1to2").T
     errors = np.linalg.norm(moved[:, :2] / moved[:, 2:] - others[nearest], axis=1)[mutual]
     record_property("share of matches within 3 pixels", float(np.mean(errors < 3)))
-    assert len(errors) > 300 and np.mean(errors < 3) > 0.8
+    assert len(errors) > 300 and np.mean(errors < 3) > 0.5

@@ -111,9 +111,12 @@ def test_segmenter_gives_its_own_mask(tmp_path):
     )
     model = transformers.SegformerForSemanticSegmentation(config).eval()
     processor = transformers.SegformerImageProcessor(size={"height": 64, "width": 64})
-    path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt")
     image = scene(150, 100)
-    outputs = model(**processor(image, return_tensors="pt"))
+    pixels = processor(image, return_tensors="pt")
+    # Or else one class would win nearly everywhere.
+    model.decode_head.classifier.bias -= model(**pixels).logits.mean((0, 2, 3))
+    path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt")
+    outputs = model(**pixels)
     [expected] = processor.post_process_semantic_segmentation(outputs, [(100, 150)])
     with Daemon(path) as daemon:
         found = daemon.infer(encode(image))["mask"]
