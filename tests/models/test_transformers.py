@@ -112,7 +112,8 @@ def test_segmenter_gives_its_own_mask(tmp_path):
     model = transformers.SegformerForSemanticSegmentation(config).eval()
     processor = transformers.SegformerImageProcessor(size={"height": 64, "width": 64})
     image = scene(150, 100)
-    pixels = processor(image, return_tensors="pt")
+    # Resized by Pillow, since random weights magnify the level by which torchvision may differ.
+    pixels = processor(image.resize((64, 64), processor.resample), return_tensors="pt")
     # Or else one class would win nearly everywhere.
     model.decode_head.classifier.bias -= model(**pixels).logits.mean((0, 2, 3))
     path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt")

@@ -27,7 +27,11 @@ def _noise(tensor: Tensor, band: tuple[float, float], generator: torch.Generator
 
 def other_values(item: Batch) -> list[Batch]:
     generator = torch.Generator().manual_seed(0)
-    return [[_noise(tensor, band, generator) for tensor in item] for band in BANDS]
+    # Inputs take turns, since in the same band their difference would hardly vary.
+    return [
+        [_noise(tensor, BANDS[(turn + i) % len(BANDS)], generator) for i, tensor in enumerate(item)]
+        for turn in range(len(BANDS))
+    ]
 
 
 def together(items: Sequence[Batch]) -> Batch:
