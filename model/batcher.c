@@ -29,6 +29,7 @@ void batcher_add(struct batcher *batcher, struct job *job, uint64_t now_ns) {
 int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels) {
     uint64_t by_pixels = max_pixels / input_pixels(input);
     int by_items = atomic_load(&model->max_batch);
+    if (by_items > 1 && input_kind(input) != atomic_load(&model->proved_kind)) return 1;
     return by_pixels < 1 ? 1 : by_pixels < (uint64_t)by_items ? (int)by_pixels : by_items;
 }
 

@@ -1,6 +1,7 @@
 #include "model/catalog.h"
 
 #include "model/builtin.h"
+#include "runtime/file.h"
 #include "runtime/log.h"
 
 #include <dirent.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Where one model is there in several formats, the first of these wins. */
 static const char *const extensions[] = {".pt", ".pt2", ".torchscript"};
@@ -81,21 +83,33 @@ static enum status add_model(struct scan *scan, const char *path) {
     return ST_OK;
 }
 
-static bool is_wanted(const char *path) {
-    int stem = model_stem_length(path);
-    for (int i = 0; i < LENGTH(extensions); i++) {
-        if (strcmp(path + stem, extensions[i]) != 0) continue;
-        for (int better = 0; better < i; better++) {
-            char other[PATH_MAX + 16];
-            struct stat facts;
-            snprintf(other, sizeof other, "%.*s%s", stem, path, extensions[better]);
-            if (stat(other, &facts) != 0) continue;
-            log_line("%s is left out in favour of %s", path, other);
-            return false;
-        }
-        return true;
-    }
+/* Weights from torch.save often lie beside their export, and are named .pt too. */
+static bool could_be_served(const char *path) {
+    if (strcmp(path + model_stem_length(path), ".pt") != 0) return access(path, F_OK) == 0;
+    return file_tail_has(path, "/constants.pkl");
+}
+
+static bool is_among(const char *extension, const char *const *list, int count) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(extension, list[i]) == 0) return true;
     return false;
+}
+
+static bool is_wanted(const char *path) {
+    static const char *const others[] = {".pth", ".ts", ".jit", ".ptl", ".onnx", ".safetensors"};
+    int stem = model_stem_length(path);
+    if (is_among(path + stem, others, LENGTH(others)))
+        log_line("%s is left out; to try it, name the file", path);
+    if (!is_among(path + stem, extensions, LENGTH(extensions))) return false;
+    for (int i = 0; i < LENGTH(extensions); i++) {
+        char best[PATH_MAX + 16];
+        snprintf(best, sizeof best, "%.*s%s", stem, path, extensions[i]);
+        if (!could_be_served(best)) continue;
+        if (strcmp(best, path) == 0) break;
+        log_line("%s is left out in favour of %s", path, best);
+        return false;
+    }
+    return true;
 }
 
 static int is_visible(const struct dirent *entry) {
@@ -119,11 +133,13 @@ static enum status scan_entry(struct scan *scan, const char *folder, const char 
         return level == LEVEL_GIVEN ? scan_folder(scan, path, LEVEL_NAME) : ST_OK;
     }
     if (level == LEVEL_GIVEN) return is_wanted(path) ? add_model(scan, path) : ST_OK;
-    if (level == LEVEL_NAME || strncmp(name, "model.", 6) != 0) return ST_OK;
+    if (strncmp(name, "model.", 6) != 0) return ST_OK;
     /* Triton's other backends are named, so that nobody waits for a model that was passed over. */
-    return is_wanted(path) || strcmp(name, "model.onnx") == 0 || strcmp(name, "model.plan") == 0
-               ? add_model(scan, path)
-               : ST_OK;
+    if (strcmp(name, "model.onnx") != 0 && strcmp(name, "model.plan") != 0 && !is_wanted(path))
+        return ST_OK;
+    if (level == LEVEL_VERSION) return add_model(scan, path);
+    log_line("%s is left out; move it into a version's folder, such as 1", path);
+    return ST_OK;
 }
 
 static enum status scan_folder(struct scan *scan, const char *folder, enum level level) {

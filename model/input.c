@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 struct engine_input *input_add(struct model_input *input, const struct input_spec *spec) {
     struct engine_input *added = &input->tensors.items[input->tensors.count++];
     *added = (struct engine_input){.spec = spec};
@@ -24,6 +27,15 @@ uint64_t input_pixels(const struct model_input *input) {
         if (pixels > most) most = pixels;
     }
     return most;
+}
+
+uint64_t input_kind(const struct model_input *input) {
+    uint64_t kind = 0;
+    for (int i = 0; i < input->tensors.count; i++) {
+        const struct engine_input *item = &input->tensors.items[i];
+        kind = XXH3_64bits_withSeed(item->name, strlen(item->name), kind + item->tensor.rank);
+    }
+    return kind;
 }
 
 struct image_map input_plain_map(const struct model_input *input) {

@@ -19,6 +19,10 @@ void input_free(struct model_input *input);
 /* Of its largest tensor, and at least 1. An array's first axis is taken for its channels. */
 uint64_t input_pixels(const struct model_input *input);
 
+/* A hash of which tensors there are, and of their ranks. Another kind may take another path through
+ * the model. */
+uint64_t input_kind(const struct model_input *input);
+
 /* The map of a picture that is seen as it was sent: the first image or array of three axes. */
 struct image_map input_plain_map(const struct model_input *input);
 

@@ -122,6 +122,15 @@ enum status model_load(struct model *model, const struct engine *engine, struct 
     TRY(load_manifest(model, error));
     for (const char *line = model->facts.remarks, *end; (end = strchr(line, '\n')); line = end + 1)
         model_note(model, "%.*s", (int)(end - line), line);
+    for (int i = 0; i < model->signature.count; i++) {
+        const struct input_spec *spec = &model->signature.ports[i].spec;
+        if (spec->size_traced_in)
+            model_note(model,
+                       "the size of %s, %" PRId64 "x%" PRId64
+                       ", is traced in, so others are refused; if they are right too, give "
+                       "\"inputs\" a \"shape\" with -1 in the manifest",
+                       spec->name, spec->axes[2].example, spec->axes[1].example);
+    }
     return ST_OK;
 }
 

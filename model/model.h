@@ -39,6 +39,7 @@ struct model {
     atomic_bool proof_begun, proved;
     atomic_int swapped_convolutions;
     atomic_int max_batch;
+    atomic_uint_fast64_t proved_kind; /* input_kind of the only items that may share a batch */
 
     /* Counts since the start. */
     atomic_uint_fast64_t items, batches;

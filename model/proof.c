@@ -138,6 +138,7 @@ enum status prove_model(const struct executor *executor, const struct tuning *tu
     if (status != ST_OK)
         model_note(model, "batching is off on %s, because in a batch %s", executor->device->name,
                    error->message);
+    atomic_store(&model->proved_kind, input_kind(example));
     atomic_store(&model->max_batch, status == ST_OK ? max_batch : 1);
     atomic_store(&model->proved, true);
     return ST_OK;

@@ -23,6 +23,7 @@ static void apply_declaration(struct input_spec *spec, const struct declared_inp
     }
     spec->rank = declared->rank;
     spec->shape_checked = true;
+    spec->size_traced_in = false;
 }
 
 static bool is_color_count(int64_t channels) {
@@ -41,8 +42,7 @@ static void infer_picture(struct port *port, const struct manifest *manifest) {
                               !is_color_count(spec->axes[0].example);
     int64_t shown = spec->rank == 3 ? spec->axes[spec->channels_last ? 2 : 0].example : 0;
     if (shown) channels = shown;
-    /* Pictures have at least two axes, even where a model was traced with no batch axis. */
-    bool could_be = spec->rank == UNKNOWN_RANK || spec->rank == 2 || spec->rank == 3;
+    bool could_be = spec->rank == UNKNOWN_RANK || spec->rank == 3;
     port->takes_images = could_be && is_color_count(channels);
     port->image_channels = channels == 1 ? 1 : 3;
 }
@@ -67,6 +67,12 @@ static enum status check_ports(const struct signature *signature, const struct m
         if (signature_find(signature, port->spec.name) != port)
             return FAIL(error, ST_BAD_MODEL, "two inputs are named %s; rename one in \"inputs\"",
                         port->spec.name);
+        if (port->takes_images && port->spec.dtype == DT_UINT8 &&
+            (manifest->has_mean || (manifest->recipe.range != 1 && manifest->recipe.range != 255)))
+            return FAIL(
+                error, ST_BAD_MODEL,
+                "\"mean\", \"std\" and \"range\" cannot apply to %s, which is uint8; remove them",
+                port->spec.name);
         if (port->takes_images && port->image_channels == 1 && manifest->has_three_means)
             return FAIL(error, ST_BAD_MODEL,
                         "\"mean\" or \"std\" has three values, but the model takes gray images; "

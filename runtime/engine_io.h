@@ -21,10 +21,11 @@ struct input_spec {
     enum dtype dtype;
     bool dtype_known; /* if not, dtype is a float type, and integers are passed as they are */
     enum half half;
-    int conv_channels;  /* that its first 2-D convolution takes; 0 if it reaches none */
-    bool channels_last; /* an image goes in as NHWC */
-    int rank;           /* of the example; may be UNKNOWN_RANK */
-    bool shape_checked; /* other ranks, and lengths outside the ranges, are refused */
+    int conv_channels;   /* that its first 2-D convolution takes; 0 if it reaches none */
+    bool channels_last;  /* an image goes in as NHWC */
+    int rank;            /* of the example; may be UNKNOWN_RANK */
+    bool shape_checked;  /* other ranks, and lengths outside the ranges, are refused */
+    bool size_traced_in; /* which is why */
     struct axis {
         int64_t example, low, high; /* an example of 0 is unknown */
     } axes[TENSOR_MAX_RANK];

@@ -52,3 +52,13 @@ int file_replace(const char *path, const char *text) {
     unlink(temporary);
     return failure;
 }
+
+bool file_tail_has(const char *path, const char *text) {
+    char tail[64 << 10];
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return false;
+    off_t start = lseek(file, 0, SEEK_END) - (off_t)sizeof tail;
+    ssize_t size = pread(file, tail, sizeof tail, start > 0 ? start : 0);
+    close(file);
+    return size > 0 && memmem(tail, size, text, strlen(text));
+}

@@ -58,8 +58,8 @@ static void print_outputs(const struct model *model, struct buffer *line) {
         print_row("output", line);
     }
     if (!model->has_example)
-        buffer_append_text(line,
-                           "none, so it has not run; give \"inputs\" their shapes in a manifest");
+        buffer_append_text(
+            line, "none that it accepts is known; give \"inputs\" their shapes in a manifest");
     else if (signature_is_sized(&model->signature))
         buffer_printf(line, "noise at %" PRId64 "x%" PRId64, model->example.width,
                       model->example.height);
@@ -92,7 +92,10 @@ static void print_facts(struct model *model, const struct tuning *tuning, struct
 static void print_report(struct model *model, const struct tuning *tuning) {
     struct buffer line = {0};
     describe_name(model, &line);
-    print_line("%s: %s", buffer_text(&line), model_is_served(model) ? "ok" : "cannot be served");
+    print_line("%s: %s", buffer_text(&line),
+               !model_is_served(model) ? "cannot be served"
+               : model->has_example    ? "ok"
+                                       : "loads, but is untried");
     line.size = 0;
     print_line("  %-9s %s", "file", model->path ? model->path : "built in");
     if (model_is_served(model))

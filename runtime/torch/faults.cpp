@@ -52,6 +52,10 @@ status report_fault(const std::exception &fault, status otherwise, error *error)
                     "it needs an operator that libtorch lacks (%s); give the library that has it "
                     "with --op-library, such as torchvision's _C.so, or use a newer libtorch",
                     cause.c_str());
+    if (mentions(cause, {"required keyword attribute 'value' is undefined"}))
+        return FAIL(error, ST_BAD_MODEL,
+                    "it has a constant that cannot be read back, as optimize_for_inference leaves; "
+                    "save the model without that step");
     return FAIL(error, otherwise, "%s", cause.c_str());
 }
 

@@ -26,7 +26,7 @@ bool has_weight(const torch::jit::Node *node);
 using FlowRule = std::function<uint32_t(torch::jit::Node *, uint32_t)>;
 Marks spread_marks(torch::jit::Graph &graph, const Marks &seeds, const FlowRule &rule);
 
-// The next three read a copy of forward's graph, with its constants propagated.
+// The inspections read a copy of forward's graph, after fold_settings.
 
 // Gives each input the type and channels of the first layer that it reaches, and its index_limit.
 void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, const Marks &seeds,
@@ -36,9 +36,14 @@ void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, 
 std::vector<torch::jit::Node *> inspect_indices(const torch::jit::Module &module,
                                                 torch::jit::Graph &graph, engine_facts &facts);
 
-// Also limits the facts' shapes and batch. Throws BadModel for a graph in training mode.
+// Also limits the facts' shapes and batch. Throws BadModel for a graph that has no right answer.
 Habits inspect_habits(const torch::jit::Module &module, torch::jit::Graph &graph,
-                      const Signature &signature, engine_facts &facts);
+                      const Signature &signature, bool saved_in_training, engine_facts &facts);
+
+// Its parts.
+void fix_traced_sizes(const std::vector<torch::jit::Node *> &nodes, engine_facts &facts);
+void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, Habits &habits,
+                       engine_facts &facts);
 
 // Swaps convolutions, with what follows them, for saccade::conv2d, and returns how many. The graph
 // must be frozen, and must not have run.

@@ -1,5 +1,5 @@
 // Works out what a model takes from its graph, since only some traces keep an example.
-#include "runtime/torch/graph.hpp"
+#include "runtime/torch/literals.hpp"
 
 #include <bit>
 
@@ -11,6 +11,18 @@ using torch::jit::Value;
 
 // The model has changed the value's type itself.
 constexpr uint32_t cast_mark = every_input_mark + 1;
+// It has made one channel of several.
+constexpr uint32_t recolor_mark = cast_mark << 1;
+
+// Only outside branches, since a model that asks how many channels there are takes gray too.
+bool drops_color(Node *node) {
+    auto axis = constant_argument(node, "dim");
+    bool on_channels =
+        is_number(axis, 1) || lengths_given(node, {"dim"}) == std::vector<int64_t>{1};
+    if (!on_channels || node->owningBlock()->owningNode()) return false;
+    auto first = constant_argument(node, is_one_of(node, {"select"}) ? "index" : "start");
+    return is_one_of(node, {"sum", "mean"}) || is_number(first, 1) || is_number(first, 2);
+}
 
 int channels_taken(Node *convolution, const at::Tensor &weight) {
     auto transposed = constant_argument(convolution, "transposed");
@@ -29,8 +41,9 @@ void for_each_input(engine_facts &facts, uint32_t marks, const Action &action) {
 
 // An input that meets others on its way may be a mask or a count, so its type stays open.
 void learn_from_layer(Node *layer, const at::Tensor &weight, uint32_t marks, input_spec &spec) {
-    bool alone = std::popcount(marks & ~cast_mark & ~other_key_mark) == 1 && spec.slot != OTHER_KEY;
+    bool alone = std::popcount(marks & (other_key_mark - 1)) == 1 && spec.slot != OTHER_KEY;
     if (alone && weight.dim() == 4) spec.conv_channels = channels_taken(layer, weight);
+    if (spec.conv_channels == 1 && (marks & recolor_mark)) spec.conv_channels = 3;
     if (spec.dtype_known || !weight.is_floating_point()) return;
     set_type(spec, weight.scalar_type());
     if (marks & cast_mark) spec.half = HALF_NONE;
@@ -79,7 +92,9 @@ bool has_weight(const Node *node) {
 void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, const Marks &seeds,
                     engine_facts &facts) {
     Marks marks = spread_marks(graph, seeds, [](Node *node, uint32_t from) {
-        return from && is_one_of(node, {"to", "type_as"}) ? from | cast_mark : from;
+        if (from == 0) return from;
+        return from | (is_one_of(node, {"to", "type_as"}) ? cast_mark : 0) |
+               (drops_color(node) ? recolor_mark : 0);
     });
     for (Node *lookup : inspect_indices(module, graph, facts)) {
         uint32_t from = marks[lookup->input(1)];

@@ -1,10 +1,9 @@
 #include "runtime/torch/model.hpp"
 
 #include "runtime/torch/keypoints.hpp"
+#include "runtime/torch/outputs.hpp"
 
 #include <c10/core/InferenceMode.h>
-
-#include <algorithm>
 
 using namespace saccade;
 
@@ -27,8 +26,7 @@ void engine_model::drop_tuning() {
 }
 
 bool engine_model::keeps_batch_axes() const {
-    return std::ranges::none_of(
-        study_.layout.axes, [](const auto &output) { return output.second == FirstAxis::other; });
+    return study_.layout.keeps_batch_axes();
 }
 
 std::vector<NamedTensor> engine_model::compute(const engine_call &call,
@@ -37,12 +35,17 @@ std::vector<NamedTensor> engine_model::compute(const engine_call &call,
     int64_t items = inputs[0].size(0);
     int64_t rows = layout.padded_batch ? layout.padded_batch : items;
     if (items > rows) throw BadModel(c10::str("its batch size is fixed at ", rows));
+    if (items > 1 && layout.mixes)
+        throw BadModel("a blank or a bright item changes its neighbour's answer");
+    // Shapes that a manifest lists are the author's word on what the model takes.
+    bool is_for_one_size =
+        network_->habits.folds_into_batch && !call.inputs.items[0].spec->shape_checked;
     Arguments arguments = pad_batch(make_arguments(call, inputs), rows);
     enter_device(call.tuned);
     c10::IValue returned = network_->forward(arguments, call.tuned);
     enter_device(false);
     std::vector<NamedTensor> outputs =
-        flatten_outputs(returned, layout, network_->habits, items, rows, inputs[0].device());
+        flatten_outputs(returned, layout, is_for_one_size, items, rows, inputs[0].device());
     rename_outputs(outputs, *call.recipe, items);
     if (call.keypoints.count > 0) outputs = find_keypoints(outputs, call.keypoints);
     make_dense(outputs, call.channels_last);

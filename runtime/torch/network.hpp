@@ -8,12 +8,17 @@ namespace saccade {
 
 // What the file shows of how the model treats its batch.
 struct Habits {
-    int64_t example_batch = 0;     // that it was traced or exported with
-    bool names_batch = false;      // that number stands in its code, as a first length
-    bool folds_into_batch = false; // as view(-1, 400) does with whatever is extra
-    bool selects_by_value = false; // as nonzero does, so that a length may be 1 by chance
+    int64_t example_batch = 0;           // that it was traced or exported with; 0 if unknown
+    int64_t named_batch = 0;             // a number in its code that may be that batch size
+    bool has_one_in_second_axis = false; // in its example, as if that were the batch
+    bool folds_into_batch = false;       // as view(-1, 400) does with whatever is extra
+    bool decides_by_value = false;       // as nonzero and `if` do, so that noise shows little
+    bool makes_indices = false;          // from its input
     bool writes_its_state = false;
 };
+
+constexpr const char *sequence_first = "it takes its batch in the second axis, as a sequence model "
+                                       "does by default; make it with batch_first=True";
 
 class Network {
 public:
@@ -27,6 +32,10 @@ public:
     }
 
     virtual void drop_tuning() {
+    }
+
+    // Back to the state in which it was loaded.
+    virtual void forget() {
     }
 
     Habits habits;

@@ -9,7 +9,7 @@ namespace {
 
 struct Flattener {
     const Layout &layout;
-    const Habits &habits;
+    bool is_for_one_size;
     int64_t items, rows;
     at::Device device;
     std::vector<NamedTensor> outputs;
@@ -22,13 +22,13 @@ struct Flattener {
             if (rows > items) output.tensor = output.tensor.narrow(0, 0, items);
             return;
         }
-        if (items == 1 && known != layout.axes.end() && axis != FirstAxis::other &&
-            habits.folds_into_batch)
+        if (items == 1 && known != layout.axes.end() && axis != FirstAxis::other && is_for_one_size)
             throw WrongSize("it is made for one size, and would return parts of this input as if "
                             "they were items");
         if (rows > items)
             throw BadModel(c10::str("its batch size is fixed at ", rows, ", and the first axis of ",
-                                    output.name, " is not the batch; export it with one item"));
+                                    output.name,
+                                    " is not the batch; export it with a batch axis of length 1"));
         if (rows > 1) throw BadModel("the first axis of " + output.name + " is not the batch");
         output.item = 0;
     }
@@ -65,7 +65,7 @@ struct Flattener {
     }
 
     void add_list_by_item(const Member &list) {
-        c10::ArrayRef<c10::IValue> entries = list.value.toListRef();
+        c10::ArrayRef<c10::IValue> entries = entries_of(list.value);
         if (static_cast<int64_t>(entries.size()) != rows)
             throw BadModel("its output " + leaf_name(list) + " lacks one entry for each item");
         for (int item = 0; item < items; item++) add_value({list.name, entries[item]}, item);
@@ -74,7 +74,7 @@ struct Flattener {
     void add_value(const Member &member, int item) {
         const c10::IValue &value = member.value;
         if (value.isNone()) return;
-        if (item == EVERY_ITEM && value.isList() && layout.lists_by_item.contains(member.name))
+        if (item == EVERY_ITEM && layout.lists_by_item.contains(member.name))
             return add_list_by_item(member);
         if (auto members = members_of(member)) {
             for (const Member &inner : *members) add_value(inner, item);
@@ -91,50 +91,12 @@ struct Flattener {
     }
 };
 
-std::string join(const std::string &name, const std::string &key) {
-    return name.empty() ? key : name + "." + key;
-}
-
 } // namespace
 
-std::optional<std::vector<Member>> members_of(const Member &container) {
-    const auto &[name, value] = container;
-    std::vector<Member> members;
-    if (value.isGenericDict()) {
-        for (const auto &entry : value.toGenericDict()) {
-            const c10::IValue &key = entry.key();
-            members.push_back(
-                {join(name, key.isString() ? key.toStringRef() : c10::str(key)), entry.value()});
-        }
-        return members;
-    }
-    if (!value.isTuple() && !value.isList()) return std::nullopt;
-    c10::ArrayRef<c10::IValue> values =
-        value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
-    auto fields = value.isTuple() ? value.toTupleRef().type()->schema() : nullptr;
-    for (size_t i = 0; i < values.size(); i++)
-        members.push_back({fields ? join(name, fields->arguments()[i].name())
-                                  : c10::str(name, name.empty() ? "output" : ".", i),
-                           values[i]});
-    return members;
-}
-
-std::string leaf_name(const Member &leaf) {
-    return leaf.name.empty() ? "output0" : leaf.name;
-}
-
-Member top_of(const c10::IValue &returned) {
-    if (!returned.isTuple()) return {"", returned};
-    const auto &parts = returned.toTupleRef().elements();
-    bool has_losses =
-        parts.size() == 2 && parts[0].isGenericDict() && parts[0].toGenericDict().empty();
-    return {"", has_losses ? parts[1] : returned};
-}
-
 std::vector<NamedTensor> flatten_outputs(const c10::IValue &returned, const Layout &layout,
-                                         const Habits &habits, int64_t items, int64_t rows,
+                                         bool is_for_one_size, int64_t items, int64_t rows,
                                          at::Device device) {
-    Flattener flattener{layout, habits, items, rows, device};
+    Flattener flattener{layout, is_for_one_size, items, rows, device};
     flattener.add_value(top_of(returned), EVERY_ITEM);
     // An empty list may be a detector's answer.
     if (flattener.outputs.empty() && !members_of(top_of(returned)))

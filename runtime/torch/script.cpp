@@ -1,8 +1,8 @@
 // A TorchScript file as a network.
 #include "runtime/torch/gpu.hpp"
-#include "runtime/torch/graph.hpp"
+#include "runtime/torch/literals.hpp"
 
-#include <torch/csrc/jit/passes/constant_propagation.h>
+#include <c10/core/InferenceMode.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/csrc/jit/serialization/import_read.h>
 
@@ -27,19 +27,25 @@ public:
     Script(const Archive &archive, engine_facts &facts)
         // The weights are copied in the compute lane, so they are there before any run.
         : plain_(torch::jit::load(archive.source, attached_device())) {
+        bool training = plain_.hasattr("training") && plain_.is_training();
         if (plain_.hasattr("training")) plain_.eval();
         if (!plain_.find_method("forward")) throw BadModel("it has no forward method");
         retarget(plain_, attached_device(), facts);
 
         auto graph = plain_.get_method("forward").graph()->copy();
-        torch::jit::ConstantPropagationImmutableTypes(graph);
+        fold_settings(plain_, graph);
         signature_ = std::make_unique<Signature>(plain_, *graph, read_examples(archive), facts);
         inspect_inputs(plain_, *graph, signature_->seeds, facts);
-        habits = inspect_habits(plain_, *graph, *signature_, facts);
+        habits = inspect_habits(plain_, *graph, *signature_, training, facts);
+        if (habits.writes_its_state) as_loaded_ = plain_.deepcopy();
     }
 
     c10::IValue forward(const Arguments &arguments, bool tuned) override {
-        return (tuned && tuned_ ? *tuned_ : plain_).forward(signature_->assemble(arguments));
+        Arguments given = arguments;
+        // Their memory is only lent, and such a model may keep them.
+        if (habits.writes_its_state)
+            for (Argument &argument : given) argument.tensor = argument.tensor.clone();
+        return (tuned && tuned_ ? *tuned_ : plain_).forward(signature_->assemble(given));
     }
 
     int tune(tier tier) override {
@@ -55,9 +61,14 @@ public:
         tuned_.reset();
     }
 
+    void forget() override {
+        c10::InferenceMode as_at_load(false);
+        if (as_loaded_) plain_ = as_loaded_->deepcopy();
+    }
+
 private:
     torch::jit::Module plain_; // as the user's own Python would run it
-    std::optional<torch::jit::Module> tuned_;
+    std::optional<torch::jit::Module> tuned_, as_loaded_;
     std::unique_ptr<Signature> signature_;
 };
 

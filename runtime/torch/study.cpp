@@ -1,6 +1,7 @@
 #include "runtime/torch/study.hpp"
 
 #include "runtime/torch/faults.hpp"
+#include "runtime/torch/outputs.hpp"
 
 #include <ATen/ops/cat.h>
 
@@ -8,51 +9,6 @@
 
 namespace saccade {
 namespace {
-
-using Returned = std::optional<c10::IValue>; // empty if the model threw
-
-bool starts_with(const Returned &value, int64_t length) {
-    return value && value->isTensor() && value->toTensor().defined() &&
-           value->toTensor().dim() > 0 && value->toTensor().size(0) == length;
-}
-
-bool is_list_of(const Returned &value, int64_t length) {
-    return value && value->isList() && static_cast<int64_t>(value->toListRef().size()) == length;
-}
-
-Returned counterpart(const Member &container, const Returned &other, const std::string &name) {
-    auto members = other ? members_of({container.name, *other}) : std::nullopt;
-    if (!members) return std::nullopt;
-    auto found = std::ranges::find(*members, name, &Member::name);
-    return found == members->end() ? std::nullopt : Returned(found->value);
-}
-
-// `first` is from a batch of `rows`, and `second` from one of second_rows.
-bool is_list_by_item(const c10::IValue &first, int64_t rows, const Returned &second,
-                     int64_t second_rows) {
-    if (!is_list_of(first, rows)) return false;
-    if (rows != second_rows && is_list_of(second, second_rows)) return true;
-    // A trace fixes a list's length. Its entries then show whether they have a batch axis.
-    const c10::IValue &entry = first.toListRef()[0];
-    return entry.isGenericDict() ? !second : entry.isTensor() && !starts_with(entry, rows);
-}
-
-void learn(Layout &layout, const Member &first, int64_t rows, const Returned &second,
-           int64_t second_rows) {
-    if (is_list_by_item(first.value, rows, second, second_rows)) {
-        layout.lists_by_item.insert(first.name);
-    } else if (auto members = members_of(first)) {
-        for (const Member &member : *members)
-            learn(layout, member, rows, counterpart(first, second, member.name), second_rows);
-    } else if (!first.value.isNone()) {
-        bool follows = starts_with(second, second_rows);
-        bool stays = !second || starts_with(second, rows);
-        layout.axes[leaf_name(first)] = !starts_with(first.value, rows) ? FirstAxis::other
-                                        : follows                       ? FirstAxis::batch
-                                        : stays                         ? FirstAxis::one
-                                                                        : FirstAxis::other;
-    }
-}
 
 void collect_tensors(const c10::IValue &value, std::vector<at::Tensor> &tensors) {
     if (value.isTensor() && value.toTensor().defined()) tensors.push_back(value.toTensor());
@@ -70,9 +26,26 @@ std::vector<at::Tensor> snapshot(const c10::IValue &returned) {
     return tensors;
 }
 
-bool are_close(const at::Tensor &a, const at::Tensor &b) {
+bool are_close(const at::Tensor &a, const at::Tensor &b, double tolerance = 1e-3) {
     return a.sizes() == b.sizes() &&
-           (a.numel() == 0 || a.allclose(b, 0, 1e-3 * a.abs().max().item<double>()));
+           (a.numel() == 0 || a.allclose(b, 0, tolerance * a.abs().max().item<double>()));
+}
+
+bool all_close(const std::vector<at::Tensor> &a, const std::vector<at::Tensor> &b,
+               double tolerance) {
+    return std::ranges::equal(
+        a, b, [&](const auto &one, const auto &other) { return are_close(one, other, tolerance); });
+}
+
+Arguments join_items(const std::vector<Arguments> &items) {
+    Arguments batch = items[0];
+    for (size_t i = 0; i < batch.size(); i++) {
+        std::vector<at::Tensor> parts;
+        parts.reserve(items.size());
+        for (const Arguments &item : items) parts.push_back(item[i].tensor);
+        batch[i].tensor = at::cat(parts);
+    }
+    return batch;
 }
 
 // True if a batch of copies gives equal rows, and the item alone gives something else.
@@ -91,31 +64,31 @@ bool is_wrong_alone(const c10::IValue &alone, const c10::IValue &copies, int64_t
 
 class Student {
 public:
-    Student(Network &network, Arguments batch) : network_(network), item_(std::move(batch)) {
+    Student(Network &network, Arguments batch)
+        : network_(network), habits_(network.habits), item_(std::move(batch)) {
         for (Argument &argument : item_) argument.tensor = argument.tensor.narrow(0, 0, 1);
     }
 
     Study study() {
-        Returned alone = attempt([&] { return run_copies(1); });
+        Returned alone = attempt({item_});
         std::exception_ptr refusal = last_fault_;
-        if (learn_fixed_batch(alone)) return study_;
-        if (!alone) std::rethrow_exception(refusal);
-        std::vector<at::Tensor> before;
-        if (network_.habits.writes_its_state) before = snapshot(*alone);
-        Returned pair = attempt([&] { return run_pair(); });
-        learn(study_.layout, top_of(*alone), 1, pair ? Returned(top_of(*pair).value) : pair, 2);
-        if (network_.habits.selects_by_value) check_on_blank();
-        if (network_.habits.writes_its_state &&
-            !std::ranges::equal(before, snapshot(run_copies(1)), are_close))
-            throw BadModel("it keeps state between calls, so one request would change another's "
-                           "answer; pass the state in and out as tensors");
+        if (!learn_fixed_batch(alone)) {
+            if (!alone) std::rethrow_exception(refusal);
+            learn_free_batch(*alone);
+        }
+        if (habits_.writes_its_state) check_state();
         return study_;
     }
 
 private:
-    template <typename Run> Returned attempt(const Run &run) {
+    // The batch is a copy, since the model may write into it.
+    c10::IValue run(const std::vector<Arguments> &items) {
+        return network_.forward(pad_batch(join_items(items), study_.layout.padded_batch), false);
+    }
+
+    Returned attempt(const std::vector<Arguments> &items) {
         try {
-            return run();
+            return run(items);
         } catch (const std::exception &fault) {
             if (is_lack_of_memory(fault)) study_.final = false;
             last_fault_ = std::current_exception();
@@ -123,61 +96,102 @@ private:
         }
     }
 
-    // The model may write into its input.
-    Arguments copy_item() const {
-        Arguments copy = item_;
-        for (Argument &argument : copy) argument.tensor = argument.tensor.clone();
-        return copy;
-    }
-
-    c10::IValue run_copies(int64_t rows) {
-        return network_.forward(pad_batch(copy_item(), rows), false);
-    }
-
-    // With another item first, so that a length that follows the values is unlikely to be 1 or 2.
-    c10::IValue run_pair() {
-        Arguments pair = item_;
-        for (Argument &argument : pair) {
-            const at::Tensor &item = argument.tensor;
-            argument.tensor =
-                at::cat({item.is_floating_point() ? item.flip(-1).mul_(0.5) : item, item});
-        }
-        return network_.forward(pair, false);
-    }
-
-    // Two like items may give lengths of 1 and 2 by chance. A blank one seldom gives 1 as well.
-    void check_on_blank() {
-        Arguments blank = copy_item();
-        for (Argument &argument : blank)
-            if (argument.tensor.is_floating_point()) argument.tensor.zero_();
-        Returned returned = attempt([&] { return network_.forward(blank, false); });
-        Layout seen;
-        if (returned) learn(seen, top_of(*returned), 1, std::nullopt, 2);
-        for (const auto &[name, axis] : seen.axes)
-            if (axis == FirstAxis::other && study_.layout.axes.contains(name))
-                study_.layout.axes[name] = axis;
+    // Another item: mirrored, with its floats times the gain.
+    Arguments varied(double gain) const {
+        Arguments other = item_;
+        for (Argument &argument : other)
+            if (argument.tensor.is_floating_point())
+                argument.tensor = argument.tensor.flip(-1).mul_(gain);
+        return other;
     }
 
     bool learn_fixed_batch(const Returned &alone) {
-        int64_t rows = network_.habits.example_batch;
+        constexpr int64_t max_padded_batch = 1024;
+        constexpr int64_t max_guessed_batch = 16;
+        int64_t rows = habits_.example_batch ? habits_.example_batch : habits_.named_batch;
         if (rows < 2 || rows > max_padded_batch || !study_.final) return false;
-        bool names_batch = network_.habits.names_batch;
-        // A large example batch is slow to run, so it takes some sign of trouble.
+        // A large batch is slow to run, so it takes some sign of trouble.
         std::vector<at::Tensor> singles;
         if (alone) collect_tensors(*alone, singles);
         auto has_rows = [&](const at::Tensor &tensor) { return starts_with(tensor, rows); };
-        if (alone && !names_batch && std::ranges::none_of(singles, has_rows)) return false;
-        Returned copies = attempt([&] { return run_copies(rows); });
-        if (!copies && !alone) std::rethrow_exception(last_fault_);
-        if (!copies || (alone && !is_wrong_alone(*alone, *copies, rows, names_batch))) return false;
-        Member top = top_of(*copies);
-        learn(study_.layout, top, rows, top.value, rows);
+        bool suspect = habits_.named_batch && (habits_.example_batch || rows <= max_guessed_batch);
+        if (alone && !suspect && std::ranges::none_of(singles, has_rows)) return false;
+        Returned copies = attempt(std::vector(rows, item_));
+        if (!copies && !alone && habits_.example_batch) std::rethrow_exception(last_fault_);
+        if (!copies || (alone && !is_wrong_alone(*alone, *copies, rows, habits_.named_batch > 0)))
+            return false;
+        study_.layout = learn_layout(*copies, rows, copies, rows);
         study_.layout.padded_batch = rows;
         return true;
     }
 
-    static constexpr int64_t max_padded_batch = 1024;
+    void learn_free_batch(const c10::IValue &alone) {
+        // With another item first, so that a length that follows the values is seldom 1 or 2.
+        Returned pair = attempt({varied(0.5), item_});
+        study_.layout = learn_layout(alone, 1, pair, 2);
+        if (habits_.has_one_in_second_axis && pair && !agrees(alone, *pair, 1, 2))
+            throw BadModel(sequence_first);
+        if (habits_.decides_by_value) try_extremes(alone);
+        if (habits_.example_batch > 1 && habits_.named_batch && !habits_.folds_into_batch &&
+            !study_.layout.keeps_batch_axes())
+            throw BadModel(c10::str("its batch size of ", habits_.named_batch,
+                                    " is traced in, and an output has no batch axis; trace it with "
+                                    "a batch of one item"));
+    }
+
+    // One item's outputs, or nothing if they cannot be told from the others'.
+    std::optional<std::vector<at::Tensor>> share(const c10::IValue &returned, int item,
+                                                 int64_t rows) const {
+        std::vector<at::Tensor> own;
+        try {
+            for (const NamedTensor &output : flatten_outputs(returned, study_.layout, false, rows,
+                                                             rows, item_[0].tensor.device()))
+                if (output.item == item || output.item == EVERY_ITEM)
+                    own.push_back(output.item == item ? output.tensor : output.tensor[item]);
+        } catch (const BadModel &) {
+            return std::nullopt;
+        }
+        return snapshot(own);
+    }
+
+    bool agrees(const c10::IValue &alone, const c10::IValue &batch, int item, int64_t rows) const {
+        auto expected = share(alone, 0, 1);
+        auto found = share(batch, item, rows);
+        // Where they cannot be told apart, no batch is served anyway.
+        return !expected || !found || all_close(*expected, *found, 1e-3);
+    }
+
+    // A blank item shows a length that was 1 by chance. That and a bright one also show a model
+    // that pads its items to one length, or guesses their range from the whole batch.
+    void try_extremes(const c10::IValue &alone) {
+        std::vector<Arguments> extremes = {varied(0)};
+        // On a GPU an index that is out of range would end the process.
+        if (!habits_.makes_indices || item_[0].tensor.is_cpu()) extremes.push_back(varied(255));
+        for (const Arguments &extreme : extremes) {
+            Returned own = attempt({extreme});
+            if (!own) continue;
+            for (const auto &[name, axis] : learn_layout(*own, 1, std::nullopt, 2).axes)
+                if (axis == FirstAxis::other && study_.layout.axes.contains(name))
+                    study_.layout.axes[name] = axis;
+            Returned pair = attempt({item_, extreme});
+            study_.layout.mixes |=
+                pair && !(agrees(alone, *pair, 0, 2) && agrees(*own, *pair, 1, 2));
+        }
+    }
+
+    // A cache, such as YOLO's grid, passes. What an earlier item leaves behind does not.
+    void check_state() {
+        network_.forget();
+        std::vector<at::Tensor> fresh = snapshot(run({item_}));
+        network_.forget();
+        attempt({varied(0.5)});
+        if (!all_close(fresh, snapshot(run({item_})), 1e-6))
+            throw BadModel("it keeps state between calls, so one request would change another's "
+                           "answer; pass the state in and out as tensors");
+    }
+
     Network &network_;
+    const Habits &habits_;
     Arguments item_;
     Study study_;
     std::exception_ptr last_fault_;

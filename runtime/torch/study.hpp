@@ -1,7 +1,8 @@
 // Learns how a model treats its batch, by running one item in batches of several sizes.
 #pragma once
 
-#include "runtime/torch/outputs.hpp"
+#include "runtime/torch/layout.hpp"
+#include "runtime/torch/network.hpp"
 
 namespace saccade {
 

@@ -27,6 +27,7 @@ def repository(tmp_path_factory):
     for name in ("bad.pt", "loose.pt2", "net/11/model.pt", "other/1/model.onnx", "README.md"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(b"\x08\x07")
+    torch.save({}, root / "yolo.pt")
     (root / "one/1/model.json").write_text('{"format": 1, "outputs": ["sum"]}')
     return root
 
@@ -51,6 +52,7 @@ def test_a_folder_serves_its_files_and_tritons_layout(daemon):
     assert ask(daemon, model="loose") == ("1", {"output0": [0]})
     assert ask(daemon, model="one") == ("1", {"sum": [4]})
     assert "loose.pt2 is left out in favour of" in daemon.log()
+    assert "yolo.pt is left out in favour of" in daemon.log()
 
 
 def test_the_highest_version_that_loads_is_the_default(daemon):
@@ -70,7 +72,7 @@ def test_a_bad_model_is_logged_and_still_has_to_be_chosen_against(daemon, reposi
 def test_any_level_of_the_layout_may_be_named(repository, monkeypatch):
     monkeypatch.chdir(repository / "one" / "1")
     for path in ("..", ".", "model.pt", "../../one/1/"):
-        assert run_daemon("check", path).stdout.startswith("one: ok\n"), path
+        assert run_daemon("check", path).stdout.startswith("one: loads"), path
 
 
 def test_versions_of_one_model_need_no_name(repository):

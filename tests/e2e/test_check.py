@@ -88,6 +88,16 @@ BROKEN = {
     "too_many_inputs": (with_manifest(GRAY, inputs=[{}, {}]), "lists 2, but the model takes 1"),
     "too_many_outputs": (with_manifest(GRAY, outputs=["a", "b"]), "has 1 outputs"),
     "three_means": (with_manifest(GRAY, input={"mean": [0.1, 0.2, 0.3]}), "takes gray images"),
+    "mean_of_bytes": (
+        with_manifest(nn.ReLU(), input={"mean": 0.5}, inputs=[{"dtype": "uint8"}]),
+        "cannot apply",
+    ),
+    "optimized": (
+        lambda path: torch.jit.optimize_for_inference(
+            torch.jit.script(nn.Conv2d(8, 8, 3).eval())
+        ).save(path),
+        "optimize_for_inference",
+    ),
     "wrong_resize": (
         with_manifest(
             GRAY, input={"resize": "crop", "width": 9, "height": 9}, inputs=[{"shape": [1, 8, 8]}]
@@ -135,7 +145,7 @@ def test_a_device_that_is_traced_in_is_replaced_and_noted(verdicts, name):
 
 
 def test_a_model_that_could_not_be_run_says_so(verdicts):
-    assert "none, so it has not run" in verdicts["no_example"][1]
+    assert verdicts["no_example"][0] == "loads, but is untried"
 
 
 def test_a_good_model_is_described(tmp_path):

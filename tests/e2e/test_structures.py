@@ -81,6 +81,13 @@ class Finds(nn.Module):
         }
 
 
+class FindsInTuples(Finds):
+    """Tracing takes no dict of lists."""
+
+    def forward(self, x):
+        return {name: tuple(values) for name, values in super().forward(x).items()}
+
+
 class Detects(Finds):
     """In the form of torchvision's detectors."""
 
@@ -142,6 +149,8 @@ def served(tmp_path_factory):
         "same_dict": (ReturnsItsDict(), None),
         "paired": (Paired(), None),
         "finds": (Finds(), None),
+        "finds_traced": (FindsInTuples(), image[:, :1]),
+        "finds_traced_in_twos": (FindsInTuples(), torch.rand(2, 1, 8, 8)),
         "detects": (Detects(), None),
         "pyramid": (Pyramid(), None),
         "named": (Named(), None),
@@ -252,6 +261,13 @@ def test_lists_of_unlike_lengths_go_to_their_images(served, name):
     assert [check(count) for count in (1, 0, 5)] == [1, 1, 1]
     with ThreadPoolExecutor(3) as clients:
         wait_until(lambda: min(clients.map(check, (1, 0, 5))) == 3, "a full batch")
+
+
+@pytest.mark.parametrize("name", ["finds_traced", "finds_traced_in_twos"])
+def test_a_trace_of_lists_by_image_gives_the_same(served, name):
+    for count in (1, 3):
+        found = served[0].infer(npy(spots(count)), model=name)
+        np.testing.assert_array_equal(found["points"], np.argwhere(spots(count)), strict=True)
 
 
 def test_a_list_of_one_batch_is_not_taken_for_a_list_of_images(served):

@@ -14,6 +14,7 @@ static struct job *make_job(int side) {
     job->input = (struct model_input){.finite = true, .tensors.count = 1};
     job->input.tensors.items[0] =
         (struct engine_input){.tensor = image_layout(DT_UINT8, side, side, 3), .is_image = true};
+    model.proved_kind = input_kind(&job->input);
     return job;
 }
 
@@ -75,6 +76,14 @@ TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
     for (int i = 0; i < 6; i++) batcher_add(&batcher, &jobs[i], 1);
     expect(1, "05", 0);
     for (int i = 1; i < 5; i++) expect(1, (char[]){(char)('0' + i), '\0'}, 0);
+}
+
+TEST(inputs_of_a_kind_that_was_not_proved_go_alone) {
+    add(8, 1);
+    add(8, 1);
+    model.proved_kind++;
+    expect(1, "0", 0);
+    expect(1, "1", 0);
 }
 
 TEST(a_worker_takes_only_its_own_models_and_leaves_work_to_idle_ones) {

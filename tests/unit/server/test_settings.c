@@ -53,7 +53,7 @@ TEST(a_list_comes_whole_from_one_source) {
 
 TEST(a_mistake_is_named_as_it_was_spelt) {
     clearenv();
-    ASSERT_REFUSED("no flag --thread;", "--thread", "2");
+    ASSERT_REFUSED("no flag --thread (did you mean \"--threads\"?);", "--thread", "2");
     ASSERT_REFUSED("--threads needs a value", "--threads");
     ASSERT_REFUSED("--ready-file needs a value", "--ready-file", "--public");
     ASSERT_REFUSED("--threads must be a whole number from 1 to 1024, or auto, not '0'",
