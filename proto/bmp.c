@@ -130,12 +130,21 @@ static void read_rows(const struct bmp *bmp, const struct tensor *image) {
     }
 }
 
-/* The format lets runs skip pixels, which take the first colour, and reach into a row's padding. */
-static enum status read_runs(const struct bmp *bmp, uint8_t *indices, struct error *error) {
-    memset(indices, 0, bmp->width * bmp->height);
+/* A run repeats the samples of one byte, or lists its own. */
+static void paint_run(const struct bmp *bmp, const uint8_t *from, bool repeats, uint8_t *to,
+                      int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        to[i] = (uint8_t)packed_sample(from, repeats ? i % (8 / bmp->bits) : i, bmp->bits);
+}
+
+/* The format lets runs skip pixels, and reach into a row's padding. Without indices, it only counts
+ * the pixels that they paint. */
+static enum status read_runs(const struct bmp *bmp, uint8_t *indices, uint64_t *painted,
+                             struct error *error) {
     const uint8_t *at = bmp->pixels;
     int64_t x = 0;
     int64_t y = 0;
+    *painted = 0;
     while (y < bmp->height - 1 || (y < bmp->height && x < bmp->width)) {
         if (bmp->end - at < 2) return FAIL_CUT_SHORT(error, "BMP");
         unsigned repeats = at[0];
@@ -143,13 +152,16 @@ static enum status read_runs(const struct bmp *bmp, uint8_t *indices, struct err
         at += 2;
         ptrdiff_t operand_bytes = repeats || code < JUMP ? 0
                                   : code == JUMP         ? 2
-                                                         : (code * bmp->bits + 15) / 16 * 2;
+                                                         : (code * bmp->bits + 7) / 8;
         if (bmp->end - at < operand_bytes) return FAIL_CUT_SHORT(error, "BMP");
         if (repeats || code > JUMP) {
-            uint8_t *row = indices + row_start(bmp, y);
-            for (unsigned i = 0; i < (repeats ? repeats : code) && x < bmp->width; i++)
-                row[x++] = (uint8_t)(repeats ? packed_sample(at - 1, i % (8 / bmp->bits), bmp->bits)
-                                             : packed_sample(at, i, bmp->bits));
+            int64_t count = repeats ? repeats : code;
+            if (count > bmp->width - x) count = x < bmp->width ? bmp->width - x : 0;
+            if (indices && count)
+                paint_run(bmp, repeats ? at - 1 : at, repeats, indices + row_start(bmp, y) + x,
+                          count);
+            x += count;
+            *painted += count;
         } else if (code == END_OF_IMAGE) {
             return FAIL_DAMAGED(error, "BMP", "its runs end before its last pixel");
         } else {
@@ -157,7 +169,29 @@ static enum status read_runs(const struct bmp *bmp, uint8_t *indices, struct err
             y += code == END_OF_ROW ? 1 : at[1];
         }
         at += operand_bytes;
+        if (operand_bytes % 2 && at < bmp->end) at++;
     }
+    return ST_OK;
+}
+
+static enum status decode_runs(const struct decode_request *request, const struct bmp *bmp,
+                               struct tensor *image, struct error *error) {
+    uint64_t painted;
+    TRY(read_runs(bmp, NULL, &painted, error));
+    TRY(decoder_check_painted(request, image, painted, error));
+    TRY(decoder_allocate(request, image, error));
+    memset(image->data, 0, tensor_bytes(image)); /* What is skipped takes the first colour. */
+    return read_runs(bmp, image->data, &painted, error);
+}
+
+static enum status decode_rows(const struct decode_request *request, const struct bmp *bmp,
+                               struct tensor *image, struct error *error) {
+    /* Some writers leave out the last row's padding. */
+    size_t padding = row_bytes(bmp) - (bmp->width * bmp->bits + 7) / 8;
+    if (row_bytes(bmp) * bmp->height > (size_t)(bmp->end - bmp->pixels) + padding)
+        return FAIL_CUT_SHORT(error, "BMP");
+    TRY(decoder_allocate(request, image, error));
+    read_rows(bmp, image);
     return ST_OK;
 }
 
@@ -166,17 +200,11 @@ enum status decode_bmp(const struct decode_request *request, struct decoded_imag
     struct bmp bmp;
     TRY(read_header(&bmp, request->data, request->size, error));
     TRY(image_check_size(bmp.width, bmp.height, request->max_pixels, error));
-    if (!is_run_length(&bmp) && row_bytes(&bmp) * bmp.height > (size_t)(bmp.end - bmp.pixels))
-        return FAIL_CUT_SHORT(error, "BMP");
 
     struct tensor *image = &decoded->image;
     bool deep = (bmp.whites[0] | bmp.whites[1] | bmp.whites[2]) > 255;
     *image =
         image_layout(deep ? DT_FLOAT32 : DT_UINT8, bmp.width, bmp.height, bmp.bits > 8 ? 3 : 1);
-    TRY(decoder_allocate(request, image, error));
-    if (is_run_length(&bmp))
-        TRY(read_runs(&bmp, image->data, error));
-    else
-        read_rows(&bmp, image);
+    TRY((is_run_length(&bmp) ? decode_runs : decode_rows)(request, &bmp, image, error));
     return bmp.bits > 8 ? ST_OK : apply_palette(image, &bmp.palette, request->allocator, error);
 }

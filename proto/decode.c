@@ -1,6 +1,7 @@
 /* Recognises a file by its bytes, since curl labels everything a form. */
 #include "proto/decoder.h"
 #include "proto/heif_boxes.h"
+#include "proto/tar.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -46,6 +47,7 @@ static enum status decode_with(struct codec *codec, const struct decode_request 
 }
 
 #define SIGNATURE(offset, bytes) offset, bytes, sizeof(bytes) - 1
+#define COMPRESSED(tool) .name = tool " data", .remedy = "decompress it first, with " tool " -d"
 
 static const struct format {
     size_t offset;
@@ -53,7 +55,8 @@ static const struct format {
     size_t length;
     decode_fn *decode;
     struct codec *codec;
-    const char *name; /* of one that is listed only to be named in the refusal */
+    const char *name;   /* of one that is listed only to be named in the refusal */
+    const char *remedy; /* where the list of formats would not help */
 } formats[] = {
     {SIGNATURE(0, "\xff\xd8\xff"), .decode = decode_jpeg},
     {SIGNATURE(0, "\x89PNG"), .decode = decode_png},
@@ -72,7 +75,11 @@ static const struct format {
     {SIGNATURE(0, "%PDF"), .name = "a PDF"},
     {SIGNATURE(0, "<svg"), .name = "an SVG"},
     {SIGNATURE(0, "PK\3\4"), .name = "a zip archive"},
-    {SIGNATURE(0, "\x1f\x8b"), .name = "gzip data"},
+    {SIGNATURE(0, "\x1f\x8b"), COMPRESSED("gzip")},
+    {SIGNATURE(0, "\3757zXZ\0"), COMPRESSED("xz")},
+    {SIGNATURE(4, "1AY&SY"), COMPRESSED("bzip2")},
+    {SIGNATURE(0, "\x28\xb5\x2f\xfd"), COMPRESSED("zstd")},
+    {SIGNATURE(0, "P*M\x18"), COMPRESSED("zstd")}, /* as pzstd writes it */
     {SIGNATURE(0, "--"), .name = "a multipart form"},
     {SIGNATURE(0, "/9j/"), .name = "base64 text"},
     {SIGNATURE(0, "iVBORw0K"), .name = "base64 text"},
@@ -92,6 +99,11 @@ static bool has_signature(const struct decode_request *request, size_t offset,
 }
 
 static struct format recognise(const struct decode_request *request) {
+    /* First, since a tar begins with a file's name, which may look like any signature. */
+    if (tar_recognise((struct slice){(const char *)request->data, request->size}) == RECOGNISED_YES)
+        return (struct format){
+            .name = "a tar",
+            .remedy = "send it as the whole body of a request, not inside another tar or a form"};
     for (int i = 0; i < LENGTH(formats); i++)
         if (has_signature(request, formats[i].offset, formats[i].signature, formats[i].length))
             return formats[i];
@@ -113,9 +125,11 @@ enum status decode_image(const struct decode_request *request, struct decoded_im
     struct format format = recognise(request);
     if (format.decode) return format.decode(request, decoded, error);
     if (format.codec) return decode_with(format.codec, request, decoded, error);
-    return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                "the body looks like %s; send the bytes of an image (JPEG, PNG, WebP, TIFF, BMP, "
-                "GIF, PNM, HEIC or AVIF) or of an array (.npy, .npz or safetensors), as in curl "
-                "--data-binary @photo.jpg, or many such files as a tar or a multipart form",
-                format.name);
+    return FAIL(
+        error, ST_UNSUPPORTED_FORMAT, "the file looks like %s; %s", format.name,
+        format.remedy
+            ? format.remedy
+            : "send the bytes of an image (JPEG, PNG, WebP, TIFF, BMP, "
+              "GIF, PNM, HEIC or AVIF) or of an array (.npy, .npz or safetensors), as in curl "
+              "--data-binary @photo.jpg, or many such files as a tar or a multipart form");
 }

@@ -29,6 +29,11 @@ struct decoder_module {
 enum status decoder_allocate(const struct decode_request *request, struct tensor *image,
                              struct error *error);
 
+/* For formats that may leave part of an image blank, which lets a few bytes ask for any size. Call
+ * it before decoder_allocate. */
+enum status decoder_check_painted(const struct decode_request *request, const struct tensor *image,
+                                  uint64_t painted_pixels, struct error *error);
+
 /* Sample `index` of a row whose samples have 1 to 16 bits and are packed from the top bit down. */
 static inline unsigned packed_sample(const uint8_t *row, size_t index, unsigned bits) {
     size_t end = (index + 1) * bits;
@@ -57,5 +62,10 @@ enum status apply_palette(struct tensor *image, const struct palette *palette,
 
 /* Turns four channels into RGB, in place. The inks are inverted: paper is full scale. */
 void mix_inks(struct tensor *image);
+
+/* Drops the last channel, which was multiplied into the others, in place. Where it is 0, Pillow
+ * makes a TIFF black and leaves a HEIC as it is. */
+enum clear_pixels { CLEAR_IS_BLACK, CLEAR_IS_KEPT };
+void divide_by_alpha(struct tensor *image, enum clear_pixels clear);
 
 #endif

@@ -17,7 +17,8 @@ enum { MAX_SCANS = 500 }; /* Each costs a pass over the image, however few bytes
 struct outline {
     int width, height, components, precision;
     int orientation; /* 0 until an EXIF block is seen */
-    bool scanned, ended;
+    bool scanned, ends_with_scan;
+    const uint8_t *end; /* where the closing marker begins; NULL if there is none */
 };
 
 static bool is_frame_header(int marker) {
@@ -33,17 +34,19 @@ static void read_segment(struct outline *outline, int marker, const uint8_t *dat
     }
     if (marker == APP1 && !outline->orientation && size >= 6 && memcmp(data, "Exif\0\0", 6) == 0)
         outline->orientation = exif_orientation(data + 6, size - 6);
-    if (marker == SOS) outline->scanned = true;
+    outline->ends_with_scan = marker == SOS;
+    outline->scanned |= marker == SOS;
 }
 
 /* Finds a file that is cut short or too large before libjpeg takes any memory for it. */
-static struct outline read_outline(const uint8_t *at, size_t size) {
+static struct outline read_outline(const uint8_t *start, size_t size) {
     struct outline outline = {0};
+    const uint8_t *at = start;
     const uint8_t *end = at + size;
     while ((at = memchr(at, 0xFF, end - at)) && ++at < end) {
         int marker = *at;
         if (marker == EOI) {
-            outline.ended = true;
+            for (outline.end = at; outline.end > start && outline.end[-1] == 0xFF;) outline.end--;
             break;
         }
         /* Stuffed bytes, padding, restarts and the start of the image carry no length. */
@@ -61,9 +64,13 @@ static struct outline read_outline(const uint8_t *at, size_t size) {
 static enum status check_outline(const struct outline *outline, uint64_t max_pixels,
                                  struct error *error) {
     TRY(image_check_size(outline->width, outline->height, max_pixels, error));
-    if (!outline->ended) return FAIL_CUT_SHORT(error, "JPEG");
+    if (!outline->end) return FAIL_CUT_SHORT(error, "JPEG");
     if (!outline->width || !outline->height || !outline->scanned)
         return FAIL(error, ST_BAD_IMAGE, "the JPEG holds no image; check the file");
+    if (outline->width > JPEG_MAX_DIMENSION || outline->height > JPEG_MAX_DIMENSION)
+        return FAIL(error, ST_UNSUPPORTED_FORMAT,
+                    "the JPEG is %dx%d, and libjpeg reads at most %ld pixels a side; send a PNG",
+                    outline->width, outline->height, JPEG_MAX_DIMENSION);
     if (outline->precision != 8)
         return FAIL(error, ST_UNSUPPORTED_FORMAT,
                     "the JPEG has %d-bit samples; send an 8-bit JPEG or a 16-bit PNG",
@@ -75,6 +82,8 @@ struct reader {
     struct jpeg_decompress_struct jpeg; /* first, since callbacks get only this */
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
+    const struct outline *outline;
+    bool gave_zeros;
     jmp_buf failure;
     struct error *error;
 };
@@ -107,6 +116,43 @@ static void limit_scans(j_common_ptr jpeg) {
     longjmp(reader->failure, 1);
 }
 
+/* Arithmetic coding leaves out a scan's last zero bytes, so libjpeg supplies any number of them
+ * without a warning. A sequential scan that is whole needs few, since blank blocks cost it almost
+ * nothing. A progressive one may need a bit for each block, and cannot be judged. */
+static boolean give_zeros_then_end(j_decompress_ptr jpeg) {
+    static const JOCTET zeros[256];
+    static const JOCTET end[] = {0xFF, EOI};
+    struct reader *reader = (struct reader *)jpeg;
+    if (reader->gave_zeros && jpeg->input_iMCU_row < jpeg->total_iMCU_rows) {
+        (void)FAIL_CUT_SHORT(reader->error, "JPEG");
+        longjmp(reader->failure, 1);
+    }
+    jpeg->src->next_input_byte = reader->gave_zeros ? end : zeros;
+    jpeg->src->bytes_in_buffer = reader->gave_zeros ? sizeof end : sizeof zeros;
+    reader->gave_zeros = true;
+    return TRUE;
+}
+
+static void limit_implied_zeros(struct jpeg_decompress_struct *jpeg,
+                                const struct outline *outline) {
+    struct jpeg_source_mgr *source = jpeg->src;
+    if (!jpeg->arith_code || jpeg->progressive_mode || !outline->ends_with_scan ||
+        source->next_input_byte > outline->end)
+        return;
+    source->bytes_in_buffer = outline->end - source->next_input_byte;
+    source->fill_input_buffer = give_zeros_then_end;
+}
+
+/* A file that is cut between two scans and then closed draws no warning. One that only lacks the
+ * finer scans cannot be told from a valid one, which need not have them. */
+static bool has_scans_of(const struct jpeg_decompress_struct *jpeg, int component) {
+    if (!jpeg->progressive_mode) return jpeg->comp_info[component].quant_table != NULL;
+    const int *missing_bits = jpeg->coef_bits[component]; /* -1 for a coefficient never sent */
+    bool has_detail = false;
+    for (int i = 1; i < DCTSIZE2; i++) has_detail |= missing_bits[i] >= 0;
+    return missing_bits[0] >= 0 && has_detail;
+}
+
 static enum status read_image(struct reader *reader, const struct decode_request *request,
                               struct tensor *image) {
     struct jpeg_decompress_struct *jpeg = &reader->jpeg;
@@ -114,12 +160,15 @@ static enum status read_image(struct reader *reader, const struct decode_request
     jpeg->progress = &reader->progress;
     jpeg_mem_src(jpeg, request->data, request->size);
     jpeg_read_header(jpeg, TRUE);
+    limit_implied_zeros(jpeg, reader->outline);
     int channels =
         jpeg->num_components == 1 || jpeg->num_components == 4 ? jpeg->num_components : 3;
     jpeg->out_color_space = channels == 1 ? JCS_GRAYSCALE : channels == 4 ? JCS_CMYK : JCS_RGB;
     *image = image_layout(DT_UINT8, jpeg->image_width, jpeg->image_height, channels);
     TRY(decoder_allocate(request, image, reader->error));
-    jpeg_start_decompress(jpeg);
+    jpeg_start_decompress(jpeg); /* If there are several scans, this reads them all. */
+    for (int i = 0; i < jpeg->num_components; i++)
+        if (!has_scans_of(jpeg, i)) return FAIL_CUT_SHORT(reader->error, "JPEG");
     size_t row_bytes = (size_t)jpeg->image_width * channels;
     while (jpeg->output_scanline < jpeg->output_height) {
         JSAMPROW row = (JSAMPROW)image->data + jpeg->output_scanline * row_bytes;
@@ -142,7 +191,8 @@ enum status decode_jpeg(const struct decode_request *request, struct decoded_ima
     struct outline outline = read_outline(request->data, request->size);
     TRY(check_outline(&outline, request->max_pixels, error));
     if (outline.orientation) decoded->orientation = outline.orientation;
-    struct reader reader = {.progress.progress_monitor = limit_scans, .error = error};
+    struct reader reader = {
+        .progress.progress_monitor = limit_scans, .outline = &outline, .error = error};
     reader.jpeg.err = jpeg_std_error(&reader.errors);
     reader.errors.error_exit = on_error;
     reader.errors.emit_message = on_message;

@@ -1,13 +1,16 @@
 /* PNG through libpng's classic interface, which leaves gamma and alpha alone as Pillow does. */
 #include "proto/decoder.h"
-#include "proto/exif.h"
+#include "proto/png_chunks.h"
 
 #include <png.h>
 #include <string.h>
 
+enum { MAX_DEFLATE_RATIO = 1032 };
+
 struct reader {
     const struct decode_request *request;
     size_t position;
+    bool out_of_memory;
     struct error *error;
 };
 
@@ -21,8 +24,26 @@ static void read_bytes(png_structp png, png_bytep to, size_t count) {
     reader->position += count;
 }
 
+/* libpng keeps two rows, and a row may be the whole image, so its memory counts as the request's.
+ */
+static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
+    struct reader *reader = png_get_mem_ptr(png);
+    void *memory = reader->request->allocator->allocate(reader->request->allocator, bytes);
+    reader->out_of_memory |= !memory;
+    return memory;
+}
+
+static void release(png_structp png, png_voidp memory) {
+    const struct reader *reader = png_get_mem_ptr(png);
+    reader->request->allocator->release(reader->request->allocator, memory);
+}
+
 static void on_error(png_structp png, png_const_charp cause) {
-    (void)FAIL_DAMAGED(png_get_error_ptr(png), "PNG", cause);
+    const struct reader *reader = png_get_error_ptr(png);
+    if (reader->out_of_memory)
+        (void)FAIL_MEMORY(reader->error);
+    else
+        (void)FAIL_DAMAGED(reader->error, "PNG", cause);
     png_longjmp(png, 1);
 }
 
@@ -33,13 +54,16 @@ static void ignore_warning(png_structp png, png_const_charp warning) {
 
 static enum status read_image(png_structp png, png_infop info, const struct reader *reader,
                               struct decoded_image *decoded) {
-    /* Text and colour profiles are compressed, can be huge, and are not used. */
+    /* Text and colour profiles are compressed and can be huge. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
     png_uint_32 width = png_get_image_width(png, info);
     png_uint_32 height = png_get_image_height(png, info);
     TRY(image_check_size(width, height, reader->request->max_pixels, reader->error));
+    TRY(png_chunks_orientation(reader->request, &decoded->orientation, reader->error));
+    if (png_get_rowbytes(png, info) * height / MAX_DEFLATE_RATIO > reader->request->size)
+        return FAIL_DAMAGED(reader->error, "PNG", "it is too short to hold its pixels");
 
     bool deep = png_get_bit_depth(png, info) == 16;
     png_set_expand(png);
@@ -52,29 +76,24 @@ static enum status read_image(png_structp png, png_infop info, const struct read
     *image = image_layout(deep ? DT_UINT16 : DT_UINT8, width, height, png_get_channels(png, info));
     TRY(tensor_allocate(image, reader->request->allocator, reader->error));
     size_t row_bytes = tensor_bytes(image) / height;
+    /* The last row brings the check of the pixels' checksums. */
     for (int pass = 0; pass < passes; pass++)
         for (size_t y = 0; y < height; y++)
             png_read_row(png, (png_bytep)image->data + y * row_bytes, NULL);
-    png_read_end(png, info); /* The EXIF chunk may follow the pixels. */
-
-    png_bytep exif;
-    png_uint_32 exif_size;
-    if (png_get_eXIf_1(png, info, &exif_size, &exif))
-        decoded->orientation = exif_orientation(exif, exif_size);
     return deep ? image_from_uint16(image, reader->request->allocator, reader->error) : ST_OK;
 }
 
 static enum status read_or_jump(png_structp png, png_infop info, const struct reader *reader,
                                 struct decoded_image *decoded) {
-    if (setjmp(png_jmpbuf(png))) return ST_BAD_IMAGE;
+    if (setjmp(png_jmpbuf(png))) return reader->error->status;
     return read_image(png, info, reader, decoded);
 }
 
 enum status decode_png(const struct decode_request *request, struct decoded_image *decoded,
                        struct error *error) {
     struct reader reader = {.request = request, .error = error};
-    png_structp png =
-        png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, ignore_warning);
+    png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &reader, on_error,
+                                               ignore_warning, &reader, allocate, release);
     png_infop info = png ? png_create_info_struct(png) : NULL;
     if (info) png_set_read_fn(png, &reader, read_bytes);
     enum status status = info ? read_or_jump(png, info, &reader, decoded) : FAIL_MEMORY(error);

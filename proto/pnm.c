@@ -1,7 +1,9 @@
-/* PBM, PGM and PPM, plain and binary. Read here because libnetpbm handles errors through one global
- * jump buffer, which threads cannot share. */
+/* PBM, PGM and PPM, plain and binary, and PFM. Read here because libnetpbm handles errors through
+ * one global jump buffer, which threads cannot share. */
 #include "proto/decoder.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct pnm {
@@ -86,13 +88,63 @@ static size_t least_row_bytes(const struct pnm *pnm, size_t samples) {
     return pnm->bitmap ? (samples + 7) / 8 : samples * (pnm->white > 255 ? 2 : 1);
 }
 
+/* Its sign gives the byte order. Its size is a unit, which is ignored, as in Pillow. */
+static enum status read_scale(struct pnm *pnm, double *scale, struct error *error) {
+    TRY(skip_blanks(pnm, error));
+    char text[64] = "";
+    size_t length = 0;
+    while (pnm->at < pnm->end && !is_space(*pnm->at) && length < sizeof text - 1)
+        text[length++] = (char)*pnm->at++;
+    if (pnm->at == pnm->end) return FAIL_CUT_SHORT(error, "PFM");
+    char *rest;
+    *scale = strtod(text, &rest);
+    if (is_space(*pnm->at++) && rest == text + length && isfinite(*scale) && *scale != 0)
+        return ST_OK;
+    return FAIL_DAMAGED(error, "PFM", "its scale is 0 or is not a number");
+}
+
+/* The bottom row comes first. */
+static void read_floats(const uint8_t *at, bool big_endian, const struct tensor *image) {
+    size_t row_samples = (size_t)image_width(image) * image_channels(image);
+    for (size_t y = image_height(image); y--;)
+        for (size_t i = 0; i < row_samples; i++, at += sizeof(float)) {
+            uint32_t bits;
+            memcpy(&bits, at, sizeof bits);
+            if (big_endian) bits = __builtin_bswap32(bits);
+            memcpy((float *)image->data + y * row_samples + i, &bits, sizeof bits);
+        }
+}
+
+static enum status decode_pfm(const struct decode_request *request, struct tensor *image,
+                              struct error *error) {
+    struct pnm pnm = {request->data + 2, request->data + request->size};
+    uint32_t width;
+    uint32_t height;
+    double scale;
+    TRY(read_number(&pnm, &width, error));
+    TRY(read_number(&pnm, &height, error));
+    TRY(read_scale(&pnm, &scale, error));
+    TRY(image_check_size(width, height, request->max_pixels, error));
+    *image = image_layout(DT_FLOAT32, width, height, request->data[1] == 'F' ? 3 : 1);
+    if (tensor_bytes(image) > (size_t)(pnm.end - pnm.at)) return FAIL_CUT_SHORT(error, "PFM");
+    TRY(decoder_allocate(request, image, error));
+    read_floats(pnm.at, scale > 0, image);
+    return ST_OK;
+}
+
+static bool is_float_kind(uint8_t kind) {
+    return kind == 'f' || kind == 'F';
+}
+
 bool pnm_recognise(const uint8_t *data, size_t size) {
-    return size > 2 && data[0] == 'P' && data[1] >= '1' && data[1] <= '6' &&
+    return size > 2 && data[0] == 'P' &&
+           ((data[1] >= '1' && data[1] <= '6') || is_float_kind(data[1])) &&
            (is_space(data[2]) || data[2] == '#');
 }
 
 enum status decode_pnm(const struct decode_request *request, struct decoded_image *decoded,
                        struct error *error) {
+    if (is_float_kind(request->data[1])) return decode_pfm(request, &decoded->image, error);
     int kind = request->data[1] - '1';
     struct pnm pnm = {request->data + 2, request->data + request->size, .plain = kind < 3,
                       .bitmap = kind % 3 == 0, .white = 1};

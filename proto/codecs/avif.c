@@ -4,6 +4,7 @@
 #include "proto/heif_boxes.h"
 
 #include <avif/avif.h>
+#include <string.h>
 
 static enum status check(avifResult result, const avifDecoder *decoder, struct error *error) {
     if (result == AVIF_RESULT_OK) return ST_OK;
@@ -18,13 +19,25 @@ static enum status check(avifResult result, const avifDecoder *decoder, struct e
     return FAIL_DAMAGED(error, "AVIF", cause);
 }
 
+static void drop_alpha(struct tensor *image) {
+    size_t pixels = (size_t)image_width(image) * image_height(image);
+    size_t sample_bytes = dtype_size(image->dtype);
+    char *samples = image->data;
+    for (size_t i = 0; i < pixels; i++)
+        memmove(samples + 3 * i * sample_bytes, samples + 4 * i * sample_bytes, 3 * sample_bytes);
+    image->shape[2] = 3;
+}
+
 static enum status read_first_image(const struct decode_request *request, avifDecoder *decoder,
                                     struct tensor *image, struct error *error) {
     TRY(check(avifDecoderSetIOMemory(decoder, request->data, request->size), decoder, error));
     TRY(check(avifDecoderParse(decoder), decoder, error));
     const avifImage *source = decoder->image;
     bool deep = source->depth > 8;
-    *image = image_layout(deep ? DT_UINT16 : DT_UINT8, source->width, source->height, 3);
+    /* libavif divides by alpha only when it is asked for alpha. */
+    bool premultiplied = source->alphaPremultiplied;
+    *image =
+        image_layout(deep ? DT_UINT16 : DT_UINT8, source->width, source->height, 3 + premultiplied);
     TRY(decoder_allocate(request, image, error));
     TRY(check(avifDecoderNextImage(decoder), decoder, error));
     if (source->width != image->shape[1] || source->height != image->shape[0])
@@ -32,14 +45,15 @@ static enum status read_first_image(const struct decode_request *request, avifDe
 
     avifRGBImage rgb;
     avifRGBImageSetDefaults(&rgb, source);
-    rgb.format = AVIF_RGB_FORMAT_RGB;
+    rgb.format = premultiplied ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
     rgb.depth = deep ? 16 : 8;
     rgb.pixels = image->data;
     rgb.rowBytes = (uint32_t)(tensor_bytes(image) / source->height);
     /* Given alpha with nowhere to put it, libavif would blend the colours with black. */
     avifImage opaque = *source;
-    if (!source->alphaPremultiplied) opaque.alphaPlane = NULL;
+    if (!premultiplied) opaque.alphaPlane = NULL;
     TRY(check(avifImageYUVToRGB(&opaque, &rgb), decoder, error));
+    if (premultiplied) drop_alpha(image);
     return deep ? image_from_uint16(image, request->allocator, error) : ST_OK;
 }
 
@@ -57,6 +71,7 @@ static enum status decode_avif(const struct decode_request *request, struct deco
     avifDecoder *decoder = avifDecoderCreate();
     if (!decoder) return FAIL_MEMORY(error);
     decoder->imageSizeLimit = coded_pixel_limit(request->max_pixels);
+    decoder->imageDimensionLimit = 0;
     decoder->ignoreExif = decoder->ignoreXMP = AVIF_TRUE;
     decoder->strictFlags = AVIF_STRICT_DISABLED; /* They concern boxes that common writers omit. */
     enum status status = read_first_image(request, decoder, &decoded->image, error);

@@ -4,6 +4,8 @@
 #include <gif_lib.h>
 #include <string.h>
 
+enum { MAX_PIXELS_A_BYTE = 4096 }; /* No code stands for more. */
+
 struct reader {
     const struct decode_request *request;
     size_t position;
@@ -69,6 +71,9 @@ static enum status read_first_frame(GifFileType *gif, const struct reader *reade
         return FAIL_DAMAGED(error, "GIF", "its first frame is empty");
     *image = image_layout(DT_UINT8, larger(gif->SWidth, frame->Left + frame->Width),
                           larger(gif->SHeight, frame->Top + frame->Height), 1);
+    size_t painted = (size_t)frame->Width * frame->Height;
+    TRY(decoder_check_painted(reader->request, image, painted, error));
+    if (painted / MAX_PIXELS_A_BYTE > reader->request->size) return FAIL_CUT_SHORT(error, "GIF");
     TRY(decoder_allocate(reader->request, image, error));
     memset(image->data, backdrop, tensor_bytes(image));
     if (!read_indices(gif, image)) return explain(reader, gif->Error, error);

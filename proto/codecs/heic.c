@@ -51,13 +51,14 @@ static void limit_size(struct heif_context *context, const struct heif_image_han
 static void copy_row(const uint8_t *row, size_t step, int bits, const struct tensor *image,
                      size_t y) {
     size_t width = image_width(image);
-    size_t first = 3 * y * width;
-    if (image->dtype == DT_UINT8 && step == 3)
-        memcpy((uint8_t *)image->data + first, row, 3 * width);
+    size_t channels = image_channels(image);
+    size_t first = channels * y * width;
+    if (image->dtype == DT_UINT8 && step == channels)
+        memcpy((uint8_t *)image->data + first, row, channels * width);
     else
-        for (size_t i = 0; i < 3 * width; i++)
+        for (size_t i = 0; i < channels * width; i++)
             store_scaled(image, first + i,
-                         packed_sample(row + i / 3 * step, i % 3, bits > 8 ? 16 : 8),
+                         packed_sample(row + i / channels * step, i % channels, bits > 8 ? 16 : 8),
                          (1U << bits) - 1);
 }
 
@@ -104,8 +105,10 @@ static enum status read_pixels(const struct heif_image_handle *handle, bool as_s
     struct heif_decoding_options *options = heif_decoding_options_alloc();
     options->ignore_transformations = as_stored;
     options->strict_decoding = true; /* Otherwise a tile that fails is left blank. */
-    enum heif_chroma layout =
-        image->dtype == DT_UINT8 ? heif_chroma_interleaved_RGB : heif_chroma_interleaved_RRGGBB_BE;
+    static const enum heif_chroma layouts[2][2] = {
+        {heif_chroma_interleaved_RGB, heif_chroma_interleaved_RGBA},
+        {heif_chroma_interleaved_RRGGBB_BE, heif_chroma_interleaved_RRGGBBAA_BE}};
+    enum heif_chroma layout = layouts[image->dtype != DT_UINT8][image_channels(image) == 4];
     struct heif_image *source = NULL;
     enum status status =
         check(heif_decode_image(handle, &source, heif_colorspace_RGB, layout, options), error);
@@ -122,13 +125,17 @@ static enum status read_image(const struct decode_request *request, struct heif_
      * fails. Such an image is read as it is shown, and turned back. */
     bool as_stored = LIBHEIF_HAVE_VERSION(1, 19, 0) || !heif_image_handle_has_alpha_channel(handle);
     view.cropped &= as_stored;
+    bool premultiplied = heif_image_handle_has_alpha_channel(handle) &&
+                         heif_image_handle_is_premultiplied_alpha(handle);
     *image = image_layout(
         heif_image_handle_get_luma_bits_per_pixel(handle) > 8 ? DT_FLOAT32 : DT_UINT8,
         (as_stored ? heif_image_handle_get_ispe_width : heif_image_handle_get_width)(handle),
-        (as_stored ? heif_image_handle_get_ispe_height : heif_image_handle_get_height)(handle), 3);
+        (as_stored ? heif_image_handle_get_ispe_height : heif_image_handle_get_height)(handle),
+        3 + premultiplied);
     /* First, so that what --max-memory has no room for never reaches libheif's own allocations. */
     TRY(decoder_allocate(request, image, error));
     TRY(read_pixels(handle, as_stored, &view, image, error));
+    if (premultiplied) divide_by_alpha(image, CLEAR_IS_KEPT);
     int back = view.orientation == 6 ? 8 : view.orientation == 8 ? 6 : view.orientation;
     return as_stored ? ST_OK : image_orient(image, back, request->allocator, error);
 }

@@ -86,7 +86,9 @@ static enum status read_colors(TIFF *tiff, struct layout *layout, struct error *
                     count, layout->photometric);
     uint16_t extra_count;
     uint16_t *extras;
-    layout->premultiplied = layout->photometric == PHOTOMETRIC_RGB && count > 3 &&
+    bool is_light =
+        layout->photometric == PHOTOMETRIC_RGB || layout->photometric == PHOTOMETRIC_MINISBLACK;
+    layout->premultiplied = is_light && count > colors &&
                             TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras) &&
                             extra_count && extras[0] == EXTRASAMPLE_ASSOCALPHA;
     layout->channels = colors + layout->premultiplied;
@@ -233,7 +235,7 @@ static enum status read_page(const struct tiff_file *file, struct decoded_image 
 
     TRY(read_planes(file, &layout, &decoded->image, error));
     if (layout.photometric == PHOTOMETRIC_SEPARATED) mix_inks(&decoded->image);
-    if (layout.premultiplied) tiff_samples_divide_by_alpha(&decoded->image);
+    if (layout.premultiplied) divide_by_alpha(&decoded->image, CLEAR_IS_BLACK);
     return layout.samples.are_indices ? apply_color_map(file, &layout, &decoded->image, error)
                                       : ST_OK;
 }

@@ -3,7 +3,6 @@
 #include "proto/decoder.h"
 #include "proto/float16.h"
 
-#include <math.h>
 #include <string.h>
 #include <tiff.h>
 
@@ -59,17 +58,4 @@ void tiff_samples_convert(const struct tiff_samples *samples, const uint8_t *row
         for (size_t i = 0; i < count; i++)
             store_scaled(image, to.first + i * to.step,
                          read_integer(row, from.first + i * from.step, bits) ^ flip, white);
-}
-
-void tiff_samples_divide_by_alpha(struct tensor *image) {
-    size_t pixels = (size_t)image_width(image) * image_height(image);
-    bool bytes = image->dtype == DT_UINT8;
-    for (size_t i = 0; i < pixels; i++) {
-        double alpha = tensor_value(image, 4 * i + 3);
-        for (size_t c = 0; c < 3; c++) {
-            double color = alpha > 0 ? tensor_value(image, 4 * i + c) / alpha : 0;
-            tensor_set_value(image, 3 * i + c, bytes ? fmin(round(color * 255), 255) : color);
-        }
-    }
-    image->shape[2] = 3;
 }

@@ -24,7 +24,4 @@ struct lane {
 void tiff_samples_convert(const struct tiff_samples *samples, const uint8_t *row, struct lane from,
                           const struct tensor *image, struct lane to, size_t count);
 
-/* Turns four channels, of which the last was multiplied into the others, into RGB, in place. */
-void tiff_samples_divide_by_alpha(struct tensor *image);
-
 #endif

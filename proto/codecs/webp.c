@@ -14,22 +14,41 @@ static int read_orientation(const WebPDemuxer *file) {
     return orientation;
 }
 
+static void clear_around(const WebPIterator *frame, const struct tensor *image) {
+    size_t row_bytes = 3 * (size_t)image_width(image);
+    size_t left = 3 * (size_t)frame->x_offset;
+    size_t right = left + 3 * (size_t)frame->width;
+    for (int y = 0; y < image_height(image); y++) {
+        uint8_t *row = (uint8_t *)image->data + y * row_bytes;
+        bool crosses_frame = y >= frame->y_offset && y < frame->y_offset + frame->height;
+        memset(row, 0, crosses_frame ? left : right);
+        memset(row + right, 0, row_bytes - right);
+    }
+}
+
+static enum status paint_frame(const struct decode_request *request, const WebPIterator *frame,
+                               struct tensor *image, struct error *error) {
+    TRY(decoder_check_painted(request, image, (uint64_t)frame->width * frame->height, error));
+    TRY(decoder_allocate(request, image, error));
+    /* The demuxer has checked that the frame lies within the canvas. */
+    size_t corner = 3 * ((size_t)frame->y_offset * image_width(image) + frame->x_offset);
+    if (!WebPDecodeRGBInto(frame->fragment.bytes, frame->fragment.size,
+                           (uint8_t *)image->data + corner, tensor_bytes(image) - corner,
+                           3 * image_width(image)))
+        return FAIL_DAMAGED(error, "WebP", "its pixels cannot be decoded");
+    clear_around(frame, image); /* Last, so that a hollow frame touches no memory. */
+    return ST_OK;
+}
+
 static enum status read_first_frame(const struct decode_request *request, const WebPDemuxer *file,
                                     struct tensor *image, struct error *error) {
     *image = image_layout(DT_UINT8, WebPDemuxGetI(file, WEBP_FF_CANVAS_WIDTH),
                           WebPDemuxGetI(file, WEBP_FF_CANVAS_HEIGHT), 3);
-    TRY(decoder_allocate(request, image, error));
     WebPIterator frame;
     if (!WebPDemuxGetFrame(file, 1, &frame)) return FAIL_DAMAGED(error, "WebP", "it has no frame");
-    if (frame.width != image_width(image) || frame.height != image_height(image))
-        memset(image->data, 0, tensor_bytes(image));
-    /* The demuxer has checked that the frame lies within the canvas. */
-    size_t corner = 3 * ((size_t)frame.y_offset * image_width(image) + frame.x_offset);
-    bool decoded = WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size,
-                                     (uint8_t *)image->data + corner, tensor_bytes(image) - corner,
-                                     3 * image_width(image));
+    enum status status = paint_frame(request, &frame, image, error);
     WebPDemuxReleaseIterator(&frame);
-    return decoded ? ST_OK : FAIL_DAMAGED(error, "WebP", "its pixels cannot be decoded");
+    return status;
 }
 
 static enum status decode_webp(const struct decode_request *request, struct decoded_image *decoded,

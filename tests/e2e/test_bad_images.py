@@ -1,5 +1,7 @@
 """Files that are cut short, damaged, absurd or of a kind that is not read, in every format."""
 
+import bz2
+import lzma
 import shutil
 import struct
 from pathlib import Path
@@ -7,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from checks import assert_error
+from checks import assert_error, needs_data
 from codecs_built import needs_codec
 from support import image_files as files
 from support.daemon import BINARY, Daemon
-from support.image_files import bmp, tiff
-from support.pictures import encode, scene
+from support.image_files import bmp, png_chunk, tiff
+from support.pictures import DATA, encode, scene
+from support.streams import TAR_END, lines, member, tar
 
 PICTURE = scene(40, 32)
 PIXELS = np.asarray(PICTURE)
@@ -28,8 +31,9 @@ KINDS = {
     "avif": lambda: encode(PICTURE, "AVIF", speed=10),
     "heif": lambda: encode(PICTURE, "HEIF"),
     "bmp": lambda: encode(PICTURE, "BMP"),
-    "bmp runs": lambda: bmp(5, 9, 8, b"\2\7\0\3\1\2\3\0\0\0" * 9, 1, PALETTE)[:-2],
+    "bmp runs": lambda: bmp(5, 9, 8, b"\2\7\0\3\1\2\3\0\0\0" * 9, 1, PALETTE)[:-3],
     "ppm": lambda: encode(PICTURE, "PPM"),
+    "pfm": lambda: encode(PICTURE.convert("F"), "PPM"),
 }
 
 
@@ -73,9 +77,38 @@ def patched(data, marker, offset, layout, *values):
     return bytes(data)
 
 
-def huge_webp():
+def webp_on_canvas(side):
     data = encode(PICTURE, "WEBP", save_all=True, append_images=[PICTURE.rotate(9)])
-    return patched(data, b"VP8X", 12, "<HxH", 59999, 59999)
+    return patched(data, b"VP8X", 12, "<HxH", side - 1, side - 1)
+
+
+def gif_on_screen(side):
+    return patched(KINDS["gif"](), b"GIF", 6, "<HH", side, side)
+
+
+def bmp_of_jumps(side):
+    """One pixel, and then jumps to the last row's end."""
+    jumps = b"\0\2\xff\xff" * (side // 255 + 1)
+    return bmp(side, side, 8, b"\1\7" + jumps, 1, PALETTE)
+
+
+def hollow_png(width):
+    header = png_chunk(b"IHDR", struct.pack(">IIBB3x", width, 1, 16, 6))
+    data = encode(PICTURE)
+    return data[:8] + header + data[33:]
+
+
+def first_scans(count):
+    scans = encode(PICTURE, "JPEG", progressive=True).split(b"\xff\xda")
+    return b"\xff\xda".join(scans[: count + 1]) + b"\xff\xd9"
+
+
+def one_channel_of_three():
+    """A sequential JPEG may give each channel a scan of its own."""
+    data = encode(PICTURE.convert("L"), "JPEG")
+    at = data.index(b"\xff\xc0")
+    frame = b"\xff\xc0\0\x11" + data[at + 4 : at + 9] + b"\3\1\x11\0\2\x11\0\3\x11\0"
+    return data[:at] + frame + data[at + 13 :]
 
 
 def endless_scans():
@@ -92,13 +125,42 @@ def tiff_with(photometric=files.RGB, **options):
 
 HUGE = (413, "too_many_pixels", "60000x60000")
 DAMAGED = (400, "bad_image", "damaged")
+CUT_SHORT = (400, "bad_image", "cut short")
+BLANK = (413, "too_many_pixels", "12000x12000", "paints only")
 UNSUPPORTED = (415, "unsupported_format")
 HUGE_TILES = {files.TILE_WIDTH: 16384, files.TILE_HEIGHT: 16384}
 
 CASES = {
     "jpeg of endless scans": (endless_scans, 400, "bad_image", "500 scans"),
+    "jpeg of one scan": (lambda: first_scans(1), *CUT_SHORT),
+    "jpeg of one flat channel": (lambda: first_scans(3), *CUT_SHORT),
+    "jpeg of one channel in three": (one_channel_of_three, *CUT_SHORT),
+    "jpeg too wide": (
+        lambda: patched(encode(PICTURE, "JPEG"), b"\xff\xc0", 7, ">H", 65501),
+        *(*UNSUPPORTED, "65500"),
+    ),
+    "png of one hollow row": (lambda: hollow_png(200_000_000), *DAMAGED, "too short"),
+    "png wrong checksum": (lambda: encode(PICTURE)[:-16] + bytes(4), *DAMAGED, "CRC"),
+    "png cut in its exif": (
+        lambda: encode(PICTURE)[:-12] + png_chunk(b"eXIf", bytes(26))[:20],
+        *CUT_SHORT,
+    ),
+    "bmp blank": (lambda: bmp_of_jumps(12000), *BLANK),
+    "bmp blank rows": (lambda: bmp(12000, 12000, 8, bytes(24000), 1, PALETTE), *BLANK),
+    "gif blank": (lambda: gif_on_screen(12000), *BLANK),
+    "gif huge hollow frame": (
+        lambda: patched(KINDS["gif"](), b",\0\0\0\0", 5, "<HH", 12000, 12000),
+        *CUT_SHORT,
+    ),
+    "webp blank": (lambda: webp_on_canvas(12000), *BLANK),
+    "pfm huge": (lambda: b"PF 60000 60000 -1\n", *HUGE),
+    "pfm no scale": (lambda: b"Pf 1 1 0\nabcd", *DAMAGED, "scale"),
+    "pfm wordy scale": (lambda: b"Pf 1 1 -1x\nabcd", *DAMAGED, "scale"),
+    "xz": (lambda: lzma.compress(b"a", preset=0), *UNSUPPORTED, "the file looks like", "xz -d"),
+    "bzip2": (lambda: bz2.compress(b"a"), *UNSUPPORTED, "bzip2 -d"),
+    "zstd": (lambda: b"\x28\xb5\x2f\xfd\x20\1\x09\0\0a", *UNSUPPORTED, "zstd -d"),
     "bmp huge": (lambda: bmp(60000, -60000, 8, b"\0\1", 1, PALETTE), *HUGE),
-    "bmp hollow": (lambda: bmp(15000, 15000, 24, bytes(9)), 400, "bad_image", "cut short"),
+    "bmp hollow": (lambda: bmp(15000, 15000, 24, bytes(9)), *CUT_SHORT),
     "bmp flat": (lambda: bmp(0, 4, 24, bytes(9)), 400, "bad_image", "no image"),
     "bmp few runs": (lambda: bmp(4, 4, 8, b"\4\1\0\0\0\1", 1, PALETTE), *DAMAGED, "runs"),
     "bmp of a png": (lambda: bmp(4, 4, 0, encode(PICTURE), 5), *UNSUPPORTED, "compression 5"),
@@ -107,11 +169,11 @@ CASES = {
     "ppm negative": (lambda: b"P6 -1 1 255\nabc", *DAMAGED, "number"),
     "ppm no range": (lambda: b"P5 1 1 0\n\0", *DAMAGED, "maximum"),
     "ppm too bright": (lambda: b"P2 2 1 9 9 10", *DAMAGED, "maximum"),
-    "ppm few numbers": (lambda: b"P2 2 2 255 100 100 100", 400, "bad_image", "cut short"),
-    "gif huge screen": (lambda: patched(KINDS["gif"](), b"GIF", 6, "<HH", 60000, 60000), *HUGE),
+    "ppm few numbers": (lambda: b"P2 2 2 255 100 100 100", *CUT_SHORT),
+    "gif huge screen": (lambda: gif_on_screen(60000), *HUGE),
     "gif no frame": (lambda: b"GIF89a\1\0\1\0\0\0\0;", *DAMAGED, "no frame"),
     "gif hollow": (lambda: patched(KINDS["gif"](), b",\0\0\0\0", 7, "<H", 99), *DAMAGED),
-    "webp huge canvas": (huge_webp, *HUGE),
+    "webp huge canvas": (lambda: webp_on_canvas(60000), *HUGE),
     "webp hollow": (lambda: patched(KINDS["webp"](), b"\x9d\1\x2a", 3, "<HH", 900, 900), *DAMAGED),
     "tiff huge": (tiff_with(tags={files.WIDTH: 60000, files.HEIGHT: 60000}), *HUGE),
     "tiff huge tiles": (
@@ -144,6 +206,34 @@ def test_the_cause_is_named(echo, case):
     needs_codec_of(case)
     make, *error = CASES[case]
     assert_error(echo.post(make(), model="rgb"), *error)
+
+
+@needs_data
+def test_an_arithmetic_jpeg_that_is_cut_and_then_closed_is_refused(echo):
+    data = (DATA / "formats" / "jpeg" / "testimgari.jpg").read_bytes()
+    for size in (len(data) // 3, len(data) // 2, data.index(b"\xff\0", 2000) + 1):
+        assert_error(echo.post(data[:size] + b"\xff\xd9", model="rgb"), *CUT_SHORT)
+
+
+def test_a_tar_inside_a_stream_is_named_whatever_its_first_name(echo):
+    inner = [member(name, b"a") + TAR_END for name in ("a.jpg", "GIF89a.gif")]
+    *refusals, _ = lines(echo.post(tar(inner), model="rgb").body)
+    assert len(refusals) == 2
+    for line in refusals:
+        assert line["code"] == "unsupported_format"
+        assert "the file looks like a tar; send it as the whole body" in line["error"]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.cpu_only
+def test_the_limit_on_blank_pixels(echo):
+    assert echo.post(bmp_of_jumps(4096), model="gray", max_side=8).status == 200
+    assert_error(echo.post(bmp_of_jumps(4097), model="gray"), 413, "too_many_pixels", "only 1 ")
+    row = b"\xfa\7" * 2 + b"\0\0"  # 500 pixels
+    assert (
+        echo.post(bmp(5000, 5000, 8, row * 5000, 1, PALETTE), model="gray", max_side=8).status
+        == 200
+    )
 
 
 def test_a_grid_larger_than_its_declared_size_is_refused(echo):

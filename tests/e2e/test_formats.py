@@ -3,6 +3,7 @@
 import base64
 import io
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image, ImageOps
 from checks import assert_error, needs_data
 from codecs_built import MODULES, needs_codec
 from support import image_files as files
-from support.image_files import bmp, pack_rows, pnm, tiff
+from support.image_files import bmp, pack_rows, png_chunk, pnm, tiff
 from support.pictures import DATA, MODES, as_given, decode, encode, scene
 
 PICTURE = scene(67, 45)
@@ -137,6 +138,121 @@ def test_each_orientation_is_applied_once_or_left_out(echo, kind, mode):
             assert_near(found, as_given(image, model), TOLERANCE.get(kind, 0), orientation)
 
 
+def raw_profile(orientation, padding=0):
+    """EXIF as ImageMagick writes it into a PNG's text, with padding before its directory."""
+    exif = struct.pack(">4sI", b"MM\0*", 8 + padding) + bytes(padding)
+    exif = b"Exif\0\0" + exif + struct.pack(">HHHIH6x", 1, 0x0112, 3, 1, orientation)
+    return f"\nexif\n{len(exif):8}\n{exif.hex(chr(10), -36)}\n".encode()
+
+
+def png_with(chunks, at=33):
+    data = encode(PICTURE)
+    return data[:at] + chunks + data[at:]
+
+
+def test_a_pngs_orientation_is_found_wherever_pillow_finds_it(echo):
+    key, text = b"Raw profile type exif\0", raw_profile(6, padding=60000)
+    exif = Image.Exif()
+    exif[0x0112] = 8
+    packed = png_chunk(b"zTXt", key + b"\0" + zlib.compress(text))
+    for chunks, orientation in (
+        (packed, 6),
+        (png_chunk(b"tEXt", key + text.upper()), 6),
+        (png_chunk(b"iTXt", key + b"\0\0\0\0" + text), 6),
+        (png_chunk(b"iTXt", key + b"\1\0en\0Exif\0" + zlib.compress(text)), 6),
+        (png_chunk(b"tEXt", b"exif\0" + exif.tobytes()), 8),
+        (png_chunk(b"eXIf", exif.tobytes()[6:]) + packed, 8),
+        (packed + png_chunk(b"tEXt", key + raw_profile(3)), 3),
+        (png_chunk(b"zTXt", b"Comment\0\0" + zlib.compress(text)), 1),
+    ):
+        for data in (png_with(chunks), png_with(chunks, -12), png_with(chunks, -12)[:-12]):
+            assert decode(data).getexif().get(0x0112, 1) == orientation
+            assert_like_pillow(echo, data)
+
+
+def test_a_pngs_exif_text_is_read_up_to_a_limit_and_its_damage_is_harmless(echo):
+    for packed, orientation in (
+        (zlib.compress(raw_profile(6, padding=500_000)), 6),
+        (zlib.compress(raw_profile(6, padding=530_000)), 1),
+        (zlib.compress(raw_profile(6) + b"0" * 3_000_000), 6),
+        (zlib.compress(b"\nexif\n9\nnot hexadecimal"), 1),
+        (b"not deflated", 1),
+        (b"", 1),
+    ):
+        data = png_with(png_chunk(b"zTXt", b"Raw profile type exif\0\0" + packed))
+        assert echo.post(data, model="gray").json()["image"]["orientation"] == orientation
+
+
+def test_a_file_may_lack_the_last_bytes_that_hold_no_pixels(echo):
+    for missing in (1, 4, 9, 12):
+        assert_like_pillow(echo, encode(PICTURE)[:-missing])
+    for mode, padding in (("RGB", 3), ("P", 1), ("1", 3)):
+        data = encode(PICTURE.convert(mode), "BMP")
+        assert_like_pillow(echo, data[:-padding])
+        assert_error(echo.post(data[: -padding - 1], model="rgb"), 400, "bad_image", "cut short")
+    assert_like_pillow(echo, bmp(3, 1, 8, b"\0\3\1\2\3", 1, bytes(range(256)) * 4))
+
+
+def test_a_progressive_jpeg_need_not_have_its_finer_scans(echo):
+    data = encode(PICTURE, "JPEG", progressive=True, subsampling=0)
+    assert_like_pillow(echo, data[: data.rindex(b"\xff\xda")] + b"\xff\xd9")
+
+
+def test_a_blank_arithmetic_jpeg_is_not_taken_for_a_cut_one(echo):
+    """libjpeg coded these 256x256 pixels in three bytes."""
+    data = base64.b64decode(
+        "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAAgGBgcGBQgHBwcJCQgKDBQNDAsLDBkSEw8UHRofHh0aHBwgJC4nICIs"
+        "IxwcKDcpLDAxNDQ0Hyc5PTgyPC4zNDL/yQALCAEAAQABAREA/8wABgAQEAX/2gAIAQEAAD8AHreA/9k="
+    )
+    assert_like_pillow(echo, data)
+
+
+@pytest.mark.parametrize(("kind", "side"), [("PNG", 1_000_001), ("AVIF", 32_800)])
+def test_a_side_may_be_longer_than_its_librarys_default_limit(echo, kind, side):
+    needs_codec(kind)
+    data = encode(Image.new("L", (side, 1), 77), kind, speed=10)
+    assert_near(given(echo, data, "gray"), np.full((1, 1, side), 77 / 255), TOLERANCE.get(kind, 0))
+
+
+def translucent(least_alpha):
+    image = PICTURE.copy()
+    image.putalpha(PICTURE.getchannel("G").point(lambda level: max(level, least_alpha)))
+    return image
+
+
+def test_a_premultiplied_avif_is_divided_by_its_alpha(echo):
+    needs_codec("AVIF")
+    data = encode(translucent(0), "AVIF", alpha_premultiplied=True, speed=10)
+    assert_like_pillow(echo, data, TOLERANCE["AVIF"])
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_premultiplied_heic_is_divided_by_its_alpha(echo, orientation):
+    needs_codec("HEIF")
+    image = translucent(128).crop((0, 0, 66, 44)).convert("RGBa")
+    image.paste((9, 9, 9, 0), (0, 0, 16, 16))
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = io.BytesIO()
+    heif = pytest.importorskip("pillow_heif").from_bytes(image.mode, image.size, image.tobytes())
+    heif.save(file, quality=-1, exif=exif.tobytes())
+    assert decode(file.getvalue()).mode == "RGBa"
+    assert_like_pillow(echo, file.getvalue(), TOLERANCE["HEIF"])
+
+
+@pytest.mark.parametrize("planar", [False, True])
+def test_a_premultiplied_tiff_is_divided_by_its_alpha(echo, planar):
+    needs_codec("TIFF")
+    layout = {"planar": planar, "tags": {files.EXTRA_SAMPLES: 1}}
+    four = random_samples(255, 4, np.uint8)
+    four[1, :, 3] = 0
+    expected = as_given(decode(tiff(four, files.RGB, tags=layout["tags"])), "rgb")
+    assert_near(given(echo, tiff(four, files.RGB, **layout)), expected, 0)
+    assert_near(given(echo, tiff(four[..., 2:], files.GRAY, **layout), "gray"), expected[2:], 0)
+    deep = np.sort(random_samples(65535, 4, np.uint16)).clip(1)
+    assert_scaled(echo, tiff(deep, files.RGB, **layout), deep[..., :3] / deep[..., 3:])
+
+
 @pytest.mark.parametrize("planar", [False, True])
 @pytest.mark.parametrize("tile", [None, (16, 32)], ids=["strips", "tiles"])
 def test_tiff_samples_of_every_depth_are_scaled_by_their_range(echo, tile, planar):
@@ -165,7 +281,6 @@ def test_tiff_colour_models(echo):
     assert_like_pillow(echo, tiff(random_samples(15), files.PALETTE, 4, tags=colors))
     four = random_samples(255, 4, np.uint8)
     assert_like_pillow(echo, tiff(four, files.CMYK, tile=(16, 16)))
-    assert_like_pillow(echo, tiff(four, files.RGB, tags={files.EXTRA_SAMPLES: 1}), 1)
     inks = random_samples(65535, 4, np.uint16)
     paper = 1 - inks / 65535
     assert_scaled(echo, tiff(inks, files.CMYK, planar=True), paper[..., :3] * paper[..., 3:])
@@ -226,6 +341,15 @@ def test_pnm_kinds(echo):
         for white in (256, 1023, 65535):
             samples = random_samples(white, channels)
             assert_scaled(echo, pnm(kind, samples, white), samples / white)
+
+
+def test_pfm_kinds(echo):
+    floats = (random_samples(1000, 3) / 100 - 3).astype(np.float32)
+    written = encode(Image.fromarray(floats[..., 0]), "PPM")
+    swapped = b"Pf 37 21 2.5e0\n" + floats[::-1, :, 0].astype(">f4").tobytes()
+    for data in (written, swapped):
+        assert_scaled(echo, data, np.atleast_3d(decode(data)))
+    assert_scaled(echo, b"PF\n37 21\n-1\n" + floats[::-1].tobytes(), floats)  # Pillow has no PF.
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from checks import save
 from support.daemon import Daemon, npy
-from support.pictures import MODES, as_given, encode
+from support.pictures import MODES, as_given, decode, encode
 
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 TARGET = (70, 37)
@@ -37,6 +37,19 @@ def test_bytes_equal_pillows(stretchers, name, color):
         expected = image.convert(MODES[color]).resize(TARGET, FILTERS[name])
         found = stretchers.infer(encode(image), model=f"{name}-{color}")["output0"]
         np.testing.assert_array_equal(found, as_given(expected, color), f"{width}x{height}")
+
+
+@pytest.mark.unsanitized
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(("size", "orientation"), [((2_000_000, 1), 6), ((1, 1_100_000), 8)])
+def test_a_side_of_millions_is_turned_and_resized(stretchers, size, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    ramp = np.linspace(0, 255, max(size)).astype(np.uint8).reshape(size[::-1])
+    data = encode(Image.fromarray(ramp), exif=exif, compress_level=1)
+    expected = ImageOps.exif_transpose(decode(data)).resize(TARGET, FILTERS["bilinear"])
+    found = stretchers.infer(data, model="bilinear-gray")["output0"]
+    np.testing.assert_array_equal(found, as_given(expected, "gray"))
 
 
 @pytest.mark.parametrize("name", FILTERS)

@@ -17,7 +17,8 @@ static inline void fuzz_decoder(decode_fn *decode, const uint8_t *data, size_t s
         REQUIRE(image_channels(image) == 1 || image_channels(image) == 3);
         size_t pixels = tensor_count(image) / image_channels(image);
         REQUIRE(pixels >= 1 && pixels <= FUZZ_MAX_PIXELS);
-        for (size_t i = 0; image->dtype != DT_UINT8 && i < tensor_count(image); i++)
+        bool is_pfm = decode == decode_pnm && data[1] > '6'; /* Its floats may be anything. */
+        for (size_t i = 0; image->dtype != DT_UINT8 && !is_pfm && i < tensor_count(image); i++)
             REQUIRE(tensor_value(image, i) >= 0 && tensor_value(image, i) <= 1);
     } else {
         require_refusal(status, &error);

@@ -1,4 +1,4 @@
-"""Writers for the kinds of TIFF, BMP and PNM that Pillow cannot write."""
+"""Writers for the kinds of TIFF, BMP, PNG and PNM that Pillow cannot write."""
 
 import struct
 import zlib
@@ -78,6 +78,10 @@ def bmp(width, height, bits, pixels, compression=0, table=b"", core=False):
         header = struct.pack("<IiiHHI20x", 40, width, height, 1, bits, compression)
     offset = 14 + len(header) + len(table)
     return struct.pack("<2sI4xI", b"BM", offset + len(pixels), offset) + header + table + pixels
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
 
 def pnm(kind, samples, white=None):
