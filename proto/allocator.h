@@ -6,12 +6,14 @@
 
 enum { ALLOCATOR_ALIGNMENT = 64 };
 
-/* Both may be called from any thread. */
+/* Each may be called from any thread. */
 struct allocator {
     /* Aligned and uninitialised; NULL when a limit or the system refuses. */
     void *(*allocate)(struct allocator *allocator, size_t bytes);
     /* memory may be NULL. */
     void (*release)(struct allocator *allocator, void *memory);
+    /* Optional. Enlarges a large block without copying it. On NULL the block is as it was. */
+    void *(*enlarge)(struct allocator *allocator, void *memory, size_t bytes);
 };
 
 #endif

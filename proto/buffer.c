@@ -6,13 +6,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_CAPACITY = 256 };
+enum {
+    MIN_CAPACITY = 256,
+    MAX_COPIED_BYTES = 8 << 20, /* a few milliseconds */
+};
 
 static void release_data(struct buffer *buffer) {
     if (buffer->allocator)
         buffer->allocator->release(buffer->allocator, buffer->data);
     else
         free(buffer->data);
+}
+
+static bool copy_to_new_block(struct buffer *buffer, size_t capacity) {
+    struct allocator *allocator = buffer->allocator;
+    char *data = allocator ? allocator->allocate(allocator, capacity) : malloc(capacity);
+    if (!data) return false;
+    if (buffer->data) memcpy(data, buffer->data, buffer->size);
+    release_data(buffer);
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+bool buffer_enlarge(struct buffer *buffer, size_t capacity) {
+    struct allocator *allocator = buffer->allocator;
+    if (!allocator || !allocator->enlarge || buffer->size <= MAX_COPIED_BYTES)
+        return copy_to_new_block(buffer, capacity);
+    char *data = allocator->enlarge(allocator, buffer->data, capacity);
+    if (!data) return false;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
 }
 
 char *buffer_reserve(struct buffer *buffer, size_t bytes) {
@@ -23,17 +48,8 @@ char *buffer_reserve(struct buffer *buffer, size_t bytes) {
 
     size_t capacity = buffer->data ? 2 * buffer->capacity : MIN_CAPACITY;
     if (capacity < buffer->size + bytes) capacity = buffer->size + bytes;
-    struct allocator *allocator = buffer->allocator;
-    char *data = allocator ? allocator->allocate(allocator, capacity) : malloc(capacity);
-    if (!data) {
-        buffer->failed = true;
-        return NULL;
-    }
-    if (buffer->data) memcpy(data, buffer->data, buffer->size);
-    release_data(buffer);
-    buffer->data = data;
-    buffer->capacity = capacity;
-    return data + buffer->size;
+    buffer->failed = !copy_to_new_block(buffer, capacity);
+    return buffer->failed ? NULL : buffer->data + buffer->size;
 }
 
 void buffer_append(struct buffer *buffer, const void *data, size_t size) {

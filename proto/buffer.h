@@ -18,6 +18,9 @@ struct buffer {
 /* Makes room for `bytes` more and returns where they go, or NULL. The caller adds to size. */
 char *buffer_reserve(struct buffer *buffer, size_t bytes);
 
+/* Raises the capacity to exactly this. False, with the buffer still usable, for lack of memory. */
+bool buffer_enlarge(struct buffer *buffer, size_t capacity);
+
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_append_text(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);

@@ -53,12 +53,16 @@ enum status gzip_read(struct gzip_reader *reader, struct slice *input, char *out
         slice_take(input, clamp(input->size) - zlib->avail_in);
         *written = (size_t)((char *)zlib->next_out - out);
         reader->between_members = result == Z_STREAM_END;
-        if (result == Z_BUF_ERROR) break;
-        if (result != Z_OK && result != Z_STREAM_END)
+        if (result == Z_BUF_ERROR || result == Z_STREAM_END) break;
+        if (result != Z_OK)
             return FAIL(error, ST_BAD_STREAM, "the gzip data is damaged (%s); compress it again",
                         zlib->msg ? zlib->msg : zError(result));
     }
     return ST_OK;
+}
+
+bool gzip_is_verified(const struct gzip_reader *reader) {
+    return reader->between_members;
 }
 
 enum status gzip_check_complete(const struct gzip_reader *reader, struct error *error) {
@@ -74,9 +78,15 @@ static size_t likely_bytes(struct slice compressed, uint64_t max_bytes) {
     return stated <= max_bytes && stated / TRUSTED_RATIO <= compressed.size ? stated : 0;
 }
 
+size_t gzip_file_wanted_bytes(const struct gzip_file *file, struct slice compressed,
+                              uint64_t max_bytes) {
+    if (file->reader) return 0;
+    return file->measured ? file->expected_bytes : likely_bytes(compressed, max_bytes);
+}
+
 static enum status begin_pass(struct gzip_file *file, struct slice compressed, uint64_t max_bytes,
                               struct error *error) {
-    if (!file->measured) file->expected_bytes = likely_bytes(compressed, max_bytes);
+    file->expected_bytes = gzip_file_wanted_bytes(file, compressed, max_bytes);
     file->used_bytes = file->inflated_bytes = 0;
     buffer_free(&file->inflated);
     if (!buffer_reserve(&file->inflated, file->expected_bytes)) return FAIL_MEMORY(error);

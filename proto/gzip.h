@@ -14,10 +14,13 @@ struct gzip_reader *gzip_reader_create(void);
 /* reader may be NULL. */
 void gzip_reader_destroy(struct gzip_reader *reader);
 
-/* Goes on until the input is used up or `room` is full. *written counts even after a failure.
- * Members may follow one another, and zeros may follow the last. */
+/* Goes on until the input is used up, `room` is full or a member ends. *written counts even after a
+ * failure. Members may follow one another, and zeros may follow the last. */
 enum status gzip_read(struct gzip_reader *reader, struct slice *input, char *out, size_t room,
                       size_t *written, struct error *error);
+
+/* Whether all that has been written so far has passed its checksum. */
+bool gzip_is_verified(const struct gzip_reader *reader);
 
 /* Call when the input has ended and gzip_read writes nothing more. */
 enum status gzip_check_complete(const struct gzip_reader *reader, struct error *error);
@@ -38,6 +41,10 @@ struct gzip_file {
  * After ST_OUT_OF_MEMORY, and no other failure, it may be called again. */
 enum status gzip_file_step(struct gzip_file *file, struct slice compressed, uint64_t max_bytes,
                            struct error *error);
+
+/* The memory that the next gzip_file_step will ask for. */
+size_t gzip_file_wanted_bytes(const struct gzip_file *file, struct slice compressed,
+                              uint64_t max_bytes);
 
 /* Leaves it ready for another file. */
 void gzip_file_free(struct gzip_file *file);

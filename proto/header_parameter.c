@@ -11,7 +11,7 @@ static const char spaces[] = " \t";
 
 struct value {
     struct slice text;
-    bool quoted;
+    bool has_pairs;
 };
 
 struct writer {
@@ -28,12 +28,22 @@ static bool is_quoted_pair(const char *at) {
     return at[0] == '\\' && (at[1] == '"' || at[1] == '\\');
 }
 
+/* Browsers and curl send a backslash as it is, and a quote as %22. Older clients send \" and \\,
+ * which shows only when the first quote cannot be the value's end. */
+static bool has_quoted_pairs(const char *text) {
+    const char *quote = strchr(text, '"');
+    if (!quote) return false;
+    char next = quote[1 + strspn(quote + 1, spaces)];
+    return next && next != ';';
+}
+
 /* Returns the value's end. */
 static const char *scan_value(const char *at, struct value *value) {
-    value->quoted = *at == '"';
-    const char *start = at + value->quoted, *end = start;
-    if (value->quoted) {
-        while (*end && *end != '"') end += is_quoted_pair(end) ? 2 : 1;
+    bool quoted = *at == '"';
+    const char *start = at + quoted, *end = start;
+    value->has_pairs = quoted && has_quoted_pairs(start);
+    if (quoted) {
+        while (*end && *end != '"') end += value->has_pairs && is_quoted_pair(end) ? 2 : 1;
     } else {
         end += strcspn(end, ";");
         while (end > start && strchr(spaces, end[-1])) end--;
@@ -70,7 +80,7 @@ static void copy_plain(struct value value, bool is_name, struct writer writer) {
             slice_take(&value.text, 3);
             continue;
         }
-        if (value.quoted && is_quoted_pair(value.text.data)) slice_take(&value.text, 1);
+        if (value.has_pairs && is_quoted_pair(value.text.data)) slice_take(&value.text, 1);
         put(&writer, *slice_take(&value.text, 1).data);
     }
 }

@@ -36,13 +36,18 @@ static bool is_declared(struct slice boundary, const char *declared) {
     return !boundary.size || (boundary.size == 2 && slice_starts_with(boundary, "--", 2));
 }
 
+static void set_delimiter(struct multipart_delimiter *delimiter, struct slice boundary,
+                          bool has_returns) {
+    char *end = stpcpy(delimiter->text, has_returns ? "\r\n--" : "\n--");
+    memcpy(end, boundary.data, boundary.size);
+    delimiter->size = (size_t)(end - delimiter->text) + boundary.size;
+}
+
 /* A body written by hand may end its lines with bare line feeds, and its first line shows it. */
 static void prepare(struct multipart_reader *reader, struct slice boundary, size_t line_at,
                     bool has_returns) {
     memset(reader, 0, sizeof *reader);
-    char *end = stpcpy(reader->delimiter, has_returns ? "\r\n--" : "\n--");
-    memcpy(end, boundary.data, boundary.size);
-    reader->delimiter_size = (size_t)(end - reader->delimiter) + boundary.size;
+    set_delimiter(&reader->delimiter, boundary, has_returns);
     reader->preamble_bytes = line_at + 2 + boundary.size;
 }
 
@@ -70,11 +75,34 @@ enum recognition multipart_recognise(struct slice start, const char *declared_bo
     return start.size < MULTIPART_OPENING_BYTES ? RECOGNISED_NOT_YET : RECOGNISED_NO;
 }
 
+/* curl -F f=@a.jpg,b.jpg puts a multipart/mixed body in one part. False if this part is no such. */
+static bool begin_nested(struct multipart_reader *reader, const char *content_type) {
+    static const char wanted[] = "multipart/";
+    char boundary[MULTIPART_BOUNDARY_BYTES];
+    multipart_declared_boundary(content_type, boundary);
+    if (reader->outer.size || !*boundary || strncasecmp(content_type, wanted, strlen(wanted)) != 0)
+        return false;
+    bool has_returns = *reader->delimiter.text == '\r';
+    reader->outer = reader->delimiter;
+    set_delimiter(&reader->delimiter, (struct slice){boundary, strlen(boundary)}, has_returns);
+    reader->matched = 1 + has_returns; /* the blank line's end may be the delimiter's too */
+    reader->state = MULTIPART_AROUND_NESTED;
+    return true;
+}
+
+static void end_parts(struct multipart_reader *reader) {
+    reader->state = reader->outer.size ? MULTIPART_AROUND_NESTED : MULTIPART_EPILOGUE;
+    reader->delimiter = reader->outer;
+    reader->outer.size = 0;
+}
+
 static enum status read_after_boundary(struct multipart_reader *reader, char byte,
                                        struct error *error) {
     bool after_dash = reader->state == MULTIPART_AFTER_DASH;
-    if (byte == '-')
-        reader->state = after_dash ? MULTIPART_EPILOGUE : MULTIPART_AFTER_DASH;
+    if (byte == '-' && after_dash)
+        end_parts(reader);
+    else if (byte == '-')
+        reader->state = MULTIPART_AFTER_DASH;
     else if (after_dash || (byte != '\n' && !is_blank(byte)))
         return malformed(error, "other text follows a boundary on its line");
     else if (byte == '\n')
@@ -82,17 +110,24 @@ static enum status read_after_boundary(struct multipart_reader *reader, char byt
     return ST_OK;
 }
 
+static void note_header(const char *line, const char *name, const char **value) {
+    size_t length = strlen(name);
+    if (strncasecmp(line, name, length) == 0) *value = line + length + strspn(line + length, " \t");
+}
+
 static void begin_part(struct multipart_reader *reader, struct member_event *event) {
-    static const char wanted[] = "Content-Disposition:";
-    const char *disposition = "";
+    const char *disposition = "", *content_type = "";
     reader->head[reader->head_size] = '\0';
-    for (char *rest = reader->head, *line; (line = strsep(&rest, "\n"));)
-        if (strncasecmp(line, wanted, strlen(wanted)) == 0) disposition = line;
+    reader->head_size = 0;
+    for (char *rest = reader->head, *line; (line = strsep(&rest, "\n"));) {
+        note_header(line, "Content-Disposition:", &disposition);
+        note_header(line, "Content-Type:", &content_type);
+    }
+    if (begin_nested(reader, content_type)) return;
     char *name = reader->name;
     bool is_field = !header_parameter_name(disposition, "filename", name, MEMBER_NAME_BYTES) &&
                     header_parameter_name(disposition, "name", name, MEMBER_NAME_BYTES);
     *event = (struct member_event){.step = MEMBER_BEGINS, .name = name, .is_field = is_field};
-    reader->head_size = 0;
     reader->state = MULTIPART_CONTENT;
 }
 
@@ -115,10 +150,11 @@ static enum status read_head(struct multipart_reader *reader, char byte, struct 
 
 /* How much of the input comes before the delimiter, or before what may be the start of one. */
 static size_t content_bytes(const struct multipart_reader *reader, struct slice input) {
-    const char *found = memmem(input.data, input.size, reader->delimiter, reader->delimiter_size);
+    const char *found =
+        memmem(input.data, input.size, reader->delimiter.text, reader->delimiter.size);
     if (found) return (size_t)(found - input.data);
-    size_t at = input.size < reader->delimiter_size ? 0 : input.size - reader->delimiter_size + 1;
-    while (at < input.size && memcmp(input.data + at, reader->delimiter, input.size - at) != 0)
+    size_t at = input.size < reader->delimiter.size ? 0 : input.size - reader->delimiter.size + 1;
+    while (at < input.size && memcmp(input.data + at, reader->delimiter.text, input.size - at) != 0)
         at++;
     return at;
 }
@@ -128,13 +164,13 @@ static void read_content(struct multipart_reader *reader, struct slice *input,
                          struct member_event *event) {
     struct slice content = slice_take(input, reader->matched ? 0 : content_bytes(reader, *input));
     while (!content.size && input->size) {
-        if (*input->data != reader->delimiter[reader->matched]) {
-            content = (struct slice){reader->delimiter, reader->matched};
+        if (*input->data != reader->delimiter.text[reader->matched]) {
+            content = (struct slice){reader->delimiter.text, reader->matched};
             reader->matched = 0;
             break;
         }
         slice_take(input, 1);
-        if (++reader->matched < reader->delimiter_size) continue;
+        if (++reader->matched < reader->delimiter.size) continue;
         reader->matched = 0;
         reader->state = MULTIPART_AFTER_BOUNDARY;
         event->step = MEMBER_ENDS;
@@ -160,6 +196,7 @@ enum status multipart_read(struct multipart_reader *reader, struct slice *input,
             TRY(read_head(reader, *slice_take(input, 1).data, event, error));
             break;
         case MULTIPART_CONTENT: read_content(reader, input, event); break;
+        case MULTIPART_AROUND_NESTED: read_content(reader, input, &(struct member_event){0}); break;
         case MULTIPART_EPILOGUE: slice_take(input, input->size); break;
         }
     }

@@ -18,11 +18,14 @@ struct multipart_reader {
         MULTIPART_AFTER_DASH,
         MULTIPART_HEAD,
         MULTIPART_CONTENT,
+        MULTIPART_AROUND_NESTED, /* a nested body's preamble or epilogue */
         MULTIPART_EPILOGUE
     } state;
-    char delimiter[MULTIPART_BOUNDARY_BYTES + 4]; /* a line end, two dashes and the boundary */
-    size_t delimiter_size;
-    size_t matched; /* bytes that are held back, since they may begin the delimiter */
+    struct multipart_delimiter {
+        char text[MULTIPART_BOUNDARY_BYTES + 4]; /* a line end, two dashes and the boundary */
+        size_t size;
+    } delimiter, outer; /* outer is empty except inside a nested body */
+    size_t matched;     /* bytes that are held back, since they may begin the delimiter */
     size_t preamble_bytes;
     char head[MULTIPART_HEAD_BYTES];
     size_t head_size, line_size;

@@ -96,7 +96,7 @@ void stream_reply_error(struct stream_reply *reply, const char *name, const stru
 }
 
 void stream_reply_end(const struct stream_reply *reply, const struct error *outcome,
-                      struct buffer *out) {
+                      uint64_t first_doubtful, struct buffer *out) {
     struct buffer line = {0};
     bool done = outcome->status == ST_OK;
     buffer_printf(&line, "{\"done\":%s,\"items\":%" PRIu64 ",\"failed\":%" PRIu64,
@@ -104,8 +104,15 @@ void stream_reply_end(const struct stream_reply *reply, const struct error *outc
     if (done) {
         buffer_append_text(&line, "}\n");
     } else {
-        buffer_printf(&line, ",\"index\":%" PRIu64 ",", reply->items);
-        append_error(&line, outcome);
+        struct error error = *outcome;
+        uint64_t index = first_doubtful < reply->items ? first_doubtful : reply->items;
+        if (index < reply->items)
+            error_set(&error, error.status,
+                      "%s; the results from index %" PRIu64 " on may be wrong, since their files "
+                      "did not pass gzip's checksum, so discard them",
+                      outcome->message, index);
+        buffer_printf(&line, ",\"index\":%" PRIu64 ",", index);
+        append_error(&line, &error);
     }
     write_line(reply, "done.json", &line, out);
     if (reply->format != RESULT_JSON) tar_write_end(out);

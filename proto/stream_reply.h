@@ -29,8 +29,9 @@ struct result_frame stream_reply_frame(struct stream_reply *reply, const char *n
 void stream_reply_error(struct stream_reply *reply, const char *name, const struct error *error,
                         struct buffer *out);
 
-/* The last line. Unless the outcome is ST_OK, it has that error and the first index not served. */
+/* The last line. Unless the outcome is ST_OK, it has that error and the index to send again
+ * from: the first not served, or `first_doubtful` if that is less. */
 void stream_reply_end(const struct stream_reply *reply, const struct error *outcome,
-                      struct buffer *out);
+                      uint64_t first_doubtful, struct buffer *out);
 
 #endif

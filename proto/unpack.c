@@ -30,6 +30,8 @@ struct unpacker {
     struct error input_error; /* reported once the window has been read */
     bool ended;
     struct error outcome;
+    size_t room_bytes;
+    uint64_t given_files, verified_files;
 
     struct {
         enum { FILE_NONE, FILE_ARRIVING, FILE_INFLATING, FILE_READY } state;
@@ -66,16 +68,39 @@ enum status unpack_check_size(const char *what, uint64_t bytes, uint64_t max_byt
                 text_from_bytes(max_bytes, limit));
 }
 
-bool unpack_gather(struct buffer *file, struct slice piece, uint64_t claimed_bytes) {
-    enum { TRUSTED_BYTES = 4 << 20 }; /* a stated size is only a claim until the bytes arrive */
-    size_t room = claimed_bytes < TRUSTED_BYTES ? claimed_bytes : TRUSTED_BYTES;
-    if (file->data || room < piece.size) room = piece.size;
-    if (room && !buffer_reserve(file, room)) {
-        file->failed = false;
-        return false;
+/* A stated size is only a claim, believed in step with the bytes that have arrived. */
+static size_t capacity_for(const struct buffer *file, size_t piece_bytes, uint64_t claimed_bytes) {
+    enum { TRUSTED_BYTES = 4 << 20, TRUSTED_RATIO = 16, DOUBLED_BYTES = 16 << 20 };
+    size_t now = file->capacity, needed = file->size + piece_bytes;
+    if (needed <= now) return now;
+    size_t capacity = now + (now < DOUBLED_BYTES ? now : now / 4);
+    if (claimed_bytes >= needed) {
+        size_t trusted = now ? now * TRUSTED_RATIO : TRUSTED_BYTES;
+        capacity = claimed_bytes < trusted ? claimed_bytes : trusted;
     }
+    return capacity > needed ? capacity : needed;
+}
+
+bool unpack_gather(struct buffer *file, struct slice piece, uint64_t claimed_bytes) {
+    size_t capacity = capacity_for(file, piece.size, claimed_bytes);
+    if (capacity > file->capacity && !buffer_enlarge(file, capacity)) return false;
     buffer_append(file, piece.data, piece.size);
     return true;
+}
+
+void unpacker_limit_file(struct unpacker *unpacker, size_t room_bytes) {
+    unpacker->room_bytes = room_bytes;
+}
+
+uint64_t unpacker_first_doubtful(const struct unpacker *unpacker) {
+    bool in_doubt = unpacker->gzip && unpacker->outcome.status == ST_BAD_STREAM &&
+                    unpacker->verified_files < unpacker->given_files;
+    return in_doubt ? unpacker->verified_files : UINT64_MAX;
+}
+
+static void note_verified_files(struct unpacker *unpacker) {
+    if (unpacker->gzip && gzip_is_verified(unpacker->gzip))
+        unpacker->verified_files = unpacker->given_files;
 }
 
 bool unpacker_is_stream(const struct unpacker *unpacker) {
@@ -83,7 +108,7 @@ bool unpacker_is_stream(const struct unpacker *unpacker) {
 }
 
 size_t unpacker_held_bytes(const struct unpacker *unpacker) {
-    return unpacker->file.bytes.capacity;
+    return unpacker->file.bytes.capacity + unpacker->file.gzip.inflated.capacity;
 }
 
 static struct slice file_bytes(const struct unpacker *unpacker) {
@@ -126,8 +151,10 @@ static enum unpack_step gather(struct unpacker *unpacker) {
     struct slice piece = unpacker->ungathered;
     bool wanted =
         unpacker->file.error.status == ST_OK && check_file_size(unpacker, bytes->size + piece.size);
-    if (wanted && !unpack_gather(bytes, piece, unpacker->file.claimed_bytes))
-        return UNPACK_NEEDS_MEMORY;
+    uint64_t claimed_bytes = unpacker->file.claimed_bytes;
+    if (wanted && capacity_for(bytes, piece.size, claimed_bytes) > unpacker->room_bytes)
+        return UNPACK_NEEDS_ROOM;
+    if (wanted && !unpack_gather(bytes, piece, claimed_bytes)) return UNPACK_NEEDS_MEMORY;
     unpacker->ungathered.size = 0;
     return UNPACK_WORKED;
 }
@@ -163,8 +190,11 @@ static void end_file(struct unpacker *unpacker) {
 static enum unpack_step inflate_file(struct unpacker *unpacker) {
     struct gzip_file *gzip = &unpacker->file.gzip;
     struct error error;
-    enum status status =
-        gzip_file_step(gzip, file_bytes(unpacker), unpacker->options.max_file_bytes, &error);
+    uint64_t max_bytes = unpacker->options.max_file_bytes;
+    size_t wanted = gzip_file_wanted_bytes(gzip, file_bytes(unpacker), max_bytes);
+    if (wanted && unpacker->file.bytes.capacity + wanted > unpacker->room_bytes)
+        return UNPACK_NEEDS_ROOM;
+    enum status status = gzip_file_step(gzip, file_bytes(unpacker), max_bytes, &error);
     if (status == ST_OUT_OF_MEMORY) return UNPACK_NEEDS_MEMORY;
     if (status != ST_OK) {
         unpacker_fail_file(unpacker, &error);
@@ -184,6 +214,8 @@ static enum unpack_step hand_over(struct unpacker *unpacker, struct unpacked_fil
     file->error = unpacker->file.error;
     unpacker->file.state = FILE_NONE;
     unpacker->ended = !unpacker_is_stream(unpacker);
+    unpacker->given_files++;
+    note_verified_files(unpacker);
     return UNPACK_FILE;
 }
 
@@ -257,6 +289,7 @@ static enum unpack_step fill_window(struct unpacker *unpacker, struct slice *inp
         unpacker->input_ended = gzip_read(unpacker->gzip, &offered, to, WINDOW_BYTES - kept,
                                           &written, &unpacker->input_error) != ST_OK;
         used -= offered.size;
+        note_verified_files(unpacker);
         if (unpacker->kind == BODY_UNKNOWN_YET)
             buffer_append(&unpacker->gzip_start, input->data, used);
     } else if (written) {
@@ -292,10 +325,20 @@ struct unpacker *unpacker_create(const struct unpack_options *options, enum body
     struct unpacker *unpacker = calloc(1, sizeof *unpacker);
     if (!unpacker) return NULL;
     unpacker->options = *options;
+    unpacker->room_bytes = SIZE_MAX;
     unpacker->file.bytes.allocator = unpacker->file.gzip.inflated.allocator = options->allocator;
     if (kind != BODY_GZIP || (unpacker->gzip = gzip_reader_create())) return unpacker;
     free(unpacker);
     return NULL;
+}
+
+struct unpacker *unpacker_resume_file(const struct unpack_options *options, struct buffer *start) {
+    struct unpacker *unpacker = unpacker_create(options, BODY_FILE);
+    if (!unpacker) return NULL;
+    unpacker->kind = BODY_FILE;
+    unpacker->file.bytes = buffer_take(start);
+    begin_file(unpacker, &(struct member_event){.name = "", .claimed_bytes = options->body_bytes});
+    return unpacker;
 }
 
 void unpacker_destroy(struct unpacker *unpacker) {

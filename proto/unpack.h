@@ -28,6 +28,7 @@ enum unpack_step {
     UNPACK_FILE,         /* the caller now holds one */
     UNPACK_NEEDS_INPUT,  /* all of it has been used */
     UNPACK_NEEDS_MEMORY, /* nothing is lost: call again later, or after unpacker_fail_file */
+    UNPACK_NEEDS_ROOM,   /* likewise, after unpacker_limit_file has allowed more */
     UNPACK_ENDED,        /* the error says how: ST_OK if the body was whole */
 };
 
@@ -46,6 +47,8 @@ bool unpack_gather(struct buffer *file, struct slice piece, uint64_t claimed_byt
 
 /* For a body that unpack_recognise calls gzip, tar or multipart. NULL if there is no memory. */
 struct unpacker *unpacker_create(const struct unpack_options *options, enum body_kind kind);
+/* For a plain body: takes over `start`, what has been gathered of it, unless it returns NULL. */
+struct unpacker *unpacker_resume_file(const struct unpack_options *options, struct buffer *start);
 /* unpacker may be NULL. */
 void unpacker_destroy(struct unpacker *unpacker);
 
@@ -55,6 +58,13 @@ enum unpack_step unpacker_step(struct unpacker *unpacker, struct slice *input, b
 
 /* True once the body is known to be a tar or a form. A body that is not yields one file. */
 bool unpacker_is_stream(const struct unpacker *unpacker);
+
+/* The most memory that the file being gathered may take. There is no limit at first. */
+void unpacker_limit_file(struct unpacker *unpacker, size_t room_bytes);
+
+/* The first file that may be wrong, because the body has ended as bad_stream before the gzip around
+ * that file was verified. UINT64_MAX if there is none. */
+uint64_t unpacker_first_doubtful(const struct unpacker *unpacker);
 
 /* What the file that is being gathered holds so far. */
 size_t unpacker_held_bytes(const struct unpacker *unpacker);

@@ -3,6 +3,7 @@
 #include "proto/text.h"
 
 #include <pthread.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -96,32 +97,69 @@ static struct block *take_cached(struct pool *pool, size_t bytes) {
     return block;
 }
 
+/* Counts `bytes` more as live, unless that would pass the limit. Unlocks the pool. */
+static bool charge_and_unlock(struct pool *pool, size_t bytes) {
+    size_t spare = pool->limit_bytes - pool->usage.live_bytes;
+    bool fits = bytes <= spare;
+    if (fits) {
+        pool->usage.live_bytes += bytes;
+        spare -= bytes;
+    } else {
+        pool->usage.shortfall_bytes = bytes - spare;
+    }
+    struct block *evicted = pool->usage.cached_bytes > spare ? evict_down_to(pool, spare) : NULL;
+    pthread_mutex_unlock(&pool->lock);
+    destroy_blocks(evicted);
+    return fits;
+}
+
+/* The caller's memory in a block. If the system gave none, `charged_bytes` are taken back. */
+static void *hand_out(struct pool *pool, struct block *block, size_t wanted, size_t charged_bytes) {
+    if (!block) {
+        pthread_mutex_lock(&pool->lock);
+        pool->usage.live_bytes -= charged_bytes;
+        pthread_mutex_unlock(&pool->lock);
+        return NULL;
+    }
+    ASAN_POISON_MEMORY_REGION(block + 1, block->bytes - sizeof *block);
+    ASAN_UNPOISON_MEMORY_REGION(block + 1, wanted);
+    return block + 1;
+}
+
 static void *allocate(struct allocator *allocator, size_t wanted) {
     struct pool *pool = (struct pool *)allocator;
-    if (wanted > pool->limit_bytes) return NULL;
+    if (wanted > SIZE_MAX / 4) return NULL;
     size_t bytes = block_bytes(wanted);
 
     pthread_mutex_lock(&pool->lock);
     struct block *block = bytes >= MAPPED_BYTES ? take_cached(pool, bytes) : NULL;
     if (block) bytes = block->bytes;
-    bool fits = bytes <= pool->limit_bytes - pool->usage.live_bytes;
-    if (fits) pool->usage.live_bytes += bytes;
-    size_t spare = pool->limit_bytes - pool->usage.live_bytes;
-    struct block *evicted = pool->usage.cached_bytes > spare ? evict_down_to(pool, spare) : NULL;
-    pthread_mutex_unlock(&pool->lock);
+    if (!charge_and_unlock(pool, bytes)) return NULL;
+    return hand_out(pool, block ? block : block_create(bytes), wanted, bytes);
+}
 
-    destroy_blocks(evicted);
-    if (!fits) return NULL;
-    if (!block) block = block_create(bytes);
-    if (!block) {
-        pthread_mutex_lock(&pool->lock);
-        pool->usage.live_bytes -= bytes;
-        pthread_mutex_unlock(&pool->lock);
-        return NULL;
-    }
-    ASAN_POISON_MEMORY_REGION(block + 1, bytes - sizeof *block);
-    ASAN_UNPOISON_MEMORY_REGION(block + 1, wanted);
-    return block + 1;
+/* The pages move onto a fresh mapping, because sanitizers follow mmap but not mremap. */
+static struct block *block_enlarge(struct block *block, size_t bytes) {
+    size_t old_bytes = block->bytes;
+    struct block *larger = block_create(bytes);
+    if (!larger) return NULL;
+    ASAN_UNPOISON_MEMORY_REGION(block, old_bytes);
+    if (mremap(block, old_bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger) == MAP_FAILED)
+        return NULL; /* the kernel may have unmapped `larger`, and another thread reused it */
+    larger->bytes = bytes;
+    return larger;
+}
+
+static void *enlarge(struct allocator *allocator, void *memory, size_t wanted) {
+    struct pool *pool = (struct pool *)allocator;
+    struct block *block = (struct block *)memory - 1;
+    if (wanted > SIZE_MAX / 4 || block->bytes < MAPPED_BYTES) return NULL;
+    size_t bytes = block_bytes(wanted);
+    if (bytes <= block->bytes) return hand_out(pool, block, wanted, 0);
+    size_t added = bytes - block->bytes;
+    pthread_mutex_lock(&pool->lock);
+    if (!charge_and_unlock(pool, added)) return NULL;
+    return hand_out(pool, block_enlarge(block, bytes), wanted, added);
 }
 
 static void release(struct allocator *allocator, void *memory) {
@@ -146,8 +184,9 @@ static void release(struct allocator *allocator, void *memory) {
 struct pool *pool_create(size_t limit_bytes, size_t cache_bytes) {
     struct pool *pool = malloc(sizeof *pool);
     if (!pool) return NULL;
-    *pool = (struct pool){
-        .allocator = {allocate, release}, .limit_bytes = limit_bytes, .cache_bytes = cache_bytes};
+    *pool = (struct pool){.allocator = {allocate, release, enlarge},
+                          .limit_bytes = limit_bytes,
+                          .cache_bytes = cache_bytes};
     pthread_mutex_init(&pool->lock, NULL);
     return pool;
 }

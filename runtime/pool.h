@@ -11,6 +11,7 @@ struct pool;
 
 struct pool_usage {
     size_t live_bytes, cached_bytes;
+    size_t shortfall_bytes; /* how much the last block that was refused lacked */
 };
 
 /* Live and cached blocks together stay within limit_bytes. NULL if there is no memory. */

@@ -20,11 +20,14 @@ static bool is_receiving(const struct connection *connection) {
 }
 
 /* The client is not to blame for the time that a handler takes. */
+static bool awaits_client(const struct connection *connection) {
+    if (connection->state == READING_BODY)
+        return !connection->paused && (!connection->owes_results || connection->sending_part);
+    return connection->state == WORKING ? connection->sending_part : connection->state != CLOSED;
+}
+
 void connection_restart_timer(struct connection *connection) {
-    bool awaited = connection->state == READING_BODY ? !connection->paused
-                   : connection->state == WORKING    ? connection->sending_part
-                                                     : connection->state != CLOSED;
-    if (!awaited) {
+    if (!awaits_client(connection)) {
         uv_timer_stop(&connection->timer);
         return;
     }
@@ -63,6 +66,7 @@ static void end_body(struct connection *connection, const struct error *outcome)
 
 static void fail_request(struct connection *connection, const struct error *error) {
     connection->must_close = true;
+    connection->body_is_due = false;
     if (connection->state == READING_BODY)
         end_body(connection, error);
     else
@@ -109,14 +113,23 @@ void connection_update_reading(struct connection *connection) {
         connection_close(connection);
 }
 
-/* After a reply in parts, the client may have hours of upload left before it reads any of them. */
+/* The client may have hours of upload left before it reads the reply, so it need only keep sending.
+ * A drain waits that patiently only for one that has results to lose. */
+static bool lingers_patiently(const struct connection *connection) {
+    return connection->all->draining ? connection->body_is_due && connection->in_parts
+                                     : connection->body_is_due || connection->in_parts;
+}
+
 static void keep_lingering(struct connection *connection) {
-    if (connection->in_parts && !connection->all->draining)
+    uint64_t now_ms = uv_now(connection->timer.loop);
+    if (lingers_patiently(connection)) {
+        connection->linger_until_ms = now_ms + connection->all->timeout_ms;
         connection_restart_timer(connection);
-    else if (uv_now(connection->timer.loop) >= connection->linger_until_ms)
+    } else if (now_ms >= connection->linger_until_ms) {
         connection_close(connection);
-    else
+    } else {
         uv_timer_start(&connection->timer, on_timeout, LINGER_QUIET_MS, 0);
+    }
 }
 
 static void linger(struct connection *connection) {
@@ -135,7 +148,7 @@ static void linger(struct connection *connection) {
 static void begin_next_request(struct connection *connection) {
     connection->state = READING_HEAD;
     connection->skipped_bytes = connection->written_bytes = 0;
-    connection->paused = connection->in_parts = false;
+    connection->paused = connection->in_parts = connection->owes_results = false;
     http_parser_reset(connection->parser);
     connection_restart_timer(connection);
     struct buffer waiting = buffer_take(&connection->waiting);
@@ -173,6 +186,12 @@ void connection_pause_body(struct connection *connection, bool paused) {
     connection_update_reading(connection);
 }
 
+void connection_owe_results(struct connection *connection, bool owed) {
+    if (connection->state != READING_BODY || owed == connection->owes_results) return;
+    connection->owes_results = owed;
+    connection_restart_timer(connection);
+}
+
 static enum status on_body_piece(void *context, const char *data, size_t size,
                                  struct error *error) {
     (void)error;
@@ -189,7 +208,14 @@ static enum status on_body_piece(void *context, const char *data, size_t size,
     return ST_OK;
 }
 
+static void on_request_head(struct connection *connection) {
+    const struct http_request *request = request_of(connection);
+    connection->body_is_due = request->chunked || request->content_length;
+    connection->all->on_request(connection->all->context, connection, request);
+}
+
 static void on_request_complete(struct connection *connection) {
+    connection->body_is_due = false;
     if (connection->state == SKIPPING_BODY)
         connection_send_response(connection);
     else
@@ -197,7 +223,6 @@ static void on_request_complete(struct connection *connection) {
 }
 
 static void consume(struct connection *connection, const char *data, size_t size) {
-    struct connections *all = connection->all;
     while (is_receiving(connection)) {
         struct error error;
         size_t used;
@@ -211,7 +236,7 @@ static void consume(struct connection *connection, const char *data, size_t size
             connection->state != READING_HEAD)
             connection_restart_timer(connection);
         if (event == PARSED_PART) break;
-        if (event == PARSED_HEAD) all->on_request(all->context, connection, request_of(connection));
+        if (event == PARSED_HEAD) on_request_head(connection);
         if (event == PARSED_COMPLETE) on_request_complete(connection);
         if (event == PARSED_ERROR) fail_request(connection, &error);
     }
@@ -289,4 +314,13 @@ void connections_drain(struct connections *all) {
             connection_close(connection);
         if (connection->state == LINGERING) keep_lingering(connection);
     }
+}
+
+bool connections_end_lingering(struct connections *all) {
+    bool none_is_left = true;
+    for (struct connection *connection = all->first; connection; connection = connection->next) {
+        if (connection->state == LINGERING) connection_close(connection);
+        if (connection->state != CLOSED) none_is_left = false;
+    }
+    return none_is_left;
 }

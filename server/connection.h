@@ -55,6 +55,9 @@ void connections_accept(struct connections *all, uv_stream_t *listener);
 /* Closes the idle ones now, and each of the others after its reply. */
 void connections_drain(struct connections *all);
 
+/* Closes those that only wait for the client to stop sending. False if others are still open. */
+bool connections_end_lingering(struct connections *all);
+
 struct connections *connection_group(const struct connection *connection);
 
 /* A later call hands the rest of the request to another handler. */
@@ -62,6 +65,9 @@ void connection_take_body(struct connection *connection, struct body_handler han
 
 /* Pushes back on the client. What has been read already is still delivered. */
 void connection_pause_body(struct connection *connection, bool paused);
+
+/* While it is owed results, a client may wait for them before it sends more of the body. */
+void connection_owe_results(struct connection *connection, bool owed);
 
 void connection_close(struct connection *connection);
 

@@ -31,6 +31,7 @@ struct connection {
 
     enum connection_state state;
     bool reading, paused, client_finished, must_close;
+    bool body_is_due, owes_results;
     struct http_parser *parser;
     struct buffer waiting; /* bytes of later requests */
     uint64_t linger_until_ms;

@@ -123,11 +123,11 @@ static bool is_stalled(struct outbox *outbox) {
     return true;
 }
 
-void outbox_advance(struct outbox *outbox, bool uploading) {
+void outbox_advance(struct outbox *outbox, bool may_spill) {
     struct piece *first = STAILQ_FIRST(&outbox->pieces);
     if (spill_is_busy(outbox->spill)) return;
     if (outbox->sending.data) {
-        if (uploading && outbox_is_full(outbox) && is_stalled(outbox)) spill_first_piece(outbox);
+        if (may_spill && outbox_is_full(outbox) && is_stalled(outbox)) spill_first_piece(outbox);
     } else if (spill_unread_bytes(outbox->spill)) {
         spill_read(outbox->spill, on_read_back);
     } else if (first) {
@@ -185,6 +185,14 @@ void outbox_add(struct outbox *outbox, struct buffer bytes, size_t offset) {
 
 bool outbox_is_full(const struct outbox *outbox) {
     return outbox->queued_bytes >= FULL_BYTES;
+}
+
+size_t outbox_held_bytes(const struct outbox *outbox) {
+    return outbox->sending.size + outbox->queued_bytes;
+}
+
+bool outbox_is_ignored(const struct outbox *outbox) {
+    return outbox->has_stalled && !is_reader(outbox);
 }
 
 bool outbox_is_empty(const struct outbox *outbox) {

@@ -17,15 +17,18 @@ void outbox_destroy(struct outbox *outbox);
  * connection is closed, since a reply with a hole in it would be a lie. */
 void outbox_add(struct outbox *outbox, struct buffer bytes, size_t offset);
 
-/* Sends or spills what it can. Call it after every change, and every so often. Only a client that
- * is still uploading can be deadlocked, so only then does anything spill. */
-void outbox_advance(struct outbox *outbox, bool uploading);
+/* Sends or spills what it can. Call it after every change, and every so often. */
+void outbox_advance(struct outbox *outbox, bool may_spill);
 
 /* From the connection's on_sent. */
 void outbox_sent(struct outbox *outbox);
 
 bool outbox_is_full(const struct outbox *outbox);
 bool outbox_is_empty(const struct outbox *outbox);
+size_t outbox_held_bytes(const struct outbox *outbox); /* in memory */
+
+/* Whether the client has let results pile up, and has not been seen to read since. */
+bool outbox_is_ignored(const struct outbox *outbox);
 
 /* ST_SPILL_FULL if nothing more can spill and the client has had its time to read. */
 enum status outbox_check_jam(const struct outbox *outbox, struct error *error);

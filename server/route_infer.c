@@ -144,7 +144,7 @@ static void on_upload_changed(void *context) {
         destroy(call);
         return;
     }
-    switch (upload_next(call->upload, &file, &job->error)) {
+    switch (upload_next(call->upload, 0, &file, &job->error)) {
     case UPLOAD_PENDING: break;
     case UPLOAD_FILE: submit(call, &file); break;
     case UPLOAD_NEEDS_MEMORY:

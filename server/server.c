@@ -13,7 +13,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { OTHER_DESCRIPTORS = 64 }; /* listeners, the loop's own, and files being read */
+enum {
+    OTHER_DESCRIPTORS = 64,         /* listeners, the loop's own, and files being read */
+    DESCRIPTORS_PER_CONNECTION = 2, /* its socket, and a stream's spill file */
+};
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
@@ -64,8 +67,12 @@ static void abort_drain(const struct server *server, const char *reason) {
     _exit(EXIT_FAILURE);
 }
 
+/* A client that goes on sending after its whole reply has left is no unfinished work. */
 static void on_drain_deadline(uv_timer_t *timer) {
-    abort_drain(timer->data, "--drain-timeout-s");
+    struct server *server = timer->data;
+    if (!connections_end_lingering(&server->connections) || server->service.tasks ||
+        server->service.loading)
+        abort_drain(server, "--drain-timeout-s");
 }
 
 static void drain(struct server *server) {
@@ -176,7 +183,8 @@ static int connection_limit(int64_t wanted) {
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
     rlim_t reserved = OTHER_DESCRIPTORS + CONNECTIONS_FOR_REFUSALS;
-    rlim_t allowed = limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 1;
+    rlim_t spare = limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 0;
+    rlim_t allowed = spare > DESCRIPTORS_PER_CONNECTION ? spare / DESCRIPTORS_PER_CONNECTION : 1;
     return (int)(allowed < (rlim_t)wanted ? allowed : (rlim_t)wanted);
 }
 

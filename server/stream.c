@@ -19,6 +19,7 @@ struct stream {
     struct outbox *outbox;
     struct stream_reply reply;
     struct error outcome;
+    uint64_t first_doubtful;
     bool has_last_line;
     bool upload_rests;   /* it was refused memory, and is not asked again before the next tick */
     uint64_t refused_ns; /* since when, for this file */
@@ -46,6 +47,11 @@ static void stop_upload(struct stream *stream) {
     connection_pause_body(stream->connection, false);
 }
 
+static void end_early(struct stream *stream) {
+    stop_upload(stream);
+    window_clear(&stream->window);
+}
+
 /* The stream's own items will make room as they finish; after that only other clients can. */
 static void wait_for_memory(struct stream *stream) {
     bool holds_some = !window_is_empty(&stream->window);
@@ -60,10 +66,14 @@ static void wait_for_memory(struct stream *stream) {
 static void take_files(struct stream *stream) {
     while (stream->upload && !stream->upload_rests && window_has_room(&stream->window)) {
         struct unpacked_file file;
-        switch (upload_next(stream->upload, &file, &stream->outcome)) {
+        switch (upload_next(stream->upload, window_held_bytes(&stream->window), &file,
+                            &stream->outcome)) {
         case UPLOAD_PENDING: return;
         case UPLOAD_NEEDS_MEMORY: wait_for_memory(stream); break;
-        case UPLOAD_ENDED: stop_upload(stream); break;
+        case UPLOAD_ENDED:
+            stream->first_doubtful = upload_first_doubtful(stream->upload);
+            stop_upload(stream);
+            break;
         case UPLOAD_FILE:
             stream->refused_ns = 0;
             if (window_add(&stream->window, &file, &stream->outcome) != ST_OK) stop_upload(stream);
@@ -77,8 +87,19 @@ static void begin_reply(struct stream *stream) {
         connection_begin_parts(stream->connection, stream_reply_media_type(&stream->reply));
 }
 
+/* Some parameters can be checked only against a result. Once one file has got through with them,
+ * it is a later file that is at fault. */
+static bool is_requests_fault(const struct stream *stream, const struct error *error) {
+    return error->status == ST_BAD_PARAMETER && stream->reply.items == stream->reply.failed;
+}
+
 static void write_item(struct stream *stream, struct item *item) {
     struct job *job = &item->task.job;
+    if (is_requests_fault(stream, &job->error)) {
+        stream->outcome = job->error;
+        end_early(stream);
+        return;
+    }
     begin_reply(stream);
     if (job->error.status != ST_OK) {
         struct buffer line = {0};
@@ -107,18 +128,35 @@ static bool write_items(struct stream *stream) {
 static void write_last_line(struct stream *stream) {
     struct buffer line = {0};
     begin_reply(stream);
-    stream_reply_end(&stream->reply, &stream->outcome, &line);
+    stream_reply_end(&stream->reply, &stream->outcome, stream->first_doubtful, &line);
     outbox_add(stream->outbox, line, 0);
     stream->has_last_line = true;
+}
+
+/* A client that is still sending could be deadlocked. Any other may keep one window waiting. */
+static bool may_spill(const struct stream *stream) {
+    return is_uploading(stream) ||
+           window_held_bytes(&stream->window) + outbox_held_bytes(stream->outbox) >
+               connection_group(stream->connection)->streams.window_bytes;
+}
+
+static void submit_items(struct stream *stream) {
+    window_submit(&stream->window,
+                  (struct surroundings){.upload_bytes =
+                                            stream->upload ? upload_held_bytes(stream->upload) : 0,
+                                        .outbox_bytes = outbox_held_bytes(stream->outbox),
+                                        .outbox_is_full = outbox_is_full(stream->outbox)});
+    connection_owe_results(stream->connection,
+                           !window_is_empty(&stream->window) || stream->refused_ns);
 }
 
 static void advance(void *context) {
     struct stream *stream = context;
     do {
-        outbox_advance(stream->outbox, is_uploading(stream));
+        outbox_advance(stream->outbox, may_spill(stream));
         take_files(stream);
     } while (write_items(stream));
-    window_submit(&stream->window);
+    submit_items(stream);
     if (stream->upload || !window_is_empty(&stream->window)) return;
 
     if (!stream->reply.items && stream->outcome.status != ST_OK) {
@@ -133,9 +171,15 @@ static void advance(void *context) {
     }
 }
 
-static enum status check_may_go_on(const struct stream *stream, struct error *error) {
+/* A client that sends everything first needs all of the drain, to finish sending and then read. */
+static bool is_out_of_grace(const struct stream *stream) {
     const struct connections *all = connection_group(stream->connection);
-    if (all->draining && clock_now_ns() - all->drain_began_ns >= all->streams.drain_grace_ns)
+    return all->draining && ((is_uploading(stream) && outbox_is_ignored(stream->outbox)) ||
+                             clock_now_ns() - all->drain_began_ns >= all->streams.drain_grace_ns);
+}
+
+static enum status check_may_go_on(const struct stream *stream, struct error *error) {
+    if (is_out_of_grace(stream))
         return FAIL(
             error, ST_DRAINING,
             "the server is shutting down; send the files that have no result when it is back");
@@ -144,10 +188,8 @@ static enum status check_may_go_on(const struct stream *stream, struct error *er
 
 static void on_tick(uv_timer_t *tick) {
     struct stream *stream = tick->data;
-    if (!stream->has_last_line && check_may_go_on(stream, &stream->outcome) != ST_OK) {
-        stop_upload(stream);
-        window_clear(&stream->window);
-    }
+    if (!stream->has_last_line && check_may_go_on(stream, &stream->outcome) != ST_OK)
+        end_early(stream);
     stream->upload_rests = false;
     advance(stream);
 }
@@ -188,6 +230,7 @@ void stream_start(struct service *service, struct connection *connection, struct
         .connection = connection,
         .upload = upload,
         .outbox = outbox,
+        .first_doubtful = UINT64_MAX,
         .reply = {.format = (enum result_format)pattern->options.format, .began = time(NULL)}};
     window_init(&stream->window, service, all, pattern, advance, stream);
     uv_timer_init(all->streams.loop, &stream->tick);

@@ -1,4 +1,5 @@
-/* One plain file, the usual body, is gathered on the loop and never meets the unpacker. */
+/* One plain file, the usual body, is gathered on the loop and never meets the unpacker, unless it
+ * is so large that faulting in its pages would hold up other clients. */
 #include "server/upload.h"
 
 #include <stdlib.h>
@@ -6,6 +7,7 @@
 
 enum {
     MAX_ARRIVED_BYTES = 256 << 10,
+    MAX_LOOP_FILE_BYTES = 16 << 20,
     TURN_FILES = 16,
     TURN_STEPS = 128, /* each handles at most 64 KiB, so that uploads take turns on the pool */
 };
@@ -17,6 +19,7 @@ struct upload {
     void (*on_change)(void *context);
     void *context;
     struct unpack_options options;
+    size_t window_bytes, held_bytes;
     bool declares_gzip, is_stream, busy, destroyed;
 
     enum body_kind kind;
@@ -29,6 +32,7 @@ struct upload {
     struct buffer input;
     struct slice unread;
     bool input_is_last;
+    size_t ahead_bytes; /* of the files before the one that is being gathered */
     enum unpack_step last_step;
     struct error unpack_outcome;
     struct unpacked_file files[TURN_FILES];
@@ -63,6 +67,7 @@ enum status upload_create(struct connection *connection, const struct http_reque
         .connection = connection,
         .pool = all->pool,
         .options = {pool_allocator(all->pool), all->max_body_bytes, request->content_length},
+        .window_bytes = all->streams.window_bytes,
         .declares_gzip = declares_gzip,
         .plain_file = {pool_allocator(all->pool)},
         .last_step = UNPACK_NEEDS_INPUT};
@@ -93,9 +98,12 @@ static enum status add_to_plain_file(struct upload *upload, struct slice data,
                                      struct error *error) {
     const struct unpack_options *options = &upload->options;
     uint64_t bytes = upload->plain_file.size + data.size;
-    TRY(unpack_check_size("body", bytes > options->body_bytes ? bytes : options->body_bytes,
-                          options->max_file_bytes, error));
-    if (unpack_gather(&upload->plain_file, data, options->body_bytes)) return ST_OK;
+    if (bytes < options->body_bytes) bytes = options->body_bytes;
+    TRY(unpack_check_size("body", bytes, options->max_file_bytes, error));
+    if (unpack_gather(&upload->plain_file, data, options->body_bytes) &&
+        (bytes <= MAX_LOOP_FILE_BYTES ||
+         (upload->unpacker = unpacker_resume_file(options, &upload->plain_file))))
+        return ST_OK;
     buffer_free(&upload->plain_file);
     error->status = ST_OUT_OF_MEMORY;
     pool_explain_refusal(upload->pool, error);
@@ -118,7 +126,8 @@ static enum status add(struct upload *upload, struct slice data, struct error *e
     struct buffer *arrived = &upload->arrived;
     /* Most first pieces settle it, and a plain file's is then copied only once. */
     if (upload->kind == BODY_UNKNOWN_YET && !arrived->size) TRY(recognise(upload, data, error));
-    if (upload->kind == BODY_FILE) return add_to_plain_file(upload, data, error);
+    if (upload->kind == BODY_FILE && !upload->unpacker)
+        return add_to_plain_file(upload, data, error);
     buffer_append(arrived, data.data, data.size);
     if (arrived->failed) return FAIL_MEMORY(error);
     if (arrived->size >= MAX_ARRIVED_BYTES) connection_pause_body(upload->connection, true);
@@ -127,6 +136,7 @@ static enum status add(struct upload *upload, struct slice data, struct error *e
     TRY(recognise(upload, start, error));
     if (upload->kind != BODY_FILE) return ST_OK;
     connection_pause_body(upload->connection, false);
+    arrived->size = 0;
     return add_to_plain_file(upload, start, error);
 }
 
@@ -140,14 +150,22 @@ void upload_end(struct upload *upload, const struct error *outcome) {
     if (upload->kind == BODY_UNKNOWN_YET) upload_add(upload, (struct slice){0});
 }
 
+/* A file with none ahead of it may be of any size. */
+static size_t room_bytes(const struct upload *upload) {
+    if (!upload->ahead_bytes) return SIZE_MAX;
+    return upload->ahead_bytes < upload->window_bytes ? upload->window_bytes - upload->ahead_bytes
+                                                      : 0;
+}
+
 static void take_turn(uv_work_t *work) {
     struct upload *upload = (struct upload *)work;
     for (int i = 0; i < TURN_STEPS && upload->file_count < TURN_FILES; i++) {
+        unpacker_limit_file(upload->unpacker, room_bytes(upload));
         upload->last_step =
             unpacker_step(upload->unpacker, &upload->unread, upload->input_is_last,
                           &upload->files[upload->file_count], &upload->unpack_outcome);
         if (upload->last_step == UNPACK_FILE)
-            upload->file_count++;
+            upload->ahead_bytes += upload->files[upload->file_count++].bytes.capacity;
         else if (upload->last_step != UNPACK_WORKED)
             break;
     }
@@ -158,6 +176,9 @@ static void on_turn_taken(uv_work_t *work, int cancelled) {
     struct upload *upload = (struct upload *)work;
     upload->busy = false;
     upload->is_stream = unpacker_is_stream(upload->unpacker);
+    upload->held_bytes = unpacker_held_bytes(upload->unpacker);
+    for (int i = 0; i < upload->file_count; i++)
+        upload->held_bytes += upload->files[i].bytes.capacity;
     if (upload->destroyed)
         upload_destroy(upload);
     else
@@ -183,11 +204,12 @@ static enum upload_state wait_or_fail(const struct upload *upload, struct error 
     return UPLOAD_ENDED;
 }
 
-static enum upload_state next_unpacked(struct upload *upload, struct unpacked_file *file,
-                                       struct error *error) {
+static enum upload_state next_unpacked(struct upload *upload, size_t callers_bytes,
+                                       struct unpacked_file *file, struct error *error) {
     if (upload->busy) return UPLOAD_PENDING;
     if (upload->files_taken < upload->file_count) {
         *file = upload->files[upload->files_taken++];
+        upload->held_bytes -= file->bytes.capacity;
         pool_explain_refusal(upload->pool, &file->error);
         return UPLOAD_FILE;
     }
@@ -201,6 +223,9 @@ static enum upload_state next_unpacked(struct upload *upload, struct unpacked_fi
     }
     if (upload->last_step == UNPACK_NEEDS_INPUT && !renew_input(upload))
         return wait_or_fail(upload, error);
+    if (upload->last_step == UNPACK_NEEDS_ROOM && callers_bytes >= upload->ahead_bytes)
+        return UPLOAD_PENDING;
+    upload->ahead_bytes = callers_bytes;
     upload->file_count = upload->files_taken = 0;
     upload->busy = true;
     uv_queue_work(connection_group(upload->connection)->streams.loop, &upload->work, take_turn,
@@ -208,9 +233,9 @@ static enum upload_state next_unpacked(struct upload *upload, struct unpacked_fi
     return UPLOAD_PENDING;
 }
 
-enum upload_state upload_next(struct upload *upload, struct unpacked_file *file,
-                              struct error *error) {
-    if (upload->unpacker) return next_unpacked(upload, file, error);
+enum upload_state upload_next(struct upload *upload, size_t callers_bytes,
+                              struct unpacked_file *file, struct error *error) {
+    if (upload->unpacker) return next_unpacked(upload, callers_bytes, file, error);
     if (!upload->ended || upload->outcome.status != ST_OK) return wait_or_fail(upload, error);
     *file = (struct unpacked_file){.bytes = buffer_take(&upload->plain_file)};
     return UPLOAD_FILE;
@@ -225,7 +250,11 @@ bool upload_has_arrived(const struct upload *upload) {
 }
 
 size_t upload_held_bytes(const struct upload *upload) {
-    return unpacker_held_bytes(upload->unpacker);
+    return upload->held_bytes;
+}
+
+uint64_t upload_first_doubtful(const struct upload *upload) {
+    return unpacker_first_doubtful(upload->unpacker);
 }
 
 void upload_refuse_memory(struct upload *upload) {

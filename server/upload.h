@@ -28,8 +28,9 @@ void upload_watch(struct upload *upload, void (*on_change)(void *context), void 
 void upload_add(struct upload *upload, struct slice data);
 void upload_end(struct upload *upload, const struct error *outcome);
 
-enum upload_state upload_next(struct upload *upload, struct unpacked_file *file,
-                              struct error *error);
+/* While the caller holds anything, the upload gathers only what fits beside it in one window. */
+enum upload_state upload_next(struct upload *upload, size_t callers_bytes,
+                              struct unpacked_file *file, struct error *error);
 
 /* True from before the first file of a tar or a form is given out. */
 bool upload_is_stream(const struct upload *upload);
@@ -37,8 +38,13 @@ bool upload_is_stream(const struct upload *upload);
 /* True once the client has sent all that it will. */
 bool upload_has_arrived(const struct upload *upload);
 
-/* These two follow UPLOAD_NEEDS_MEMORY: what that file holds so far, and making it an error. */
+/* The memory of the files that it has not given out, as of its last turn. */
 size_t upload_held_bytes(const struct upload *upload);
+
+/* After a stream's UPLOAD_ENDED: see unpacker_first_doubtful. */
+uint64_t upload_first_doubtful(const struct upload *upload);
+
+/* After UPLOAD_NEEDS_MEMORY: makes that file an error. */
 void upload_refuse_memory(struct upload *upload);
 
 #endif

@@ -1,10 +1,11 @@
 #include "server/window.h"
 
+#include "proto/text.h"
 #include "runtime/clock.h"
 
 #include <stdlib.h>
 
-enum { RETRY_MS = 100, MAX_CODEC_THREADS = 8 };
+enum { RETRY_MS = 100, READER_WAIT_MS = 10000, MAX_CODEC_THREADS = 8 };
 
 static void release_nothing(struct allocator *allocator, void *memory) {
     (void)allocator;
@@ -44,16 +45,48 @@ bool window_awaits_memory(const struct window *window, size_t also_held_bytes,
            clock_now_ns() - refused_ns < connections->timeout_ms * NS_PER_MS;
 }
 
+static bool lacked_memory(const struct item *item) {
+    enum status status = item->task.job.error.status;
+    return status == ST_OUT_OF_MEMORY || status == ST_ITEM_TOO_LARGE;
+}
+
+static size_t neighbours_bytes(const struct window *window, const struct item *item) {
+    return window->held_bytes - item->file.bytes.capacity + window->around.upload_bytes +
+           window->around.outbox_bytes;
+}
+
+static bool would_make_room(const struct window *window, size_t bytes) {
+    size_t shortfall = pool_usage(window->connections->pool).shortfall_bytes;
+    return shortfall && shortfall <= bytes;
+}
+
+/* Not for long: a client that is still sending may never read. */
+static bool awaits_reader(const struct window *window, const struct item *item) {
+    return would_make_room(window, window->around.outbox_bytes) &&
+           clock_now_ns() - item->refused_ns < READER_WAIT_MS * NS_PER_MS;
+}
+
+/* Call once the item's file is freed: the pipeline took that for other work's memory. */
+static void explain_lack(const struct window *window, size_t neighbours, struct error *error) {
+    char size[24];
+    pool_explain_refusal(window->connections->pool, error);
+    if (would_make_room(window, neighbours))
+        error_set(error, ST_OUT_OF_MEMORY,
+                  "this item ran out of memory while the stream's other files and results held %s; "
+                  "send it alone, or raise --max-memory",
+                  text_from_bytes(neighbours, size));
+}
+
 /* Only a second failure with none of its neighbours running shows that an item cannot fit. */
 static bool should_run_again(struct window *window, struct item *item) {
-    enum status status = item->task.job.error.status;
-    if (status != ST_OUT_OF_MEMORY && status != ST_ITEM_TOO_LARGE) return false;
+    if (!lacked_memory(item)) return false;
     window->width = item->has_company ? (window->width + 1) / 2 : 1;
     if (item->has_company) return true;
     bool is_first_refusal = !item->refused_ns;
     if (is_first_refusal) item->refused_ns = clock_now_ns();
     if (!is_first_refusal) item->retry_ns = clock_now_ns() + RETRY_MS * NS_PER_MS;
-    return is_first_refusal || window_awaits_memory(window, 0, item->refused_ns);
+    return is_first_refusal || awaits_reader(window, item) ||
+           window_awaits_memory(window, 0, item->refused_ns);
 }
 
 static void settle(struct window *window, struct item *item) {
@@ -64,9 +97,12 @@ static void settle(struct window *window, struct item *item) {
         return;
     }
     item->state = ITEM_DONE;
+    if (job->error.status == ST_OK)
+        forecast_learn(&window->forecast, item->file.bytes.size, job->reply.capacity);
+    size_t neighbours = neighbours_bytes(window, item);
     window->held_bytes += job->reply.capacity - item->file.bytes.capacity;
     buffer_free(&item->file.bytes);
-    if (job->error.status == ST_OK) window->last_reply_bytes = job->reply.capacity;
+    if (lacked_memory(item)) explain_lack(window, neighbours, &job->error);
     if (window->width < full_width(window)) window->width++;
 }
 
@@ -114,18 +150,25 @@ static bool submit(struct window *window, struct item *item) {
     return true;
 }
 
+/* Two items whose results could be of any size may run together. */
+static size_t result_bytes(const struct window *window, const struct item *item) {
+    if (item->state == ITEM_DONE) return item->task.job.reply.capacity;
+    return forecast_reply_bytes(&window->forecast, item->file.bytes.size,
+                                streams_of(window)->window_bytes / 2);
+}
+
 /* Finished items count against the width, so that a client who reads nothing stops the work. The
- * first item always may run: nothing else can make room. */
-void window_submit(struct window *window) {
-    size_t bytes = 0;
+ * first item may be of any size, once the outbox is ready for it. */
+void window_submit(struct window *window, struct surroundings around) {
+    size_t bytes = around.outbox_bytes;
     int place = 0;
     struct item *item;
+    window->around = around;
     STAILQ_FOREACH(item, &window->items, link) {
-        bytes +=
-            item->state == ITEM_DONE ? item->task.job.reply.capacity : window->last_reply_bytes;
+        bytes += result_bytes(window, item);
         if (item->state == ITEM_WAITING) {
             bool fits = place < window->width && bytes <= streams_of(window)->window_bytes;
-            if ((place && !fits) || window->running >= window->width ||
+            if ((!fits && (place || around.outbox_is_full)) || window->running >= window->width ||
                 (item->retry_ns && clock_now_ns() < item->retry_ns) || !submit(window, item))
                 break;
         }
@@ -171,6 +214,10 @@ bool window_has_room(const struct window *window) {
 
 bool window_is_empty(const struct window *window) {
     return !window->count;
+}
+
+size_t window_held_bytes(const struct window *window) {
+    return window->held_bytes;
 }
 
 void window_init(struct window *window, struct service *service, struct connections *connections,

@@ -6,6 +6,7 @@
 
 #include "proto/unpack.h"
 #include "server/connection.h"
+#include "server/forecast.h"
 
 struct item {
     struct task task; /* first, so that it converts to the item; has the outcome once it is done */
@@ -19,6 +20,12 @@ struct item {
     STAILQ_ENTRY(item) link;
 };
 
+/* What the rest of the stream holds in memory. */
+struct surroundings {
+    size_t upload_bytes, outbox_bytes;
+    bool outbox_is_full;
+};
+
 /* The members are private. */
 struct window {
     struct service *service;
@@ -30,8 +37,10 @@ struct window {
 
     STAILQ_HEAD(, item) items;
     int count, running;
-    int width; /* how many may run: one batch at first, until the results' size is known */
-    size_t held_bytes, last_reply_bytes;
+    int width; /* how many may run: one batch at first, and fewer when memory runs out */
+    size_t held_bytes;
+    struct surroundings around;
+    struct forecast forecast;
     TAILQ_ENTRY(window) link;
 };
 
@@ -45,12 +54,13 @@ void window_dispose(struct window *window);
 
 bool window_has_room(const struct window *window);
 bool window_is_empty(const struct window *window);
+size_t window_held_bytes(const struct window *window); /* of files and results */
 
 /* Takes the file whatever the outcome. */
 enum status window_add(struct window *window, struct unpacked_file *file, struct error *error);
 
 /* Submits what it can. Call it after every change, and every so often. */
-void window_submit(struct window *window);
+void window_submit(struct window *window, struct surroundings around);
 
 /* The first item if it is done, or NULL. The caller passes it to item_destroy. */
 struct item *window_pop(struct window *window);

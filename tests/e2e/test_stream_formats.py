@@ -12,6 +12,7 @@ import pytest
 
 from checks import assert_error, assert_same_arrays
 from support.daemon import Daemon, npy, send
+from support.pictures import decode
 from support.streams import TAR_END, all_members, lines, member, tar
 from support.wire import Wire, head
 
@@ -22,12 +23,13 @@ def number(value):
     return npy(np.int32(value))
 
 
-def outcomes(found):
+def outcomes(found, resend_from=None):
     """Each item's number or error code, once the indices and the last line have been checked."""
     *items, last = found
     assert [item["index"] for item in items] == list(range(len(items)))
     assert (last["items"], last["failed"]) == (len(items), sum("code" in item for item in items))
-    assert last["done"] == ("code" not in last) and last.get("index", len(items)) == len(items)
+    assert last["done"] == ("code" not in last)
+    assert last.get("index", len(items)) == (len(items) if resend_from is None else resend_from)
     values = [item.get("code") or item["outputs"]["output0"] for item in items]
     return [*values, last.get("code", "done")]
 
@@ -110,6 +112,20 @@ def test_curl_forms(echo, folder):
     assert [line["name"] for line in found[:-1]] == ["a.npy", "b.txt", "g", 'ü "x".npy']
 
 
+def test_curls_list_of_files_in_one_field(echo, folder):
+    command = 'curl -sS -F f=@in/a.npy,in/b.txt,in/a.npy -F g=@in/a.npy "$URL"'
+    found = shell(command, echo, folder)
+    assert outcomes(found) == [1, "unsupported_format", 1, 1, "done"]
+    assert [line["name"] for line in found[:-1]] == ["a.npy", "b.txt", "a.npy", "a.npy"]
+
+
+def test_backslashes_in_a_forms_names_are_kept(echo):
+    names = ["tail\\", "two\\\\s", 'a\\"b']
+    quoted = (name.replace('"', "%22").encode() for name in names)
+    body = b"".join(part(b'filename="%b"' % name, number(1)) for name in quoted) + b"--b--"
+    assert [line["name"] for line in streamed(echo, body)[:-1]] == names
+
+
 def test_a_browsers_form_with_an_empty_file_input(echo):
     body = part(b'name="a"; filename=""', b"") + part(b'name="b"; filename="b"', number(4))
     assert outcomes(streamed(echo, body + b"--b--\r\n")) == [4, "done"]
@@ -129,6 +145,34 @@ def test_a_text_field_is_never_ignored(echo):
     reply = echo.post(field + file + b"--b--", model="bare")
     assert_error(reply, 400, "bad_parameter", "'max_side'", "URL")
     assert outcomes(streamed(echo, file + field + file + b"--b--")) == [1, "bad_parameter"]
+
+
+def test_a_mistyped_output_ends_the_stream_at_once(echo):
+    before = echo.model("bare")["served"]["items"]
+    reply = echo.post(tar([number(1)] * 1000), model="bare", outputs="output")
+    assert_error(reply, 400, "bad_parameter", "'output'")
+    assert echo.model("bare")["served"]["items"] - before < 500
+    found = lines(echo.post(tar([b"", number(1), number(2)]), model="bare", outputs="x").body)
+    assert outcomes(found) == ["empty_body", "bad_parameter"]
+
+
+def test_png_results_and_one_that_cannot_be_drawn(echo, jpeg):
+    body = tar([jpeg, npy(np.zeros(5, np.float32)), jpeg])
+    found = all_members(echo.post(body, model="bare", format="png").body)
+    single = echo.post(jpeg, model="bare", format="png").body
+    assert found["000000-0.png"] == found["000002-2.png"] == single
+    assert decode(single).size == decode(jpeg).size
+    assert json.loads(found["000001-1.json"])["code"] == "bad_parameter"
+    assert json.loads(found["done.json"]) == {"done": True, "items": 3, "failed": 1}
+
+
+def test_safetensors_results(echo):
+    load = pytest.importorskip("safetensors.numpy").load
+    arrays = [np.arange(n, dtype=np.int32) for n in (3, 700)]
+    found = all_members(echo.post(tar(map(npy, arrays)), model="bare", format="safetensors").body)
+    for n, array in enumerate(arrays):
+        assert_same_arrays(load(found[f"00000{n}-{n}.safetensors"]), {"output0": array})
+    assert json.loads(found["done.json"]) == {"done": True, "items": 2, "failed": 0}
 
 
 def test_a_line_is_the_single_reply_with_index_and_name(echo, jpeg):
@@ -163,8 +207,6 @@ BROKEN = {
     "tar, between files": (WHOLE[:2048], [1, 2], "cut short"),
     "tar, damaged": (WHOLE[:1024] + b"?" + WHOLE[1025:], [1], "checksum"),
     "tar, then something else": (WHOLE + b"x", [1, 2], "cut short"),
-    "tar.gz, cut": (gzip.compress(WHOLE)[:-3], [1, 2], "gzip data is cut short"),
-    "tar.gz, damaged": (gzip.compress(WHOLE)[:-8] + bytes(8), [1, 2], "gzip data is damaged"),
     "form, in a file": (FORM, [1], "inside 'b'"),
     "form, not closed": (FORM + b"--b\r\n", [1, 2], "closing boundary"),
     "form, damaged": (FORM + b"--bad\r\n", [1, 2], "malformed"),
@@ -176,6 +218,26 @@ def test_a_broken_stream_serves_what_was_whole_and_says_so(echo, case):
     body, served, cause = BROKEN[case]
     found = streamed(echo, body)
     assert outcomes(found) == [*served, "bad_stream"] and cause in found[-1]["error"]
+
+
+STORED = gzip.compress(WHOLE, 0)
+ALTERED = STORED.replace(number(1), number(9))
+BROKEN_GZIP = {
+    "cut": (STORED[:-3], [1, 2], 0, "gzip data is cut short"),
+    "in a file": (ALTERED, [9, 2], 0, "gzip data is damaged"),
+    "in a header": (STORED[:1040] + b"?" + STORED[1041:], [1], 0, "checksum"),
+    "the second of two": (STORED + ALTERED, [1, 2, 9, 2], 2, "gzip data is damaged"),
+    "only what follows": (STORED + b"junk", [1, 2], 2, "gzip data is damaged"),
+    "only the tar": (gzip.compress(WHOLE[:1600]), [1], 1, "inside '1'"),
+}
+
+
+@pytest.mark.parametrize("case", BROKEN_GZIP)
+def test_results_that_gzip_has_not_verified_are_to_be_sent_again(echo, case):
+    body, served, index, cause = BROKEN_GZIP[case]
+    found = streamed(echo, body)
+    assert outcomes(found, index) == [*served, "bad_stream"] and cause in found[-1]["error"]
+    assert (f"from index {index} on may be wrong" in found[-1]["error"]) == (index < len(served))
 
 
 def test_a_stream_that_breaks_before_its_first_file_gets_a_plain_error(echo):
@@ -218,6 +280,14 @@ def test_one_gzipped_file(echo, headers):
         assert_same_arrays(reply.arrays(), {"output0": array})
         assert reply.headers["Connection"] == "keep-alive"
     connection.close()
+
+
+@pytest.mark.parametrize("chunked", [False, True], ids=["length", "chunks"])
+def test_one_large_file_arrives_whole(echo, chunked):
+    array = np.arange(6 << 20, dtype=np.int32)
+    body = npy(array)
+    found = echo.infer(iter([body[:2], body[2:]]) if chunked else body, model="bare")
+    assert np.array_equal(found["output0"], array)
 
 
 def test_bad_encodings(echo):

@@ -53,6 +53,12 @@ def bulk_tar(count=BULK_ITEMS):
     yield TAR_END
 
 
+def trickle(seconds):
+    for _ in range(int(seconds / 0.05)):
+        yield member("a", number(1))
+        time.sleep(0.05)
+
+
 def check_bulk(found):
     """Checks the results in a reply's members, and returns its last line."""
     arrays = [np.load(io.BytesIO(found[name]))["output0"] for name in found if name[-3:] == "npz"]
@@ -151,11 +157,25 @@ def test_a_full_spill_ends_the_stream_at_the_first_index_not_served(cramped):
     assert_ends_with_spill_full(cramped, "--max-spill (2 MiB)")
 
 
+@pytest.fixture(scope="module")
+def limited(identities):
+    """Of its descriptors, 128 are for other things and 8 for clients."""
+    limits = ("prlimit", f"--fsize={3 << 20}", "--nofile=136")
+    with Daemon(identities["bare"], "--client-timeout-s", 1, prefix=limits) as daemon:
+        yield daemon
+
+
 @pytest.mark.cpu_only
-def test_so_does_a_full_disk(identities):
-    limit = ("prlimit", f"--fsize={3 << 20}")
-    with Daemon(identities["bare"], "--client-timeout-s", 2, prefix=limit) as daemon:
-        assert_ends_with_spill_full(daemon, "File too large")
+def test_each_connection_has_a_descriptor_for_its_spill_file(limited):
+    with contextlib.ExitStack() as stack:
+        wires = [stack.enter_context(Wire(limited)) for _ in range(5)]
+        assert_error(wires[-1].reply(), 503, "too_many_connections", "all 4 ")
+
+
+@pytest.mark.cpu_only
+def test_a_full_disk_ends_a_stream_as_a_full_spill_does(limited):
+    wait_until(lambda: limited.request("GET", "/health/live").status == 200, "room")
+    assert_ends_with_spill_full(limited, "File too large")
 
 
 def test_the_spill_folder_is_checked_at_the_start(tmp_path):
@@ -303,16 +323,37 @@ def test_an_upload_that_stops_is_never_called_done(cramped):
             assert stream.socket.recv(1) == b""
 
 
-def test_sigterm_lets_a_short_stream_finish_and_ends_a_long_one(identities):
-    with Daemon(identities["bare"], "--drain-timeout-s", 4) as daemon:
-        with Duplex(daemon) as short, Duplex(daemon) as long:
+def test_a_client_may_wait_for_its_results_before_it_sends_more(mean):
+    flags = ["--client-timeout-s", 0.4, "--max-batch", 4, "--max-wait-ms", 800]
+    with Daemon(mean, *flags) as daemon:
+        with Duplex(daemon) as stream:
+            stream.send(member("a", encode(scene(32, 32))))
+            assert "outputs" in stream.line()
+            stream.finish()
+            assert stream.rest() == [{"done": True, "items": 1, "failed": 0}]
+        with Wire(daemon) as early:  # its reply is ready long before it reads
+            early.send(head(1 << 40, "formt=npz"))
+            for piece in trickle(0.8):
+                early.send(piece)
+            assert_error(early.reply(), 400, "bad_parameter", "'formt'")
+
+
+def test_sigterm_lets_a_short_stream_finish_and_ends_the_others(identities):
+    with Daemon(identities["bare"], "--drain-timeout-s", 3) as daemon:
+        unread = Duplex(daemon, SMALL_BUFFERS, format="npz")
+        with Duplex(daemon) as short, Duplex(daemon) as long, unread:
             for stream in (short, long):
                 stream.send(member("a", number(1)))
                 stream.line()
+            unread.send(b"".join(bulk_tar(64))[: -len(TAR_END)])
             daemon.process.send_signal(signal.SIGTERM)
             wait_until(lambda: not daemon.ready_file.exists(), "the drain")
             short.finish(tar([number(2)]))
             assert short.rest()[-1] == {"done": True, "items": 2, "failed": 0}
+            send_all(unread, trickle(0.3))
+            assert check_bulk(dict(members(unread.reply())))["code"] == "draining"
             (last,) = long.rest()
             assert (last["done"], last["code"], last["index"]) == (False, "draining", 1)
-        daemon.process.wait(PATIENCE_S)
+            with contextlib.suppress(ConnectionError):  # as curl does, it sends on regardless
+                send_all(long, trickle(PATIENCE_S))
+            daemon.process.wait(PATIENCE_S)

@@ -53,10 +53,25 @@ TEST(a_form_written_with_bare_line_feeds_is_read) {
                 "a=x\r;ok");
 }
 
+#define NESTED(boundary) "Content-Type: multipart/mixed; boundary=" boundary "\r\n\r\n"
+
+TEST(a_nested_body_gives_its_files) {
+    const char *body = "--b\r\n" NESTED("c") "--c\r\n" FILE_PART(
+        "1") "x\r\n"
+             "--c\r\n" FILE_PART("2") "y\r\n--c--\r\n"
+                                      "--b\r\n" NESTED("d") "preamble\r\n--d\r\n" NESTED(
+                                          "e") "z\r\n--d--\r\nepilogue\r\n"
+                                               "--b\r\n" FILE_PART("3") "\r\n--c\r\n--b--";
+    assert_form(body, NULL, "1=x;2=y;=z;3=\r\n--c;ok");
+    assert_form("--b\r\n" NESTED("c") "--c\r\n" FILE_PART("1") "x\r\n--c--", NULL,
+                "1=x;bad_stream");
+}
+
 TEST(file_names_are_decoded) {
     const char *cases[][2] = {
         {"filename=\"a;b \\\"c\\\".jpg\"", "a;b \"c\".jpg"},
         {"filename=\"C:\\photos\\a.jpg\"", "C:\\photos\\a.jpg"},
+        {"filename=\"a\\\\b\\\"; size=1", "a\\\\b\\"},
         {"filename=\"%22a%0A%20\"", "\"a\n%20"},
         {"name=\"filename=x\"; filename = a.jpg ; size=1", "a.jpg"},
         {"filename=\"x\"; filename*=UTF-8'en'%C3%A9%00%2.jpg", "\xc3\xa9%00%2.jpg"},

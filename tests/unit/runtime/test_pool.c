@@ -25,6 +25,22 @@ TEST(blocks_of_every_size_are_aligned_and_usable) {
     pool_destroy(pool);
 }
 
+TEST(an_enlarged_block_keeps_its_bytes_and_is_never_held_twice) {
+    struct pool *pool = pool_create(32 * MIB, 0);
+    struct allocator *allocator = pool_allocator(pool);
+    char *block = take(pool, 20 * MIB);
+    block[0] = block[20 * MIB - 1] = 42;
+    block = allocator->enlarge(allocator, block, 25 * MIB);
+    block = allocator->enlarge(allocator, block, 29 * MIB);
+    block[29 * MIB - 1] = 1;
+    ck_assert_ptr_null(allocator->enlarge(allocator, block, 33 * MIB));
+    ck_assert_uint_eq(pool_usage(pool).shortfall_bytes, 4 * MIB); /* its class is 36 MiB */
+    ck_assert(block[0] == 42 && block[20 * MIB - 1] == 42);
+    give(pool, block);
+    ck_assert_uint_eq(pool_usage(pool).live_bytes, 0);
+    pool_destroy(pool);
+}
+
 TEST(a_freed_block_serves_a_similar_size_but_not_a_much_smaller_one) {
     struct pool *pool = pool_create(64 * MIB, 64 * MIB);
     char *first = take(pool, 4 * MIB);
