@@ -10,6 +10,9 @@ PATH=$(dirname "$python"):$PATH
 scripts/packages.sh build test offline
 scripts/gpu_kit.sh
 
+# Every test file is imported, and those that reach libtorch are run. make test has run the rest.
+export ONLY='test_same_answer or test_models or test_resources or test_startup or test_structures'
+
 # A network namespace of its own has nothing but loopback. Only root may make one directly.
 as_user=
 [ "$(id -u)" = 0 ] || as_user=--map-root-user

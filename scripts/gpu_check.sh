@@ -69,7 +69,7 @@ if [ -z "$failed" ]; then
     markers="not simulated"
     [ "$device" != cpu ] || markers="$markers and not gpu"
     step Tests 570 "$python" -m pytest -q -p no:cacheprovider -m "$markers" \
-        tests/e2e
+        -k "${ONLY:-}" tests/e2e
 fi
 
 echo

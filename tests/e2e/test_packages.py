@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from checks import as_input, assert_close, assert_error, rewrite_archive
-from support.daemon import DEVICE, Daemon, npz, wait_until
+from support.daemon import DEVICE, REPOSITORY, Daemon, npz, wait_until
 from support.pictures import scene
 
 pytestmark = [
@@ -56,12 +56,13 @@ def compile_package(path):
 
 
 @pytest.fixture(scope="module")
-def package(pytestconfig):
+def package():
     """Compiled once for all of the builds that the tests run on."""
     processor = re.search(r"(flags|Features).*", Path("/proc/cpuinfo").read_text())[0]
     sources = inspect.getsource(Compares) + inspect.getsource(compile_package)
     key = hashlib.sha256(f"{torch.__version__} {DEVICE} {processor} {sources}".encode()).hexdigest()
-    path = pytestconfig.cache.mkdir("packages") / f"{key[:16]}.pt2"
+    path = REPOSITORY / "build" / "packages" / f"{key[:16]}.pt2"
+    path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         compile_package(path.with_suffix(".partial.pt2"))
         path.with_suffix(".partial.pt2").rename(path)
