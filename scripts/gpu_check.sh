@@ -2,6 +2,7 @@
 # usage: gpu_check.sh [cuda|cpu]
 # Builds against python3's torch and gpu-kit/, runs a benchmark and the end-to-end tests on the GPU,
 # and writes a report. With the kit it needs no network. cpu rehearses all of that without a GPU.
+# ONLY chooses among the tests, as pytest's -k does.
 set -eu
 cd "$(dirname "$0")/.."
 device=${1:-cuda}
