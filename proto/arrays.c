@@ -67,7 +67,7 @@ static enum status read_any(const struct arrays_request *request, struct arrays 
     if (safetensors_recognise(data, request->size)) return safetensors_read(request, arrays, error);
     if (zip_recognise(data, request->size)) return npz_read(request, arrays, error);
     if (!npy_recognise(data, request->size))
-        return FAIL(error, ST_UNSUPPORTED_FORMAT, "the body is %s; " ARRAYS_HOW_TO_WRITE,
+        return FAIL(error, ST_UNSUPPORTED_FORMAT, "the file is %s; " ARRAYS_HOW_TO_WRITE,
                     is_pickle(data, request->size)
                         ? "a Python pickle or an old torch.save file, and reading one can run code"
                         : "not a file of arrays");

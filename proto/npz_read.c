@@ -34,11 +34,11 @@ static enum status refuse_other_kinds(struct zip zip, struct error *error) {
     for (struct zip_member member; next_file(&zip, &member);) {
         if (zip_name_ends_with(&member, "/data.pkl"))
             return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                        "the body is a file from torch.save or a model, and reading one can run "
+                        "the file is from torch.save or a model, and reading one can run "
                         "code; " ARRAYS_HOW_TO_WRITE);
         if (is_named_as_image(&member))
             return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                        "the body is a zip archive of images; send them as a tar stream or a "
+                        "the file is a zip archive of images; send them as a tar stream or a "
                         "multipart form, as in tar c FOLDER | curl -T - URL");
     }
     return ST_OK;
@@ -68,7 +68,7 @@ static enum status read_contents(const struct zip_member *member, struct buffer 
     const uint8_t *data = (const uint8_t *)contents->data;
     if (!npy_recognise(data, contents->size))
         return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                    "the body is a zip archive whose member '%s' is not a .npy "
+                    "the file is a zip archive whose member '%s' is not a .npy "
                     "array; " ARRAYS_HOW_TO_WRITE,
                     array->name);
     status = npy_read(data, contents->size, contents->allocator, &array->tensor, error);

@@ -22,6 +22,8 @@ if [ "$preset" != release ]; then
 fi
 "$folder/tests/unit_tests"
 "$folder/tests/check_kernels" --cases $cases
+# PyTorch's idle threads would spin for 200 ms, on the cores that the other tests need.
+export KMP_BLOCKTIME=0
 # A file's tests share their daemons, so each file stays on one process.
 TEST_PRESET=$preset TEST_DAEMON=$PWD/$folder/saccade .deps/python/bin/python -m pytest -q \
     --numprocesses 2 --dist loadfile "$@"

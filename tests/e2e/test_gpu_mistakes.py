@@ -54,9 +54,8 @@ MISTAKES = {
     ),
     "outputs freed before the copy out": (
         EXECUTOR,
-        "TRY(staging_download(executor->staging, rows, from, error));",
-        "TRY(staging_download(executor->staging, rows, from, error));"
-        "executor->engine->release(&flight->outputs);",
+        "outputs->list[i].value.tensor.data, error));",
+        "outputs->list[i].value.tensor.data, error));executor->engine->release(&flight->outputs);",
         "no event between them",
     ),
     "spinning wait": (DEVICE, "cudaEventBlockingSync", "0", "would spin"),

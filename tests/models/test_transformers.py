@@ -47,8 +47,7 @@ def test_detr_gives_its_own_boxes_at_any_size(tmp_path, record_property):
             outputs = model(**processor(image, return_tensors="pt"))
             [expected] = processor.post_process_object_detection(outputs, 0.5, [image.size[::-1]])
             order = expected["scores"].argsort(descending=True)
-            limits = torch.tensor(image.size * 2)
-            boxes = expected["boxes"][order].clamp(min=0).minimum(limits)
+            boxes = expected["boxes"][order]
             found = daemon.post(file).json()["outputs"]
             assert len(order) and found["indices"] == expected["labels"][order].tolist()
             assert found["labels"] == [model.config.id2label[i] for i in found["indices"]]

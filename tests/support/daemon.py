@@ -23,8 +23,8 @@ PATIENCE_S = 180  # Only a failure waits this long; sanitizers are slow.
 
 
 def environment(**variables):
-    """The caller's own saccade and Slurm settings must not reach a test."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SACCADE_", "SLURM_"))}
+    """The caller's own saccade, Slurm and spinning settings must not reach a test."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SACCADE_", "SLURM_", "KMP_"))}
     return kept | {"SACCADE_DEVICE": Daemon.device} | variables
 
 
