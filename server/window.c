@@ -66,6 +66,13 @@ static bool awaits_reader(const struct window *window, const struct item *item) 
            clock_now_ns() - item->refused_ns < READER_WAIT_MS * NS_PER_MS;
 }
 
+/* Those who held the memory may have left between the refusal and now. */
+static bool has_more_room_now(const struct window *window, const struct item *item) {
+    const struct connections *connections = window->connections;
+    return pool_usage(connections->pool).live_bytes < item->live_bytes_at_start &&
+           clock_now_ns() - item->refused_ns < connections->timeout_ms * NS_PER_MS;
+}
+
 /* Call once the item's file is freed: the pipeline took that for other work's memory. */
 static void explain_lack(const struct window *window, size_t neighbours, struct error *error) {
     char size[24];
@@ -85,7 +92,7 @@ static bool should_run_again(struct window *window, struct item *item) {
     bool is_first_refusal = !item->refused_ns;
     if (is_first_refusal) item->refused_ns = clock_now_ns();
     if (!is_first_refusal) item->retry_ns = clock_now_ns() + RETRY_MS * NS_PER_MS;
-    return is_first_refusal || awaits_reader(window, item) ||
+    return is_first_refusal || has_more_room_now(window, item) || awaits_reader(window, item) ||
            window_awaits_memory(window, 0, item->refused_ns);
 }
 
@@ -142,6 +149,7 @@ static bool submit(struct window *window, struct item *item) {
     job->options = window->options;
     job->body = item->file.bytes;
     job->body.allocator = &lender;
+    item->live_bytes_at_start = pool_usage(window->connections->pool).live_bytes;
     if (service_submit(&item->task) != ST_OK) return false;
     item->state = ITEM_RUNNING;
     item->has_company = false;

@@ -17,6 +17,7 @@ struct item {
     enum { ITEM_WAITING, ITEM_RUNNING, ITEM_DONE } state;
     bool has_company; /* others of its stream were submitted during this run */
     uint64_t refused_ns, retry_ns;
+    size_t live_bytes_at_start; /* the pool's */
     STAILQ_ENTRY(item) link;
 };
 

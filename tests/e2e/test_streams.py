@@ -54,8 +54,9 @@ def bulk_tar(count=BULK_ITEMS):
 
 
 def trickle(seconds):
+    """Padding, which keeps a tar's upload going and adds no file."""
     for _ in range(int(seconds / 0.05)):
-        yield member("a", number(1))
+        yield TAR_END
         time.sleep(0.05)
 
 
@@ -98,7 +99,8 @@ def mean(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def roomy(identities, mean, spill_folder):
-    with Daemon(identities["bare"], mean, "--spill-folder", spill_folder) as daemon:
+    flags = ["--spill-folder", spill_folder, "--max-body", "64M"]
+    with Daemon(identities["bare"], mean, *flags) as daemon:
         yield daemon
 
 
@@ -273,9 +275,9 @@ def test_ten_thousand_images_pass_with_flat_memory(roomy):
 @pytest.mark.unsanitized
 @pytest.mark.cpu_only
 def test_a_bomb_takes_no_memory(roomy):
-    bomb = gzip.compress(bytes(8 << 20)) * 65
+    bomb = gzip.compress(bytes(8 << 20)) * 9
     before = process.memory_mb(roomy.process.pid, "VmHWM")
-    assert_error(roomy.post(bomb, model="bare"), 413, "body_too_large", "512 MiB")
+    assert_error(roomy.post(bomb, model="bare"), 413, "body_too_large", "64 MiB")
     assert process.memory_mb(roomy.process.pid, "VmHWM") - before < 16
 
 
@@ -345,7 +347,7 @@ def test_sigterm_lets_a_short_stream_finish_and_ends_the_others(identities):
             for stream in (short, long):
                 stream.send(member("a", number(1)))
                 stream.line()
-            unread.send(b"".join(bulk_tar(64))[: -len(TAR_END)])
+            unread.send(b"".join(bulk_tar(128))[: -len(TAR_END)])
             daemon.process.send_signal(signal.SIGTERM)
             wait_until(lambda: not daemon.ready_file.exists(), "the drain")
             short.finish(tar([number(2)]))
