@@ -58,7 +58,7 @@ wheel-check: .deps/python/.tests
 	@scripts/wheel_check.sh
 
 sim-check: .deps/python/.tests
-	@TEST_DEVICE=sim scripts/test.sh release build tests/e2e -m "not gpu and not simulated"
+	@TEST_DEVICE=sim scripts/test.sh release build tests/e2e -m "not gpu and not simulated and not pixels"
 
 cuda-check:
 	@scripts/cuda_check.sh

@@ -10,7 +10,7 @@ venv=$PWD/.deps/wheel-$version
 if [ ! -f "$venv/.done" ]; then
     echo "Installing torch $version from PyPI into .deps/wheel-$version (about 1 GB)"
     .deps/python/bin/python -m venv --clear "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-deps "torch==$version"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile "torch==$version"
     # Of the gigabytes of CUDA that the wheel asks for, libtorch_cpu.so loads only these two. With
     # the headers in nvcc's package, they are also enough to compile the CUDA modules.
     grep -hE '^Requires-Dist: nvidia-cuda-(cupti|runtime)' "$venv"/lib/*/site-packages/torch-*/METADATA |

@@ -5,6 +5,8 @@
 #include <ATen/Context.h>
 #include <ATen/autocast_mode.h>
 
+#include <algorithm>
+
 namespace saccade {
 namespace {
 
@@ -16,7 +18,8 @@ thread_local const device *attached = nullptr;
 // kernels that are queued there, and the copy would not wait for them.
 void *allocate_input(allocator * /*self*/, size_t bytes) {
     try {
-        return cuda->allocate(bytes, attached->streams[LANE_IN]);
+        // For an empty array libtorch would give a null pointer, which here means failure.
+        return cuda->allocate(std::max<size_t>(bytes, 1), attached->streams[LANE_IN]);
     } catch (const std::exception &) {
         return nullptr;
     }

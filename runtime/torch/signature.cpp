@@ -89,7 +89,7 @@ struct SignatureReader {
         collect_nodes(value->owningGraph()->block(), nodes);
         nodes.push_back(value->owningGraph()->return_node());
         for (Node *node : nodes) {
-            if (std::ranges::find(node->inputs(), value) == node->inputs().end()) continue;
+            if (std::ranges::count(node->inputs(), value) == 0) continue;
             auto key = key_of(node);
             if (!is_one_of(node, {"__getitem__", "__contains__", "get"}) || !key ||
                 !key->isString()) {

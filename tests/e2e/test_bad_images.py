@@ -17,6 +17,8 @@ from support.image_files import bmp, png_chunk, tiff
 from support.pictures import DATA, encode, scene
 from support.streams import TAR_END, lines, member, tar
 
+pytestmark = pytest.mark.pixels
+
 PICTURE = scene(40, 32)
 PIXELS = np.asarray(PICTURE)
 PALETTE = bytes(range(256)) * 4

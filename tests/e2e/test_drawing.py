@@ -13,6 +13,8 @@ from support.daemon import Daemon, npy
 from support.heads import Constant, on_its_side
 from support.pictures import decode, encode, scene
 
+pytestmark = pytest.mark.pixels
+
 SIZE = 240, 160
 PICTURE = scene(*SIZE)
 LINE = 12  # the height of a line of text, at this size

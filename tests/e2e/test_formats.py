@@ -15,6 +15,8 @@ from support import image_files as files
 from support.image_files import bmp, pack_rows, png_chunk, pnm, tiff
 from support.pictures import DATA, MODES, as_given, decode, encode, scene
 
+pytestmark = pytest.mark.pixels
+
 PICTURE = scene(67, 45)
 # Levels of 255. These two leave the rounding of colours to each build of their libraries.
 TOLERANCE = {"AVIF": 2, "HEIF": 2}

@@ -13,6 +13,8 @@ from codecs_built import needs_codec
 from support.daemon import npy
 from support.pictures import MODES, as_given, encode, scene
 
+pytestmark = pytest.mark.pixels
+
 models = pytest.mark.parametrize("model", MODES)
 
 

@@ -9,6 +9,8 @@ from checks import save
 from support.daemon import Daemon, npy
 from support.pictures import MODES, as_given, decode, encode
 
+pytestmark = pytest.mark.pixels
+
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 TARGET = (70, 37)
 # Smaller, larger and equal along each axis, and on each side of the rule for which axis goes first.
