@@ -4,6 +4,7 @@ usage: conda_install.py FOLDER [--no-deps] SPEC...
 """
 
 import asyncio
+import os
 import sys
 
 from rattler import Gateway, Platform, RepoDataRecord, VirtualPackage, install, solve
@@ -29,8 +30,15 @@ async def create(folder: str, specs: list[str]) -> None:
     await install(packages, folder, show_progress=sys.stderr.isatty())
 
 
-if __name__ == "__main__":
+def main() -> int:
     try:
         asyncio.run(create(sys.argv[1], sys.argv[2:]))
     except Exception as failure:  # rattler's exceptions share no base class of their own
-        sys.exit(f"Cannot install from conda-forge: {failure}")
+        print(f"Cannot install from conda-forge: {failure}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # rattler's threads may still call into Python while it shuts down, and crash it.
+    os._exit(main())

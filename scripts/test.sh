@@ -18,7 +18,7 @@ export TSAN_OPTIONS="exitcode=99 halt_on_error=1 ignore_noninstrumented_modules=
 cases=300
 if [ "$preset" != release ]; then
     cases=60
-    [ $# -gt 0 ] || [ "$preset" != tsan ] || set -- tests/e2e -m "not pixels"
+    [ $# -gt 0 ] || [ "$preset" != tsan ] || set -- tests/e2e -m "not pixels and not answers"
     [ $# -gt 0 ] || set -- tests/e2e # the package's own tests run no C
 fi
 "$folder/tests/unit_tests"

@@ -14,6 +14,8 @@ import torch
 from checks import assert_error, assert_same_arrays, save
 from support.daemon import Daemon, npy
 
+pytestmark = pytest.mark.answers
+
 MAX_BODY = 1 << 20
 LABELS = ["", 'a "tabby"\\cat\n', "crème brûlée", "猫", "🐈" * 40]
 TYPES = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4"]

@@ -7,6 +7,8 @@ from torch import nn
 from checks import assert_error, assert_refuses_to_start, run_daemon, save
 from support.daemon import Daemon, npy
 
+pytestmark = pytest.mark.answers
+
 
 class Adds(nn.Module):
     def __init__(self, amount):

@@ -10,6 +10,8 @@ from torch import nn
 from checks import processor_tiers, rewrite_archive, run_daemon, save, swapped
 from support.daemon import REPOSITORY
 
+pytestmark = pytest.mark.answers
+
 BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 
 

@@ -9,6 +9,8 @@ from checks import assert_error, save
 from support.daemon import Daemon, npy
 from support.pictures import encode, scene
 
+pytestmark = pytest.mark.answers
+
 BICUBIC, BILINEAR = Image.Resampling.BICUBIC, Image.Resampling.BILINEAR
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 FRAME = {"width": 24, "height": 20}

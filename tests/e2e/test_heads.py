@@ -17,6 +17,8 @@ from support.heads import Constant, on_its_side
 from support.keypoints import extract, gray_tensor
 from support.pictures import encode, scene
 
+pytestmark = pytest.mark.answers
+
 NAMES = ["cat", "Ünïcode 猫", 'a "quoted" <name>', "", "dog"]
 SEEN = 64  # the side of the made-up detectors' input
 generator = torch.Generator().manual_seed(0)

@@ -14,6 +14,8 @@ from checks import as_input, assert_close, assert_error, save
 from support.daemon import Daemon, npy, npz
 from support.pictures import encode, scene
 
+pytestmark = pytest.mark.answers
+
 SIDE = 20
 
 

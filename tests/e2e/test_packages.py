@@ -18,6 +18,7 @@ from support.daemon import DEVICE, REPOSITORY, Daemon, npz, wait_until
 from support.pictures import scene
 
 pytestmark = [
+    pytest.mark.answers,
     pytest.mark.skipif(DEVICE == "sim", reason="the simulated GPU runs no compiled kernels"),
     pytest.mark.filterwarnings("ignore"),  # The compiler's own.
 ]

@@ -12,6 +12,8 @@ from checks import as_input, assert_close, assert_error, save
 from support.daemon import Daemon, npy, npz, wait_until
 from support.pictures import encode, scene
 
+pytestmark = pytest.mark.answers
+
 
 class Stereo(nn.Module):
     def __init__(self):
