@@ -8,8 +8,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { MAX_CODEC_THREADS = 8 };
-
 struct pipeline {
     struct pipeline_config config;
     struct fleet *fleet;

@@ -6,6 +6,8 @@
 #include "model/fleet.h"
 #include "model/preprocess.h"
 
+enum { MAX_CODEC_THREADS = 8 };
+
 struct pipeline_config {
     struct fleet_config fleet;
     struct input_limits limits;

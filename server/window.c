@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { RETRY_MS = 100, READER_WAIT_MS = 10000, MAX_CODEC_THREADS = 8 };
+enum { RETRY_MS = 100, READER_WAIT_MS = 10000 };
 
 static void release_nothing(struct allocator *allocator, void *memory) {
     (void)allocator;
