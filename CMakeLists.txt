@@ -48,18 +48,18 @@ target_compile_options(common INTERFACE
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${name}/*.c)
   # These are targets of their own.
-  list(FILTER sources EXCLUDE REGEX "^(server/(main\\.c|manual/)|proto/codecs/|runtime/(cuda|kernels)/)")
+  list(FILTER sources EXCLUDE REGEX "^(server/cli/(main\\.c|manual/)|proto/image/codecs/|runtime/(cuda|cpu)/)")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC common ${ARGN})
 endfunction()
 
-add_subdirectory(runtime/kernels)
+add_subdirectory(runtime/cpu)
 add_layer(proto llhttp PkgConfig::CJSON PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB m)
 add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(model runtime xxhash_headers)
 add_layer(server model PkgConfig::UV)
 
-set_source_files_properties(runtime/gpu.c PROPERTIES
+set_source_files_properties(runtime/device/gpu.c PROPERTIES
   COMPILE_DEFINITIONS WHY_NO_CUDA="${WHY_NO_CUDA}")
 
 get_target_property(tiers kernels TIERS)
@@ -67,13 +67,13 @@ list(JOIN tiers " " tiers)
 set_source_files_properties(runtime/versions.c PROPERTIES COMPILE_DEFINITIONS BUILT_TIERS="${tiers}")
 
 set(builtin_model ${PROJECT_SOURCE_DIR}/model/builtin/superpoint-slim.pt)
-set_source_files_properties(model/builtin.c PROPERTIES
+set_source_files_properties(model/repository/builtin.c PROPERTIES
   COMPILE_DEFINITIONS BUILTIN_MODEL_PATH="${builtin_model}"
   OBJECT_DEPENDS ${builtin_model})
 
 include(cmake/Page.cmake)
 set(openapi ${PROJECT_SOURCE_DIR}/server/openapi.json)
-set_source_files_properties(server/routes/route_openapi.c PROPERTIES
+set_source_files_properties(server/routes/native/openapi.c PROPERTIES
   COMPILE_DEFINITIONS OPENAPI_PATH="${openapi}"
   OBJECT_DEPENDS ${openapi})
 
@@ -86,7 +86,7 @@ endfunction()
 
 # A module that the daemon opens, not one that it links: runtime/engine.c says why.
 file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp)
-add_library(saccade_torch MODULE ${shim_sources} proto/status.c)
+add_library(saccade_torch MODULE ${shim_sources} proto/core/status.c)
 target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers PkgConfig::CJSON)
 compile_as_one(saccade_torch ${shim_sources})
 target_compile_options(saccade_torch PRIVATE ${cxx_effort})
@@ -100,9 +100,9 @@ endif()
 
 include(cmake/Codecs.cmake)
 
-add_executable(saccade server/main.c)
+add_executable(saccade server/cli/main.c)
 target_link_libraries(saccade PRIVATE server)
-# For runtime/thread_exit.c and runtime/unpacked.c.
+# For runtime/os/thread_exit.c and runtime/os/unpacked.c.
 target_link_options(saccade PRIVATE
   LINKER:--undefined=__cxa_thread_atexit LINKER:--export-dynamic-symbol=__cxa_thread_atexit
   LINKER:--export-dynamic-symbol=mkdtemp)
@@ -116,7 +116,7 @@ endif()
 # The two modules that touch CUDA. The simulation builds the same files against its own headers.
 function(add_cuda_modules suffix cudart libtorch_cuda)
   file(GLOB device_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/cuda/*.c)
-  add_library(saccade_cuda${suffix} MODULE ${device_sources} ${PROJECT_SOURCE_DIR}/proto/status.c)
+  add_library(saccade_cuda${suffix} MODULE ${device_sources} ${PROJECT_SOURCE_DIR}/proto/core/status.c)
   target_link_libraries(saccade_cuda${suffix} PRIVATE common ${cudart})
   target_link_options(saccade_cuda${suffix} PRIVATE -Wl,--no-undefined)
   add_library(saccade_torch_cuda${suffix} MODULE ${PROJECT_SOURCE_DIR}/runtime/torch/cuda/binding.cpp)

@@ -1,5 +1,5 @@
-# The decoders in proto/codecs. Each is a module that the daemon opens at the first such image, and
-# proto/decode.h says why. Without its library, a format is refused and the rest still builds.
+# The decoders in proto/image/codecs. Each is a module that the daemon opens at the first such image, and
+# proto/image/decode.h says why. Without its library, a format is refused and the rest still builds.
 set(codec_modules)
 
 function(add_codec name)
@@ -13,7 +13,7 @@ function(add_codec name)
     file(REMOVE ${PROJECT_BINARY_DIR}/libsaccade_${name}.so)
     return()
   endif()
-  file(GLOB sources CONFIGURE_DEPENDS proto/codecs/${name}*.c)
+  file(GLOB sources CONFIGURE_DEPENDS proto/image/codecs/${name}*.c)
   add_library(saccade_${name} MODULE ${sources})
   target_link_libraries(saccade_${name} PRIVATE proto PkgConfig::CODEC_${name})
   set(codec_modules ${codec_modules} saccade_${name} PARENT_SCOPE)

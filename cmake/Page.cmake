@@ -1,4 +1,4 @@
-# Compiles every file of server/page into the daemon, as the table of server/routes/page_files.h.
+# Compiles every file of server/page into the daemon, as the table of server/routes/native/page_files.h.
 set(page_folder ${PROJECT_SOURCE_DIR}/server/page)
 file(GLOB page_names CONFIGURE_DEPENDS RELATIVE ${page_folder} ${page_folder}/*)
 list(FILTER page_names INCLUDE REGEX "^[A-Za-z0-9][A-Za-z0-9_.-]*$") # not an editor's leavings
@@ -15,8 +15,8 @@ endforeach()
 set(page_source ${PROJECT_BINARY_DIR}/page_files.c)
 file(CONFIGURE OUTPUT ${page_source} @ONLY CONTENT [[
 /* Written by cmake/Page.cmake. */
-#include "proto/embed.h"
-#include "server/routes/page_files.h"
+#include "proto/core/embed.h"
+#include "server/routes/native/page_files.h"
 
 @page_bytes@
 const struct page_file page_files[] = {

@@ -3,7 +3,7 @@
 #define SACCADE_MODEL_CONFIG_H
 
 #include "model/model.h"
-#include "runtime/pool.h"
+#include "runtime/memory/pool.h"
 
 enum cpu_bfloat16 { BFLOAT16_ABSENT, BFLOAT16_NATIVE, BFLOAT16_EMULATED };
 

@@ -1,6 +1,6 @@
 #include "model/interface.h"
 
-#include "model/triton/apply.h"
+#include "model/repository/triton/apply.h"
 
 #include <stdlib.h>
 

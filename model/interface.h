@@ -3,7 +3,7 @@
 #ifndef SACCADE_MODEL_INTERFACE_H
 #define SACCADE_MODEL_INTERFACE_H
 
-#include "model/labels.h"
+#include "model/repository/labels.h"
 #include "proto/oip/datatype.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "model/job.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #include <inttypes.h>
 

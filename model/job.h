@@ -3,9 +3,9 @@
 #ifndef SACCADE_MODEL_JOB_H
 #define SACCADE_MODEL_JOB_H
 
-#include "model/input.h"
 #include "model/model.h"
-#include "proto/stored_array.h"
+#include "model/preprocess/input.h"
+#include "proto/array/stored_array.h"
 
 enum orient { ORIENT_EXIF, ORIENT_STORED };
 

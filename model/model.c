@@ -1,12 +1,12 @@
 #include "model/model.h"
 
-#include "model/files.h"
-#include "model/triton/apply.h"
-#include "model/triton/config.h"
-#include "proto/json_read.h"
-#include "proto/zip.h"
-#include "runtime/log.h"
-#include "runtime/unpacked.h"
+#include "model/repository/files.h"
+#include "model/repository/triton/apply.h"
+#include "model/repository/triton/config.h"
+#include "proto/archive/zip.h"
+#include "proto/json/read.h"
+#include "runtime/log/log.h"
+#include "runtime/os/unpacked.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

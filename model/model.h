@@ -6,8 +6,8 @@
 #include "model/interface.h"
 #include "model/schedule/schedule.h"
 #include "model/signature.h"
+#include "runtime/device/gpu.h"
 #include "runtime/engine.h"
-#include "runtime/gpu.h"
 
 #include <stdatomic.h>
 #include <sys/queue.h>

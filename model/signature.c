@@ -1,6 +1,6 @@
 #include "model/signature.h"
 
-#include "model/input.h"
+#include "model/preprocess/input.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef SACCADE_MODEL_SIGNATURE_H
 #define SACCADE_MODEL_SIGNATURE_H
 
-#include "model/manifest.h"
+#include "model/repository/manifest.h"
 
 struct port {
     struct input_spec spec; /* first, so that it converts to the port */

@@ -3,7 +3,7 @@
  * capture our calls; and libtorch's folder must not supply our other libraries. */
 #include "runtime/engine.h"
 
-#include "runtime/module.h"
+#include "runtime/os/module.h"
 
 #include <stdlib.h>
 

@@ -7,9 +7,9 @@
 #define SACCADE_RUNTIME_ENGINE_H
 
 #include "runtime/contract.h"
-#include "runtime/device.h"
+#include "runtime/cpu/conv.h"
+#include "runtime/device/device.h"
 #include "runtime/engine_io.h"
-#include "runtime/kernels/conv.h"
 #include "runtime/operator.h"
 
 enum device_wish { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };

@@ -2,7 +2,7 @@
 #ifndef SACCADE_RUNTIME_ENGINE_IO_H
 #define SACCADE_RUNTIME_ENGINE_IO_H
 
-#include "proto/tensor.h"
+#include "proto/core/tensor.h"
 
 #include <string.h>
 
@@ -46,7 +46,8 @@ struct engine_input {
     char name[TENSOR_NAME_BYTES];
     const struct input_spec *spec;
     struct tensor tensor;
-    bool is_image; /* pixels as proto/image.h lays them out; otherwise it is passed as it is */
+    bool
+        is_image; /* pixels as proto/image/image.h lays them out; otherwise it is passed as it is */
 };
 
 /* In the order of their slots, and then of their names. */

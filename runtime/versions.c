@@ -1,7 +1,7 @@
 #include "runtime/versions.h"
 
 #include "runtime/engine.h"
-#include "runtime/module.h"
+#include "runtime/os/module.h"
 
 #include <dlfcn.h>
 #include <limits.h>

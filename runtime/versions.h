@@ -3,7 +3,7 @@
 #ifndef SACCADE_RUNTIME_VERSIONS_H
 #define SACCADE_RUNTIME_VERSIONS_H
 
-#include "proto/status.h"
+#include "proto/core/status.h"
 
 #include <stdio.h>
 

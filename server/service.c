@@ -1,7 +1,7 @@
 #include "server/service.h"
 
-#include "proto/text.h"
-#include "runtime/host.h"
+#include "proto/core/text.h"
+#include "runtime/os/host.h"
 #include "server/access/access.h"
 #include "server/monitoring/metrics.h"
 

@@ -2,14 +2,14 @@
 #ifndef SACCADE_SERVER_SERVICE_H
 #define SACCADE_SERVER_SERVICE_H
 
-#include "model/pipeline.h"
-#include "runtime/budget.h"
+#include "model/schedule/pipeline.h"
+#include "runtime/os/budget.h"
+#include "server/cli/settings.h"
+#include "server/monitoring/vigil.h"
 #include "server/registry/loader.h"
 #include "server/registry/scanner.h"
 #include "server/registry/waiter.h"
-#include "server/settings.h"
-#include "server/task.h"
-#include "server/vigil.h"
+#include "server/request/task.h"
 
 #include <pthread.h>
 #include <uv.h>

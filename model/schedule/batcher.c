@@ -1,6 +1,6 @@
 #include "model/schedule/batcher.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #define SHARED_FOR_NS (60 * NS_PER_S)
 #define BRIEF_NS (NS_PER_MS / 10)

@@ -1,6 +1,6 @@
 #include "model/schedule/crew.h"
 
-#include "model/worker.h"
+#include "model/execute/worker.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 #define SACCADE_MODEL_SCHEDULE_CREW_H
 
 #include "model/schedule/ladder.h"
-#include "proto/status.h"
+#include "proto/core/status.h"
 
 #include <pthread.h>
 

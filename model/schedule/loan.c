@@ -1,6 +1,6 @@
 #include "model/schedule/loan.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #define MAX_LOAN_NS (2 * NS_PER_S)
 #define FIRM_LOAN_NS (NS_PER_S * 86400 * 365)

@@ -1,7 +1,7 @@
 #include "model/schedule/pace.h"
 
 #include "model/schedule/median.h"
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "model/schedule/queue.h"
 
-#include "runtime/clock.h"
-#include "runtime/thread.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/thread.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "model/schedule/stopwatch.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #include <string.h>
 

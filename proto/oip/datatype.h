@@ -2,7 +2,7 @@
 #ifndef SACCADE_PROTO_OIP_DATATYPE_H
 #define SACCADE_PROTO_OIP_DATATYPE_H
 
-#include "proto/tensor.h"
+#include "proto/core/tensor.h"
 
 /* The values below these are those of enum dtype. */
 enum datatype { DATATYPE_FP16 = DT_COUNT, DATATYPE_BF16, DATATYPE_BYTES, DATATYPE_COUNT };

@@ -1,6 +1,6 @@
 #include "proto/oip/error.h"
 
-#include "proto/json_write.h"
+#include "proto/json/write.h"
 
 void oip_write_error(struct buffer *out, const struct error *error) {
     struct error told = *error;

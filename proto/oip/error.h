@@ -2,8 +2,8 @@
 #ifndef SACCADE_PROTO_OIP_ERROR_H
 #define SACCADE_PROTO_OIP_ERROR_H
 
-#include "proto/buffer.h"
-#include "proto/status.h"
+#include "proto/core/buffer.h"
+#include "proto/core/status.h"
 
 /* The usual JSON. Triton's clients know an unknown model by how its sentence begins, so ours begins
  * likewise. */

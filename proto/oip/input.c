@@ -1,7 +1,7 @@
 #include "proto/oip/input.h"
 
-#include "proto/base64.h"
-#include "proto/json_elements.h"
+#include "proto/core/base64.h"
+#include "proto/json/elements.h"
 
 typedef uint32_t oip_length;
 

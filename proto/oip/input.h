@@ -2,10 +2,10 @@
 #ifndef SACCADE_PROTO_OIP_INPUT_H
 #define SACCADE_PROTO_OIP_INPUT_H
 
-#include "proto/buffer.h"
+#include "proto/array/stored_array.h"
+#include "proto/core/buffer.h"
+#include "proto/core/slice.h"
 #include "proto/oip/datatype.h"
-#include "proto/slice.h"
-#include "proto/stored_array.h"
 
 enum { OIP_WHOLE = -1 };
 

@@ -1,6 +1,6 @@
 #include "proto/oip/request.h"
 
-#include "proto/json_elements.h"
+#include "proto/json/elements.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "proto/torchserve/reply.h"
 
-#include "proto/json_write.h"
+#include "proto/json/write.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #ifndef SACCADE_PROTO_TORCHSERVE_REPLY_H
 #define SACCADE_PROTO_TORCHSERVE_REPLY_H
 
-#include "proto/result.h"
+#include "proto/core/result.h"
 
 /* {"code": 404, "type": "ModelNotFoundException", "message": "..."} */
 void torchserve_write_error(struct buffer *out, const struct error *error);

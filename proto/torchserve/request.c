@@ -1,7 +1,7 @@
 #include "proto/torchserve/request.h"
 
-#include "proto/base64.h"
-#include "proto/query.h"
+#include "proto/core/base64.h"
+#include "proto/http/query.h"
 
 #include <stdio.h>
 #include <stdlib.h>

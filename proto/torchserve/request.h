@@ -3,8 +3,8 @@
 #ifndef SACCADE_PROTO_TORCHSERVE_REQUEST_H
 #define SACCADE_PROTO_TORCHSERVE_REQUEST_H
 
-#include "proto/buffer.h"
-#include "proto/multipart.h"
+#include "proto/archive/multipart.h"
+#include "proto/core/buffer.h"
 
 /* Takes each of a form's other fields. */
 typedef enum status form_field_fn(void *context, const char *name, const char *value,

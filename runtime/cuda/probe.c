@@ -1,7 +1,7 @@
 /* Whether this machine can run CUDA, and if not, why. It creates no context. */
 #include "runtime/cuda/device.h"
-#include "runtime/gpu.h"
-#include "runtime/module.h"
+#include "runtime/device/gpu.h"
+#include "runtime/os/module.h"
 
 #include <cuda_runtime_api.h>
 

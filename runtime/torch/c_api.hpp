@@ -2,6 +2,6 @@
 #pragma once
 
 extern "C" {
+#include "runtime/cpu/maps.h"
 #include "runtime/engine.h"
-#include "runtime/kernels/maps.h"
 }

@@ -1,4 +1,4 @@
-// The keypoints head's dense work in ATen's operators, for a GPU. model/head_keypoints.c is its
+// The keypoints head's dense work in ATen's operators, for a GPU. model/heads/keypoints.c is its
 // native twin. No shape depends on the data and nothing waits for the device, so it can be
 // captured.
 #pragma once

@@ -1,4 +1,4 @@
-// The kernels of runtime/kernels/maps.h as TorchScript operators. Each takes the arguments of the
+// The kernels of runtime/cpu/maps.h as TorchScript operators. Each takes the arguments of the
 // operator that it stands for, then a tier, and hands libtorch what the kernel does not cover.
 #pragma once
 

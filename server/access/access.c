@@ -2,7 +2,7 @@
  * rules. */
 #include "server/access/access.h"
 
-#include "runtime/log.h"
+#include "runtime/log/log.h"
 #include "server/access/hosts.h"
 #include "server/access/origins.h"
 #include "server/access/sole_header.h"

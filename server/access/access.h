@@ -3,9 +3,9 @@
 #ifndef SACCADE_SERVER_ACCESS_ACCESS_H
 #define SACCADE_SERVER_ACCESS_ACCESS_H
 
-#include "proto/buffer.h"
-#include "proto/http_parser.h"
-#include "server/settings.h"
+#include "proto/core/buffer.h"
+#include "proto/http/parser.h"
+#include "server/cli/settings.h"
 
 #include <uv.h>
 

@@ -4,8 +4,8 @@
 #ifndef SACCADE_SERVER_ACCESS_HOSTS_H
 #define SACCADE_SERVER_ACCESS_HOSTS_H
 
-#include "proto/authority.h"
-#include "server/settings.h"
+#include "proto/http/authority.h"
+#include "server/cli/settings.h"
 
 struct hosts {
     struct host_rule {

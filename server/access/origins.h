@@ -3,9 +3,9 @@
 #ifndef SACCADE_SERVER_ACCESS_ORIGINS_H
 #define SACCADE_SERVER_ACCESS_ORIGINS_H
 
-#include "proto/authority.h"
-#include "proto/field.h"
-#include "proto/http_parser.h"
+#include "proto/core/field.h"
+#include "proto/http/authority.h"
+#include "proto/http/parser.h"
 
 struct origins {
     struct origin items[TEXT_LIST_ITEMS];

@@ -2,7 +2,7 @@
 #ifndef SACCADE_SERVER_ACCESS_SOLE_HEADER_H
 #define SACCADE_SERVER_ACCESS_SOLE_HEADER_H
 
-#include "proto/http_parser.h"
+#include "proto/http/parser.h"
 
 #include <strings.h>
 

@@ -1,8 +1,8 @@
 #include "server/access/tokens.h"
 
-#include "proto/slice.h"
-#include "runtime/file.h"
-#include "runtime/log.h"
+#include "proto/core/slice.h"
+#include "runtime/log/log.h"
+#include "runtime/os/file.h"
 
 #include <ctype.h>
 #include <stdlib.h>

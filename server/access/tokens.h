@@ -2,7 +2,7 @@
 #ifndef SACCADE_SERVER_ACCESS_TOKENS_H
 #define SACCADE_SERVER_ACCESS_TOKENS_H
 
-#include "proto/status.h"
+#include "proto/core/status.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* One request at a time: bytes that arrive behind it wait, up to a bound, and then the socket
  * pushes back. A handler that outlives its connection is told so; nothing else refers to one.
  * The other connection_*.c have the writing, the timeouts and the limits. */
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 #include "server/http/connection_private.h"
 
 #include <stdlib.h>

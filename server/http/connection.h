@@ -3,14 +3,14 @@
 #ifndef SACCADE_SERVER_HTTP_CONNECTION_H
 #define SACCADE_SERVER_HTTP_CONNECTION_H
 
-#include "proto/http_parser.h"
-#include "proto/http_response.h"
-#include "proto/slice.h"
-#include "runtime/pool.h"
+#include "proto/core/slice.h"
+#include "proto/http/parser.h"
+#include "proto/http/response.h"
+#include "runtime/memory/pool.h"
 #include "server/monitoring/exchange.h"
-#include "server/offload.h"
-#include "server/registry/backlog.h"
-#include "server/streams/streams.h"
+#include "server/request/backlog.h"
+#include "server/request/offload.h"
+#include "server/request/stream/streams.h"
 
 #include <uv.h>
 

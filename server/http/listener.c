@@ -1,7 +1,7 @@
 /* The sockets are made here, not by libuv, which cuts long Unix paths short without a word. */
 #include "server/http/listener.h"
 
-#include "proto/text.h"
+#include "proto/core/text.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

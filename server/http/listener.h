@@ -2,7 +2,7 @@
 #ifndef SACCADE_SERVER_HTTP_LISTENER_H
 #define SACCADE_SERVER_HTTP_LISTENER_H
 
-#include "proto/status.h"
+#include "proto/core/status.h"
 
 #include <stdbool.h>
 

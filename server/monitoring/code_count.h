@@ -2,7 +2,7 @@
 #ifndef SACCADE_SERVER_MONITORING_CODE_COUNT_H
 #define SACCADE_SERVER_MONITORING_CODE_COUNT_H
 
-#include "proto/status.h"
+#include "proto/core/status.h"
 
 #define COUNTED_STATUS(name, code, http) COUNTED_##name,
 enum { STATUS_LIST(COUNTED_STATUS) CODE_COUNT };

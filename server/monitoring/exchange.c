@@ -1,6 +1,6 @@
 #include "server/monitoring/exchange.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 #include "server/monitoring/metrics.h"
 #include "server/monitoring/request_log.h"
 #include "server/service.h"

@@ -3,8 +3,8 @@
 #define SACCADE_SERVER_MONITORING_EXCHANGE_H
 
 #include "model/model.h"
-#include "proto/http_parser.h"
-#include "proto/http_response.h"
+#include "proto/http/parser.h"
+#include "proto/http/response.h"
 
 #include <netinet/in.h>
 

@@ -1,7 +1,7 @@
 #include "server/monitoring/log_quota.h"
 
-#include "runtime/clock.h"
-#include "runtime/log.h"
+#include "runtime/log/log.h"
+#include "runtime/os/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "server/monitoring/metrics.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "server/monitoring/model_metrics.h"
 
-#include "proto/prometheus.h"
-#include "runtime/clock.h"
+#include "proto/http/prometheus.h"
+#include "runtime/os/clock.h"
 #include "server/monitoring/code_count.h"
 
 #include <stdlib.h>

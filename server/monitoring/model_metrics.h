@@ -3,7 +3,7 @@
 #ifndef SACCADE_SERVER_MONITORING_MODEL_METRICS_H
 #define SACCADE_SERVER_MONITORING_MODEL_METRICS_H
 
-#include "model/catalog.h"
+#include "model/repository/catalog.h"
 #include "server/monitoring/statistics.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "server/monitoring/request_log.h"
 
-#include "runtime/clock.h"
-#include "runtime/log.h"
+#include "runtime/log/log.h"
+#include "runtime/os/clock.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "server/monitoring/statistics.h"
 
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 
 #include <string.h>
 #include <time.h>

@@ -3,7 +3,7 @@
 #ifndef SACCADE_SERVER_REGISTRY_CHORE_H
 #define SACCADE_SERVER_REGISTRY_CHORE_H
 
-#include "runtime/thread.h"
+#include "runtime/os/thread.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

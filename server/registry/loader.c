@@ -1,7 +1,7 @@
 #include "server/registry/loader.h"
 
-#include "model/files.h"
-#include "runtime/clock.h"
+#include "model/repository/files.h"
+#include "runtime/os/clock.h"
 #include "server/service.h"
 
 /* These two run on the chore's thread. */

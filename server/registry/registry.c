@@ -1,6 +1,6 @@
 #include "server/registry/registry.h"
 
-#include "runtime/log.h"
+#include "runtime/log/log.h"
 #include "server/service.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #ifndef SACCADE_SERVER_REGISTRY_REGISTRY_H
 #define SACCADE_SERVER_REGISTRY_REGISTRY_H
 
-#include "model/catalog.h"
+#include "model/repository/catalog.h"
 
 #include <uv.h>
 

@@ -1,6 +1,6 @@
 #include "server/registry/scanner.h"
 
-#include "runtime/log.h"
+#include "runtime/log/log.h"
 #include "server/registry/reconcile.h"
 #include "server/registry/stand_in.h"
 #include "server/service.h"

@@ -3,7 +3,7 @@
 #ifndef SACCADE_SERVER_REGISTRY_SCANNER_H
 #define SACCADE_SERVER_REGISTRY_SCANNER_H
 
-#include "model/catalog.h"
+#include "model/repository/catalog.h"
 #include "server/registry/chore.h"
 
 struct service;

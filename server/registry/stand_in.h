@@ -2,8 +2,8 @@
 #ifndef SACCADE_SERVER_REGISTRY_STAND_IN_H
 #define SACCADE_SERVER_REGISTRY_STAND_IN_H
 
-#include "model/catalog.h"
-#include "server/settings.h"
+#include "model/repository/catalog.h"
+#include "server/cli/settings.h"
 
 /* True if each path is missing, or is a folder with no model; one that cannot be read is neither.
  * The catalog then has the built-in model, and remarks that say why. Otherwise it is empty. */

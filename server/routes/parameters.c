@@ -1,6 +1,6 @@
 #include "server/routes/parameters.h"
 
-#include "proto/suggest.h"
+#include "proto/core/suggest.h"
 
 #include <stddef.h>
 

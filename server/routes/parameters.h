@@ -3,7 +3,7 @@
 #define SACCADE_SERVER_ROUTES_PARAMETERS_H
 
 #include "model/job.h"
-#include "proto/query.h"
+#include "proto/http/query.h"
 
 enum { MAX_TIMEOUT_MS = 24 * 60 * 60 * 1000 };
 

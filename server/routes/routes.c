@@ -1,9 +1,9 @@
 /* The table of routes. */
 #include "server/routes/routes.h"
 
+#include "proto/http/path.h"
+#include "proto/http/query.h"
 #include "proto/oip/error.h"
-#include "proto/path.h"
-#include "proto/query.h"
 #include "proto/torchserve/reply.h"
 #include "server/access/access.h"
 

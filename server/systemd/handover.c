@@ -1,7 +1,7 @@
 #include "server/systemd/handover.h"
 
-#include "proto/text.h"
-#include "runtime/file.h"
+#include "proto/core/text.h"
+#include "runtime/os/file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #ifndef SACCADE_SERVER_SYSTEMD_HANDOVER_H
 #define SACCADE_SERVER_SYSTEMD_HANDOVER_H
 
-#include "proto/status.h"
+#include "proto/core/status.h"
 
 #include <limits.h>
 #include <stdbool.h>

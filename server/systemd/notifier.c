@@ -1,9 +1,9 @@
 #include "server/systemd/notifier.h"
 
-#include "proto/printable.h"
-#include "proto/text.h"
-#include "runtime/clock.h"
-#include "runtime/log.h"
+#include "proto/core/printable.h"
+#include "proto/core/text.h"
+#include "runtime/log/log.h"
+#include "runtime/os/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -68,7 +68,7 @@ def test_libtorchs_cuda_half_loads_and_registers_itself(tmp_path):
         shutil.copy(BUILD / name, tmp_path)
     sources = [*REPOSITORY.glob("tests/cuda_sim/*.c"), *REPOSITORY.glob("runtime/cuda/*.c")]
     options = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-I.", "-Itests/cuda_sim/include"]
-    command = ["cc", *options, *sources, "proto/status.c", "-o", tmp_path / MODULES[0]]
+    command = ["cc", *options, *sources, "proto/core/status.c", "-o", tmp_path / MODULES[0]]
     subprocess.run(command, cwd=REPOSITORY, check=True)
 
     class Misled(Daemon):

@@ -16,7 +16,11 @@ from support.simulation import SIMULATED_BINARY, SimulatedDaemon
 
 pytestmark = [pytest.mark.simulated, pytest.mark.unsanitized]
 
-DEVICE, STAGING, EXECUTOR = "runtime/cuda/device.c", "runtime/staging.c", "model/executor.c"
+DEVICE, STAGING, EXECUTOR = (
+    "runtime/cuda/device.c",
+    "runtime/device/staging.c",
+    "model/execute/executor.c",
+)
 RECORD = "TRY(device->event_record(device, slot->copied, ring->lane, error));"
 
 # The file, its right text, the wrong text, and what the runtime says.

@@ -475,7 +475,7 @@ def test_an_output_that_goes_wrong_only_on_a_request_is_explained(daemon):
     ],
 )
 def test_a_head_that_does_not_fit_its_model_stops_the_load(tmp_path, head, saying):
-    """tests/unit/model/test_heads.c has the other ways not to fit."""
+    """tests/unit/model/heads/test_heads.c has the other ways not to fit."""
     assert_refuses_to_start(
         save(Constant(LOGITS), tmp_path / "m.pt", {"head": head}), saying=saying
     )

@@ -145,7 +145,7 @@ def test_an_unloaded_package_leaves_memory_and_a_failed_one_no_files(package, tm
             mapped = process.libraries(daemon.process.pid)
             assert daemon.request("POST", "/models/unload?model=net").status == 200
         # The first stays for good: the others share its unique symbols. A sanitized build links the
-        # C++ runtime ahead of runtime/thread_exit.c, and so keeps them all.
+        # C++ runtime ahead of runtime/os/thread_exit.c, and so keeps them all.
         assert SANITIZED or sum("aotinductor" in path.parts for path in mapped) in (1, 2)
 
 

@@ -2,8 +2,8 @@
 #ifndef SACCADE_TESTS_FUZZ_ARRAYS_H
 #define SACCADE_TESTS_FUZZ_ARRAYS_H
 
-#include "proto/arrays.h"
-#include "proto/buffer.h"
+#include "proto/array/arrays.h"
+#include "proto/core/buffer.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef enum status write_fn(struct buffer *out, const struct named_tensor *tensors, int count,

@@ -1,4 +1,4 @@
-#include "proto/exif.h"
+#include "proto/image/exif.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -3,8 +3,8 @@
 #ifndef SACCADE_TESTS_FUZZ_FUZZ_H
 #define SACCADE_TESTS_FUZZ_FUZZ_H
 
-#include "proto/allocator.h"
-#include "proto/status.h"
+#include "proto/core/allocator.h"
+#include "proto/core/status.h"
 
 #include <stdint.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "proto/heif_boxes.h"
+#include "proto/image/heif_boxes.h"
 #include "tests/fuzz/image.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

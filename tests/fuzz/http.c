@@ -1,6 +1,6 @@
 /* The same requests come out however the network cuts the bytes. The first byte sets the cut. */
-#include "proto/buffer.h"
-#include "proto/http_parser.h"
+#include "proto/core/buffer.h"
+#include "proto/http/parser.h"
 #include "tests/fuzz/fuzz.h"
 
 static enum status on_body(void *transcript, const char *data, size_t size, struct error *error) {

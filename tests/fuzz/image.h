@@ -2,7 +2,7 @@
 #ifndef SACCADE_TESTS_FUZZ_IMAGE_H
 #define SACCADE_TESTS_FUZZ_IMAGE_H
 
-#include "proto/decoder.h"
+#include "proto/image/decoder.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { FUZZ_MAX_PIXELS = 1 << 14 };

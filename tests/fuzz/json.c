@@ -1,5 +1,5 @@
 /* A document that is accepted means the same to cJSON's own parser. */
-#include "proto/json_read.h"
+#include "proto/json/read.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_agreement(const char *text, size_t size, const cJSON *ours) {

@@ -1,6 +1,6 @@
 /* The first byte chooses the type, and the rest is the data. Whatever is accepted means the same to
  * the C library. */
-#include "proto/json_elements.h"
+#include "proto/json/elements.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <errno.h>

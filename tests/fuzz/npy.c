@@ -1,5 +1,5 @@
 /* An array that is accepted is the same after it has been written and read again. */
-#include "proto/npy.h"
+#include "proto/array/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_round_trip(const struct tensor *tensor) {

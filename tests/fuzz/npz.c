@@ -1,6 +1,6 @@
 /* The zip reader too. Some seeds have zeros for checksums, so that changed contents get through. */
-#include "proto/npz.h"
-#include "proto/zip.h"
+#include "proto/array/npz.h"
+#include "proto/archive/zip.h"
 #include "tests/fuzz/arrays.h"
 
 /* What can all be extracted is not damaged, and what is said to be damaged is. */

@@ -1,7 +1,7 @@
 /* A text that is accepted reads the same once it has been written out again in one spelling. */
-#include "proto/pbtxt.h"
+#include "proto/oip/pbtxt.h"
 
-#include "proto/buffer.h"
+#include "proto/core/buffer.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_fields(const struct pbtxt *message, struct buffer *out) {

@@ -1,4 +1,4 @@
-#include "proto/png_chunks.h"
+#include "proto/image/png_chunks.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

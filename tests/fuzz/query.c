@@ -1,6 +1,6 @@
 /* A query that is accepted reads the same once every byte of it is escaped. */
-#include "proto/query.h"
-#include "proto/buffer.h"
+#include "proto/http/query.h"
+#include "proto/core/buffer.h"
 #include "tests/fuzz/fuzz.h"
 
 static void escape(struct buffer *out, const char *text, const char *after) {

@@ -1,4 +1,4 @@
-#include "proto/safetensors.h"
+#include "proto/array/safetensors.h"
 #include "tests/fuzz/arrays.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

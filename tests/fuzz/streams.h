@@ -3,7 +3,7 @@
 #define SACCADE_TESTS_FUZZ_STREAMS_H
 
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/proto/transcript.h"
+#include "tests/unit/proto/archive/transcript.h"
 
 /* The same files and the same outcome come of the body whole and in pieces. */
 static inline void require_any_split_agrees(struct slice body, const char *boundary) {

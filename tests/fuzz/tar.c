@@ -1,5 +1,5 @@
 /* A tar reads the same however it is split. */
-#include "proto/tar.h"
+#include "proto/archive/tar.h"
 #include "tests/fuzz/streams.h"
 
 enum { CHECKSUM_AT = 148, CHECKSUM_BYTES = 8 };

@@ -11,7 +11,7 @@ target_include_directories(common INTERFACE ../..)
 target_compile_definitions(common INTERFACE _GNU_SOURCE)
 target_compile_options(common INTERFACE -Wall -Wextra -Wno-missing-field-initializers -Werror)
 
-add_subdirectory(../../runtime/kernels kernels)
+add_subdirectory(../../runtime/cpu kernels)
 include(Checker.cmake)
 
 option(EMULATE_AVX512 "Check that tier through avx512/immintrin.h, on a processor with AVX2" OFF)

@@ -1,6 +1,6 @@
-/* The operators of runtime/kernels/maps.h and resample.h, each against its definition. */
-#include "runtime/kernels/maps.h"
-#include "runtime/kernels/resample.h"
+/* The operators of runtime/cpu/maps.h and resample.h, each against its definition. */
+#include "runtime/cpu/maps.h"
+#include "runtime/cpu/resample.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/reference.h"
 

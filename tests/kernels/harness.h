@@ -2,7 +2,7 @@
 #ifndef SACCADE_TESTS_KERNELS_HARNESS_H
 #define SACCADE_TESTS_KERNELS_HARNESS_H
 
-#include "runtime/kernels/conv.h"
+#include "runtime/cpu/conv.h"
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 enum { MAX_THREADS = 64 };

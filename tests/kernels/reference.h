@@ -1,8 +1,8 @@
-/* The layers of runtime/kernels/conv.h by their definitions, in double precision. */
+/* The layers of runtime/cpu/conv.h by their definitions, in double precision. */
 #ifndef SACCADE_TESTS_KERNELS_REFERENCE_H
 #define SACCADE_TESTS_KERNELS_REFERENCE_H
 
-#include "runtime/kernels/conv.h"
+#include "runtime/cpu/conv.h"
 
 /* One channels-last image. The residual is read only if the shape adds one. */
 void reference_conv(const struct conv_shape *shape, const struct conv_weights *weights,

@@ -2,8 +2,8 @@
 #ifndef SACCADE_TESTS_UNIT_UNIT_H
 #define SACCADE_TESTS_UNIT_UNIT_H
 
-#include "proto/allocator.h"
-#include "proto/status.h"
+#include "proto/core/allocator.h"
+#include "proto/core/status.h"
 
 #include <check.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 #include "server/routes/oip/classification.h"
 
-#include "proto/json_write.h"
+#include "proto/json/write.h"
 #include "proto/oip/input.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "server/routes/oip/items.h"
 
-#include "proto/suggest.h"
+#include "proto/core/suggest.h"
 
 #include <inttypes.h>
 

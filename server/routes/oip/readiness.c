@@ -1,6 +1,6 @@
 #include "server/routes/oip/readiness.h"
 
-#include "proto/json_write.h"
+#include "proto/json/write.h"
 
 static bool is_retiring(const struct registry *registry, const struct source *source) {
     for (const struct model *model = LIST_FIRST(&registry->retired); model;

@@ -1,7 +1,7 @@
 #include "server/routes/oip/reply.h"
 
-#include "proto/float16.h"
-#include "proto/json_write.h"
+#include "proto/core/float16.h"
+#include "proto/json/write.h"
 #include "server/routes/oip/classification.h"
 
 #include <inttypes.h>

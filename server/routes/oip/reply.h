@@ -3,7 +3,7 @@
 #define SACCADE_SERVER_ROUTES_OIP_REPLY_H
 
 #include "proto/oip/request.h"
-#include "server/routes/bundle.h"
+#include "server/request/bundle.h"
 
 #define OIP_JSON_LENGTH_HEADER "Inference-Header-Content-Length"
 

@@ -1,6 +1,6 @@
 #include "model/schedule/batcher.h"
-#include "proto/image.h"
-#include "runtime/clock.h"
+#include "proto/image/image.h"
+#include "runtime/os/clock.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

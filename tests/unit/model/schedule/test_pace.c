@@ -1,5 +1,5 @@
 #include "model/schedule/pace.h"
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 #include "tests/unit/unit.h"
 
 enum { PIXELS = 1000 };

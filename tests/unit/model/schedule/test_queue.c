@@ -1,7 +1,7 @@
 /* Real threads on a real queue, with models that only count. A lost wake-up shows as a timeout. */
 #include "model/schedule/loan.h"
-#include "proto/image.h"
-#include "runtime/thread.h"
+#include "proto/image/image.h"
+#include "runtime/os/thread.h"
 #include "tests/unit/unit.h"
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "proto/buffer.h"
+#include "proto/core/buffer.h"
 #include "server/access/tokens.h"
 #include "tests/unit/unit.h"
 

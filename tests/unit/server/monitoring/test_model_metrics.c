@@ -1,4 +1,4 @@
-#include "runtime/clock.h"
+#include "runtime/os/clock.h"
 #include "server/monitoring/log_quota.h"
 #include "server/monitoring/model_metrics.h"
 #include "tests/unit/unit.h"

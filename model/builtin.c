@@ -1,6 +1,0 @@
-#include "model/builtin.h"
-
-#include "proto/embed.h"
-
-/* The build defines BUILTIN_MODEL_PATH. */
-EMBED_FILE(builtin_model, BUILTIN_MODEL_PATH);

@@ -1,0 +1,67 @@
+/* Runs batches on one device: gather into staging, copy in, compute, copy out, head. For that
+ * device's worker thread. */
+#ifndef SACCADE_MODEL_EXECUTE_EXECUTOR_H
+#define SACCADE_MODEL_EXECUTE_EXECUTOR_H
+
+#include "model/schedule/batcher.h"
+#include "model/schedule/stopwatch.h"
+#include "runtime/device/staging.h"
+
+struct workplace;
+
+struct executor {
+    const struct engine *engine;
+    struct device *device;
+    struct staging *staging;     /* NULL on the CPU */
+    struct allocator *allocator; /* for results */
+    int place;
+    struct workplace *workplace;
+    struct stopwatch *stopwatch;
+    bool is_loader; /* the CPU's loading worker, whose runs take turns with requests */
+};
+
+/* Zeroed is how requests are served. The rest is for proofs. */
+struct method {
+    bool plain; /* with no swapped kernels, CUDA graphs or reduced precision */
+    bool raw;   /* the model's outputs are the result, whatever its head */
+    bool study; /* as in engine_call */
+    /* On the CPU, before that is chosen for the model. */
+    bool bfloat16;
+};
+
+/* A batch from its launch to its landing. The caller sets the first two members. */
+struct flight {
+    struct batch batch;
+    struct method method;
+    struct engine_call call; /* its inputs live as long as the outputs, which may be views of it */
+    struct engine_outputs outputs;
+    void **rows; /* where each output of each item is copied to */
+    uint64_t mark, start_ns, end_ns;
+    struct lap lap;
+};
+
+/* Queues all of the batch's work on the device. After a failure the device has finished with the
+ * batch, and the jobs are as they were. */
+enum status executor_launch(const struct executor *executor, struct flight *flight,
+                            struct error *error);
+
+/* Sleeps until the batch is back, and gives each job a result or an error. Flights land in the
+ * order of their launches. Fails only with ST_DEVICE_LOST. */
+enum status executor_land(const struct executor *executor, struct flight *flight,
+                          struct error *error);
+
+/* What follows needs a device with nothing in flight. */
+
+/* Launches and lands. Fails if any job does. */
+enum status executor_run(const struct executor *executor, struct flight *flight,
+                         struct error *error);
+
+/* Swaps the kernels in, for items like this one. The executor supplies the tuning's turns. */
+enum status executor_tune(const struct executor *executor, struct flight *flight,
+                          struct engine_tuning tuning, int *swapped, struct error *error);
+
+/* Makes a CUDA graph for batches like this one, and leaves its jobs as they were. */
+enum status executor_capture(const struct executor *executor, struct flight *flight,
+                             struct error *error);
+
+#endif

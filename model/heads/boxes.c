@@ -1,0 +1,143 @@
+/* The boxes head: a detector's candidates, to the boxes that survive suppression, in the image as
+ * sent. */
+#include "model/heads/detections.h"
+#include "model/heads/outputs.h"
+
+#include <math.h>
+#include <stddef.h>
+
+/* Suppression takes time in proportion to candidates times survivors, and holds the worker. */
+enum { MAX_CANDIDATES = 30000, MAX_BOXES = 3000 };
+
+/* Fills in what neither the manifest nor the request has chosen. */
+static struct boxes_options with_layout_defaults(struct boxes_options options) {
+    bool detr = options.layout == BOX_LAYOUT_DETR;
+    if (isnan(options.threshold)) options.threshold = detr ? 0.5 : 0.25;
+    if (isnan(options.iou)) options.iou = detr ? 1 : 0.45;
+    return options;
+}
+
+static float area_of(struct box box) {
+    return (box.x1 - box.x0) * (box.y1 - box.y0);
+}
+
+static float shared_length(float start_a, float end_a, float start_b, float end_b) {
+    float length = (end_a < end_b ? end_a : end_b) - (start_a > start_b ? start_a : start_b);
+    return length > 0 ? length : 0;
+}
+
+/* In float32, as torchvision has it, so that a pair at the limit falls on the same side. */
+static bool overlap_exceeds(struct box a, struct box b, double iou) {
+    float shared = shared_length(a.x0, a.x1, b.x0, b.x1) * shared_length(a.y0, a.y1, b.y0, b.y1);
+    return shared > 0 && shared / (area_of(a) + area_of(b) - shared) > iou;
+}
+
+/* Cuts the sorted ranking down to the survivors, and puts their boxes in `kept`. */
+static void suppress_boxes(const struct detections *detections, const struct boxes_options *options,
+                           struct ranking *ranking, struct box *kept) {
+    struct ranked *entries = ranking->entries;
+    size_t count = 0;
+    for (size_t i = 0; i < ranking->count && count < (size_t)options->top_k; i++) {
+        struct box box = detections_box(detections, entries[i].row);
+        bool covered = false;
+        for (size_t k = 0; options->iou < 1 && k < count && !covered; k++)
+            covered = (!options->per_class || entries[k].class_index == entries[i].class_index) &&
+                      overlap_exceeds(kept[k], box, options->iou);
+        if (covered) continue;
+        kept[count] = box;
+        entries[count++] = entries[i];
+    }
+    ranking->count = count;
+}
+
+/* Ultralytics clips its boxes to the image, and transformers does not clip DETR's. */
+static void place_box(const struct image_map *map, bool normalised, struct box box, float *placed) {
+    double unit_x = normalised && map->seen_width ? map->seen_width : 1;
+    double unit_y = normalised && map->seen_height ? map->seen_height : 1;
+    double edges[] = {image_map_x(map, box.x0 * unit_x), image_map_y(map, box.y0 * unit_y),
+                      image_map_x(map, box.x1 * unit_x), image_map_y(map, box.y1 * unit_y)};
+    for (int i = 0; i < LENGTH(edges); i++) {
+        int limit = i % 2 ? map->height : map->width;
+        placed[i] = (float)(normalised || !limit ? edges[i] : fmin(fmax(edges[i], 0), limit));
+    }
+}
+
+static enum status write_boxes(const struct head_call *call, const struct detections *detections,
+                               const struct ranking *ranking, const struct box *kept,
+                               struct result *result, struct error *error) {
+    int64_t count = (int64_t)ranking->count;
+    const struct named_tensor layouts[] = {{"boxes", {DT_FLOAT32, 2, .shape = {count, 4}}},
+                                           {"scores", {DT_FLOAT32, 1, .shape = {count}}},
+                                           {"indices", {DT_INT64, 1, .shape = {count}}}};
+    TRY(head_allocate(call, layouts, LENGTH(layouts), result, error));
+    float *boxes = result->outputs[0].tensor.data;
+    float *scores = result->outputs[1].tensor.data;
+    int64_t *indices = result->outputs[2].tensor.data;
+    for (int64_t i = 0; i < count; i++) {
+        place_box(call->map, detections->normalised, kept[i], boxes + 4 * i);
+        scores[i] = ranking->entries[i].score;
+        indices[i] = ranking->entries[i].class_index;
+    }
+    return head_write_labels(call, &result->outputs[2].tensor, result, error);
+}
+
+static enum status choose_boxes(const struct head_call *call, const struct detections *detections,
+                                struct ranking *ranking, struct result *result,
+                                struct error *error) {
+    struct boxes_options options = with_layout_defaults(call->options->boxes);
+    int64_t candidates = detections->rows * (detections->every_class ? detections->classes : 1);
+    TRY(ranking_init(ranking, candidates < MAX_CANDIDATES ? candidates : MAX_CANDIDATES,
+                     call->allocator, error));
+    detections_rank(detections, (float)options.threshold, ranking);
+    ranking_sort(ranking);
+
+    struct box *kept = call->allocator->allocate(call->allocator, ranking->count * sizeof *kept);
+    if (!kept) return FAIL_MEMORY(error);
+    suppress_boxes(detections, &options, ranking, kept);
+    enum status status = write_boxes(call, detections, ranking, kept, result, error);
+    call->allocator->release(call->allocator, kept);
+    return status;
+}
+
+static enum status apply_boxes(const struct head_call *call, struct result *result,
+                               struct error *error) {
+    struct detections detections;
+    struct ranking ranking = {0};
+    enum status status = detections_read(call, &detections, error);
+    if (status == ST_OK) status = choose_boxes(call, &detections, &ranking, result, error);
+    ranking_free(&ranking);
+    detections_free(&detections);
+    return status;
+}
+
+#define OPTION(member, kind) #member, kind, offsetof(struct boxes_options, member)
+#define FRACTION_OR_AUTO .low = 0, .high = 1, .word = "auto", .initial = "auto"
+enum { MANIFEST_ONLY_OPTIONS = 5 };
+
+static const char *const layouts[] = {[BOX_LAYOUT_YOLOV5] = "yolov5",
+                                      [BOX_LAYOUT_YOLOV8] = "yolov8",
+                                      [BOX_LAYOUT_DETR] = "detr",
+                                      NULL};
+
+static const struct field fields[] = {
+    {OPTION(layout, FIELD_CHOICE), .choices = layouts, .required = true},
+    {OPTION(predictions, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
+    {OPTION(logits, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
+    {OPTION(boxes, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
+    {OPTION(activation, FIELD_CHOICE), .choices = activation_names},
+    [MANIFEST_ONLY_OPTIONS] = {OPTION(threshold, FIELD_REAL), FRACTION_OR_AUTO},
+    {OPTION(iou, FIELD_REAL), FRACTION_OR_AUTO},
+    {OPTION(per_class, FIELD_BOOL), .initial = "true"},
+    {OPTION(top_k, FIELD_INTEGER), .low = 1, .high = MAX_BOXES, .initial = "300"},
+    {0},
+};
+
+const struct head head_boxes = {.name = "boxes",
+                                .options = fields,
+                                .parameters = fields + MANIFEST_ONLY_OPTIONS,
+                                .needs_image = true,
+                                .takes_labels = true,
+                                .fixed_axes = FIXED_BUT_FIRST,
+                                .min_side = 1,
+                                .apply = apply_boxes,
+                                .draw = draw_boxes};

@@ -1,0 +1,110 @@
+/* A head turns one item's share of a model's outputs into its result. It runs on the worker, while
+ * those outputs are alive. To add one: define a struct head, and list it in head.c. */
+#ifndef SACCADE_MODEL_HEADS_HEAD_H
+#define SACCADE_MODEL_HEADS_HEAD_H
+
+#include "model/draw/draw.h"
+#include "model/preprocess/image_map.h"
+#include "model/repository/labels.h"
+#include "proto/core/field.h"
+#include "proto/core/result.h"
+#include "runtime/engine.h"
+
+enum sampling { SAMPLING_HALF_PIXEL, SAMPLING_MAGIC_LEAP };
+
+struct keypoints_options {
+    int64_t max_keypoints, nms_radius;
+    double threshold;
+    int64_t border;
+    int64_t sampling; /* enum sampling */
+    /* The model's outputs to read. Empty for its first and its second. */
+    char logits[TENSOR_NAME_BYTES], descriptors[TENSOR_NAME_BYTES];
+};
+
+enum activation { ACTIVATION_AUTO, ACTIVATION_SOFTMAX, ACTIVATION_SIGMOID, ACTIVATION_NONE };
+
+struct classes_options {
+    int64_t top_k;
+    double threshold;
+    int64_t activation; /* enum activation */
+    char logits[TENSOR_NAME_BYTES];
+};
+
+struct embedding_options {
+    bool normalize;
+    int64_t pool; /* enum pooling, in embedding.c */
+    char features[TENSOR_NAME_BYTES];
+};
+
+enum box_layout { BOX_LAYOUT_MISSING = -1, BOX_LAYOUT_YOLOV5, BOX_LAYOUT_YOLOV8, BOX_LAYOUT_DETR };
+
+struct boxes_options {
+    int64_t top_k;
+    double threshold, iou; /* NaN for the layout's own */
+    bool per_class;
+    int64_t layout;     /* enum box_layout */
+    int64_t activation; /* enum activation */
+    char predictions[TENSOR_NAME_BYTES], logits[TENSOR_NAME_BYTES], boxes[TENSOR_NAME_BYTES];
+};
+
+struct mask_options {
+    double threshold;
+    int64_t activation; /* enum activation */
+    char logits[TENSOR_NAME_BYTES];
+};
+
+/* The manifest sets these, and each request changes a copy. */
+union head_options {
+    struct keypoints_options keypoints;
+    struct classes_options classes;
+    struct embedding_options embedding;
+    struct boxes_options boxes;
+    struct mask_options mask;
+};
+
+struct head_call {
+    const union head_options *options;
+    const struct named_tensor *outputs; /* in host memory, with no batch axis */
+    int output_count;
+    const struct image_map *map;
+    const struct labels *labels;
+    struct allocator *allocator;
+    /* For a head that asks: has the model compute one of those maps, at the positions whose byte in
+     * wanted is not 0, or with NULL at them all. It may compute others too. */
+    enum status (*ask)(const struct head_call *call, const void *data, const uint8_t *wanted,
+                       struct error *error);
+    void *context; /* for ask */
+};
+
+/* Which axes of a head's outputs have one length for every item. */
+enum fixed_axes { FIXED_BY_MODEL, FIXED_BUT_FIRST, FIXED_NONE };
+
+struct head {
+    const char *name;
+    const struct field *options;    /* that a manifest may set */
+    const struct field *parameters; /* the tail of that table, which a request may set too */
+    bool needs_image;
+    bool takes_labels;
+    bool channels_last; /* it wants outputs of four axes as NHWC */
+    bool asks;          /* for each such output, before it reads it */
+    enum fixed_axes fixed_axes;
+    int min_side;
+    int default_max_side; /* 0 for none */
+    /* NULL if the outputs are the result. The caller frees the result's whatever the outcome. */
+    enum status (*apply)(const struct head_call *call, struct result *result, struct error *error);
+    /* Optional: the part of that work which a GPU can do, given the manifest's defaults. */
+    struct keypoints_plan (*plan)(const union head_options *options,
+                                  const union head_options *defaults);
+    /* In place of apply, where a plan has run: turns its outputs, in the result, into the answer.
+     */
+    void (*finish)(const struct head_call *call, struct result *result);
+    draw_fn *draw; /* for format=png, on a codec thread; NULL if the outputs are the result */
+};
+
+extern const struct head head_raw, head_keypoints, head_classes, head_embedding, head_boxes,
+    head_mask;
+
+/* ST_BAD_MODEL lists the names that there are. */
+enum status head_find(const char *name, const struct head **head, struct error *error);
+
+#endif

@@ -1,0 +1,74 @@
+#include "model/heads/scores.h"
+
+#include <math.h>
+
+const char *const activation_names[] = {[ACTIVATION_AUTO] = "auto",
+                                        [ACTIVATION_SOFTMAX] = "softmax",
+                                        [ACTIVATION_SIGMOID] = "sigmoid",
+                                        [ACTIVATION_NONE] = "none",
+                                        NULL};
+
+struct scorer scorer_make(enum activation activation, const float *logits, size_t count) {
+    struct scorer scorer = {activation, -INFINITY, 0};
+    if (activation != ACTIVATION_SOFTMAX) return scorer;
+    for (size_t i = 0; i < count; i++)
+        if (logits[i] > scorer.largest) scorer.largest = logits[i];
+    for (size_t i = 0; i < count; i++) scorer.sum += exp(logits[i] - scorer.largest);
+    return scorer;
+}
+
+float scorer_score(const struct scorer *scorer, float logit) {
+    if (scorer->activation == ACTIVATION_SOFTMAX)
+        return (float)(exp(logit - scorer->largest) / scorer->sum);
+    return scorer->activation == ACTIVATION_SIGMOID ? 1 / (1 + expf(-logit)) : logit;
+}
+
+static bool is_worse(const struct ranked *a, const struct ranked *b) {
+    if (a->score != b->score) return a->score < b->score;
+    if (a->logit != b->logit) return a->logit < b->logit;
+    return a->row != b->row ? a->row > b->row : a->class_index > b->class_index;
+}
+
+/* Until they are sorted, the entries are a heap with the worst on top. */
+static void replace_worst(struct ranked *heap, size_t count, struct ranked entry) {
+    size_t at = 0;
+    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+        if (child + 1 < count && is_worse(&heap[child + 1], &heap[child])) child++;
+        if (!is_worse(&heap[child], &entry)) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = entry;
+}
+
+enum status ranking_init(struct ranking *ranking, size_t capacity, struct allocator *allocator,
+                         struct error *error) {
+    *ranking = (struct ranking){allocator->allocate(allocator, capacity * sizeof(struct ranked)), 0,
+                                capacity, allocator};
+    return ranking->entries ? ST_OK : FAIL_MEMORY(error);
+}
+
+void ranking_offer(struct ranking *ranking, struct ranked entry) {
+    struct ranked *heap = ranking->entries;
+    if (ranking->count == ranking->capacity) {
+        if (ranking->count && is_worse(heap, &entry)) replace_worst(heap, ranking->count, entry);
+        return;
+    }
+    size_t at = ranking->count++;
+    for (; at && is_worse(&entry, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = entry;
+}
+
+void ranking_sort(struct ranking *ranking) {
+    struct ranked *heap = ranking->entries;
+    for (size_t left = ranking->count; left > 1; left--) {
+        struct ranked worst = heap[0];
+        replace_worst(heap, left - 1, heap[left - 1]);
+        heap[left - 1] = worst;
+    }
+}
+
+void ranking_free(struct ranking *ranking) {
+    if (ranking->entries) ranking->allocator->release(ranking->allocator, ranking->entries);
+    *ranking = (struct ranking){0};
+}

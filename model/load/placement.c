@@ -1,0 +1,152 @@
+#include "model/load/placement.h"
+
+#include "model/load/replica.h"
+
+struct placement {
+    struct workplace *workplace;
+    struct worker **workers;
+    struct loading loading;
+    uint64_t gpus; /* the places that have a replica so far */
+    int graphs;    /* the fewest on any of them */
+};
+
+static enum status call(struct placement *placement, int place, errand_fn *errand,
+                        struct error *error) {
+    struct worker **worker = &placement->workers[place];
+    if (!*worker) TRY(worker_start(placement->workplace, place, worker, error));
+    return worker_call(*worker, errand, &placement->loading, error);
+}
+
+static void unload(struct placement *placement, int place) {
+    struct error unused;
+    if (placement->workers[place]) call(placement, place, replica_unload, &unused);
+}
+
+/* Why a GPU is not tried under --device auto, or NULL. */
+static const char *reason_to_stay(const struct loading *loading) {
+    if (loading->model->facts.unchecked_indices)
+        return "it makes indices from its input's values or shape, and on a GPU one out of range "
+               "ends the process";
+    return loading->model->has_example ? NULL : "it cannot be timed without an example";
+}
+
+static bool is_fatal(enum status status) {
+    return status == ST_DEVICE_LOST || status == ST_OUT_OF_MEMORY;
+}
+
+/* Tries GPUs from *next on, until one takes the model. A GPU that is busy or full is passed over,
+ * but a fault of the model's own would be the same on all. */
+static enum status add_gpu(struct placement *placement, int *next, struct error *error) {
+    struct loading *loading = &placement->loading;
+    int last = loading->config->gpus.count;
+    loading->first_gpu = !placement->gpus;
+    for (;;) {
+        int place = (*next)++;
+        enum status status = call(placement, place, replica_ready_gpu, error);
+        if (status == ST_OK) {
+            if (loading->first_gpu || loading->graphs < placement->graphs)
+                placement->graphs = loading->graphs;
+            placement->gpus |= place_set(place);
+        }
+        if (status == ST_OK || is_fatal(status)) return status;
+        unload(placement, place);
+        if (status != ST_DEVICE_FULL || place == last) return status;
+        model_note(loading->model, "a GPU is left out: %s", error->message);
+    }
+}
+
+static enum status add_other_gpus(struct placement *placement, int next, struct error *error) {
+    struct model *model = placement->loading.model;
+    while (next <= placement->loading.config->gpus.count) {
+        enum status status = add_gpu(placement, &next, error);
+        if (is_fatal(status)) return status;
+        if (status != ST_OK) model_note(model, "a GPU is left out: %s", error->message);
+    }
+    unload(placement, PLACE_CPU);
+    pool_trim(placement->loading.config->pool);
+    atomic_store(&model->swapped_convolutions, 0);
+    model->cuda_graphs = placement->graphs;
+    model->places = placement->gpus;
+    return ST_OK;
+}
+
+static enum status place_on_gpus(struct placement *placement, struct error *error) {
+    const struct loading *loading = &placement->loading;
+    int next = 1;
+    if (loading->model->facts.unchecked_indices)
+        model_note(loading->model, "beware: %s", reason_to_stay(loading));
+    TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
+    TRY(add_gpu(placement, &next, error));
+    return add_other_gpus(placement, next, error);
+}
+
+static enum status place_by_timing(struct placement *placement, struct error *error) {
+    struct loading *loading = &placement->loading;
+    struct model *model = loading->model;
+    TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
+    TRY(call(placement, PLACE_CPU, replica_ready_cpu, error));
+    TRY(call(placement, PLACE_CPU, replica_time, error));
+    double cpu_ms = loading->best_ms;
+    int cpu_max_batch = atomic_load(&model->max_batch);
+
+    int next = 1;
+    enum status status = add_gpu(placement, &next, error);
+    if (status == ST_OK) status = call(placement, next - 1, replica_time, error);
+    if (is_fatal(status)) return status;
+    bool gpu_wins = status == ST_OK && loading->best_ms < cpu_ms;
+    if (status == ST_OK)
+        model_note(model,
+                   "runs on the %s, since an item takes %.3g ms on the CPU and %.3g ms on the GPU",
+                   gpu_wins ? "GPU" : "CPU", cpu_ms, loading->best_ms);
+    else
+        model_note(model, "runs on the CPU, since %s", error->message);
+    if (gpu_wins) return add_other_gpus(placement, next, error);
+    unload(placement, next - 1);
+    atomic_store(&model->max_batch, cpu_max_batch);
+    return ST_OK;
+}
+
+static enum status check_compiled_device(const struct loading *loading, struct error *error) {
+    enum device_wish device = loading->model->facts.device;
+    if (device == DEVICE_CUDA && !loading->config->gpus.count)
+        return FAIL(error, ST_BAD_MODEL,
+                    "it was compiled for a GPU, and none is in use; export it again for the CPU");
+    if (device == DEVICE_CPU && loading->config->gpus_chosen)
+        return FAIL(error, ST_BAD_MODEL,
+                    "it was compiled for the CPU; export it again for a GPU, or use --device auto");
+    return ST_OK;
+}
+
+static enum status choose(struct placement *placement, struct error *error) {
+    struct loading *loading = &placement->loading;
+    const struct fleet_config *config = loading->config;
+    TRY(call(placement, PLACE_CPU, replica_open, error));
+    TRY(check_compiled_device(loading, error));
+    enum device_wish compiled = loading->model->facts.device;
+    int64_t wish = compiled == DEVICE_AUTO ? loading->model->manifest.device : compiled;
+    loading->gpu_chosen = config->gpus_chosen || (wish == DEVICE_CUDA && config->gpus.count);
+    if (loading->gpu_chosen) return place_on_gpus(placement, error);
+    if (config->gpus.count && wish == DEVICE_AUTO) {
+        if (!reason_to_stay(loading)) return place_by_timing(placement, error);
+        model_note(loading->model, "runs on the CPU, since %s; --device cuda overrides that",
+                   reason_to_stay(loading));
+    }
+    return call(placement, PLACE_CPU, replica_ready_cpu, error);
+}
+
+enum status place_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+                        struct model *model, struct error *error) {
+    struct placement placement = {workplace, workers, {workplace->config, model}};
+    enum status status = choose(&placement, error);
+    for (int place = 0; status != ST_OK && status != ST_DEVICE_LOST && place < MAX_PLACES; place++)
+        unload(&placement, place);
+    loading_dispose(&placement.loading);
+    return status;
+}
+
+void unplace_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+                   struct model *model) {
+    struct placement placement = {workplace, workers, {workplace->config, model}};
+    for (int place = 0; place < MAX_PLACES; place++)
+        if (model->places & place_set(place)) unload(&placement, place);
+}

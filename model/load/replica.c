@@ -1,0 +1,144 @@
+#include "model/load/replica.h"
+
+#include "model/load/example.h"
+#include "model/load/proof.h"
+#include "model/load/teams.h"
+#include "model/load/warmup.h"
+#include "model/repository/triton/config.h"
+
+#include <malloc.h>
+#include <math.h>
+
+/* Leaves the error as it was, unless it fails. */
+static enum status make_interface(const struct executor *executor, struct model *model,
+                                  struct error *error) {
+    struct result contrast;
+    struct error failure;
+    enum status status = example_contrast(executor, model, &contrast, &failure);
+    if (status == ST_OK) status = interface_make(model, &contrast, &failure);
+    result_free_outputs(&contrast);
+    if (status != ST_OK) *error = failure;
+    return status;
+}
+
+static enum status find_example(const struct executor *executor, struct loading *loading,
+                                struct error *error) {
+    struct model *model = loading->model;
+    TRY(example_find(executor, model, error));
+    TRY(make_interface(executor, model, error));
+    if (model->has_example)
+        return example_make(model, model->example, executor->allocator, &loading->example, error);
+    model_note(model,
+               "it runs plain and unbatched until it has been proved on a real input, since it has "
+               "no example: %s",
+               error->message);
+    return ST_OK;
+}
+
+static bool runs_on_cpu(const struct model *model) {
+    return model->facts.device != DEVICE_CUDA;
+}
+
+static void note_other_device(const struct loading *loading) {
+    const struct triton_config *triton = loading->model->triton;
+    if (triton && triton->device == DEVICE_CUDA && !loading->config->gpus.count)
+        model_note(loading->model, "config.pbtxt asks for KIND_GPU, but no GPU is in use");
+    if (triton && triton->device == DEVICE_CPU && loading->config->gpus_chosen)
+        model_note(loading->model, "config.pbtxt asks for KIND_CPU, but --device overrides that");
+}
+
+enum status replica_open(const struct executor *executor, void *argument, struct error *error) {
+    struct loading *loading = argument;
+    TRY(model_load(loading->model, executor->engine, &loading->archive, error));
+    if (!loading->config->gpus.count) buffer_free(&loading->archive);
+    note_other_device(loading);
+    return runs_on_cpu(loading->model) ? find_example(executor, loading, error) : ST_OK;
+}
+
+static enum status run_example(const struct executor *executor, struct loading *loading,
+                               struct trial *trial, struct error *error) {
+    TRY(trial_init(trial, loading->model, &loading->example, 0, 1, executor->allocator, error));
+    return trial_run(trial, executor, (struct method){.raw = true}, 1, error);
+}
+
+enum status replica_keep_reference(const struct executor *executor, void *argument,
+                                   struct error *error) {
+    struct loading *loading = argument;
+    return loading->model->has_example ? run_example(executor, loading, &loading->reference, error)
+                                       : ST_OK;
+}
+
+enum status replica_ready_cpu(const struct executor *executor, void *argument,
+                              struct error *error) {
+    struct loading *loading = argument;
+    const struct fleet_config *config = loading->config;
+    TRY(crew_hire(&executor->workplace->crew, 0, config->threads, error));
+    if (!loading->model->has_example) return ST_OK;
+    TRY(prove_model(executor, &config->tuning, loading->model, &loading->example, error));
+    teams_tune(executor, loading->model, &loading->example);
+    /* Serving needs less memory than loading and the plain graph did. */
+    pool_trim(config->pool);
+    malloc_trim(0);
+    return warm_up(executor, config, loading->model, &loading->graphs, error);
+}
+
+static enum status judge_answer(const struct executor *executor, const struct loading *loading,
+                                const struct trial *found, struct error *error) {
+    const struct tuning *tuning = &loading->config->tuning;
+    const char *precision = precision_name(tuning->precision);
+    double difference = trial_difference(&loading->reference, found, error);
+    error_prefix(error, "in %s on %s, against float32 on the CPU, ", precision,
+                 executor->device->name);
+    bool reduced = tuning->precision != PRECISION_FLOAT32;
+    bool same = difference <= proof_tolerance(executor, tuning);
+    if (reduced && isinf(difference))
+        return FAIL(error, ST_BAD_MODEL, "%s; choose a wider --precision", error->message);
+    if (!reduced && !same && !loading->gpu_chosen) return ST_BAD_MODEL;
+    if (reduced ? loading->first_gpu : !same) model_note(loading->model, "%s", error->message);
+    return ST_OK;
+}
+
+static enum status check_answer(const struct executor *executor, struct loading *loading,
+                                struct error *error) {
+    struct trial found;
+    enum status status = run_example(executor, loading, &found, error);
+    if (status == ST_OK)
+        status = judge_answer(executor, loading, &found, error);
+    else if (status != ST_DEVICE_LOST)
+        error_prefix(error, "it cannot run on %s: ", executor->device->name);
+    trial_dispose(&found);
+    return status;
+}
+
+enum status replica_ready_gpu(const struct executor *executor, void *argument,
+                              struct error *error) {
+    struct loading *loading = argument;
+    const struct fleet_config *config = loading->config;
+    struct model *model = loading->model;
+    TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
+    if (!runs_on_cpu(model) && !model->has_example) TRY(find_example(executor, loading, error));
+    if (!model->has_example) return ST_OK;
+    if (runs_on_cpu(model)) TRY(check_answer(executor, loading, error));
+    if (loading->first_gpu)
+        TRY(prove_model(executor, &config->tuning, model, &loading->example, error));
+    return warm_up(executor, config, model, &loading->graphs, error);
+}
+
+enum status replica_time(const struct executor *executor, void *argument, struct error *error) {
+    struct loading *loading = argument;
+    return warm_time(executor, loading->model, &loading->best_ms, error);
+}
+
+enum status replica_unload(const struct executor *executor, void *argument, struct error *error) {
+    (void)error;
+    struct loading *loading = argument;
+    if (executor->is_loader) queue_await_model(&executor->workplace->queue, loading->model);
+    model_unload(loading->model, executor->place, executor->engine);
+    return ST_OK;
+}
+
+void loading_dispose(struct loading *loading) {
+    trial_dispose(&loading->reference);
+    input_free(&loading->example);
+    buffer_free(&loading->archive);
+}

@@ -1,0 +1,14 @@
+/* Times a model on the CPU's teams of threads: how wide a lone batch's should be, and whether
+ * several narrow ones serve a queue faster than one wide one. */
+#ifndef SACCADE_MODEL_LOAD_TEAMS_H
+#define SACCADE_MODEL_LOAD_TEAMS_H
+
+#include "model/execute/executor.h"
+
+/* Once the model is proved, on the loading worker, or on a serving one whose turn it is. Takes
+ * about a second at most, and logs its choice. After a failure the model has one worker on every
+ * thread. */
+void teams_tune(const struct executor *executor, struct model *model,
+                const struct model_input *example);
+
+#endif

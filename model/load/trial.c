@@ -1,0 +1,138 @@
+#include "model/load/trial.h"
+
+#include "runtime/os/clock.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { VARIANTS = 3 };
+
+/* Shifted and dimmed, so that a model that pools a mean or a maximum across the batch shows it. */
+static enum status vary(struct tensor *tensor, int divisor, struct allocator *allocator,
+                        struct error *error) {
+    struct tensor example = *tensor;
+    TRY(tensor_allocate(tensor, allocator, error));
+    size_t count = tensor_count(tensor);
+    double factor = tensor->dtype == DT_BOOL ? 1 : 1.0 / divisor;
+    for (size_t i = 0, from = count / divisor; i < count;
+         i++, from = from + 1 < count ? from + 1 : 0)
+        tensor_set_value(tensor, i, tensor_value(&example, from) * factor);
+    return ST_OK;
+}
+
+enum status trial_init(struct trial *trial, struct model *model, const struct model_input *example,
+                       int skip, int count, struct allocator *allocator, struct error *error) {
+    *trial = (struct trial){calloc(count, sizeof *trial->jobs)};
+    if (!trial->jobs) return FAIL_MEMORY(error);
+    while (trial->count < count) {
+        int divisor = 1 + (skip + trial->count) % VARIANTS;
+        struct job *job = &trial->jobs[trial->count++];
+        job_init(job, model);
+        job->input = *example;
+        job->map = input_plain_map(example);
+        struct engine_inputs *tensors = &job->input.tensors;
+        for (int i = 0; i < tensors->count; i++) tensors->items[i].tensor.owner = NULL;
+        for (int i = 0; divisor > 1 && i < tensors->count; i++)
+            TRY(vary(&tensors->items[i].tensor, divisor, allocator, error));
+    }
+    return ST_OK;
+}
+
+void trial_dispose(struct trial *trial) {
+    for (int i = 0; i < trial->count; i++) job_dispose(&trial->jobs[i]);
+    free(trial->jobs);
+    *trial = (struct trial){0};
+}
+
+void trial_board(const struct trial *trial, int first, int count, struct method method,
+                 struct flight *flight) {
+    *flight = (struct flight){.batch.count = count, .method = method};
+    for (int i = 0; i < count; i++) {
+        struct job *job = &trial->jobs[first + i];
+        result_free_outputs(&job->result);
+        job->error.status = ST_OK;
+        flight->batch.jobs[i] = job;
+    }
+}
+
+/* The time leaves out any wait for the device. */
+static enum status run_all(const struct trial *trial, const struct executor *executor,
+                           struct method method, int batch_size, uint64_t *took_ns,
+                           struct error *error) {
+    *took_ns = 0;
+    for (int first = 0; first < trial->count; first += batch_size) {
+        struct flight flight;
+        trial_board(trial, first, batch_size, method, &flight);
+        TRY(executor_run(executor, &flight, error));
+        *took_ns += flight.end_ns - flight.start_ns;
+    }
+    return ST_OK;
+}
+
+enum status trial_run(const struct trial *trial, const struct executor *executor,
+                      struct method method, int batch_size, struct error *error) {
+    uint64_t took_ns;
+    return run_all(trial, executor, method, batch_size, &took_ns, error);
+}
+
+enum status trial_time(struct trial *trial, const struct executor *executor, struct method method,
+                       int batch_size, double *best_ms, struct error *error) {
+    uint64_t took_ns;
+    TRY(run_all(trial, executor, method, batch_size, &took_ns, error));
+    trial->timed_ns += took_ns;
+    *best_ms = fmin(*best_ms, (double)took_ns / NS_PER_MS);
+    return ST_OK;
+}
+
+static double relative_difference(const struct tensor *expected, const struct tensor *actual) {
+    size_t count = tensor_count(expected);
+    if (dtype_kind(expected->dtype) != 'f')
+        return memcmp(expected->data, actual->data, tensor_bytes(expected)) != 0;
+    double largest = 0;
+    double difference = 0;
+    for (size_t i = 0; i < count; i++) {
+        double a = tensor_value(expected, i);
+        double b = tensor_value(actual, i);
+        if (isfinite(a) && fabs(a) > largest) largest = fabs(a);
+        if (a == b || (isnan(a) && isnan(b))) continue;
+        if (!isfinite(a - b)) return INFINITY;
+        if (fabs(a - b) > difference) difference = fabs(a - b);
+    }
+    return difference == 0 ? 0 : largest == 0 ? 1 : difference / largest;
+}
+
+static void compare(const struct result *expected, const struct result *actual, double *worst,
+                    struct error *what) {
+    if (expected->output_count != actual->output_count) {
+        *worst = fmax(*worst, 1);
+        error_set(what, ST_BAD_MODEL, "the number of outputs changes");
+        return;
+    }
+    for (int i = 0; i < expected->output_count; i++) {
+        const struct named_tensor *output = &expected->outputs[i];
+        const struct tensor *other = &actual->outputs[i].tensor;
+        bool same_layout = tensor_same_layout(&output->tensor, other);
+        double difference = same_layout ? relative_difference(&output->tensor, other) : 1;
+        if (difference <= *worst) continue;
+        *worst = difference;
+        if (!same_layout)
+            error_set(what, ST_BAD_MODEL, "the shape of %s changes", output->name);
+        else if (isinf(difference))
+            error_set(what, ST_BAD_MODEL, "%s changes between finite and not", output->name);
+        else if (dtype_kind(other->dtype) != 'f')
+            error_set(what, ST_BAD_MODEL, "the integers in %s change", output->name);
+        else
+            error_set(what, ST_BAD_MODEL, "%s changes by %.2g of its largest value", output->name,
+                      difference);
+    }
+}
+
+double trial_difference(const struct trial *expected, const struct trial *actual,
+                        struct error *what) {
+    double worst = 0;
+    error_set(what, ST_BAD_MODEL, "no output changes");
+    for (int i = 0; i < expected->count; i++)
+        compare(&expected->jobs[i].result, &actual->jobs[i].result, &worst, what);
+    return worst;
+}

@@ -1,0 +1,37 @@
+/* Made-up jobs, for proving, timing and warming a model. For one worker's thread at a time. */
+#ifndef SACCADE_MODEL_LOAD_TRIAL_H
+#define SACCADE_MODEL_LOAD_TRIAL_H
+
+#include "model/execute/executor.h"
+
+/* Zeroed is empty. */
+struct trial {
+    struct job *jobs;
+    int count;
+    uint64_t timed_ns; /* leaves out the turns of requests, which must not cut a timing short */
+};
+
+/* Item 0 borrows the example, and the others differ from it and from their neighbours. With
+ * `skip`, that many are left out from the start. trial_dispose is due whatever the outcome. */
+enum status trial_init(struct trial *trial, struct model *model, const struct model_input *example,
+                       int skip, int count, struct allocator *allocator, struct error *error);
+void trial_dispose(struct trial *trial);
+
+/* Makes a batch of `count` items, and clears their results. */
+void trial_board(const struct trial *trial, int first, int count, struct method method,
+                 struct flight *flight);
+
+/* Replaces every item's result, in batches of batch_size, which must divide their number. */
+enum status trial_run(const struct trial *trial, const struct executor *executor,
+                      struct method method, int batch_size, struct error *error);
+
+/* The same, lowering *best_ms if this run was faster, and adding it to timed_ns. */
+enum status trial_time(struct trial *trial, const struct executor *executor, struct method method,
+                       int batch_size, double *best_ms, struct error *error);
+
+/* The worst difference between two trials' results, as a share of that output's largest value, with
+ * a phrase for it in `what`. Another shape or integer counts as 1, and a new NaN as infinity. */
+double trial_difference(const struct trial *expected, const struct trial *actual,
+                        struct error *what);
+
+#endif

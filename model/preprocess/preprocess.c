@@ -1,0 +1,293 @@
+#include "model/preprocess/preprocess.h"
+
+#include "model/preprocess/binding.h"
+#include "model/preprocess/picture.h"
+#include "proto/array/arrays.h"
+#include "proto/array/npy.h"
+#include "proto/image/decode.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct preparation {
+    struct job *job;
+    uint64_t max_pixels;
+    struct allocator *allocator;
+    struct error *error;
+};
+
+static struct fit fit_of(const struct job *job) {
+    struct fit fit = job->model->manifest.fit;
+    fit.max_side = job->options.max_side;
+    return fit;
+}
+
+static int applied_orientation(const struct job *job, int orientation) {
+    return job->options.orient == ORIENT_STORED ? 1 : orientation;
+}
+
+static int choose_divisor(const void *job, int width, int height, int orientation) {
+    struct fit fit = fit_of(job);
+    return fit_divisor(&fit,
+                       picture_upright_size(width, height, applied_orientation(job, orientation)));
+}
+
+/* A file is decoded before it is known which input it is for. */
+static bool takes_only_gray(const struct signature *signature) {
+    for (int i = 0; i < signature->count; i++)
+        if (signature->ports[i].image_channels != 1) return false;
+    return !signature->takes_other_keys;
+}
+
+/* What an input's pixels came from. */
+struct source {
+    struct decoded_image decoded; /* whose image is the input's now */
+    struct tensor whole;          /* for format=png, if that one is reduced */
+};
+
+/* Results refer to the first image. */
+static enum status prepare_image(const struct preparation *work, struct engine_input *input,
+                                 struct source *source) {
+    struct job *job = work->job;
+    const struct manifest *manifest = &job->model->manifest;
+    const struct input_spec *spec = input->spec;
+    if (dtype_kind(spec->dtype) != 'f' && spec->dtype != DT_UINT8)
+        return FAIL(work->error, ST_BAD_ARRAY, "the model takes %s, not an image; send an array",
+                    dtype_name(spec->dtype));
+    if (job->options.max_side && manifest->fit.resize != RESIZE_NONE)
+        return FAIL(work->error, ST_BAD_PARAMETER,
+                    "max_side has no effect, since this model sees every image at %" PRId64
+                    "x%" PRId64 "; leave it out",
+                    manifest->fit.width, manifest->fit.height);
+    bool first = !job->result.image.width;
+    bool is_drawn_on = first && job->options.format == RESULT_PNG;
+    struct picture_request request = {
+        .fit = fit_of(job),
+        .orientation = applied_orientation(job, source->decoded.orientation),
+        .full = source->decoded.full,
+        .channels = port_of(input)->image_channels,
+        .min_side = manifest->head->min_side,
+        .max_pixels = work->max_pixels,
+        .upright = is_drawn_on && !source->whole.data ? &job->picture : NULL,
+        .allocator = work->allocator};
+    if (is_drawn_on && source->whole.data) {
+        job->picture = source->whole;
+        source->whole = (struct tensor){0};
+        TRY(image_orient(&job->picture, request.orientation, work->allocator, work->error));
+    }
+    struct image_map map;
+    input->is_image = true;
+    TRY(picture_prepare(&request, &input->tensor, &map, work->error));
+    if (!first) return ST_OK;
+    job->map = map;
+    job->result.image = (struct image_info){map.width, map.height, request.orientation};
+    return ST_OK;
+}
+
+static bool is_channels_first(const struct port *port, const struct tensor *array) {
+    return port->takes_images && !port->spec.channels_last && array->rank == 3 &&
+           array->shape[0] == port->image_channels;
+}
+
+static bool is_image_array(const struct port *port, const struct tensor *array) {
+    if (!port->takes_images || is_channels_first(port, array)) return false;
+    return array->rank == 2 || (array->rank == 3 && (array->shape[2] == 1 || array->shape[2] == 3));
+}
+
+/* Under a contract, only whole pixels in another shape than its own are taken for an image. */
+static bool is_taken_literally(const struct engine_input *input) {
+    enum dtype dtype = input->tensor.dtype;
+    return input->spec->is_contracted &&
+           (port_allows_shape(input) || (dtype != DT_UINT8 && dtype != DT_UINT16));
+}
+
+static enum status check_sides(const struct preparation *work, const int64_t *sides) {
+    if (!sides[0] || !sides[1])
+        return FAIL(work->error, ST_IMAGE_TOO_SMALL, "the image has no pixels; send a larger one");
+    return image_check_size(sides[1], sides[0], work->max_pixels, work->error);
+}
+
+static enum status prepare_image_array(const struct preparation *work, struct engine_input *input) {
+    struct tensor *array = &input->tensor;
+    TRY(check_sides(work, array->shape));
+    if (array->rank == 2) array->shape[array->rank++] = 1;
+    if (array->dtype == DT_UINT16)
+        TRY(image_from_uint16(array, work->allocator, work->error));
+    else if (dtype_kind(array->dtype) == 'f')
+        TRY(tensor_to_float(array, DT_FLOAT32, work->allocator, work->error));
+    else if (array->dtype != DT_UINT8)
+        return FAIL(work->error, ST_BAD_ARRAY,
+                    "an image of %s has no known range; send uint8, uint16, or floats from 0 to 1",
+                    dtype_name(array->dtype));
+    return prepare_image(work, input, &(struct source){.decoded.orientation = 1});
+}
+
+static enum status prepare_array(const struct preparation *work, struct engine_input *input) {
+    const struct port *port = port_of(input);
+    const struct head *head = work->job->model->manifest.head;
+    struct tensor *array = &input->tensor;
+    bool is_literal = is_taken_literally(input);
+    if (!is_literal && is_image_array(port, array)) return prepare_image_array(work, input);
+
+    if (is_channels_first(port, array)) {
+        TRY(check_sides(work, array->shape + 1));
+        struct image_map map = {.seen_width = (int)array->shape[2],
+                                .seen_height = (int)array->shape[1]};
+        TRY(picture_check_size(&map, head->min_side, work->error));
+    } else if (!is_literal && head->needs_image && port->takes_images) {
+        char shape[TENSOR_TEXT_BYTES];
+        return FAIL(work->error, ST_BAD_ARRAY,
+                    "the array is %s, but an item is one image with no batch axis; make it HxW, "
+                    "HxWx3 or %dxHxW",
+                    tensor_describe(array, shape), port->image_channels);
+    }
+    /* float64 is the default in R and NumPy, and almost never what a model takes. */
+    if (!port->spec.dtype_known && dtype_kind(array->dtype) != 'f') return ST_OK;
+    return tensor_convert(array, port->spec.dtype, work->allocator, work->error);
+}
+
+/* On the CPU the model throws by itself. On a GPU it would end the process. */
+static enum status check_indices(const struct preparation *work, const struct engine_input *input) {
+    int64_t limit = input->spec->index_limit;
+    if (limit == 0 || !model_is_on_gpu(work->job->model)) return ST_OK;
+    if (input->is_image)
+        return FAIL(work->error, ST_BAD_ARRAY,
+                    "the model takes indices, not an image; send an array");
+    size_t count = tensor_count(&input->tensor);
+    for (size_t i = 0; i < count; i++) {
+        double index = tensor_value(&input->tensor, i);
+        if (!(index >= 0 && index < (double)limit))
+            return FAIL(work->error, ST_BAD_ARRAY,
+                        "the array holds %.0f, but the model takes indices from 0 to %" PRId64,
+                        index, limit - 1);
+    }
+    return ST_OK;
+}
+
+static enum status check_input(const struct preparation *work, const struct engine_input *input) {
+    TRY(port_check_shape(input, work->error));
+    work->job->input.finite &= tensor_is_finite(&input->tensor);
+    return check_indices(work, input);
+}
+
+/* The tensors of one item, as they were read. */
+struct reading {
+    struct named_tensor *tensors;
+    int count;
+    /* Which of them are decoded images, by their data, since binding reorders them. */
+    struct source images[ENGINE_MAX_INPUTS];
+    int image_count;
+};
+
+/* NULL if it is an array. */
+static struct source *source_of(struct reading *reading, const struct tensor *tensor) {
+    for (int i = 0; i < reading->image_count; i++)
+        if (reading->images[i].decoded.image.data == tensor->data) return &reading->images[i];
+    return NULL;
+}
+
+/* Takes the tensors that it binds. */
+static enum status prepare_inputs(const struct preparation *work, struct reading *reading) {
+    struct job *job = work->job;
+    struct engine_inputs *inputs = &job->input.tensors;
+    struct source *sources[ENGINE_MAX_INPUTS] = {0};
+    TRY(bind_inputs(&job->model->signature, reading->tensors, reading->count, &job->input,
+                    work->error));
+    for (int i = 0; i < inputs->count; i++)
+        sources[i] = source_of(reading, &inputs->items[i].tensor);
+    for (int i = 0; i < inputs->count; i++) {
+        struct engine_input *input = &inputs->items[i];
+        enum status status =
+            sources[i] ? prepare_image(work, input, sources[i]) : prepare_array(work, input);
+        if (status == ST_OK && check_input(work, input) == ST_OK) continue;
+        if (inputs->count > 1) error_prefix(work->error, "in %s, ", input->name);
+        return work->error->status;
+    }
+    if (!job->result.image.width) job->map = input_plain_map(&job->input);
+    return ST_OK;
+}
+
+static enum status add_image(const struct preparation *work, const void *file, size_t bytes,
+                             struct reading *reading) {
+    const struct job *job = work->job;
+    struct reduction reduction = {choose_divisor, job, takes_only_gray(&job->model->signature)};
+    struct decode_request request = {file, bytes, work->max_pixels, work->allocator,
+                                     job->options.decode == DECODE_REDUCED ? &reduction : NULL};
+    struct source *source = &reading->images[reading->image_count++];
+    enum status status = decode_image(&request, &source->decoded, work->error);
+    reading->tensors[reading->count++].tensor = source->decoded.image;
+    if (status != ST_OK || !source->decoded.full.divisor || job->options.format != RESULT_PNG)
+        return status;
+    /* A drawing shows the same result as any other format, on the image as sent. */
+    struct decoded_image whole;
+    request.reduction = NULL;
+    status = decode_image(&request, &whole, work->error);
+    source->whole = whole.image;
+    return status;
+}
+
+static enum status add_given(const struct preparation *work, const struct given_input *given,
+                             struct reading *reading) {
+    struct named_tensor *named = &reading->tensors[reading->count];
+    snprintf(named->name, sizeof named->name, "%s", given->name);
+    if (given->is_file) return add_image(work, given->array.values, given->array.bytes, reading);
+    reading->count++;
+    return stored_array_load(&given->array, work->allocator, &named->tensor, work->error);
+}
+
+static enum status read_image_or_given(const struct preparation *work) {
+    struct job *job = work->job;
+    struct named_tensor tensors[ENGINE_MAX_INPUTS] = {0};
+    struct reading reading = {tensors};
+    enum status status =
+        job->given_count ? ST_OK : add_image(work, job->body.data, job->body.size, &reading);
+    buffer_free(&job->body);
+    for (int i = 0; status == ST_OK && i < job->given_count; i++)
+        status = add_given(work, &job->given[i], &reading);
+    if (status == ST_OK) status = prepare_inputs(work, &reading);
+    for (int i = 0; i < reading.count; i++) tensor_free(&tensors[i].tensor);
+    for (int i = 0; i < reading.image_count; i++) tensor_free(&reading.images[i].whole);
+    return status;
+}
+
+static enum status read_arrays(const struct preparation *work, uint64_t max_bytes) {
+    struct job *job = work->job;
+    struct arrays_request request = {(const uint8_t *)job->body.data, job->body.size, max_bytes,
+                                     work->allocator};
+    struct arrays arrays = {0};
+    enum status status = arrays_read(&request, &arrays, work->error);
+    buffer_free(&job->body);
+    if (status == ST_OK)
+        status = prepare_inputs(work, &(struct reading){arrays.items, arrays.count});
+    arrays_free(&arrays);
+    return status;
+}
+
+/* True if the body is a short array that is stored just as the model takes it. */
+static bool view_body(const struct job *job, struct tensor *view) {
+    enum { QUICK_BYTES = 256 << 10 }; /* as much as one read of a socket copies */
+    const struct port *port = signature_main(&job->model->signature);
+    return port && !port->spec.index_limit && job->body.size <= QUICK_BYTES &&
+           npy_is_plain((const uint8_t *)job->body.data, job->body.size, view) &&
+           view->dtype == port->spec.dtype && !is_image_array(port, view);
+}
+
+bool preprocess_is_quick(const struct job *job) {
+    struct tensor view;
+    return view_body(job, &view);
+}
+
+enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator) {
+    struct preparation work = {job, limits.max_pixels, allocator, &job->error};
+    if (!job->body.size && !job->given_count)
+        return FAIL(&job->error, ST_EMPTY_BODY,
+                    "the body is empty; send an image, as in curl --data-binary @photo.jpg");
+    job->input.finite = true;
+    struct named_tensor lone = {0};
+    /* The input that proves a model outlives its job. */
+    if (atomic_load(&job->model->proved) && view_body(job, &lone.tensor))
+        return prepare_inputs(&work, &(struct reading){&lone, 1});
+    return job->body.size && arrays_recognise((const uint8_t *)job->body.data, job->body.size)
+               ? read_arrays(&work, limits.max_bytes)
+               : read_image_or_given(&work);
+}

@@ -1,0 +1,18 @@
+/* A request's bytes to a model's input. For whichever thread has the job. */
+#ifndef SACCADE_MODEL_PREPROCESS_PREPROCESS_H
+#define SACCADE_MODEL_PREPROCESS_PREPROCESS_H
+
+#include "model/job.h"
+
+struct input_limits {
+    uint64_t max_pixels, max_bytes;
+};
+
+/* Whether it is at most a short copy, which is sooner done than handed to another thread. */
+bool preprocess_is_quick(const struct job *job);
+
+/* Decodes job->body, and frees it unless the input is a view of it. Sets the job's input, map and
+ * result.image, or its error. */
+enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator);
+
+#endif

@@ -1,0 +1,119 @@
+#include "model/repository/files.h"
+
+#include "model/repository/builtin.h"
+#include "model/repository/triton/folder.h"
+#include "proto/json/read.h"
+#include "runtime/os/file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_MODEL_BYTES ((size_t)16 << 30)
+enum { READ_ATTEMPTS = 3 };
+
+const char *model_file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+int model_stem_length(const char *path) {
+    const char *dot = strrchr(model_file_name(path), '.');
+    return (int)(dot && dot != model_file_name(path) ? (size_t)(dot - path) : strlen(path));
+}
+
+void sidecar_free(struct sidecar *sidecar) {
+    buffer_free(&sidecar->text);
+    triton_config_free(sidecar->triton);
+    sidecar->triton = NULL;
+}
+
+static void name_sidecar(const char *path, struct sidecar *sidecar) {
+    snprintf(sidecar->path, sizeof sidecar->path, "%.*s.json", model_stem_length(path), path);
+}
+
+/* The inode shows a rename or a flipped link, and the ctime a copy that kept size and mtime. */
+uint64_t file_stamp(const char *path, uint64_t seed) {
+    struct stat about;
+    if (stat(path, &about) != 0) return seed + errno;
+    int64_t facts[] = {(int64_t)about.st_ino, (int64_t)about.st_dev, about.st_size,
+                       about.st_mtim.tv_sec,  about.st_mtim.tv_nsec, about.st_ctim.tv_sec,
+                       about.st_ctim.tv_nsec};
+    /* A pipe's times change as it is read. */
+    return XXH3_64bits_withSeed(facts, S_ISREG(about.st_mode) ? sizeof facts : sizeof *facts, seed);
+}
+
+uint64_t files_stamp(const char *path) {
+    if (!path) return 0;
+    struct sidecar sidecar;
+    name_sidecar(path, &sidecar);
+    uint64_t stamp = file_stamp(path, XXH3_64bits(path, strlen(path)));
+    return triton_stamp(path, file_stamp(sidecar.path, stamp));
+}
+
+enum status files_refuse_path(int failure, struct error *error) {
+    if (failure == ENOMEM) return FAIL_MEMORY(error);
+    return FAIL(error, ST_BAD_MODEL,
+                "%s; give the path of a .pt or .pt2 file, or of a folder of them",
+                strerror(failure));
+}
+
+static enum status read_all(const char *path, struct buffer *archive, struct sidecar *sidecar,
+                            uint64_t *seed, struct error *error) {
+    TRY(triton_read(path, &sidecar->triton, seed, error));
+    int failure = file_read(path, MAX_MODEL_BYTES, archive);
+    if (failure == ENOENT && sidecar->triton)
+        return FAIL(error, ST_BAD_MODEL,
+                    "its folder has no %s; add it, or name the file in default_model_filename",
+                    model_file_name(path));
+    if (failure) return files_refuse_path(failure, error);
+    failure = file_read(sidecar->path, JSON_MAX_BYTES, &sidecar->text);
+    sidecar->exists = !failure;
+    if (!failure || failure == ENOENT) return ST_OK;
+    return FAIL(error, ST_BAD_MODEL, "cannot read %s: %s", sidecar->path, strerror(failure));
+}
+
+enum status files_read(const char *path, struct buffer *archive, struct sidecar *sidecar,
+                       uint64_t *fingerprint, struct error *error) {
+    *sidecar = (struct sidecar){0};
+    if (!path) {
+        buffer_append(archive, builtin_model_start,
+                      (uintptr_t)builtin_model_end - (uintptr_t)builtin_model_start);
+        return archive->failed ? FAIL_MEMORY(error) : ST_OK;
+    }
+    name_sidecar(path, sidecar);
+    /* A link that flips between the two reads would pair old weights with a new manifest. */
+    for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        uint64_t stamp = files_stamp(path);
+        uint64_t seed = 0;
+        TRY(read_all(path, archive, sidecar, &seed, error));
+        if (stamp == files_stamp(path)) {
+            seed += XXH3_64bits(sidecar->text.data, sidecar->text.size) + sidecar->exists;
+            *fingerprint = XXH3_64bits_withSeed(archive->data, archive->size, seed);
+            return ST_OK;
+        }
+        buffer_free(archive);
+        sidecar_free(sidecar);
+    }
+    return FAIL(error, ST_BAD_MODEL,
+                "it is still being written; write it under another name, and then rename it");
+}
+
+bool files_have_fingerprint(const char *path, uint64_t fingerprint) {
+    if (!path) return true;
+    /* What was read from a pipe could not be read again for the load. */
+    struct stat about;
+    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode)) return false;
+    struct buffer archive = {0};
+    struct sidecar sidecar;
+    struct error unused;
+    uint64_t found = 0;
+    bool read = files_read(path, &archive, &sidecar, &found, &unused) == ST_OK;
+    buffer_free(&archive);
+    sidecar_free(&sidecar);
+    return read && found == fingerprint;
+}

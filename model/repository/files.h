@@ -1,0 +1,40 @@
+/* A model's files: its archive, the manifest that may lie beside it, and Triton's. Any thread;
+ * these block. A NULL path is the built-in model's. */
+#ifndef SACCADE_MODEL_REPOSITORY_FILES_H
+#define SACCADE_MODEL_REPOSITORY_FILES_H
+
+#include "proto/core/buffer.h"
+
+#include <limits.h>
+#include <stdint.h>
+
+struct sidecar {
+    char path[PATH_MAX + 8];
+    bool exists;
+    struct buffer text;
+    struct triton_config *triton; /* NULL if no config.pbtxt covers the model */
+};
+
+void sidecar_free(struct sidecar *sidecar);
+
+const char *model_file_name(const char *path);
+/* The length of the path without its extension. */
+int model_stem_length(const char *path);
+
+/* Changes when that one file may have, and does not read it. */
+uint64_t file_stamp(const char *path, uint64_t seed);
+/* Changes when any of a model's files may have, and reads only a config.pbtxt. */
+uint64_t files_stamp(const char *path);
+
+/* Reads all as they were at one moment. The fingerprint changes when a byte of any does. The
+ * caller frees the archive and the sidecar, whatever the outcome. */
+enum status files_read(const char *path, struct buffer *archive, struct sidecar *sidecar,
+                       uint64_t *fingerprint, struct error *error);
+
+/* False too if they cannot be read. */
+bool files_have_fingerprint(const char *path, uint64_t fingerprint);
+
+/* Explains an errno value from a path that should be a model's. */
+enum status files_refuse_path(int failure, struct error *error);
+
+#endif

@@ -1,0 +1,50 @@
+/* Multipart bodies (RFC 2046 and 7578) as streams. One thread at a time; no I/O. */
+#ifndef SACCADE_PROTO_ARCHIVE_MULTIPART_H
+#define SACCADE_PROTO_ARCHIVE_MULTIPART_H
+
+#include "proto/archive/member.h"
+
+enum {
+    MULTIPART_BOUNDARY_BYTES = 256, /* with its NUL; the standard allows 70 characters */
+    MULTIPART_OPENING_BYTES = 4096, /* the first boundary must come within these */
+    MULTIPART_HEAD_BYTES = 32768,   /* all of one part's headers */
+};
+
+/* The members are private. */
+struct multipart_reader {
+    enum {
+        MULTIPART_PREAMBLE,
+        MULTIPART_AFTER_BOUNDARY,
+        MULTIPART_AFTER_DASH,
+        MULTIPART_HEAD,
+        MULTIPART_CONTENT,
+        MULTIPART_AROUND_NESTED, /* a nested body's preamble or epilogue */
+        MULTIPART_EPILOGUE
+    } state;
+    struct multipart_delimiter {
+        char text[MULTIPART_BOUNDARY_BYTES + 4]; /* a line end, two dashes and the boundary */
+        size_t size;
+    } delimiter, outer; /* outer is empty except inside a nested body */
+    size_t matched;     /* bytes that are held back, since they may begin the delimiter */
+    size_t preamble_bytes;
+    char head[MULTIPART_HEAD_BYTES];
+    size_t head_size, line_size;
+    char name[MEMBER_NAME_BYTES];
+};
+
+/* The boundary that a Content-Type declares, or "". content_type may be NULL. */
+void multipart_declared_boundary(const char *content_type, char boundary[MULTIPART_BOUNDARY_BYTES]);
+
+/* Looks in the text that a body begins with for the declared boundary, or for any other that a
+ * Content- header follows. On a yes, a reader that is not NULL is ready for the first byte. */
+enum recognition multipart_recognise(struct slice start, const char *declared_boundary,
+                                     struct multipart_reader *reader);
+
+/* Uses input up to the next event. After a failure it cannot go on. */
+enum status multipart_read(struct multipart_reader *reader, struct slice *input,
+                           struct member_event *event, struct error *error);
+
+/* Whether the closing boundary has been read. */
+bool multipart_is_complete(const struct multipart_reader *reader);
+
+#endif

@@ -1,0 +1,22 @@
+/* The safetensors format: a length, a JSON header of that length, then the values. Any thread. */
+#ifndef SACCADE_PROTO_ARRAY_SAFETENSORS_H
+#define SACCADE_PROTO_ARRAY_SAFETENSORS_H
+
+#include "proto/array/arrays.h"
+#include "proto/core/buffer.h"
+
+enum { SAFETENSORS_MAX_HEADER_BYTES = 16 << 20 };
+
+bool safetensors_recognise(const uint8_t *data, size_t size);
+
+/* For a file that was recognised. Adds to empty arrays, in the order of the header. Floats of 8 and
+ * 16 bits become float32. */
+enum status safetensors_read(const struct arrays_request *request, struct arrays *arrays,
+                             struct error *error);
+
+/* Writes into an empty buffer, with each array aligned for its type. Text stays a matrix of bytes.
+ * ST_BAD_PARAMETER for the one name that the format keeps for itself. */
+enum status safetensors_write(struct buffer *out, const struct named_tensor *tensors, int count,
+                              struct error *error);
+
+#endif

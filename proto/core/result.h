@@ -1,0 +1,53 @@
+/* One item's answer, and its wire formats. Any thread. */
+#ifndef SACCADE_PROTO_CORE_RESULT_H
+#define SACCADE_PROTO_CORE_RESULT_H
+
+#include "proto/core/buffer.h"
+#include "proto/core/tensor.h"
+
+enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_SAFETENSORS, RESULT_PNG, RESULT_FORMAT_COUNT };
+#define RESULT_FORMAT_NAMES "json", "npz", "safetensors", "png"
+
+/* The picture that coordinates refer to: as sent, turned upright. All zeros for other input. */
+struct image_info {
+    int width, height;
+    int orientation; /* the EXIF orientation that was applied */
+};
+
+struct result {
+    const char *model, *version, *digest; /* borrowed */
+    struct image_info image;
+    struct named_tensor *outputs; /* owned, with their data */
+    int output_count;
+};
+
+const char *result_format_media_type(enum result_format format);
+
+/* Gives the result `count` zeroed outputs, in place of any that it had. */
+enum status result_reserve(struct result *result, int count, struct error *error);
+void result_free_outputs(struct result *result);
+
+/* Of its outputs' data. */
+size_t result_data_bytes(const struct result *result);
+
+/* NULL if it has no such output, for which the second gives ST_BAD_PARAMETER. */
+const struct named_tensor *result_find(const struct result *result, const char *name);
+enum status result_refuse_name(const struct result *result, const char *given, struct error *error);
+
+/* Keeps the outputs in a comma-separated list. ST_BAD_PARAMETER names one that is missing. */
+enum status result_select(struct result *result, const char *names, struct error *error);
+
+/* Writes the body into an empty buffer. Not for RESULT_PNG, which only a head can draw. */
+enum status result_encode(const struct result *result, enum result_format format,
+                          struct buffer *out, struct error *error);
+
+/* The fields other than outputs, as one line of ASCII JSON. */
+void result_write_summary(const struct result *result, struct buffer *out);
+/* The same as a Saccade-Result header. */
+void result_write_header(const struct result *result, struct buffer *headers);
+
+/* The outputs alone, as a JSON object, and room enough for that as a rule. */
+void result_write_outputs(const struct result *result, struct buffer *out);
+size_t result_likely_json_bytes(const struct result *result);
+
+#endif

@@ -1,0 +1,80 @@
+/* Every way that saccade fails: its stable code, its HTTP status, and a sentence. Any thread. */
+#ifndef SACCADE_PROTO_CORE_STATUS_H
+#define SACCADE_PROTO_CORE_STATUS_H
+
+/* Clients match on the codes, so a released one never changes. */
+#define STATUS_LIST(X)                                                                             \
+    X(ST_OK, "ok", 200)                                                                            \
+    X(ST_BAD_REQUEST, "bad_request", 400)                                                          \
+    X(ST_BAD_PARAMETER, "bad_parameter", 400)                                                      \
+    X(ST_EMPTY_BODY, "empty_body", 400)                                                            \
+    X(ST_BAD_IMAGE, "bad_image", 400)                                                              \
+    X(ST_BAD_ARRAY, "bad_array", 400)                                                              \
+    X(ST_BAD_STREAM, "bad_stream", 400)                                                            \
+    X(ST_WRONG_SIZE, "wrong_size", 400)                                                            \
+    X(ST_IMAGE_TOO_SMALL, "image_too_small", 400)                                                  \
+    X(ST_MODEL_REJECTED_INPUT, "model_rejected_input", 400)                                        \
+    X(ST_UNAUTHORIZED, "unauthorized", 401)                                                        \
+    X(ST_ORIGIN_NOT_ALLOWED, "origin_not_allowed", 403)                                            \
+    X(ST_HOST_NOT_ALLOWED, "host_not_allowed", 403)                                                \
+    X(ST_CONTROL_NOT_ALLOWED, "control_not_allowed", 403)                                          \
+    X(ST_NOT_FOUND, "not_found", 404)                                                              \
+    X(ST_UNKNOWN_MODEL, "unknown_model", 404)                                                      \
+    X(ST_METHOD_NOT_ALLOWED, "method_not_allowed", 405)                                            \
+    X(ST_REQUEST_TIMEOUT, "request_timeout", 408)                                                  \
+    X(ST_SUPERSEDED, "superseded", 409)                                                            \
+    X(ST_BODY_TOO_LARGE, "body_too_large", 413)                                                    \
+    X(ST_TOO_MANY_PIXELS, "too_many_pixels", 413)                                                  \
+    X(ST_ITEM_TOO_LARGE, "item_too_large", 413)                                                    \
+    X(ST_UNSUPPORTED_FORMAT, "unsupported_format", 415)                                            \
+    X(ST_EXPECTATION_FAILED, "expectation_failed", 417)                                            \
+    X(ST_HEADERS_TOO_LARGE, "headers_too_large", 431)                                              \
+    X(ST_CANCELLED, "cancelled", 499)                                                              \
+    X(ST_BAD_MODEL, "bad_model", 500)                                                              \
+    X(ST_BAD_SETTING, "bad_setting", 500)                                                          \
+    X(ST_INTERNAL, "internal", 500)                                                                \
+    X(ST_DEVICE_LOST, "device_lost", 500)                                                          \
+    X(ST_NOT_SUPPORTED, "not_supported", 501)                                                      \
+    X(ST_NOT_READY, "not_ready", 503)                                                              \
+    X(ST_DRAINING, "draining", 503)                                                                \
+    X(ST_QUEUE_FULL, "queue_full", 503)                                                            \
+    X(ST_TOO_MANY_CONNECTIONS, "too_many_connections", 503)                                        \
+    X(ST_OUT_OF_MEMORY, "out_of_memory", 503)                                                      \
+    X(ST_DEVICE_FULL, "device_full", 503)                                                          \
+    X(ST_MODEL_HUNG, "model_hung", 503)                                                            \
+    X(ST_DEADLINE_EXCEEDED, "deadline_exceeded", 504)                                              \
+    X(ST_SPILL_FULL, "spill_full", 507)
+
+#define STATUS_ENUMERATOR(name, code, http) name,
+enum status { STATUS_LIST(STATUS_ENUMERATOR) };
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
+
+struct error {
+    enum status status;
+    char message[768]; /* may quote a user's bytes: escape it on the way out */
+};
+
+const char *status_code(enum status status);
+int status_http(enum status status);
+
+/* The arguments may include the error's own message. */
+void error_set(struct error *error, enum status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Puts text in front of the message, to say where the failure was. */
+void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+
+/* return FAIL(error, ST_..., "sentence"). A macro, so that analysers see the value. */
+#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), status)
+#define FAIL_MEMORY(error) FAIL(error, ST_OUT_OF_MEMORY, "there is not enough memory")
+#define FAIL_DEVICE_FULL(error) FAIL(error, ST_DEVICE_FULL, "the GPU has too little free memory")
+
+/* Passes a failure up to the caller. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        enum status tried = (call);                                                                \
+        if (tried != ST_OK) return tried;                                                          \
+    } while (0)
+
+#endif

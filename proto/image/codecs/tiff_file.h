@@ -1,0 +1,24 @@
+/* A TIFF in memory, opened with libtiff, whose complaints become errors. One thread for each. */
+#ifndef SACCADE_PROTO_IMAGE_CODECS_TIFF_FILE_H
+#define SACCADE_PROTO_IMAGE_CODECS_TIFF_FILE_H
+
+#include "proto/image/decode.h"
+
+#include <tiffio.h>
+
+struct tiff_file {
+    TIFF *tiff;
+    const struct decode_request *request;
+    uint64_t position;
+    bool cut_short;
+    char complaint[200]; /* the first since it was opened */
+};
+
+/* On success the caller closes file->tiff, and until then must not move file. */
+enum status tiff_file_open(struct tiff_file *file, const struct decode_request *request,
+                           struct error *error);
+
+/* Judges a read of pixels. Some codecs only warn of damage, and go on by inventing pixels. */
+enum status tiff_file_check(const struct tiff_file *file, bool succeeded, struct error *error);
+
+#endif

@@ -1,0 +1,53 @@
+/* Image files to pixels. Any thread. */
+#ifndef SACCADE_PROTO_IMAGE_DECODE_H
+#define SACCADE_PROTO_IMAGE_DECODE_H
+
+#include "proto/image/image.h"
+
+/* Lets a JPEG be decoded at a fraction of its size. Other formats ignore it. */
+struct reduction {
+    /* 1, 2, 4 or 8, given the size as stored and the EXIF orientation. */
+    int (*divisor)(const void *context, int width, int height, int orientation);
+    const void *context;
+    bool gray; /* one that is reduced may give its luminance alone */
+};
+
+struct decode_request {
+    const uint8_t *data;
+    size_t size;
+    uint64_t max_pixels;
+    struct allocator *allocator;
+    const struct reduction *reduction; /* NULL for the full size */
+    size_t *reserved_bytes;            /* decode_image's own */
+};
+
+/* Each pixel of a reduced image stands for a square of divisor x divisor in the file, and those of
+ * its last row and column for what is left over. Zeroed for an image that is not reduced. */
+struct reduced_from {
+    int width, height, divisor;
+};
+
+struct decoded_image {
+    struct tensor image; /* as stored: gray or RGB, with any alpha dropped */
+    int orientation;     /* EXIF's, 1 to 8 */
+    struct reduced_from full;
+};
+
+/* The caller frees decoded->image whatever the outcome. */
+typedef enum status decode_fn(const struct decode_request *request, struct decoded_image *decoded,
+                              struct error *error);
+
+/* Knows the format by its first bytes; ST_UNSUPPORTED_FORMAT says what else it seems to be. */
+decode_fn decode_image;
+
+/* The decoders in codecs/ are modules, opened at the first image that needs one. Their libraries
+ * would slow every start, and would load the system's C++ runtime before libtorch could load its
+ * own, newer one. This layer does no I/O, so another sets the opener, before any thread starts. */
+typedef enum status decode_opener(const char *file, const char *symbol, const void **table,
+                                  struct error *error);
+void decode_set_opener(decode_opener *opener);
+
+/* True while the calling thread runs one of them. */
+bool decode_is_in_module(void);
+
+#endif

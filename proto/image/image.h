@@ -1,0 +1,42 @@
+/* Pixels in memory, and the changes that need no resampling. */
+#ifndef SACCADE_PROTO_IMAGE_IMAGE_H
+#define SACCADE_PROTO_IMAGE_IMAGE_H
+
+#include "proto/core/tensor.h"
+
+/* An image is a tensor of shape [height, width, channels], gray or RGB, that holds uint8 in 0..255
+ * or float32 in 0..1. The functions that change one leave it as it was if they fail. */
+static inline struct tensor image_layout(enum dtype dtype, int64_t width, int64_t height,
+                                         int channels) {
+    return (struct tensor){.dtype = dtype, .rank = 3, .shape = {height, width, channels}};
+}
+
+static inline int image_height(const struct tensor *image) {
+    return (int)image->shape[0];
+}
+
+static inline int image_width(const struct tensor *image) {
+    return (int)image->shape[1];
+}
+
+static inline int image_channels(const struct tensor *image) {
+    return (int)image->shape[2];
+}
+
+/* ST_TOO_MANY_PIXELS past the limit, which must be below 2^31. Call it before taking memory. */
+enum status image_check_size(uint64_t width, uint64_t height, uint64_t max_pixels,
+                             struct error *error);
+
+/* To gray (1) as Pillow's convert("L") does it, or to RGB (3). */
+enum status image_set_channels(struct tensor *image, int channels, struct allocator *allocator,
+                               struct error *error);
+
+/* Turns an image that was stored with this EXIF orientation (1 to 8) upright. */
+enum status image_orient(struct tensor *image, int orientation, struct allocator *allocator,
+                         struct error *error);
+
+/* Replaces uint16 samples with float32 in 0..1. */
+enum status image_from_uint16(struct tensor *image, struct allocator *allocator,
+                              struct error *error);
+
+#endif

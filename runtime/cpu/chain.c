@@ -1,0 +1,248 @@
+/* Runs layers one after another, in one of three ways:
+ *   - whole, a few items at a time, between two buffers;
+ *   - in bands of rows, each layer pulling what it needs from the one before;
+ *   - only where the output is wanted, which is traced back through the layers first. */
+#include "runtime/cpu/layer.h"
+
+#include <string.h>
+
+struct stage {
+    struct layer layer;
+    int band_rows;          /* the most that it computes at once */
+    int held_end;           /* of the rows that its output holds */
+    size_t floats;          /* of its band */
+    uint32_t *chosen_units; /* room for them all */
+};
+
+struct course {
+    const struct conv_chain *chain;
+    struct stage stages[CONV_MAX_CHAIN];
+    int count;
+    bool is_banded;
+    int items_at_once;
+    float *thread_scratch;
+    uint8_t *masks[2];
+    size_t bytes; /* of the scratch memory that has been given out */
+};
+
+static size_t row_floats(const struct map *map) {
+    return (size_t)map->width * map->channels;
+}
+
+static size_t item_floats(const struct map *map) {
+    return map->height * row_floats(map);
+}
+
+static struct map map_after(const struct conv_filter *filter, const struct map *input) {
+    return (struct map){.height = conv_output_height(&filter->shape, input->height),
+                        .width = conv_output_width(&filter->shape, input->width),
+                        .channels = filter->shape.out_channels};
+}
+
+static void list_stages(struct course *course) {
+    const struct conv_chain *chain = course->chain;
+    struct map input = {NULL, chain->height, chain->width, chain->filters[0]->shape.in_channels};
+    int i = 0;
+    do {
+        struct layer layer = {.input = input};
+        if (i + 1 < chain->length && conv_is_stem(chain->filters[i], chain->filters[i + 1])) {
+            layer.stem = chain->filters[i++];
+            input = map_after(layer.stem, &input);
+        }
+        layer.filter = chain->filters[i];
+        layer.in_height = input.height;
+        layer.in_width = input.width;
+        layer.output = input = map_after(layer.filter, &input);
+        course->stages[course->count++] = (struct stage){layer};
+    } while (++i < chain->length);
+}
+
+static struct range within(struct range range, int length) {
+    return (struct range){min_int(max_int(range.first, 0), length), min_int(range.end, length)};
+}
+
+static int rows_read(const struct layer *layer, int rows) {
+    struct range read = layer_rows_read(layer, (struct range){0, rows});
+    return read.end - read.first;
+}
+
+/* From the last stage back, since each one's band must hold what the next reads at once. Returns
+ * the floats in all of them. */
+static size_t size_bands(struct course *course) {
+    size_t total = 0;
+    int asked = course->stages[course->count - 1].layer.output.height;
+    for (struct stage *stage = &course->stages[course->count - 1]; stage > course->stages;
+         stage--) {
+        const struct layer *layer = &stage->layer;
+        int side = layer_unit_side(layer->filter);
+        size_t fitting = course->chain->band_bytes / sizeof(float) / row_floats(&layer->input);
+        int step = rows_read(layer, 2 * side) - rows_read(layer, side);
+        stage->band_rows =
+            side * (int)max_size(1, min_size(fitting / step, divide_up(asked, side)));
+        /* A stride may skip rows, and the stage before finishes the unit that it has begun. */
+        asked = rows_read(layer, stage->band_rows) + layer->filter->shape.y.stride +
+                layer_unit_side(stage[-1].layer.filter);
+        asked = min_int(asked, layer->input.height);
+        stage[-1].floats = asked * row_floats(&layer->input);
+        total += stage[-1].floats;
+    }
+    course->stages->band_rows = (int)round_up(asked, layer_unit_side(course->stages->layer.filter));
+    return total;
+}
+
+static void *take(struct course *course, size_t bytes) {
+    char *scratch = course->chain->scratch;
+    size_t offset = course->bytes;
+    course->bytes += round_up(bytes, KERNEL_ALIGNMENT);
+    return scratch ? scratch + offset : NULL;
+}
+
+static void place_maps(struct course *course) {
+    const struct conv_chain *chain = course->chain;
+    size_t largest[2] = {0, 0};
+    for (int i = 0; i + 1 < course->count; i++)
+        largest[i % 2] = max_size(largest[i % 2], item_floats(&course->stages[i].layer.output));
+    size_t floats = max_size(largest[0], largest[1]); /* none, for a chain of one layer */
+    size_t fitting = floats ? chain->band_bytes / sizeof(float) / floats : (size_t)chain->batch;
+    /* Groups of one size, so that the last is not a lone item. */
+    size_t groups = divide_up(chain->batch, max_size(fitting, 1));
+    course->items_at_once = (int)divide_up(chain->batch, groups);
+    course->is_banded = !fitting && !chain->wanted && size_bands(course) < largest[0] + largest[1];
+
+    float *buffers[2] = {NULL, NULL};
+    for (int i = 0; i < 2 && !course->is_banded; i++)
+        buffers[i] = take(course, largest[i] * course->items_at_once * sizeof(float));
+    for (int i = 0; i + 1 < course->count; i++) {
+        struct stage *stage = &course->stages[i];
+        stage->layer.output.data = stage[1].layer.input.data =
+            course->is_banded ? take(course, stage->floats * sizeof(float)) : buffers[i % 2];
+    }
+}
+
+static void place_masks(struct course *course) {
+    size_t most_pixels = 0;
+    for (int i = 0; i < course->count; i++) {
+        const struct map *output = &course->stages[i].layer.output;
+        size_t pixels = (size_t)output->height * output->width;
+        course->stages[i].chosen_units = take(course, pixels * sizeof(uint32_t));
+        most_pixels = max_size(most_pixels, pixels);
+    }
+    for (int i = 0; i < 2; i++) course->masks[i] = take(course, most_pixels);
+}
+
+static void plan_course(const struct conv_chain *chain, struct course *course) {
+    course->chain = chain;
+    course->count = 0;
+    course->bytes = 0;
+    list_stages(course);
+    size_t thread_floats = 0;
+    for (int i = 0; i < course->count; i++)
+        thread_floats =
+            max_size(thread_floats, layer_thread_floats(course->stages[i].layer.filter));
+    course->thread_scratch = take(course, thread_floats * chain->team.threads * sizeof(float));
+    place_maps(course);
+    if (chain->wanted) place_masks(course);
+}
+
+static bool has_any(const uint8_t *mask, int width, struct range rows, struct range columns) {
+    for (int y = rows.first; y < rows.end; y++)
+        for (int x = columns.first; x < columns.end; x++)
+            if (mask[(size_t)y * width + x]) return true;
+    return false;
+}
+
+/* Lists the units that hold a wanted pixel. Unless `read` is NULL, marks there what they read. */
+static void choose_units(struct stage *stage, const uint8_t *wanted, uint8_t *read) {
+    struct layer *layer = &stage->layer;
+    const struct map *input = &layer->input;
+    int side = layer_unit_side(layer->filter);
+    uint32_t unit = 0;
+    layer->chosen = stage->chosen_units;
+    if (read) memset(read, 0, (size_t)input->height * input->width);
+    for (int y = 0; y < layer->output.height; y += side) {
+        struct range rows = within((struct range){y, y + side}, layer->output.height);
+        struct range in_rows = within(layer_rows_read(layer, rows), input->height);
+        for (int x = 0; x < layer->output.width; x += side, unit++) {
+            struct range columns = within((struct range){x, x + side}, layer->output.width);
+            if (!has_any(wanted, layer->output.width, rows, columns)) continue;
+            stage->chosen_units[layer->chosen_count++] = unit;
+            struct range in_columns = within(layer_columns_read(layer, columns), input->width);
+            for (int row = in_rows.first; read && row < in_rows.end; row++)
+                memset(read + (size_t)row * input->width + in_columns.first, 1,
+                       in_columns.end - in_columns.first);
+        }
+    }
+}
+
+static void trace_wanted(struct course *course) {
+    const uint8_t *wanted = course->chain->wanted;
+    for (int i = course->count - 1; i >= 0; i--) {
+        choose_units(&course->stages[i], wanted, i ? course->masks[i % 2] : NULL);
+        wanted = course->masks[i % 2];
+    }
+}
+
+static void run_rows(const struct course *course, struct stage *stage, struct range rows) {
+    stage->layer.rows = rows;
+    layer_run(&stage->layer, course->chain->team, course->thread_scratch);
+}
+
+static void drop_rows_before(struct stage *stage, int row) {
+    struct map *band = &stage->layer.output;
+    row = min_int(row, stage->held_end);
+    if (row == band->first_row) return;
+    memmove(band->data, map_pixel(band, 0, row, 0),
+            (stage->held_end - row) * row_floats(band) * sizeof(float));
+    band->first_row = stage[1].layer.input.first_row = row;
+}
+
+/* Leaves those rows in the stage's output. No later call may ask for earlier ones. */
+static void pull_rows(struct course *course, struct stage *stage, struct range wanted) {
+    const struct layer *layer = &stage->layer;
+    int side = layer_unit_side(layer->filter);
+    drop_rows_before(stage, wanted.first);
+    while (stage->held_end < wanted.end) {
+        /* Bands of one size, since a sliver would not occupy the threads. */
+        size_t left = wanted.end - stage->held_end;
+        int count = (int)round_up(divide_up(left, divide_up(left, stage->band_rows)), side);
+        struct range rows =
+            within((struct range){stage->held_end, stage->held_end + count}, layer->output.height);
+        if (stage > course->stages)
+            pull_rows(course, stage - 1, within(layer_rows_read(layer, rows), layer->input.height));
+        run_rows(course, stage, rows);
+        stage->held_end = rows.end;
+    }
+}
+
+static void run_items(struct course *course, int first, int count) {
+    const struct conv_chain *chain = course->chain;
+    struct stage *last = &course->stages[course->count - 1];
+    struct map *input = &course->stages->layer.input;
+    size_t output_offset = first * item_floats(&last->layer.output);
+    input->data = (float *)chain->input + first * item_floats(input);
+    last->layer.output.data = chain->output + output_offset;
+    last->layer.residual = chain->residual ? chain->residual + output_offset : NULL;
+    for (struct stage *stage = course->stages; stage <= last; stage++) {
+        stage->layer.batch = count;
+        stage->layer.input.first_row = stage->layer.output.first_row = stage->held_end = 0;
+        if (!course->is_banded)
+            run_rows(course, stage, (struct range){0, stage->layer.output.height});
+    }
+    if (course->is_banded) pull_rows(course, last, (struct range){0, last->layer.output.height});
+}
+
+size_t conv_scratch_bytes(const struct conv_chain *chain) {
+    struct conv_chain unplaced = *chain;
+    struct course course;
+    unplaced.scratch = NULL;
+    plan_course(&unplaced, &course);
+    return course.bytes;
+}
+
+void conv_run(const struct conv_chain *chain) {
+    struct course course;
+    plan_course(chain, &course);
+    if (chain->wanted) trace_wanted(&course);
+    for (int first = 0; first < chain->batch; first += course.items_at_once)
+        run_items(&course, first, min_int(course.items_at_once, chain->batch - first));
+}

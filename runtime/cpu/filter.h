@@ -1,0 +1,45 @@
+/* A packed filter. Private to runtime/cpu. */
+#ifndef SACCADE_RUNTIME_CPU_FILTER_H
+#define SACCADE_RUNTIME_CPU_FILTER_H
+
+#include "runtime/cpu/conv.h"
+
+enum { MAX_WINOGRAD_IN = 8, STEM_MAX_CHANNELS = 3 };
+
+/* Weights are cut into panels of adjacent output channels, each [depth][panel width] and as wide
+ * as the register tile; the last is narrower, in whole vectors. The depth is ordered [y][x][input
+ * channel], as a patch lies in memory. Winograd has a set of panels for each point of its tile. */
+struct conv_filter {
+    struct conv_shape shape;
+    enum tier tier;
+    enum conv_method method;
+    int padded_out; /* out_channels in whole vectors */
+    /* bias, scale and shift, padded_out each, then the panels */
+    _Alignas(KERNEL_ALIGNMENT) float data[];
+};
+
+/* Whole cache lines, so that no row of a panel straddles more of them than it must. */
+static inline size_t filter_head_floats(int padded_out) {
+    return (3 * (size_t)padded_out + 15) / 16 * 16;
+}
+
+static inline const float *filter_panels(const struct conv_filter *filter) {
+    return filter->data + filter_head_floats(filter->padded_out);
+}
+
+/* The side of the output tile, or 0 for a method that is not Winograd's. */
+static inline int winograd_side(enum conv_method method) {
+    return method < CONV_WINOGRAD_2 ? 0 : 2 + 2 * (int)(method - CONV_WINOGRAD_2);
+}
+
+/* The input positions from an output's first tap to its last. */
+static inline int axis_reach(const struct conv_axis *axis) {
+    return (axis->size - 1) * axis->dilation + 1;
+}
+
+/* The products in one output. */
+static inline size_t shape_depth(const struct conv_shape *shape) {
+    return (size_t)shape->y.size * shape->x.size * (shape->depthwise ? 1 : shape->in_channels);
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* Which layers the kernels take, the sizes of their outputs, and what each method would cost. */
+#include "runtime/cpu/layer.h"
+#include "runtime/cpu/table.h"
+
+/* Far above any model's, and low enough that no product of them overflows. */
+enum { MAX_CHANNELS = 1 << 16, MAX_TAPS = 64, MAX_STEP = 1 << 10 };
+
+static bool axis_supported(const struct conv_axis *axis) {
+    return axis->size >= 1 && axis->size <= MAX_TAPS && axis->stride >= 1 &&
+           axis->stride <= MAX_STEP && axis->dilation >= 1 && axis->dilation <= MAX_STEP &&
+           axis->padding >= 0 && axis->padding < axis_reach(axis);
+}
+
+bool conv_supported(const struct conv_shape *shape) {
+    if (min_int(shape->in_channels, shape->out_channels) < 1 ||
+        max_int(shape->in_channels, shape->out_channels) > MAX_CHANNELS ||
+        !axis_supported(&shape->y) || !axis_supported(&shape->x))
+        return false;
+    if (shape->depthwise && (shape->pool || shape->in_channels != shape->out_channels))
+        return false;
+    /* A curve is applied last, to what has been stored. */
+    if (shape->activation.curve > CURVE_CLAMP && (shape->scales || shape->pool)) return false;
+    return !(shape->adds && shape->pool);
+}
+
+static bool is_plain_three(const struct conv_axis *axis) {
+    return axis->size == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+bool conv_method_suits(const struct conv_shape *shape, enum conv_method method) {
+    if (shape->depthwise || method == CONV_DEPTHWISE)
+        return shape->depthwise && method == CONV_DEPTHWISE;
+    return method == CONV_DIRECT || (is_plain_three(&shape->y) && is_plain_three(&shape->x));
+}
+
+bool conv_is_stem(const struct conv_filter *first, const struct conv_filter *second) {
+    const struct conv_shape *shape = &first->shape;
+    return first->method == CONV_DIRECT && winograd_side(second->method) &&
+           conv_method_suits(shape, CONV_WINOGRAD_2) && shape->in_channels <= STEM_MAX_CHANNELS &&
+           !shape->pool;
+}
+
+const char *conv_method_name(enum conv_method method) {
+    static const char *const names[CONV_METHOD_COUNT] = {"direct", "depthwise", "F(2x2)", "F(4x4)",
+                                                         "F(6x6)"};
+    return names[method];
+}
+
+static int output_side(const struct conv_axis *axis, bool pool, int input_side) {
+    int room = input_side + 2 * axis->padding - axis_reach(axis);
+    return input_side < 1 || room < 0 ? 0 : (room / axis->stride + 1) / (pool ? 2 : 1);
+}
+
+int conv_output_height(const struct conv_shape *shape, int input_height) {
+    return output_side(&shape->y, shape->pool, input_height);
+}
+
+int conv_output_width(const struct conv_shape *shape, int input_width) {
+    return output_side(&shape->x, shape->pool, input_width);
+}
+
+double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_method method,
+                     int height, int width) {
+    /* In cycles: a vector's multiplication, one of its points through a transform, and the fetching
+     * of a weight that no cache holds. */
+    const double multiply = 0.55, transform = 3.5, fetch = 0.8;
+    size_t lanes = kernel_table(tier)->lanes;
+    double in_vectors = (double)divide_up(shape->in_channels, lanes);
+    double out_vectors = (double)divide_up(shape->out_channels, lanes);
+    size_t rows = output_side(&shape->y, false, height);
+    size_t columns = output_side(&shape->x, false, width);
+    size_t side = winograd_side(method);
+    size_t units = side ? divide_up(rows, side) * divide_up(columns, side) : rows * columns;
+    double points = side ? (double)((side + 2) * (side + 2)) : 1;
+    double depth = side ? shape->in_channels : (double)shape_depth(shape);
+
+    double products = (double)round_up(units + 1, 2) * depth * out_vectors * multiply;
+    double weights = depth * shape->out_channels * fetch;
+    double transforms = (double)units * ((side ? in_vectors : 0) + out_vectors) * transform;
+    return points * ((products > weights ? products : weights) + transforms);
+}

@@ -1,0 +1,23 @@
+/* This tier's entry points. */
+#ifndef SACCADE_RUNTIME_CPU_SIMD_METHODS_H
+#define SACCADE_RUNTIME_CPU_SIMD_METHODS_H
+
+#include "runtime/cpu/layer.h"
+#include "runtime/cpu/simd/vector.h"
+#include "runtime/cpu/table.h"
+
+task_fn TIERED(direct_task), TIERED(depthwise_task);
+task_fn TIERED(winograd_2_task), TIERED(winograd_4_task), TIERED(winograd_6_task);
+task_fn TIERED(max_pool_task), TIERED(upsample_task), TIERED(planes_task);
+void TIERED(softmax)(const float *logits, size_t rows, int length, float *shares);
+extern const struct resample_kernels TIERED(resample);
+
+/* The stem's output for those rows and columns of one item, with row_stride between rows. */
+void TIERED(stem_block)(const struct layer *layer, int item, struct range rows,
+                        struct range columns, float *output, size_t row_stride);
+
+/* Applies an activation that is more than a clamp to those channels of pixels in a row. */
+void TIERED(curve_pixels)(const struct conv_shape *shape, float *pixels, int count,
+                          struct range channels);
+
+#endif

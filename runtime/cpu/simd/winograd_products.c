@@ -1,0 +1,97 @@
+/* The matrix products of Winograd's method. */
+#include "runtime/cpu/simd/tile.h"
+#include "runtime/cpu/simd/winograd.h"
+
+struct product {
+    const float *inputs, *panel, *upcoming;
+    float *products;
+    size_t depth, tile_stride;
+    int tiles;
+};
+
+/* Rows past the last tile repeat it. */
+INLINE void multiply_tile(int rows, int vectors, const struct product *product, int first,
+                          const float *upcoming) {
+    const float *left[TILE_ROWS];
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        left[r] = product->inputs + min_int(first + r, product->tiles - 1) * product->tile_stride;
+    struct tile tile;
+    tile_start(&tile, rows, vectors, NULL);
+    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, true, upcoming);
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (size_t v = 0; v < (size_t)vectors; v++)
+            vec_store(product->products + (first + r) * product->tile_stride + v * LANES,
+                      tile.sum[r][v]);
+    }
+}
+
+/* The weights are too large for L2, so each pass over a panel fetches part of what follows it. */
+INLINE void multiply_panel(int vectors, struct product product) {
+    const float *upcoming = product.upcoming;
+    int first = 0;
+    for (int pass = 1; first + SHORT_TILE_ROWS < product.tiles; first += TILE_ROWS, pass++) {
+        multiply_tile(TILE_ROWS, vectors, &product, first, upcoming);
+        if (pass * CACHE_LINE_FLOATS < PANEL_WIDTH) upcoming += product.depth * CACHE_LINE_FLOATS;
+    }
+    if (first < product.tiles) multiply_tile(SHORT_TILE_ROWS, vectors, &product, first, upcoming);
+}
+
+/* The products leave the memory idle, so they fetch the rows that the next transforms will touch:
+ * this task's output, and the input of the task after it. A guess that is wrong does no harm. */
+struct lookahead {
+    const float *rows[2 * MAX_WINOGRAD_IN];
+    int count;
+    size_t done, step, floats;
+};
+
+static struct lookahead look_ahead(const struct winograd_work *work, int side) {
+    const struct layer *layer = work->layer;
+    const struct layer_task *task = &work->task;
+    struct place first = task->places[0], last = task->places[task->count - 1];
+    struct lookahead ahead = {.floats = (size_t)task->count * side * layer->input.channels};
+    size_t panels = divide_up(task->channels.end - task->channels.first, PANEL_WIDTH);
+    ahead.step = divide_up(ahead.floats, panels * (side + 2) * (side + 2));
+    if (layer->chosen || layer->stem) return ahead;
+    for (int y = 0; y <= side; y++)
+        ahead.rows[ahead.count++] =
+            map_pixel(&layer->input, last.item, last.y * side + y, last.x * side);
+    for (int y = 0; !layer->filter->shape.pool && y < side; y++)
+        ahead.rows[ahead.count++] =
+            map_pixel(&layer->output, first.item, first.y * side + y, first.x * side);
+    return ahead;
+}
+
+INLINE void fetch_some(struct lookahead *ahead) {
+    size_t end = min_size(ahead->done + ahead->step, ahead->floats);
+    for (; ahead->done < end; ahead->done += CACHE_LINE_FLOATS)
+        for (int i = 0; i < ahead->count; i++)
+            __builtin_prefetch(ahead->rows[i] + ahead->done, 0, 2);
+}
+
+void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
+    int points = (side + 2) * (side + 2);
+    struct lookahead ahead = look_ahead(work, side);
+    const struct conv_filter *filter = work->layer->filter;
+    struct range channels = work->task.channels;
+    size_t depth = filter->shape.in_channels;
+    struct product product = {
+        .depth = depth, .tile_stride = work->room.tile_stride, .tiles = work->task.count};
+    for (size_t point = 0; point < (size_t)points; point++) {
+        const float *panels = filter_panels(filter) + point * depth * filter->padded_out;
+        float *products = work->points + point * work->room.point_stride;
+        product.inputs = products + work->room.point_stride;
+        for (int channel = channels.first; channel < channels.end; channel += PANEL_WIDTH) {
+            int next = channel + PANEL_WIDTH;
+            if (next >= channels.end) next = filter->padded_out + channels.first;
+            fetch_some(&ahead);
+            product.panel = panels + channel * depth;
+            product.upcoming = panels + next * depth;
+            product.products = products + channel;
+            WITH_CONSTANT_VECTORS(min_int(PANEL_WIDTH, channels.end - channel) / LANES,
+                                  multiply_panel, product);
+        }
+    }
+}

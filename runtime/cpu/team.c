@@ -1,0 +1,51 @@
+/* Deals tasks to the caller's threads. Each starts on a run of neighbours that is its own, so that
+ * layer after layer it reads what it wrote itself. Then it helps with the others' runs, so that a
+ * core which the system borrows delays nobody. */
+#include "runtime/cpu/team.h"
+
+#include "runtime/cpu/counting.h"
+
+#include <stdatomic.h>
+
+enum { MAX_SHARES = 64 };
+
+struct share {
+    _Alignas(KERNEL_ALIGNMENT) atomic_size_t next;
+    size_t end;
+};
+
+struct deal {
+    task_fn *run;
+    const void *plan;
+    float *scratch;
+    size_t thread_floats, count;
+    struct share *shares;
+};
+
+static void take_tasks(void *context, int thread) {
+    const struct deal deal = *(const struct deal *)context;
+    float *scratch = deal.scratch ? deal.scratch + thread * deal.thread_floats : NULL;
+    for (size_t i = 0; i < deal.count; i++) {
+        struct share *share = &deal.shares[(thread + i) % deal.count];
+        size_t task;
+        while ((task = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed)) <
+               share->end)
+            deal.run(deal.plan, task, scratch);
+    }
+}
+
+void team_share(struct team team, size_t tasks, task_fn *run, const void *plan, float *scratch,
+                size_t thread_floats) {
+    if (team.threads == 1 || tasks == 1) {
+        for (size_t task = 0; task < tasks; task++) run(plan, task, scratch);
+        return;
+    }
+    struct share shares[MAX_SHARES];
+    size_t count = min_size(min_size(team.threads, tasks), MAX_SHARES);
+    for (size_t i = 0; i < count; i++) {
+        atomic_init(&shares[i].next, tasks * i / count);
+        shares[i].end = tasks * (i + 1) / count;
+    }
+    team.run(team.threads, take_tasks,
+             &(struct deal){run, plan, scratch, thread_floats, count, shares});
+}

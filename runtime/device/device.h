@@ -1,0 +1,58 @@
+/* A place where models run. A GPU is a table of functions, all that the worker and the staging ring
+ * know of it. The CPU has only a name and memory. One thread at a time, except that a second may
+ * call enter and event_wait. Any ST_DEVICE_LOST is final: only a new process can use that GPU. */
+#ifndef SACCADE_RUNTIME_DEVICE_DEVICE_H
+#define SACCADE_RUNTIME_DEVICE_DEVICE_H
+
+#include "proto/core/allocator.h"
+#include "proto/core/status.h"
+
+#include <stdbool.h>
+
+/* Work in one lane runs in order. Lanes may overlap, unless an event orders them. */
+enum lane { LANE_IN, LANE_COMPUTE, LANE_OUT, LANE_COUNT };
+
+/* An event that a thread can sleep on costs more than one that only orders lanes. */
+enum event_use { EVENT_FOR_LANE, EVENT_FOR_THREAD };
+
+struct device_event;
+
+struct device {
+    char name[16];         /* as --device spells it */
+    char description[128]; /* a GPU's make and memory */
+    bool is_gpu;           /* if so, the host cannot read its memory */
+    int ordinal;
+    void *streams[LANE_COUNT]; /* CUDA's, for libtorch to work in */
+
+    struct allocator *memory;  /* for inputs; on a GPU, the engine's attach_thread supplies it */
+    struct allocator *staging; /* host memory that copy can use without blocking; for load time */
+
+    /* First, on any other thread than the one that opened the device. */
+    enum status (*enter)(struct device *device, struct error *error);
+
+    /* Queues a copy from staging (LANE_IN) or to it (LANE_OUT). Both ends stay in use until an
+     * event that is recorded behind it has happened. */
+    enum status (*copy)(struct device *device, enum lane lane, void *to, const void *from,
+                        size_t bytes, struct error *error);
+
+    enum status (*event_create)(struct device *device, enum event_use use,
+                                struct device_event **event, struct error *error);
+    /* event may be NULL. */
+    void (*event_destroy)(struct device *device, struct device_event *event);
+    /* The event happens once everything now queued in the lane is done. */
+    enum status (*event_record)(struct device *device, struct device_event *event, enum lane lane,
+                                struct error *error);
+    /* Holds the lane's later work until the event; does not block. */
+    enum status (*lane_wait)(struct device *device, enum lane lane, struct device_event *event,
+                             struct error *error);
+    /* Sleeps until the event. Fails if any work before it failed. */
+    enum status (*event_wait)(struct device *device, struct device_event *event,
+                              struct error *error);
+
+    /* Once its lanes are empty. */
+    void (*close)(struct device *device);
+};
+
+struct device device_cpu(struct allocator *allocator);
+
+#endif

@@ -1,5 +1,0 @@
-#include "runtime/device.h"
-
-struct device device_cpu(struct allocator *allocator) {
-    return (struct device){.name = "cpu", .memory = allocator};
-}

@@ -1,0 +1,85 @@
+#include "server/cli/banner.h"
+
+#include "runtime/log/log.h"
+#include "server/cli/describe.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static void print_model(const struct entry *entry, const struct tuning *tuning) {
+    struct model *model = entry->model;
+    struct buffer line = {0};
+    describe_name(entry->source.name, entry->source.version, &line);
+    if (model) {
+        buffer_printf(&line, ": %s head, digest %s, ", model->manifest.head->name, model->digest);
+        describe_engine(model, tuning, &line);
+        log_line("  model    %s, batches of up to %d", buffer_text(&line),
+                 atomic_load(&model->max_batch));
+        if (*model->manifest.description) log_line("           %s", model->manifest.description);
+    } else if (entry_has_failed(entry)) {
+        log_line("  failed   %s", buffer_text(&line));
+    } else {
+        log_line("  model    %s: loads at its first use", buffer_text(&line));
+    }
+    buffer_free(&line);
+}
+
+static void print_threads(const struct service *service) {
+    const struct fleet_config *fleet = &service->config.fleet;
+    const struct budget *budget = &service->budget;
+    const char *plural = fleet->threads == 1 ? "" : "s";
+    if (fleet->threads == budget->cpus)
+        log_line("  cpu      %d thread%s (%s)", fleet->threads, plural, budget->cpu_limit);
+    else
+        log_line("  cpu      %d thread%s (--threads; %s would give %d)", fleet->threads, plural,
+                 budget->cpu_limit, budget->cpus);
+}
+
+static void print_gpus(const struct service *service) {
+    if (service->why_no_gpu.status != ST_OK)
+        log_line("  gpu      none: %s", service->why_no_gpu.message);
+    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
+        const struct device *device = fleet_device(pipeline_fleet(service->pipeline), place);
+        if (device) log_line("  gpu      %s: %s", device->name, device->description);
+    }
+}
+
+/* Quoted and escaped, so that the line can be pasted whatever the names hold. */
+static void print_example(const struct service *service, const struct listener *listener) {
+    struct buffer line = {0};
+    if (*service->settings->token_file)
+        buffer_append_text(&line, "-H \"Authorization: Bearer $TOKEN\" ");
+    if (*listener->path) {
+        buffer_printf(&line, "--%sunix-socket '", listener->is_abstract ? "abstract-" : "");
+        for (const char *at = listener->path + listener->is_abstract; *at; at++)
+            buffer_append(&line, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+        buffer_append_text(&line, "' ");
+    }
+    bool several = service->scanner.latest.count > 1;
+    const char *quote = several || strchr(listener->base_url, '[') ? "'" : "";
+    buffer_printf(&line, "%s%s/infer%s", quote,
+                  *listener->path ? "http://localhost" : listener->base_url,
+                  several ? "?model=" : "");
+    const struct entry *entry = TAILQ_FIRST(&service->registry.entries);
+    while (entry && entry_has_failed(entry)) entry = TAILQ_NEXT(entry, link);
+    for (const char *at = several && entry ? entry->source.name : ""; *at; at++) {
+        unsigned char byte = (unsigned char)*at;
+        buffer_printf(&line, isalnum(byte) || strchr("-_.", byte) ? "%c" : "%%%02X", byte);
+    }
+    log_line("  try      curl --data-binary @photo.jpg %s%s", buffer_text(&line), quote);
+    buffer_free(&line);
+}
+
+void banner_print(const struct service *service, const struct entrances *entrances) {
+    const struct fleet_config *fleet = &service->config.fleet;
+    log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, fleet->engine->version);
+    for (EACH_ENTRY(entry, &service->registry)) print_model(entry, &fleet->tuning);
+    print_threads(service);
+    print_gpus(service);
+    for (int i = 0; i < entrances->count; i++)
+        log_line("  listen   %s%s", entrances->items[i].address,
+                 i < entrances->inherited_count ? " (inherited)" : "");
+    if (*service->settings->token_file)
+        log_line("  access   requests need a bearer token from %s", service->settings->token_file);
+    print_example(service, entrances_main(entrances));
+}

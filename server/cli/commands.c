@@ -1,0 +1,48 @@
+#include "server/cli/commands.h"
+
+#include "server/cli/settings.h"
+
+const struct command commands[] = {
+    {"serve", "[PATH...]", "answers POST /infer.", .takes_settings = true},
+    {"check", "[PATH...]", "loads the models, reports on them, and exits.", .takes_settings = true},
+    {"doctor", "[PATH...]", "examines the machine, times each operator, and says what is slow.",
+     .takes_settings = true,
+     .flags = {{"--json", NULL, "the report as JSON"},
+               {"--shape", "SHAPE",
+                "one item's: 256,8,8,8, or NAME=2,5 for each input, or an image's 640x480"}}},
+    {"probe", NULL, "exits with 0 if the daemon that has the same settings is ready, or else 1.",
+     .takes_settings = true,
+     .flags = {{"--live", NULL, "asks only whether it is alive"},
+               {"--timeout-s", "S", "how long to wait for the answer; 5 by default"}}},
+    {0},
+};
+
+void command_print_arguments(const struct command *command, FILE *out) {
+    if (command->operands) fprintf(out, " %s", command->operands);
+    for (const struct command_flag *flag = command->flags; flag->spelling; flag++) {
+        fprintf(out, " [%s", flag->spelling);
+        if (flag->placeholder) fprintf(out, " %s", flag->placeholder);
+        fputc(']', out);
+    }
+    if (command->takes_settings) fputs(" [flags]", out);
+}
+
+void commands_print_help(FILE *out) {
+    for (const struct command *command = commands; command->name; command++) {
+        fprintf(out, "%6s saccade %s", command == commands ? "usage:" : "", command->name);
+        command_print_arguments(command, out);
+        fputc('\n', out);
+    }
+    fputs("       saccade --version\n\n", out);
+    for (const struct command *command = commands; command->name; command++) {
+        fprintf(out, "%s %s\n", command->name, command->help);
+        for (const struct command_flag *flag = command->flags; flag->spelling; flag++)
+            fprintf(out, "    %s: %s\n", flag->spelling, flag->help);
+    }
+    fputs("\nA PATH is a .pt or .pt2 file, or a folder of them; with none, the built-in "
+          "superpoint-slim.\n\n"
+          "A flag such as --max-batch is also the variable SACCADE_MAX_BATCH and the key\n"
+          "\"max_batch\" in --config, in that order of precedence. A SIZE is like 64M or 2G.\n\n",
+          out);
+    settings_print_help(out);
+}

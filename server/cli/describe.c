@@ -1,0 +1,26 @@
+#include "server/cli/describe.h"
+
+#include <string.h>
+
+void describe_name(const char *name, const char *version, struct buffer *out) {
+    buffer_append_text(out, name);
+    if (strcmp(version, "1") != 0) buffer_printf(out, ", version %s", version);
+}
+
+void describe_engine(struct model *model, const struct tuning *tuning, struct buffer *out) {
+    int swapped = atomic_load(&model->swapped_convolutions);
+    if (model->facts.compiled)
+        buffer_printf(out, "its own compiled kernels on the %s",
+                      model_is_on_gpu(model) ? "GPU" : "CPU");
+    else if (model_is_on_gpu(model))
+        buffer_printf(out, "GPU in %s with %d CUDA graph%s", precision_name(tuning->precision),
+                      model->cuda_graphs, model->cuda_graphs == 1 ? "" : "s");
+    else if (atomic_load(&model->cpu_bfloat16))
+        buffer_printf(out, "libtorch's kernels in %sbfloat16",
+                      tuning->bfloat16 == BFLOAT16_EMULATED ? "emulated " : "");
+    else if (swapped)
+        buffer_printf(out, "%s kernels on %d convolution%s", tier_name(tuning->tier), swapped,
+                      swapped == 1 ? "" : "s");
+    else
+        buffer_append_text(out, "libtorch's kernels");
+}

@@ -1,0 +1,24 @@
+/* saccade doctor: loads the models as serve does, and reports on the machine and on where their
+ * time goes. Main thread. */
+#ifndef SACCADE_SERVER_CLI_DOCTOR_DOCTOR_H
+#define SACCADE_SERVER_CLI_DOCTOR_DOCTOR_H
+
+#include "server/cli/doctor/doctor_shapes.h"
+#include "server/cli/settings.h"
+
+struct doctor_options {
+    bool json;
+    struct shapes shapes;
+};
+
+/* Moves the command's own flags out of the arguments, and lowers their count. Fails with
+ * ST_BAD_SETTING. */
+enum status doctor_take_flags(int *count, char **arguments, struct doctor_options *options,
+                              struct error *error);
+
+/* Prints the report on standard output, even if it then fails. What it finds is no failure. If
+ * loading or one model takes longer than hang_timeout_s, it ends the process. */
+enum status doctor_run(const struct settings *settings, const struct doctor_options *options,
+                       struct error *error);
+
+#endif

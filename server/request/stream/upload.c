@@ -1,0 +1,271 @@
+/* One plain file, the usual body, is gathered on the loop and never meets the unpacker, unless it
+ * is so large that faulting in its pages would hold up other clients. */
+#include "server/request/stream/upload.h"
+
+#include "proto/http/content_coding.h"
+#include "server/request/shortage.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_ARRIVED_BYTES = 256 << 10,
+    MAX_LOOP_FILE_BYTES = 16 << 20,
+    TURN_FILES = 16,
+    TURN_STEPS = 128, /* each handles at most 64 KiB, so that uploads take turns on the pool */
+};
+
+struct upload {
+    uv_work_t work; /* first, so that it converts to the upload */
+    struct connection *connection;
+    struct connections *all;
+    void (*on_change)(void *context);
+    void *context;
+    struct unpack_options options;
+    size_t held_bytes;
+    struct attempt attempt; /* the last turn */
+    bool declares_gzip, is_stream, is_lone, busy, destroyed;
+
+    enum body_kind kind;
+    struct buffer arrived, plain_file;
+    bool ended;
+    struct error outcome; /* a failure outside the unpacker */
+
+    /* While it is busy, the pool thread's. */
+    struct unpacker *unpacker;
+    struct buffer input;
+    struct slice unread;
+    bool input_is_last;
+    size_t window_bytes;
+    size_t ahead_bytes; /* of the files before the one that is being gathered */
+    enum unpack_step last_step;
+    struct error unpack_outcome;
+    int file_count, files_taken;
+    struct unpacked_file files[]; /* TURN_FILES, which most uploads never touch */
+};
+
+enum status upload_create(struct connection *connection, const struct http_request *request,
+                          bool is_opaque, struct upload **created, struct error *error) {
+    struct connections *all = connection_group(connection);
+    enum content_coding coding;
+    TRY(content_coding_of_body(request, is_opaque ? CODING_DEFLATE : CODING_GZIP, &coding, error));
+    struct upload *upload = malloc(sizeof *upload + TURN_FILES * sizeof *upload->files);
+    if (!upload) return FAIL_MEMORY(error);
+    *upload = (struct upload){.connection = connection,
+                              .all = all,
+                              .options = {pool_allocator(all->pool), all->max_body_bytes,
+                                          request->content_length, .is_opaque = is_opaque},
+                              .declares_gzip = coding == CODING_GZIP,
+                              .is_lone = is_opaque,
+                              .kind = is_opaque ? BODY_FILE : BODY_UNKNOWN_YET,
+                              .plain_file = {pool_allocator(all->pool)},
+                              .last_step = UNPACK_NEEDS_INPUT};
+    multipart_declared_boundary(http_header(request, "Content-Type"), upload->options.boundary);
+    *created = upload;
+    return ST_OK;
+}
+
+void upload_destroy(struct upload *upload) {
+    if (!upload) return;
+    upload->destroyed = true;
+    if (upload->busy) return;
+    while (upload->files_taken < upload->file_count)
+        unpacked_file_free(&upload->files[upload->files_taken++]);
+    unpacker_destroy(upload->unpacker);
+    buffer_free(&upload->input);
+    buffer_free(&upload->arrived);
+    buffer_free(&upload->plain_file);
+    free(upload);
+}
+
+void upload_watch(struct upload *upload, void (*on_change)(void *context), void *context) {
+    upload->on_change = on_change;
+    upload->context = context;
+}
+
+static void begin_attempt(struct upload *upload) {
+    size_t own_bytes =
+        upload->is_stream ? upload->held_bytes : connection_share(upload->connection)->bytes;
+    upload->attempt = attempt_begin(upload->all, own_bytes, false);
+}
+
+static enum status add_to_plain_file(struct upload *upload, struct slice data,
+                                     struct error *error) {
+    const struct unpack_options *options = &upload->options;
+    uint64_t bytes = upload->plain_file.size + data.size;
+    if (bytes < options->body_bytes) bytes = options->body_bytes;
+    TRY(unpack_check_size("body", bytes, options->max_file_bytes, error));
+    begin_attempt(upload);
+    if (bytes > pool_usage(upload->all->pool).limit_bytes) {
+        pool_explain_excess(upload->all->pool, error);
+        return error->status;
+    }
+    if (unpack_gather(&upload->plain_file, data, options->body_bytes) &&
+        (bytes <= MAX_LOOP_FILE_BYTES ||
+         (upload->unpacker = unpacker_resume_file(options, &upload->plain_file))))
+        return ST_OK;
+    buffer_free(&upload->plain_file);
+    error->status = ST_OUT_OF_MEMORY;
+    attempt_explain(&upload->attempt, upload->all, error);
+    return error->status;
+}
+
+static enum status recognise(struct upload *upload, struct slice start, struct error *error) {
+    upload->kind = unpack_recognise(start, upload->ended, upload->options.boundary);
+    if (upload->kind == BODY_UNKNOWN_YET) return ST_OK;
+    if (upload->declares_gzip && upload->kind != BODY_GZIP && start.size)
+        return FAIL(error, ST_BAD_STREAM,
+                    "Content-Encoding says gzip, but the body is not gzip data; compress it, or "
+                    "drop the header");
+    upload->is_lone = upload->kind == BODY_FILE;
+    if (upload->is_lone) return ST_OK;
+    upload->unpacker = unpacker_create(&upload->options, upload->kind);
+    return upload->unpacker ? ST_OK : FAIL_MEMORY(error);
+}
+
+static enum status add(struct upload *upload, struct slice data, struct error *error) {
+    struct buffer *arrived = &upload->arrived;
+    /* Most first pieces settle it, and a plain file's is then copied only once. */
+    if (upload->kind == BODY_UNKNOWN_YET && !arrived->size) TRY(recognise(upload, data, error));
+    if (upload->kind == BODY_FILE && !upload->unpacker)
+        return add_to_plain_file(upload, data, error);
+    buffer_append(arrived, data.data, data.size);
+    if (arrived->failed) return FAIL_MEMORY(error);
+    if (arrived->size >= MAX_ARRIVED_BYTES) connection_pause_body(upload->connection, true);
+    if (upload->kind != BODY_UNKNOWN_YET) return ST_OK;
+    struct slice start = {arrived->data, arrived->size};
+    TRY(recognise(upload, start, error));
+    if (upload->kind != BODY_FILE) return ST_OK;
+    connection_pause_body(upload->connection, false);
+    arrived->size = 0;
+    return add_to_plain_file(upload, start, error);
+}
+
+void upload_add(struct upload *upload, struct slice data) {
+    if (upload->outcome.status == ST_OK) add(upload, data, &upload->outcome);
+}
+
+void upload_end(struct upload *upload, const struct error *outcome) {
+    upload->ended = true;
+    if (upload->outcome.status == ST_OK) upload->outcome = *outcome;
+    if (upload->kind == BODY_UNKNOWN_YET) upload_add(upload, (struct slice){0});
+}
+
+/* A file with none ahead of it may be of any size. */
+static size_t room_bytes(const struct upload *upload) {
+    if (!upload->ahead_bytes) return SIZE_MAX;
+    return upload->ahead_bytes < upload->window_bytes ? upload->window_bytes - upload->ahead_bytes
+                                                      : 0;
+}
+
+static void take_turn(uv_work_t *work) {
+    struct upload *upload = (struct upload *)work;
+    for (int i = 0; i < TURN_STEPS && upload->file_count < TURN_FILES; i++) {
+        unpacker_limit_file(upload->unpacker, room_bytes(upload));
+        upload->last_step =
+            unpacker_step(upload->unpacker, &upload->unread, upload->input_is_last,
+                          &upload->files[upload->file_count], &upload->unpack_outcome);
+        if (upload->last_step == UNPACK_FILE)
+            upload->ahead_bytes += upload->files[upload->file_count++].bytes.capacity;
+        else if (upload->last_step != UNPACK_WORKED)
+            break;
+    }
+}
+
+static void on_turn_taken(uv_work_t *work, int cancelled) {
+    (void)cancelled;
+    struct upload *upload = (struct upload *)work;
+    upload->busy = false;
+    upload->is_stream = unpacker_is_stream(upload->unpacker);
+    upload->is_lone = unpacker_is_one_file(upload->unpacker);
+    upload->held_bytes = unpacker_held_bytes(upload->unpacker);
+    for (int i = 0; i < upload->file_count; i++)
+        upload->held_bytes += upload->files[i].bytes.capacity;
+    if (upload->destroyed)
+        upload_destroy(upload);
+    else
+        upload->on_change(upload->context);
+}
+
+/* False if nothing new has arrived. The two buffers swap, so that neither is allocated again. */
+static bool renew_input(struct upload *upload) {
+    upload->input_is_last = upload->ended && upload->outcome.status == ST_OK;
+    if (!upload->arrived.size && !upload->input_is_last) return false;
+    struct buffer spare = upload->input;
+    upload->input = upload->arrived;
+    upload->unread = (struct slice){upload->input.data, upload->input.size};
+    upload->arrived = spare;
+    upload->arrived.size = 0;
+    connection_pause_body(upload->connection, false);
+    return true;
+}
+
+static enum upload_state wait_or_fail(const struct upload *upload, struct error *error) {
+    if (upload->outcome.status == ST_OK) return UPLOAD_PENDING;
+    *error = upload->outcome;
+    return UPLOAD_ENDED;
+}
+
+static enum upload_state next_unpacked(struct upload *upload, size_t callers_bytes,
+                                       struct unpacked_file *file, struct error *error) {
+    if (upload->busy) return UPLOAD_PENDING;
+    if (upload->files_taken < upload->file_count) {
+        *file = upload->files[upload->files_taken++];
+        upload->held_bytes -= file->bytes.capacity;
+        return UPLOAD_FILE;
+    }
+    if (upload->last_step == UNPACK_ENDED) {
+        *error = upload->unpack_outcome;
+        return UPLOAD_ENDED;
+    }
+    if (upload->last_step == UNPACK_NEEDS_MEMORY) {
+        upload->last_step = UNPACK_WORKED;
+        return UPLOAD_NEEDS_MEMORY;
+    }
+    if (upload->last_step == UNPACK_NEEDS_INPUT && !renew_input(upload))
+        return wait_or_fail(upload, error);
+    if (upload->last_step == UNPACK_NEEDS_ROOM && callers_bytes >= upload->ahead_bytes)
+        return UPLOAD_PENDING;
+    upload->ahead_bytes = callers_bytes;
+    upload->file_count = upload->files_taken = 0;
+    upload->window_bytes = upload->all->streams.window_bytes;
+    begin_attempt(upload);
+    upload->busy = true;
+    uv_queue_work(upload->all->loop, &upload->work, take_turn, on_turn_taken);
+    return UPLOAD_PENDING;
+}
+
+enum upload_state upload_next(struct upload *upload, size_t callers_bytes,
+                              struct unpacked_file *file, struct error *error) {
+    if (upload->unpacker) return next_unpacked(upload, callers_bytes, file, error);
+    if (!upload->ended || upload->outcome.status != ST_OK) return wait_or_fail(upload, error);
+    *file = (struct unpacked_file){.bytes = buffer_take(&upload->plain_file)};
+    return UPLOAD_FILE;
+}
+
+bool upload_is_stream(const struct upload *upload) {
+    return upload->is_stream;
+}
+
+size_t upload_lone_bytes(const struct upload *upload) {
+    size_t held = upload->plain_file.capacity + upload->held_bytes;
+    if (!upload->is_lone) return 0;
+    return held > upload->options.body_bytes ? held : upload->options.body_bytes;
+}
+
+bool upload_has_arrived(const struct upload *upload) {
+    return upload->ended;
+}
+
+size_t upload_held_bytes(const struct upload *upload) {
+    return upload->held_bytes;
+}
+
+uint64_t upload_first_doubtful(const struct upload *upload) {
+    return unpacker_first_doubtful(upload->unpacker);
+}
+
+void upload_refuse_memory(struct upload *upload) {
+    struct error error = {ST_OUT_OF_MEMORY};
+    attempt_explain(&upload->attempt, upload->all, &error);
+    unpacker_fail_file(upload->unpacker, &error);
+}

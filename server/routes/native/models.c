@@ -1,0 +1,13 @@
+/* GET /models: what is served, and how. */
+#include "server/routes/native/listing.h"
+#include "server/routes/routes.h"
+
+void route_models(struct service *service, struct connection *connection,
+                  const struct http_request *request) {
+    (void)request;
+    struct error error;
+    if (!service->has_started && service_check_ready(service, &error) != ST_OK)
+        connection_reply_error(connection, &error);
+    else
+        connection_reply(connection, listing_response(service, NULL, NULL));
+}

@@ -1,0 +1,212 @@
+/* POST /v2/models/NAME/infer: a thin translation from the Open Inference Protocol to a bundle. */
+#include "proto/core/text.h"
+#include "server/request/call.h"
+#include "server/routes/oip/classification.h"
+#include "server/routes/oip/items.h"
+#include "server/routes/oip/reply.h"
+#include "server/routes/parameters.h"
+#include "server/routes/routes.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+enum { ALL_JSON = -1, US_PER_MS = 1000 };
+
+#define MAX_EXACT_INTEGER ((INT64_C(1) << 53) - 1)
+
+struct inference {
+    int64_t json_bytes; /* or ALL_JSON */
+    struct oip_request request;
+};
+
+static bool is_one_of(const char *text, const char *const *words) {
+    for (; *words; words++)
+        if (strcmp(text, *words) == 0) return true;
+    return false;
+}
+
+#define IS_ONE_OF(text, ...) is_one_of(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static enum status set_own_parameter(const struct model *model, struct job_options *options,
+                                     struct parameter parameter, struct error *error) {
+    if (!IS_ONE_OF(parameter.name, "format", "outputs"))
+        return parameter_set(model, options, parameter, "timeout, binary_data_output", error);
+    return FAIL(error, ST_BAD_PARAMETER,
+                "the parameter '%s' is only for /infer; here, use the request's \"outputs\" and "
+                "binary_data",
+                parameter.name);
+}
+
+/* For both, 0 leaves the default. Triton's first priority is the highest, and its timeout is in
+ * microseconds. */
+static enum status set_schedule(struct job_options *options, struct parameter parameter,
+                                struct error *error) {
+    double given; /* Triton takes any uint64. */
+    if (!text_to_real(parameter.value, 0, DBL_MAX, &given) || given != floor(given))
+        return FAIL(error, ST_BAD_PARAMETER, "%s must be a whole number, 0 or more, not '%.64s'",
+                    parameter.name, parameter.value);
+    int64_t value = (int64_t)fmin(given, (double)MAX_EXACT_INTEGER);
+    int64_t milliseconds = (value + US_PER_MS - 1) / US_PER_MS;
+    if (value && strcmp(parameter.name, "timeout") == 0)
+        options->timeout_ms = milliseconds < MAX_TIMEOUT_MS ? milliseconds : MAX_TIMEOUT_MS;
+    else if (value)
+        options->priority = value <= 2L * MAX_PRIORITY ? MAX_PRIORITY + 1 - value : -MAX_PRIORITY;
+    return ST_OK;
+}
+
+static enum status set_parameter(struct bundle *bundle, struct parameter parameter,
+                                 struct error *error) {
+    const char *name = parameter.name;
+    if (IS_ONE_OF(name, "priority", "timeout"))
+        return set_schedule(&bundle->options, parameter, error);
+    if (IS_ONE_OF(name, "sequence_id", "sequence_start", "sequence_end")) {
+        if (IS_ONE_OF(parameter.value, "", "0", "false")) return ST_OK;
+        return FAIL(
+            error, ST_BAD_PARAMETER,
+            "%s is not supported, since a model here keeps no state between requests; leave it out",
+            name);
+    }
+    /* What clients' libraries say to their own servers. */
+    if (IS_ONE_OF(name, "headers", "content_type") ||
+        strncmp(name, "triton_", strlen("triton_")) == 0)
+        return ST_OK;
+    return set_own_parameter(bundle->model, &bundle->options, parameter, error);
+}
+
+/* Each item then drops its other outputs as it ends, and they do not wait for the whole batch.
+ * Names that the option cannot spell leave all of the choosing to the reply. */
+static void keep_only_wanted(struct bundle *bundle, const struct oip_request *request) {
+    struct buffer names = {0};
+    bool has_comma = false;
+    for (int i = 0; request->outputs && i < request->output_count; i++) {
+        const struct oip_output *output = &request->outputs[i];
+        has_comma |= strchr(output->name, ',') != NULL;
+        buffer_printf(&names, "%s%s", i ? "," : "", output->name);
+        if (output->classes && classification_is_of_head(bundle->model, output->name))
+            buffer_append_text(&names, ",indices");
+    }
+    const char *text = buffer_text(&names);
+    if (!has_comma && !names.failed && names.size < sizeof bundle->options.outputs)
+        memcpy(bundle->options.outputs, text, names.size + 1);
+    buffer_free(&names);
+}
+
+static enum status set_options(struct bundle *bundle, const struct oip_request *request,
+                               struct error *error) {
+    for (const struct oip_parameter *given = request->parameters;
+         given < request->parameters + request->parameter_count; given++)
+        TRY(set_parameter(bundle, (struct parameter){given->name, given->value}, error));
+    int64_t *top_k = &bundle->options.head.classes.top_k;
+    for (const struct oip_output *output = request->outputs;
+         output && output < request->outputs + request->output_count; output++)
+        if (classification_is_of_head(bundle->model, output->name) && output->classes > *top_k)
+            *top_k = output->classes;
+    keep_only_wanted(bundle, request);
+    return ST_OK;
+}
+
+static enum status read_head(struct bundle *bundle, const struct http_request *request,
+                             struct error *error) {
+    struct inference *inference = bundle->state;
+    const char *length = http_header(request, OIP_JSON_LENGTH_HEADER);
+    inference->json_bytes = ALL_JSON;
+    if (!length || text_to_integer(length, 0, MAX_EXACT_INTEGER, &inference->json_bytes))
+        return ST_OK;
+    return FAIL(error, ST_BAD_REQUEST,
+                OIP_JSON_LENGTH_HEADER " must be the JSON's length in bytes, not '%.64s'", length);
+}
+
+static size_t unwrap_effort(const struct bundle *bundle) {
+    const struct inference *inference = bundle->state;
+    return (inference->json_bytes == ALL_JSON ? bundle->body.size : (size_t)inference->json_bytes) *
+           EFFORT_OF_TEXT;
+}
+
+static enum status read_body(struct bundle *bundle, struct error *error) {
+    struct inference *inference = bundle->state;
+    struct slice tail = {bundle->body.data, bundle->body.size};
+    if (!tail.size)
+        return FAIL(error, ST_EMPTY_BODY,
+                    "the body is empty; send JSON such as {\"inputs\": [{\"name\", \"shape\", "
+                    "\"datatype\", \"data\"}]}");
+    if (inference->json_bytes > (int64_t)tail.size)
+        return FAIL(error, ST_BAD_REQUEST,
+                    OIP_JSON_LENGTH_HEADER
+                    " is %" PRId64 ", but the body has only %zu bytes; give the JSON's length",
+                    inference->json_bytes, tail.size);
+    if (!inference->json_bytes)
+        return oip_items_from_raw(bundle->model, tail, &inference->request, error);
+    struct slice json = slice_take(&tail, (uint64_t)inference->json_bytes);
+    return oip_request_read(json, tail, bundle->allocator, &inference->request, error);
+}
+
+static enum status unwrap(struct bundle *bundle, struct error *error) {
+    struct oip_request *request = &((struct inference *)bundle->state)->request;
+    TRY(read_body(bundle, error));
+    TRY(set_options(bundle, request, error));
+    TRY(oip_items_read(bundle->model, request, bundle->allocator, &bundle->count, error));
+    bool needs_body = false;
+    for (int i = 0; i < request->input_count; i++) {
+        needs_body |= request->inputs[i].is_binary;
+        if (!request->inputs[i].is_binary)
+            bundle->unwrapped_bytes += request->inputs[i].values.size;
+    }
+    if (!needs_body) buffer_free(&bundle->body);
+    if (bundle->count == 1 || !*bundle->options.latest) return ST_OK;
+    return FAIL(
+        error, ST_BAD_PARAMETER,
+        "with latest, the items of a batch would replace one another; send one in each request");
+}
+
+static void fill(struct bundle *bundle, int index, struct job *job) {
+    oip_items_give(&((struct inference *)bundle->state)->request, index, job);
+}
+
+static size_t wrap_effort(const struct bundle *bundle) {
+    return oip_reply_effort(bundle, &((struct inference *)bundle->state)->request);
+}
+
+static enum status wrap(struct bundle *bundle, struct error *error) {
+    struct oip_request *request = &((struct inference *)bundle->state)->request;
+    for (int i = 0; i < request->input_count; i++) oip_input_dispose(&request->inputs[i]);
+    return oip_reply_write(bundle, request, error);
+}
+
+static void dispose(struct bundle *bundle) {
+    oip_request_dispose(&((struct inference *)bundle->state)->request);
+}
+
+/* A client may add any query, for a proxy, so only the names that we know count. */
+static enum status read_options(const struct http_request *request, const struct query *query,
+                                struct job *job, struct error *error) {
+    (void)request;
+    for (int i = 0; i < query->count; i++)
+        if (parameter_is_known(job->model, query->parameters[i].name))
+            TRY(set_own_parameter(job->model, &job->options, query->parameters[i], error));
+    return ST_OK;
+}
+
+void route_oip_infer(struct service *service, struct connection *connection,
+                     const struct http_request *request) {
+    static const struct wrapping wrapping = {sizeof(struct inference),
+                                             read_head,
+                                             unwrap_effort,
+                                             unwrap,
+                                             fill,
+                                             wrap_effort,
+                                             wrap,
+                                             dispose};
+    static const struct translation translation = {read_options, .wrapping = &wrapping};
+    struct route_target target;
+    struct call_plan plan = {.translation = &translation};
+    struct error error;
+    if (route_read_target(request, &target, &error) != ST_OK ||
+        call_read_query(request, &plan, &error) != ST_OK) {
+        connection_reply_error(connection, &error);
+        return;
+    }
+    plan.model = target.model;
+    plan.version = target.version;
+    call_start(service, connection, request, &plan);
+}

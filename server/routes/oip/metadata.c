@@ -1,0 +1,177 @@
+/* GET /v2, and a model's readiness, metadata and configuration. */
+#include "proto/json/write.h"
+#include "server/request/inquiry.h"
+#include "server/routes/oip/readiness.h"
+#include "server/routes/routes.h"
+
+#include <inttypes.h>
+
+void route_oip_server(struct service *service, struct connection *connection,
+                      const struct http_request *request) {
+    (void)service, (void)request;
+    struct http_response response = {.status = 200, .media_type = "application/json"};
+    buffer_append_text(&response.body,
+                       "{\"name\":\"saccade\",\"version\":\"" SACCADE_VERSION "\",\"extensions\":["
+                       "\"binary_tensor_data\",\"classification\",\"parameters\","
+                       "\"schedule_policy\",\"model_configuration\",\"statistics\","
+                       "\"model_repository\",\"model_repository(unload_dependents)\"]}\n");
+    connection_reply(connection, response);
+}
+
+/* Leaves the object open. */
+static struct buffer *begin_json(struct http_response *response, const char *name) {
+    response->media_type = "application/json";
+    buffer_append_text(&response->body, "{\"name\":");
+    json_write_string(&response->body, name);
+    return &response->body;
+}
+
+static enum status write_ready(struct inquiry *inquiry, struct http_response *response,
+                               struct error *error) {
+    struct route_target target;
+    struct entry *entry;
+    TRY(service_check_inviting(inquiry->service, error));
+    TRY(route_read_target(inquiry->request, &target, error));
+    TRY(claim_find(inquiry->service, target.model, target.version, &entry, error));
+    struct readiness readiness = readiness_of(inquiry->service, entry);
+    enum status refusal = readiness.state == MODEL_LOADING ? ST_NOT_READY : ST_UNKNOWN_MODEL;
+    if (readiness.state != MODEL_READY)
+        return FAIL(error, refusal, "the model is not ready: %s", readiness.reason);
+    buffer_append_text(begin_json(response, entry->source.name), ",\"ready\":true}\n");
+    return ST_OK;
+}
+
+void route_oip_model_ready(struct service *service, struct connection *connection,
+                           const struct http_request *request) {
+    static const struct inquiry_steps steps = {.respond = write_ready};
+    inquiry_start(service, connection, request, &steps);
+}
+
+/* Only a loaded model knows its tensors, so this loads it as a request for inference would. */
+static enum status claim_target(struct inquiry *inquiry, struct error *error) {
+    struct route_target target;
+    struct entry *entry;
+    TRY(service_check_ready(inquiry->service, error));
+    TRY(route_read_target(inquiry->request, &target, error));
+    TRY(claim_find(inquiry->service, target.model, target.version, &entry, error));
+    if (!entry->model) TRY(connection_check_place(inquiry->connection, error));
+    return claim_model(inquiry->service, &inquiry->claim, target.model, target.version, error);
+}
+
+/* The protocol has no word for an unknown rank. One free axis makes clients ask for a shape. */
+static void write_shape(struct buffer *out, const struct terminal *terminal, bool with_batch) {
+    bool is_known = terminal->rank != UNKNOWN_RANK;
+    buffer_append_text(out, with_batch ? "[-1" : "[");
+    for (int i = 0; i < (is_known ? terminal->rank : 1); i++)
+        buffer_printf(out, "%s%" PRId64, i || with_batch ? "," : "",
+                      is_known ? terminal->shape[i] : -1);
+    buffer_append_text(out, "]");
+}
+
+/* Adds the members that follow the name. */
+typedef void terminal_writer(struct buffer *out, const struct model *model,
+                             const struct terminal *terminal);
+
+static void write_terminals(struct buffer *out, const char *key, const struct model *model,
+                            const struct terminals *all, terminal_writer *write) {
+    buffer_printf(out, ",\"%s\":[", key);
+    for (int i = 0; i < all->count; i++) {
+        buffer_append_text(out, i ? ",{\"name\":" : "{\"name\":");
+        json_write_string(out, all->items[i].name);
+        write(out, model, &all->items[i]);
+        buffer_append_text(out, "}");
+    }
+    buffer_append_text(out, "]");
+}
+
+static void write_tensor_metadata(struct buffer *out, const struct model *model,
+                                  const struct terminal *terminal) {
+    buffer_printf(out, ",\"datatype\":\"%s\",\"shape\":", datatype_name(terminal->datatype));
+    write_shape(out, terminal, model->interface.max_batch_size > 0);
+}
+
+static void write_platform(struct buffer *out, const struct model *model) {
+    buffer_printf(out, ",\"platform\":\"%s\"",
+                  model->facts.compiled ? "torch_aoti" : "pytorch_torchscript");
+}
+
+static void write_versions(struct buffer *out, const struct service *service,
+                           const struct route_target *target) {
+    const char *separator = "";
+    buffer_append_text(out, ",\"versions\":[");
+    for (EACH_ENTRY(entry, &service->registry)) {
+        if (!source_is(&entry->source, target->model, target->version) ||
+            readiness_of(service, entry).state != MODEL_READY)
+            continue;
+        buffer_append_text(out, separator);
+        json_write_string(out, entry->source.version);
+        separator = ",";
+    }
+    buffer_append_text(out, "]");
+}
+
+static enum status write_metadata(struct inquiry *inquiry, struct http_response *response,
+                                  struct error *error) {
+    const struct model *model = inquiry->claim.model;
+    struct route_target target;
+    TRY(route_read_target(inquiry->request, &target, error));
+    struct buffer *out = begin_json(response, model->name);
+    write_versions(out, inquiry->service, &target);
+    write_platform(out, model);
+    write_terminals(out, "inputs", model, &model->interface.inputs, write_tensor_metadata);
+    write_terminals(out, "outputs", model, &model->interface.outputs, write_tensor_metadata);
+    buffer_append_text(out, "}\n");
+    return ST_OK;
+}
+
+void route_oip_model(struct service *service, struct connection *connection,
+                     const struct http_request *request) {
+    static const struct inquiry_steps steps = {claim_target, write_metadata};
+    inquiry_start(service, connection, request, &steps);
+}
+
+static void write_output_config(struct buffer *out, const struct model *model,
+                                const struct terminal *terminal) {
+    (void)model;
+    bool is_text = terminal->datatype == DATATYPE_BYTES;
+    buffer_printf(out, ",\"data_type\":\"TYPE_%s\",\"dims\":",
+                  is_text ? "STRING" : datatype_name(terminal->datatype));
+    write_shape(out, terminal, false);
+}
+
+/* Triton's image_client lays out its pixels by this. */
+static const char *format_of(const struct model *model, const struct terminal *input) {
+    const struct port *port = signature_find(&model->signature, input->name);
+    if (!port || !port_is_sized(port) || input->rank != 3) return "NONE";
+    return port->spec.channels_last ? "NHWC" : "NCHW";
+}
+
+static void write_input_config(struct buffer *out, const struct model *model,
+                               const struct terminal *terminal) {
+    write_output_config(out, model, terminal);
+    buffer_printf(out, ",\"format\":\"FORMAT_%s\",\"optional\":%s", format_of(model, terminal),
+                  terminal->optional ? "true" : "false");
+}
+
+static enum status write_config(struct inquiry *inquiry, struct http_response *response,
+                                struct error *error) {
+    (void)error;
+    struct model *model = inquiry->claim.model;
+    struct buffer *out = begin_json(response, model->name);
+    write_platform(out, model);
+    buffer_printf(out, ",\"backend\":\"pytorch\",\"max_batch_size\":%d",
+                  model->interface.max_batch_size);
+    write_terminals(out, "input", model, &model->interface.inputs, write_input_config);
+    write_terminals(out, "output", model, &model->interface.outputs, write_output_config);
+    if (atomic_load(&model->max_batch) > 1)
+        buffer_printf(out, ",\"dynamic_batching\":{\"max_queue_delay_microseconds\":%" PRIu64 "}",
+                      inquiry->service->config.fleet.max_wait_ns / 1000);
+    buffer_append_text(out, "}\n");
+    return ST_OK;
+}
+
+void route_oip_config(struct service *service, struct connection *connection,
+                      const struct http_request *request) {
+    static const struct inquiry_steps steps = {claim_target, write_config};
+    inquiry_start(service, connection, request, &steps);
+}

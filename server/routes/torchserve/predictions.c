@@ -1,0 +1,124 @@
+/* TorchServe's /ping and /predictions/NAME: thin translations, the second to a bundle of one. */
+#include "proto/json/write.h"
+#include "proto/torchserve/reply.h"
+#include "proto/torchserve/request.h"
+#include "server/request/call.h"
+#include "server/routes/parameters.h"
+#include "server/routes/routes.h"
+
+#include <stdio.h>
+
+struct prediction {
+    char boundary[MULTIPART_BOUNDARY_BYTES];
+};
+
+static enum status set_parameter(const struct model *model, struct job_options *options,
+                                 struct parameter parameter, struct error *error) {
+    if (strcmp(parameter.name, "format") != 0)
+        return parameter_set(model, options, parameter, "", error);
+    return FAIL(error, ST_BAD_PARAMETER,
+                "this route answers in JSON; for another format, use /infer");
+}
+
+static enum status set_form_field(void *context, const char *name, const char *value,
+                                  struct error *error) {
+    struct bundle *bundle = context;
+    return set_parameter(bundle->model, &bundle->options, (struct parameter){name, value}, error);
+}
+
+static enum status read_head(struct bundle *bundle, const struct http_request *request,
+                             struct error *error) {
+    (void)error;
+    multipart_declared_boundary(http_header(request, "Content-Type"),
+                                ((struct prediction *)bundle->state)->boundary);
+    return ST_OK;
+}
+
+static size_t unwrap_effort(const struct bundle *bundle) {
+    const struct prediction *prediction = bundle->state;
+    struct slice body = {bundle->body.data, bundle->body.size};
+    return torchserve_is_plain_file(body, prediction->boundary) ? 0 : body.size * EFFORT_OF_TEXT;
+}
+
+static enum status unwrap(struct bundle *bundle, struct error *error) {
+    const struct prediction *prediction = bundle->state;
+    bundle->count = 1;
+    return torchserve_unwrap(&bundle->body, prediction->boundary, set_form_field, bundle, error);
+}
+
+static void fill(struct bundle *bundle, int index, struct job *job) {
+    (void)index;
+    job->body = buffer_take(&bundle->body);
+}
+
+/* By the text, since an empty array may still be millions of brackets. */
+static size_t wrap_effort(const struct bundle *bundle) {
+    return result_likely_json_bytes(bundle->results) * EFFORT_OF_TEXT;
+}
+
+/* As the stock handler for that kind of model would, unless outputs were chosen. */
+static enum status wrap(struct bundle *bundle, struct error *error) {
+    (void)error;
+    const struct head *head = *bundle->options.outputs ? NULL : bundle->model->manifest.head;
+    const struct result *result = bundle->results;
+    struct http_response *response = &bundle->response;
+    response->media_type = "application/json";
+    result_write_header(result, &response->headers);
+    buffer_reserve(&response->body, result_likely_json_bytes(result));
+    if (head == &head_classes)
+        torchserve_write_classes(&response->body, result);
+    else if (head == &head_boxes)
+        torchserve_write_boxes(&response->body, result);
+    else if (head == &head_raw && result->output_count == 1)
+        json_write_tensor(&response->body, &result->outputs->tensor);
+    else
+        result_write_outputs(result, &response->body);
+    buffer_append_text(&response->body, "\n");
+    return ST_OK;
+}
+
+static enum status read_options(const struct http_request *request, const struct query *query,
+                                struct job *job, struct error *error) {
+    (void)request;
+    for (int i = 0; i < query->count; i++)
+        if (strcmp(query->parameters[i].name, "model_name") != 0)
+            TRY(set_parameter(job->model, &job->options, query->parameters[i], error));
+    return ST_OK;
+}
+
+void route_torchserve_predict(struct service *service, struct connection *connection,
+                              const struct http_request *request) {
+    static const struct wrapping wrapping = {
+        sizeof(struct prediction), read_head, unwrap_effort, unwrap, fill, wrap_effort, wrap};
+    static const struct translation translation = {read_options, .wrapping = &wrapping};
+    struct route_target target;
+    struct call_plan plan = {.translation = &translation};
+    struct error error;
+    if (route_read_target(request, &target, &error) != ST_OK ||
+        call_read_query(request, &plan, &error) != ST_OK) {
+        connection_reply_error(connection, &error);
+        return;
+    }
+    /* Its versions look like 1.0. */
+    char version[sizeof target.text];
+    snprintf(version, sizeof version, "%s", target.version ? target.version : "");
+    char *point = strchrnul(version, '.');
+    if (strcmp(point, ".0") == 0) *point = '\0';
+    plan.model = target.model ? target.model : query_get(&plan.query, "model_name");
+    plan.version = target.version ? version : NULL;
+    call_start(service, connection, request, &plan);
+}
+
+void route_torchserve_ping(struct service *service, struct connection *connection,
+                           const struct http_request *request) {
+    (void)request;
+    struct error error;
+    struct http_response response = {.status = 200, .media_type = "application/json"};
+    if (service_check_inviting(service, &error) != ST_OK) {
+        exchange_set_error(connection_exchange(connection), &error);
+        connection_reply(connection, http_error_response(&error, torchserve_write_unhealthy));
+        return;
+    }
+    buffer_append_text(&response.body, "{\"status\":\"Healthy\"}\n");
+    connection_reply(connection, response);
+}
