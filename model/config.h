@@ -24,7 +24,7 @@ static inline enum precision model_precision(const struct model *model,
     return applies ? tuning->precision : PRECISION_FLOAT32;
 }
 
-struct fleet_config {
+struct scheduler_config {
     const struct engine *engine;
     struct pool *pool;
     int threads; /* that the CPU's workers share */

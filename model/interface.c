@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum status terminals_reserve(struct terminals *all, int count, struct error *error) {
+enum status tensor_specs_reserve(struct tensor_specs *all, int count, struct error *error) {
     free(all->items);
     all->items = calloc(count + 1, sizeof *all->items);
     all->count = all->items ? count : 0;
@@ -12,7 +12,8 @@ enum status terminals_reserve(struct terminals *all, int count, struct error *er
 }
 
 /* Where any size is taken, the one that needs no resizing is the one to tell. */
-static void shape_picture(const struct port *port, const struct fit *fit, struct terminal *input) {
+static void shape_picture(const struct port *port, const struct fit *fit,
+                          struct tensor_spec *input) {
     const struct input_spec *spec = &port->spec;
     int64_t *sides = input->shape + !spec->channels_last;
     int64_t *channels = input->shape + (spec->channels_last ? 2 : 0);
@@ -23,7 +24,8 @@ static void shape_picture(const struct port *port, const struct fit *fit, struct
     sides[1] = fit->width;
 }
 
-static void describe_input(const struct port *port, const struct fit *fit, struct terminal *input) {
+static void describe_input(const struct port *port, const struct fit *fit,
+                           struct tensor_spec *input) {
     const struct input_spec *spec = &port->spec;
     memcpy(input->name, spec->name, sizeof input->name);
     input->datatype = spec->half == HALF_FLOAT16    ? DATATYPE_FP16
@@ -40,7 +42,7 @@ static void describe_input(const struct port *port, const struct fit *fit, struc
 }
 
 static void describe_output(const struct head *head, const struct named_tensor *example,
-                            const struct tensor *contrast, struct terminal *output) {
+                            const struct tensor *contrast, struct tensor_spec *output) {
     const struct tensor *tensor = &example->tensor;
     memcpy(output->name, example->name, sizeof output->name);
     output->datatype = example->is_text ? DATATYPE_BYTES : (enum datatype)tensor->dtype;
@@ -60,10 +62,10 @@ enum status interface_make(struct model *model, const struct result *contrast,
     const struct result *example = &model->outputs;
     interface_free(interface);
     interface->max_batch_size = INTERFACE_MAX_BATCH;
-    TRY(terminals_reserve(&interface->inputs, signature->count, error));
+    TRY(tensor_specs_reserve(&interface->inputs, signature->count, error));
     for (int i = 0; i < signature->count; i++)
         describe_input(&signature->ports[i], &model->manifest.fit, &interface->inputs.items[i]);
-    TRY(terminals_reserve(&interface->outputs, example->output_count, error));
+    TRY(tensor_specs_reserve(&interface->outputs, example->output_count, error));
     bool comparable = contrast->output_count == example->output_count;
     for (int i = 0; i < example->output_count; i++)
         describe_output(model->manifest.head, &example->outputs[i],

@@ -11,7 +11,7 @@
 enum { INTERFACE_MAX_BATCH = 4096 }; /* for a model that states no limit */
 
 /* An input under the name that a job binds it by, or an output under its name in a job's result. */
-struct terminal {
+struct tensor_spec {
     char name[TENSOR_NAME_BYTES];
     enum datatype datatype;
     int rank;                       /* with no batch axis; may be UNKNOWN_RANK */
@@ -20,8 +20,8 @@ struct terminal {
     const struct labels *labels; /* of an output's elements, or NULL */
 };
 
-struct terminals {
-    struct terminal *items;
+struct tensor_specs {
+    struct tensor_spec *items;
     int count;
 };
 
@@ -30,7 +30,7 @@ struct interface {
     /* The items that one request may hold along its first axis. With 0 there is no such axis: a
      * request's tensors are one job's, and that job's outputs are the reply's. */
     int max_batch_size;
-    struct terminals inputs, outputs; /* no outputs if they are not known */
+    struct tensor_specs inputs, outputs; /* no outputs if they are not known */
 };
 
 struct model;
@@ -42,10 +42,11 @@ enum status interface_make(struct model *model, const struct result *contrast, s
 void interface_free(struct interface *interface);
 
 /* Gives it `count` zeroed items, in place of any that it had. */
-enum status terminals_reserve(struct terminals *all, int count, struct error *error);
+enum status tensor_specs_reserve(struct tensor_specs *all, int count, struct error *error);
 
 /* NULL if there is none of that name. */
-static inline const struct terminal *terminals_find(const struct terminals *all, const char *name) {
+static inline const struct tensor_spec *tensor_specs_find(const struct tensor_specs *all,
+                                                          const char *name) {
     for (int i = 0; i < all->count; i++)
         if (strcmp(all->items[i].name, name) == 0) return &all->items[i];
     return NULL;

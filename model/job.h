@@ -54,10 +54,10 @@ struct job {
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t submitted_ns;
-    struct job *next; /* in whichever queue or lineup holds it */
+    struct job *next; /* in whichever queue or job list holds it */
 
     /* Under the queue's lock. */
-    struct lineup *lineup; /* NULL unless it waits */
+    struct job_list *list; /* NULL unless it waits */
     struct job *previous;
     uint64_t serial;    /* in the order of submission */
     uint64_t ticket;    /* its own serial, or that of the first job that it stands in for */

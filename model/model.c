@@ -113,11 +113,11 @@ static bool names_a_package(const struct buffer *archive) {
 /* Only a GPU's package reads its files later. The others then leave none, even after a crash. */
 static enum status load_network(struct model *model, int place, const struct engine *engine,
                                 const struct buffer *archive, struct error *error) {
-    const struct contract *contract =
-        triton_declares_tensors(model->triton) ? &model->triton->contract : NULL;
+    const struct io_binding *io_binding =
+        triton_declares_tensors(model->triton) ? &model->triton->io_binding : NULL;
     unpacked_forget();
     enum status status =
-        engine->load(archive->data, archive->size, contract, &model->networks[place],
+        engine->load(archive->data, archive->size, io_binding, &model->networks[place],
                      place == PLACE_CPU ? &model->facts : NULL, error);
     if (status == ST_OK ? model->facts.compiled && place == PLACE_CPU : names_a_package(archive))
         unpacked_remove();

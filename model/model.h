@@ -42,22 +42,22 @@ struct model {
     uint64_t places;           /* the set that serves it: the CPU, or some GPUs */
     int cuda_graphs;           /* on each of its GPUs */
 
-    /* What the proofs allow. Until they have run, the model is plain and unbatched. */
-    atomic_bool proof_begun, proved;
+    /* What verification allows. Until it has run, the model is plain and unbatched. */
+    atomic_bool verification_begun, verified;
     atomic_int swapped_convolutions;
     atomic_bool cpu_bfloat16;
     atomic_int max_batch;
-    atomic_uint_fast64_t proved_kind; /* input_kind of the only items that may share a batch */
+    atomic_uint_fast64_t verified_kind; /* input_kind of the only items that may share a batch */
 
     struct schedule schedule;
 
     /* The loop thread's. */
-    struct tenure {
-        int holds;
+    struct references {
+        int count;
         uint64_t idle_since_ms;
         bool is_retired; /* it gets no new request, and is unloaded once it has no hold */
         LIST_ENTRY(model) among_retired;
-    } tenure;
+    } references;
     LIST_ENTRY(model) in_fleet;
 
     /* Counts since it was loaded. */

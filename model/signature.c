@@ -37,17 +37,17 @@ static void infer_picture(struct port *port, const struct manifest *manifest) {
     int64_t channels = spec->conv_channels;
     if (manifest->layout != LAYOUT_AUTO)
         spec->channels_last = manifest->layout == LAYOUT_NHWC;
-    else if (spec->rank == 3 && !spec->is_contracted)
+    else if (spec->rank == 3 && !spec->is_bound)
         spec->channels_last = is_color_count(channels) && spec->axes[2].example == channels &&
                               !is_color_count(spec->axes[0].example);
     const struct axis *axes = port_picture_axes(port);
     int64_t shown = axes ? axes[spec->channels_last ? 2 : 0].example : 0;
     if (shown) channels = shown;
     bool could_be = spec->rank == UNKNOWN_RANK || axes;
-    if (spec->is_contracted && dtype_kind(spec->dtype) != 'f' && spec->dtype != DT_UINT8)
+    if (spec->is_bound && dtype_kind(spec->dtype) != 'f' && spec->dtype != DT_UINT8)
         could_be = false;
     port->takes_images = could_be && is_color_count(channels);
-    port->expects_arrays = spec->is_contracted && !manifest_describes_images(manifest);
+    port->expects_arrays = spec->is_bound && !manifest_describes_images(manifest);
     port->image_channels = channels == 1 ? 1 : 3;
 }
 
@@ -193,7 +193,7 @@ enum status port_check_shape(const struct engine_input *input, struct error *err
         buffer_append_text(&text, "; send that size, or set \"resize\" in the model's manifest");
     } else {
         port_describe_shape(port_of(input), &text);
-        buffer_append_text(&text, spec->is_contracted
+        buffer_append_text(&text, spec->is_bound
                                       ? "; those are its dims in config.pbtxt"
                                       : "; that is one item's shape, with no batch axis");
     }

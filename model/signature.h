@@ -36,11 +36,12 @@ static inline const struct port *port_of(const struct engine_input *input) {
     return (const struct port *)input->spec;
 }
 
-/* The three axes that an image would fill, or NULL. A contract may put one of length 1 before them.
+/* The three axes that an image would fill, or NULL. An I/O binding may put one of length 1 before
+ * them.
  */
 static inline const struct axis *port_picture_axes(const struct port *port) {
     const struct input_spec *spec = &port->spec;
-    if (spec->is_contracted && spec->rank == 4 && spec->axes[0].low <= 1) return spec->axes + 1;
+    if (spec->is_bound && spec->rank == 4 && spec->axes[0].low <= 1) return spec->axes + 1;
     return spec->rank == 3 ? spec->axes : NULL;
 }
 

@@ -2,14 +2,14 @@
  * and lets no exception out. A model belongs to the device of the thread that loaded it. Any thread
  * attached to that device may use it, one at a time unless is_reentrant says otherwise; other
  * models may be loaded, run and unloaded meanwhile. On a GPU, calls only queue work in the compute
- * lane. */
+ * stream. */
 #ifndef SACCADE_RUNTIME_ENGINE_H
 #define SACCADE_RUNTIME_ENGINE_H
 
-#include "runtime/contract.h"
 #include "runtime/cpu/conv.h"
 #include "runtime/device/device.h"
 #include "runtime/engine_io.h"
+#include "runtime/io_binding.h"
 #include "runtime/operator.h"
 
 enum device_wish { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
@@ -61,7 +61,7 @@ struct engine_call {
     const struct recipe *recipe; /* it outlives the model, as the inputs' specs do */
     /* A model's first item is also run in other batch sizes, to learn how its outputs divide among
      * items. This has it learn again. */
-    bool study;
+    bool probe_batch;
     /* Use what tune and capture have made and, on a GPU, the chosen precision. */
     bool tuned;
     /* On the CPU, for TorchScript and in place of tuned: as under torch.autocast. The engine must
@@ -103,10 +103,10 @@ struct engine {
     /* Before any model that needs its operators. Fails with ST_BAD_SETTING. */
     enum status (*load_operators)(const char *path, struct error *error);
 
-    /* The archive may be freed on return. facts may be NULL. So may the contract, which must
+    /* The archive may be freed on return. facts may be NULL. So may the I/O binding, which must
      * outlive the model, and be constant from its first run. A package for another device gives its
      * facts, and cannot run. Fails with ST_BAD_MODEL. One thread at a time. */
-    enum status (*load)(const void *archive, size_t size, const struct contract *contract,
+    enum status (*load)(const void *archive, size_t size, const struct io_binding *io_binding,
                         struct engine_model **model, struct engine_facts *facts,
                         struct error *error);
     /* model may be NULL. On a GPU it also gives cached memory back to the driver, and waits as
@@ -132,11 +132,12 @@ struct engine {
      * starts at data. wanted is NULL for them all, or a byte for each position of the map. */
     enum status (*complete)(const struct engine_outputs *outputs, const void *data,
                             const uint8_t *wanted, struct error *error);
-    /* Whether several threads may now be in run at once, with no study asked for: TorchScript on
-     * the CPU that has been studied and writes none of its own state. Any thread, at any time. Only
-     * a call that asks for a study undoes it. tune and drop_tuning always need the model alone. */
+    /* Whether several threads may now be in run at once, with no batch probe asked for: TorchScript
+     * on the CPU that has been probed and writes none of its own state. Any thread, at any time.
+     * Only a call that asks for a batch probe undoes it. tune and drop_tuning always need the model
+     * alone. */
     bool (*is_reentrant)(const struct engine_model *model);
-    /* Whether, in the last study, every output had a batch axis or an entry for each item. */
+    /* Whether, in the last batch probe, every output had a batch axis or an entry for each item. */
     bool (*keeps_batch_axes)(const struct engine_model *model);
     /* Only once the device has finished with them. Safe on zeroed outputs. */
     void (*release)(struct engine_outputs *outputs);

@@ -26,7 +26,7 @@ struct input_spec {
     int rank;            /* of the example; may be UNKNOWN_RANK */
     bool shape_checked;  /* other ranks, and lengths outside the ranges, are refused */
     bool size_traced_in; /* which is why */
-    bool is_contracted;  /* an array of that shape is never taken for an image */
+    bool is_bound;       /* an array of that shape is never taken for an image */
     struct axis {
         int64_t example, low, high; /* an example of 0 is unknown */
     } axes[TENSOR_MAX_RANK];

@@ -2,12 +2,12 @@
 
 #include "runtime/log/log.h"
 #include "runtime/os/clock.h"
+#include "runtime/os/fast_exit.h"
 #include "runtime/os/file.h"
-#include "runtime/os/leave.h"
 #include "server/access/access.h"
 #include "server/cli/banner.h"
 #include "server/routes/routes.h"
-#include "server/systemd/handover.h"
+#include "server/systemd/inherited.h"
 #include "server/systemd/notifier.h"
 
 #include <errno.h>
@@ -39,7 +39,7 @@ struct server {
     uv_signal_t signals[LENGTH(signals)];
     uv_timer_t drain_deadline, drain_step;
     int steps_left;
-    struct entrances entrances;
+    struct listeners listeners;
     struct notifier notifier;
     struct service service;
     struct connections connections;
@@ -56,21 +56,21 @@ static bool must_not_restart(const struct server *server) {
 /* Every client has had its answer. */
 static _Noreturn void leave_work_behind(const struct server *server) {
     const struct error *failure = server->failure;
-    bool hangs = server->service.vigil.hang.status != ST_OK;
+    bool hangs = server->service.watchdog.hang.status != ST_OK;
     if (failure->status == ST_DEVICE_LOST)
         log_error("saccade: %s; only a new process can use that GPU", failure->message);
     else if (failure->status != ST_OK)
         log_error("saccade: %s", failure->message);
     else if (hangs)
         log_error("saccade: stopped while a model hangs");
-    if (must_not_restart(server)) leave_at_once(EX_CONFIG);
-    leave_at_once(failure->status != ST_OK || hangs ? EXIT_FAILURE : EXIT_SUCCESS);
+    if (must_not_restart(server)) exit_at_once(EX_CONFIG);
+    exit_at_once(failure->status != ST_OK || hangs ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 static _Noreturn void abort_drain(const struct server *server, const char *reason) {
     log_error("saccade: stopped by %s, with %d connection(s) still open", reason,
               server->connections.count);
-    leave_at_once(EXIT_FAILURE);
+    exit_at_once(EXIT_FAILURE);
 }
 
 static void on_farewell_over(uv_timer_t *timer) {
@@ -82,7 +82,7 @@ static void stop_if_drained(void *context) {
     struct server *server = context;
     struct service *service = &server->service;
     if (!server->has_closed_idle || server->connections.count || server->stopped) return;
-    if (server->failure->status == ST_DEVICE_LOST || service->vigil.hang.status != ST_OK)
+    if (server->failure->status == ST_DEVICE_LOST || service->watchdog.hang.status != ST_OK)
         leave_work_behind(server);
     if (!service->is_winding_down) {
         uint64_t left_ms = uv_timer_get_due_in(&server->drain_deadline);
@@ -106,7 +106,7 @@ static void on_progress(void *context) {
 
 /* The clients of an inherited socket are left to the next daemon, if there can be one. */
 static bool has_backlog(const struct server *server) {
-    return entrances_have_backlog(&server->entrances, server->failed_to_start);
+    return listeners_have_backlog(&server->listeners, server->failed_to_start);
 }
 
 /* From now on, each reply tells its client that the connection ends. */
@@ -114,7 +114,7 @@ static void stop_listening(struct server *server) {
     connections_stop_listening(&server->connections);
     server->is_deaf = true;
     server->steps_left =
-        server->entrances.inherited_count ? INHERITED_FIRST_BYTE_STEPS : FIRST_BYTE_STEPS;
+        server->listeners.inherited_count ? INHERITED_FIRST_BYTE_STEPS : FIRST_BYTE_STEPS;
     server->connections.draining = true;
     server->connections.drain_began_ns = clock_now_ns();
 }
@@ -150,7 +150,7 @@ static void drain(struct server *server) {
     uv_timer_start(&server->drain_deadline, on_drain_deadline,
                    (uint64_t)(server->settings.drain_timeout_s * 1000), 0);
     if (server->announced) unlink(server->settings.ready_file);
-    entrances_unlink(&server->entrances);
+    listeners_unlink(&server->listeners);
     notifier_update(&server->notifier);
     server->steps_left = BACKLOG_STEPS;
     uv_timer_start(&server->drain_step, on_drain_step, 0, STEP_MS);
@@ -160,7 +160,7 @@ static void drain(struct server *server) {
 static void give_up_start(struct server *server) {
     struct error ignored;
     server->failed_to_start = true;
-    entrances_admit_inherited(&server->entrances, &server->connections, &ignored);
+    listeners_admit_inherited(&server->listeners, &server->connections, &ignored);
     drain(server);
 }
 
@@ -203,7 +203,7 @@ static enum status write_ready_file(struct server *server, struct error *error) 
     const char *path = server->settings.ready_file;
     if (!*path) return ST_OK;
     char line[LISTENER_TEXT_BYTES + 1];
-    snprintf(line, sizeof line, "%s\n", entrances_main(&server->entrances)->base_url);
+    snprintf(line, sizeof line, "%s\n", listeners_main(&server->listeners)->base_url);
     int failure = file_replace(path, line);
     server->announced = !failure;
     return failure ? refuse_ready_file(path, failure, error) : ST_OK;
@@ -213,13 +213,13 @@ static void on_loaded(void *context, const struct error *outcome) {
     struct server *server = context;
     *server->failure = *outcome;
     if (outcome->status != ST_OK || write_ready_file(server, server->failure) != ST_OK ||
-        entrances_admit_inherited(&server->entrances, &server->connections, server->failure) !=
+        listeners_admit_inherited(&server->listeners, &server->connections, server->failure) !=
             ST_OK) {
         give_up_start(server);
         return;
     }
     server->service.state = SERVICE_READY;
-    banner_print(&server->service, &server->entrances);
+    banner_print(&server->service, &server->listeners);
     notifier_update(&server->notifier);
 }
 
@@ -238,7 +238,7 @@ static void on_request(void *context, struct connection *connection,
 
 static enum status start(struct server *server, struct error *error) {
     struct settings *settings = &server->settings;
-    server->has_credential = !*settings->token_file && handover_find_tokens(settings->token_file);
+    server->has_credential = !*settings->token_file && inherited_find_tokens(settings->token_file);
 
     struct service *service = &server->service;
     service->is_daemon = true;
@@ -256,7 +256,7 @@ static enum status start(struct server *server, struct error *error) {
     TRY(connections_configure(connections, service, &server->loop, error));
 
     /* Before the models, so that a taken port shows at once and liveness answers meanwhile. */
-    TRY(entrances_open(&server->entrances, settings, connections, error));
+    TRY(listeners_open(&server->listeners, settings, connections, error));
     TRY(clear_ready_file(settings->ready_file, error));
     return service_start(service, &server->loop, error);
 }
@@ -288,5 +288,5 @@ enum status server_run(const struct settings *settings, struct error *error) {
     service_dispose(&server.service);
     if (!must_not_restart(&server)) return error->status;
     log_error("saccade: %s", error->message);
-    leave_process(EX_CONFIG);
+    fast_exit(EX_CONFIG);
 }

@@ -13,7 +13,7 @@ enum { DEFAULT_MAX_BATCH = 8 };
 
 /* Under auto, the lack of a GPU is no failure. */
 static enum status choose_gpus(struct service *service, const char *name, struct error *error) {
-    struct fleet_config *fleet = &service->config.fleet;
+    struct scheduler_config *fleet = &service->config.fleet;
     int64_t ordinal = EVERY_GPU;
     if (strcmp(name, "cpu") == 0) return ST_OK;
     if (strcmp(name, "auto") == 0) {
@@ -106,7 +106,7 @@ enum status service_configure(struct service *service, const struct settings *se
 }
 
 static enum status open_libraries(struct service *service, struct error *error) {
-    const struct fleet_config *fleet = &service->config.fleet;
+    const struct scheduler_config *fleet = &service->config.fleet;
     TRY(engine_open(pool_allocator(fleet->pool), fleet->gpus.count > 0, fleet->tuning.precision,
                     &service->opened_engine, error));
     for (int i = 0; i < service->settings->op_library.count; i++)
@@ -138,12 +138,12 @@ enum status service_start(struct service *service, uv_loop_t *loop, struct error
     service->wake.data = service;
     TAILQ_INIT(&service->waiters.list);
     registry_open(service, loop);
-    vigil_open(service, loop);
+    watchdog_open(service, loop);
     TRY(tasks_open(service, loop, error));
     TRY(scanner_open(service, loop, error));
-    TRY(chore_open(&service->loader.chore, loop, "saccade-place", error));
+    TRY(background_task_open(&service->loader.background, loop, "saccade-place", error));
     tzset(); /* or the first Date header would read TZ */
-    chore_begin(&service->loader.chore, open_engine, on_engine_open, service);
+    background_task_begin(&service->loader.background, open_engine, on_engine_open, service);
     return ST_OK;
 }
 
@@ -170,8 +170,8 @@ void service_notice_start(struct service *service) {
 }
 
 enum status service_check_live(const struct service *service, struct error *error) {
-    if (service->vigil.hang.status == ST_OK) return ST_OK;
-    *error = service->vigil.hang;
+    if (service->watchdog.hang.status == ST_OK) return ST_OK;
+    *error = service->watchdog.hang;
     return error->status;
 }
 
@@ -199,7 +199,7 @@ void service_reload(struct service *service) {
 
 bool service_is_reloading(const struct service *service) {
     const struct scanner *scanner = &service->scanner;
-    return scanner->wishes.reload || (scanner->chore.is_busy && scanner->running.reload) ||
+    return scanner->wishes.reload || (scanner->background.is_busy && scanner->running.reload) ||
            loader_has_loads(service) || access_is_reloading(service->access);
 }
 
@@ -209,7 +209,7 @@ void service_each_model(const struct service *service,
     for (EACH_ENTRY(entry, &service->registry))
         if (entry->model) visit(context, entry->model, true);
     for (struct model *model = LIST_FIRST(&service->registry.retired); model;
-         model = LIST_NEXT(model, tenure.among_retired))
+         model = LIST_NEXT(model, references.among_retired))
         visit(context, model, false);
 }
 
@@ -219,24 +219,24 @@ void service_wind_down(struct service *service) {
 }
 
 bool service_is_busy(const struct service *service) {
-    return service->tasks.count || service->loader.chore.is_busy ||
-           service->scanner.chore.is_busy || !LIST_EMPTY(&service->registry.retired);
+    return service->tasks.count || service->loader.background.is_busy ||
+           service->scanner.background.is_busy || !LIST_EMPTY(&service->registry.retired);
 }
 
 void service_stop(struct service *service) {
-    chore_close(&service->loader.chore);
+    background_task_close(&service->loader.background);
     scanner_close(&service->scanner);
     /* The senders are joined before their handle closes. */
     if (service->pipeline) pipeline_stop(service->pipeline);
     service->pipeline = NULL;
     tasks_close(service);
-    vigil_close(&service->vigil);
+    watchdog_close(&service->watchdog);
     registry_close(&service->registry);
     if (service->wake.data) uv_close((uv_handle_t *)&service->wake, NULL);
 }
 
 void service_dispose(struct service *service) {
-    struct fleet_config *fleet = &service->config.fleet;
+    struct scheduler_config *fleet = &service->config.fleet;
     access_destroy(service->access);
     metrics_destroy(service->metrics);
     registry_dispose(&service->registry);

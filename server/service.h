@@ -5,7 +5,7 @@
 #include "model/schedule/pipeline.h"
 #include "runtime/os/budget.h"
 #include "server/cli/settings.h"
-#include "server/monitoring/vigil.h"
+#include "server/monitoring/watchdog.h"
 #include "server/registry/loader.h"
 #include "server/registry/scanner.h"
 #include "server/registry/waiter.h"
@@ -27,7 +27,7 @@ struct service {
     struct scanner scanner;
     struct loader loader;
     struct waiters waiters;
-    struct vigil vigil;
+    struct watchdog watchdog;
     struct tasks tasks;
     struct model_counts {
         uint64_t loads, failed_loads, unloads; /* since the start */

@@ -1,25 +1,26 @@
 #include "model/execute/executor.h"
 
 #include "model/execute/reply.h"
-#include "model/schedule/loan.h"
-#include "model/schedule/workplace.h"
+#include "model/schedule/cpu_reservation.h"
+#include "model/schedule/scheduler.h"
 #include "runtime/os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static struct model *model_of(const struct flight *flight) {
-    return flight->batch.jobs[0]->model;
+static struct model *model_of(const struct inflight_batch *inflight) {
+    return inflight->batch.jobs[0]->model;
 }
 
 /* NULL if the outputs are the result. */
-static const struct head *head_of(const struct flight *flight) {
-    const struct head *head = model_of(flight)->manifest.head;
-    return flight->method.raw || !head->apply ? NULL : head;
+static const struct head *head_of(const struct inflight_batch *inflight) {
+    const struct head *head = model_of(inflight)->manifest.head;
+    return inflight->method.raw || !head->apply ? NULL : head;
 }
 
-static bool head_reads_in_place(const struct executor *executor, const struct flight *flight) {
-    return head_of(flight) && !executor->device->is_gpu;
+static bool head_reads_in_place(const struct executor *executor,
+                                const struct inflight_batch *inflight) {
+    return head_of(inflight) && !executor->device->is_gpu;
 }
 
 static bool belongs_to(const struct engine_output *output, int item) {
@@ -27,9 +28,9 @@ static bool belongs_to(const struct engine_output *output, int item) {
 }
 
 /* Gives the item's result its share of the outputs, borrowed from the device. */
-static enum status share_out(const struct flight *flight, int item, struct error *error) {
-    const struct engine_outputs *outputs = &flight->outputs;
-    struct result *result = &flight->batch.jobs[item]->result;
+static enum status share_out(const struct inflight_batch *inflight, int item, struct error *error) {
+    const struct engine_outputs *outputs = &inflight->outputs;
+    struct result *result = &inflight->batch.jobs[item]->result;
     int count = 0;
     for (int i = 0; i < outputs->count; i++) count += belongs_to(&outputs->list[i], item);
     TRY(result_reserve(result, count, error));
@@ -44,11 +45,11 @@ static enum status share_out(const struct flight *flight, int item, struct error
     return ST_OK;
 }
 
-static enum status upload_input(const struct executor *executor, struct flight *flight, int index,
-                                struct error *error) {
-    const struct batch *batch = &flight->batch;
+static enum status upload_input(const struct executor *executor, struct inflight_batch *inflight,
+                                int index, struct error *error) {
+    const struct batch *batch = &inflight->batch;
     const struct engine_input *item = &batch->jobs[0]->input.tensors.items[index];
-    struct engine_input *whole = &flight->call.inputs.items[flight->call.inputs.count++];
+    struct engine_input *whole = &inflight->call.inputs.items[inflight->call.inputs.count++];
     *whole = *item;
     whole->tensor =
         (struct tensor){item->tensor.dtype, item->tensor.rank + 1, .shape = {batch->count}};
@@ -62,48 +63,49 @@ static enum status upload_input(const struct executor *executor, struct flight *
                           (struct rows){items, batch->count, tensor_bytes(&item->tensor)}, error);
 }
 
-static enum status upload(const struct executor *executor, struct flight *flight,
+static enum status upload(const struct executor *executor, struct inflight_batch *inflight,
                           struct error *error) {
-    const struct job *first = flight->batch.jobs[0];
+    const struct job *first = inflight->batch.jobs[0];
     const struct manifest *manifest = &first->model->manifest;
-    *flight = (struct flight){flight->batch, flight->method, .start_ns = clock_now_ns()};
-    stopwatch_begin(executor->stopwatch, &flight->lap, first);
-    struct engine_call *call = &flight->call;
+    *inflight =
+        (struct inflight_batch){inflight->batch, inflight->method, .start_ns = clock_now_ns()};
+    run_timer_begin(executor->run_timer, &inflight->timed_run, first);
+    struct engine_call *call = &inflight->call;
     call->recipe = &manifest->recipe;
-    call->study = flight->method.study;
-    bool tuned = !flight->method.plain && first->input.finite;
+    call->probe_batch = inflight->method.probe_batch;
+    bool tuned = !inflight->method.plain && first->input.finite;
     call->bfloat16 = tuned && !executor->device->is_gpu &&
-                     (flight->method.bfloat16 || atomic_load(&first->model->cpu_bfloat16));
+                     (inflight->method.bfloat16 || atomic_load(&first->model->cpu_bfloat16));
     call->tuned = tuned && !call->bfloat16;
     call->channels_last = manifest->head->channels_last;
-    call->defers = head_reads_in_place(executor, flight) && manifest->head->asks;
-    if (head_of(flight) && executor->device->is_gpu) call->keypoints = job_plan(first);
+    call->defers = head_reads_in_place(executor, inflight) && manifest->head->asks;
+    if (head_of(inflight) && executor->device->is_gpu) call->keypoints = job_plan(first);
     for (int i = 0; i < first->input.tensors.count; i++)
-        TRY(upload_input(executor, flight, i, error));
+        TRY(upload_input(executor, inflight, i, error));
     return ST_OK;
 }
 
-static enum status compute(const struct executor *executor, struct flight *flight,
+static enum status compute(const struct executor *executor, struct inflight_batch *inflight,
                            struct error *error) {
-    struct engine_model *network = model_of(flight)->networks[executor->place];
-    return executor->engine->run(network, &flight->call, &flight->outputs, error);
+    struct engine_model *network = model_of(inflight)->networks[executor->place];
+    return executor->engine->run(network, &inflight->call, &inflight->outputs, error);
 }
 
 /* Each output goes straight to its rows in the jobs' results. */
-static enum status download(const struct executor *executor, struct flight *flight,
+static enum status download(const struct executor *executor, struct inflight_batch *inflight,
                             struct error *error) {
-    const struct engine_outputs *outputs = &flight->outputs;
-    int count = flight->batch.count;
+    const struct engine_outputs *outputs = &inflight->outputs;
+    int count = inflight->batch.count;
     int filled[BATCH_MAX_ITEMS] = {0};
-    flight->rows = malloc(sizeof *flight->rows * (outputs->count * count + 1));
-    if (!flight->rows) return FAIL_MEMORY(error);
-    for (int item = 0; item < count; item++) TRY(share_out(flight, item, error));
+    inflight->rows = malloc(sizeof *inflight->rows * (outputs->count * count + 1));
+    if (!inflight->rows) return FAIL_MEMORY(error);
+    for (int item = 0; item < count; item++) TRY(share_out(inflight, item, error));
     for (int i = 0; i < outputs->count; i++) {
-        void **items = flight->rows + (size_t)i * count;
+        void **items = inflight->rows + (size_t)i * count;
         struct rows rows = {items};
         for (int item = 0; item < count; item++) {
             if (!belongs_to(&outputs->list[i], item)) continue;
-            struct tensor *own = &flight->batch.jobs[item]->result.outputs[filled[item]++].tensor;
+            struct tensor *own = &inflight->batch.jobs[item]->result.outputs[filled[item]++].tensor;
             TRY(tensor_allocate(own, executor->allocator, error));
             items[rows.count++] = own->data;
             rows.item_bytes = tensor_bytes(own);
@@ -114,121 +116,122 @@ static enum status download(const struct executor *executor, struct flight *flig
 }
 
 /* On the CPU, in place of a download. */
-static enum status detach(const struct executor *executor, const struct flight *flight,
+static enum status detach(const struct executor *executor, const struct inflight_batch *inflight,
                           struct error *error) {
-    for (int item = 0; item < flight->batch.count; item++) {
-        TRY(share_out(flight, item, error));
-        TRY(reply_detach(flight->batch.jobs[item], executor->allocator, error));
+    for (int item = 0; item < inflight->batch.count; item++) {
+        TRY(share_out(inflight, item, error));
+        TRY(reply_detach(inflight->batch.jobs[item], executor->allocator, error));
     }
     return ST_OK;
 }
 
-static void release(const struct executor *executor, struct flight *flight) {
-    executor->engine->release(&flight->outputs);
-    for (int i = 0; i < flight->call.inputs.count; i++)
-        tensor_free(&flight->call.inputs.items[i].tensor);
-    free(flight->rows);
-    flight->rows = NULL;
-    flight->end_ns = clock_now_ns();
-    stopwatch_end(executor->stopwatch, &flight->lap);
+static void release(const struct executor *executor, struct inflight_batch *inflight) {
+    executor->engine->release(&inflight->outputs);
+    for (int i = 0; i < inflight->call.inputs.count; i++)
+        tensor_free(&inflight->call.inputs.items[i].tensor);
+    free(inflight->rows);
+    inflight->rows = NULL;
+    inflight->end_ns = clock_now_ns();
+    run_timer_end(executor->run_timer, &inflight->timed_run);
 }
 
-static void drop_results(const struct flight *flight) {
-    for (int i = 0; i < flight->batch.count; i++) reply_undo(flight->batch.jobs[i]);
+static void drop_results(const struct inflight_batch *inflight) {
+    for (int i = 0; i < inflight->batch.count; i++) reply_undo(inflight->batch.jobs[i]);
 }
 
 /* Waits out whatever was queued. That also shows whether a failure was the device's own, since
  * libtorch reports a lost GPU as it does any other error. */
-static enum status abandon(const struct executor *executor, struct flight *flight,
+static enum status abandon(const struct executor *executor, struct inflight_batch *inflight,
                            enum status status, struct error *error) {
-    if (staging_mark(executor->staging, &flight->mark, error) != ST_OK ||
-        staging_deliver(executor->staging, flight->mark, error) != ST_OK)
+    if (staging_mark(executor->staging, &inflight->mark, error) != ST_OK ||
+        staging_deliver(executor->staging, inflight->mark, error) != ST_OK)
         status = error->status;
-    release(executor, flight);
-    drop_results(flight);
+    release(executor, inflight);
+    drop_results(inflight);
     return status;
 }
 
-enum status executor_launch(const struct executor *executor, struct flight *flight,
+enum status executor_launch(const struct executor *executor, struct inflight_batch *inflight,
                             struct error *error) {
-    enum status status = upload(executor, flight, error);
-    if (status == ST_OK) status = compute(executor, flight, error);
-    if (status == ST_OK && !head_reads_in_place(executor, flight))
-        status = executor->device->is_gpu ? download(executor, flight, error)
-                                          : detach(executor, flight, error);
-    if (status == ST_OK) status = staging_mark(executor->staging, &flight->mark, error);
-    return status == ST_OK ? ST_OK : abandon(executor, flight, status, error);
+    enum status status = upload(executor, inflight, error);
+    if (status == ST_OK) status = compute(executor, inflight, error);
+    if (status == ST_OK && !head_reads_in_place(executor, inflight))
+        status = executor->device->is_gpu ? download(executor, inflight, error)
+                                          : detach(executor, inflight, error);
+    if (status == ST_OK) status = staging_mark(executor->staging, &inflight->mark, error);
+    return status == ST_OK ? ST_OK : abandon(executor, inflight, status, error);
 }
 
 struct asking {
     const struct engine *engine;
-    const struct flight *flight;
+    const struct inflight_batch *inflight;
     uint64_t took_ns; /* which is the model's time, and not the head's */
 };
 
 static enum status answer_head(const struct head_call *call, const void *data,
                                const uint8_t *wanted, struct error *error) {
     struct asking *asking = call->context;
-    if (!asking->flight->call.defers) return ST_OK;
+    if (!asking->inflight->call.defers) return ST_OK;
     uint64_t start_ns = clock_now_ns();
-    enum status status = asking->engine->complete(&asking->flight->outputs, data, wanted, error);
+    enum status status = asking->engine->complete(&asking->inflight->outputs, data, wanted, error);
     asking->took_ns += clock_now_ns() - start_ns;
     return status;
 }
 
-static enum status apply_head(const struct executor *executor, const struct flight *flight,
-                              int item, struct asking *asking) {
-    struct job *job = flight->batch.jobs[item];
+static enum status apply_head(const struct executor *executor,
+                              const struct inflight_batch *inflight, int item,
+                              struct asking *asking) {
+    struct job *job = inflight->batch.jobs[item];
     struct head_call call = {.options = &job->options.head,
                              .map = &job->map,
                              .labels = &job->model->manifest.labels,
                              .allocator = executor->allocator,
                              .ask = answer_head,
                              .context = asking};
-    if (flight->call.keypoints.count) {
-        head_of(flight)->finish(&call, &job->result);
+    if (inflight->call.keypoints.count) {
+        head_of(inflight)->finish(&call, &job->result);
         return ST_OK;
     }
-    if (head_reads_in_place(executor, flight)) TRY(share_out(flight, item, &job->error));
+    if (head_reads_in_place(executor, inflight)) TRY(share_out(inflight, item, &job->error));
     struct result dense = job->result;
     job->result.outputs = NULL;
     job->result.output_count = 0;
     call.outputs = dense.outputs;
     call.output_count = dense.output_count;
-    enum status status = head_of(flight)->apply(&call, &job->result, &job->error);
+    enum status status = head_of(inflight)->apply(&call, &job->result, &job->error);
     result_free_outputs(&dense);
     return status;
 }
 
-enum status executor_land(const struct executor *executor, struct flight *flight,
-                          struct error *error) {
-    enum status status = staging_deliver(executor->staging, flight->mark, error);
-    uint64_t model_ns = clock_now_ns() - flight->start_ns;
-    for (int i = 0; status == ST_OK && i < flight->batch.count; i++) {
-        struct job *job = flight->batch.jobs[i];
+enum status executor_finish(const struct executor *executor, struct inflight_batch *inflight,
+                            struct error *error) {
+    enum status status = staging_deliver(executor->staging, inflight->mark, error);
+    uint64_t model_ns = clock_now_ns() - inflight->start_ns;
+    for (int i = 0; status == ST_OK && i < inflight->batch.count; i++) {
+        struct job *job = inflight->batch.jobs[i];
         uint64_t head_start_ns = clock_now_ns();
-        struct asking asking = {executor->engine, flight};
-        if (head_of(flight)) apply_head(executor, flight, i, &asking);
+        struct asking asking = {executor->engine, inflight};
+        if (head_of(inflight)) apply_head(executor, inflight, i, &asking);
         job->stage_ns[STAGE_HEAD] = clock_now_ns() - head_start_ns - asking.took_ns;
         job->stage_ns[STAGE_MODEL] = model_ns + asking.took_ns - job->stage_ns[STAGE_ENCODE];
         job->stage_ns[STAGE_QUEUE] =
-            flight->start_ns - job->submitted_ns - job->stage_ns[STAGE_DECODE];
-        job->batch_size = flight->batch.count;
+            inflight->start_ns - job->submitted_ns - job->stage_ns[STAGE_DECODE];
+        job->batch_size = inflight->batch.count;
     }
-    release(executor, flight);
-    if (status != ST_OK) drop_results(flight);
+    release(executor, inflight);
+    if (status != ST_OK) drop_results(inflight);
     return status;
 }
 
-enum status executor_run(const struct executor *executor, struct flight *flight,
+enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error) {
-    if (executor->is_loader) loan_begin(&executor->workplace->queue, false);
-    enum status status = executor_launch(executor, flight, error);
-    if (status == ST_OK) status = executor_land(executor, flight, error);
-    if (executor->is_loader) loan_end(&executor->workplace->queue);
+    if (executor->is_loader) cpu_reservation_begin(&executor->scheduler->queue, false);
+    enum status status = executor_launch(executor, inflight, error);
+    if (status == ST_OK) status = executor_finish(executor, inflight, error);
+    if (executor->is_loader) cpu_reservation_end(&executor->scheduler->queue);
     TRY(status);
-    for (int i = 0; i < flight->batch.count; i++) {
-        *error = flight->batch.jobs[i]->error;
+    for (int i = 0; i < inflight->batch.count; i++) {
+        *error = inflight->batch.jobs[i]->error;
         TRY(error->status);
     }
     return ST_OK;
@@ -236,30 +239,30 @@ enum status executor_run(const struct executor *executor, struct flight *flight,
 
 static void begin_turn(void *context) {
     const struct executor *executor = context;
-    if (executor->is_loader) loan_begin(&executor->workplace->queue, false);
+    if (executor->is_loader) cpu_reservation_begin(&executor->scheduler->queue, false);
 }
 
 static void end_turn(void *context) {
     const struct executor *executor = context;
-    if (executor->is_loader) loan_end(&executor->workplace->queue);
+    if (executor->is_loader) cpu_reservation_end(&executor->scheduler->queue);
 }
 
-enum status executor_tune(const struct executor *executor, struct flight *flight,
+enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error) {
-    struct engine_model *network = model_of(flight)->networks[executor->place];
+    struct engine_model *network = model_of(inflight)->networks[executor->place];
     tuning.begin_turn = begin_turn;
     tuning.end_turn = end_turn;
     tuning.context = (void *)executor;
-    enum status status = upload(executor, flight, error);
+    enum status status = upload(executor, inflight, error);
     if (status == ST_OK)
-        status = executor->engine->tune(network, &flight->call, &tuning, swapped, error);
-    return abandon(executor, flight, status, error);
+        status = executor->engine->tune(network, &inflight->call, &tuning, swapped, error);
+    return abandon(executor, inflight, status, error);
 }
 
-enum status executor_capture(const struct executor *executor, struct flight *flight,
+enum status executor_capture(const struct executor *executor, struct inflight_batch *inflight,
                              struct error *error) {
-    struct engine_model *network = model_of(flight)->networks[executor->place];
-    enum status status = upload(executor, flight, error);
-    if (status == ST_OK) status = executor->engine->capture(network, &flight->call, error);
-    return abandon(executor, flight, status, error);
+    struct engine_model *network = model_of(inflight)->networks[executor->place];
+    enum status status = upload(executor, inflight, error);
+    if (status == ST_OK) status = executor->engine->capture(network, &inflight->call, error);
+    return abandon(executor, inflight, status, error);
 }

@@ -4,10 +4,10 @@
 #define SACCADE_MODEL_EXECUTE_EXECUTOR_H
 
 #include "model/schedule/batcher.h"
-#include "model/schedule/stopwatch.h"
+#include "model/schedule/run_timer.h"
 #include "runtime/device/staging.h"
 
-struct workplace;
+struct scheduler;
 
 struct executor {
     const struct engine *engine;
@@ -15,53 +15,53 @@ struct executor {
     struct staging *staging;     /* NULL on the CPU */
     struct allocator *allocator; /* for results */
     int place;
-    struct workplace *workplace;
-    struct stopwatch *stopwatch;
+    struct scheduler *scheduler;
+    struct run_timer *run_timer;
     bool is_loader; /* the CPU's loading worker, whose runs take turns with requests */
 };
 
-/* Zeroed is how requests are served. The rest is for proofs. */
+/* Zeroed is how requests are served. The rest is for verifications. */
 struct method {
-    bool plain; /* with no swapped kernels, CUDA graphs or reduced precision */
-    bool raw;   /* the model's outputs are the result, whatever its head */
-    bool study; /* as in engine_call */
+    bool plain;       /* with no swapped kernels, CUDA graphs or reduced precision */
+    bool raw;         /* the model's outputs are the result, whatever its head */
+    bool probe_batch; /* as in engine_call */
     /* On the CPU, before that is chosen for the model. */
     bool bfloat16;
 };
 
-/* A batch from its launch to its landing. The caller sets the first two members. */
-struct flight {
+/* A batch from its launch until its results are back. The caller sets the first two members. */
+struct inflight_batch {
     struct batch batch;
     struct method method;
     struct engine_call call; /* its inputs live as long as the outputs, which may be views of it */
     struct engine_outputs outputs;
     void **rows; /* where each output of each item is copied to */
     uint64_t mark, start_ns, end_ns;
-    struct lap lap;
+    struct timed_run timed_run;
 };
 
 /* Queues all of the batch's work on the device. After a failure the device has finished with the
  * batch, and the jobs are as they were. */
-enum status executor_launch(const struct executor *executor, struct flight *flight,
+enum status executor_launch(const struct executor *executor, struct inflight_batch *inflight,
                             struct error *error);
 
-/* Sleeps until the batch is back, and gives each job a result or an error. Flights land in the
+/* Sleeps until the batch is back, and gives each job a result or an error. Batches finish in the
  * order of their launches. Fails only with ST_DEVICE_LOST. */
-enum status executor_land(const struct executor *executor, struct flight *flight,
-                          struct error *error);
+enum status executor_finish(const struct executor *executor, struct inflight_batch *inflight,
+                            struct error *error);
 
 /* What follows needs a device with nothing in flight. */
 
-/* Launches and lands. Fails if any job does. */
-enum status executor_run(const struct executor *executor, struct flight *flight,
+/* Launches and finishes. Fails if any job does. */
+enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error);
 
 /* Swaps the kernels in, for items like this one. The executor supplies the tuning's turns. */
-enum status executor_tune(const struct executor *executor, struct flight *flight,
+enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error);
 
 /* Makes a CUDA graph for batches like this one, and leaves its jobs as they were. */
-enum status executor_capture(const struct executor *executor, struct flight *flight,
+enum status executor_capture(const struct executor *executor, struct inflight_batch *inflight,
                              struct error *error);
 
 #endif

@@ -6,7 +6,7 @@
 static void describe_remedy(const struct job *job, bool small, struct buffer *out) {
     const struct engine_inputs *inputs = &job->input.tensors;
     const struct engine_input *first = inputs->items;
-    if (first->spec->is_contracted && !small) {
+    if (first->spec->is_bound && !small) {
         buffer_append_text(out, "check the values and lengths, and the dims in its config.pbtxt");
         return;
     }

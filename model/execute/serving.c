@@ -2,8 +2,8 @@
 
 #include "model/execute/failure.h"
 #include "model/execute/reply.h"
-#include "model/load/proof.h"
 #include "model/load/teams.h"
+#include "model/load/verification.h"
 #include "runtime/os/clock.h"
 
 #include <string.h>
@@ -11,22 +11,22 @@
 static void on_arrival(void *context) {
     struct serving *serving = context;
     atomic_fetch_add(&serving->arrived, 1);
-    queue_nudge(&serving->workplace->queue, &serving->seat);
+    queue_nudge(&serving->scheduler->queue, &serving->slot);
 }
 
 enum status serving_open(struct serving *serving, struct error *error) {
     struct device *device = serving->executor.device;
-    return device->is_gpu ? watch_start(device, on_arrival, serving, &serving->watch, error)
+    return device->is_gpu ? event_waiter_start(device, on_arrival, serving, &serving->waiter, error)
                           : ST_OK;
 }
 
 void serving_close(struct serving *serving) {
-    watch_stop(serving->watch);
+    event_waiter_stop(serving->waiter);
 }
 
 static void give_back(const struct serving *serving, struct job *job) {
     job_free_input(job);
-    queue_to_encode(&serving->workplace->queue, job);
+    queue_to_encode(&serving->scheduler->queue, job);
 }
 
 /* A GPU's worker has other batches to launch, so it writes no reply. */
@@ -41,12 +41,12 @@ static void answer(struct serving *serving, struct job *job) {
 }
 
 static void send_answers(struct serving *serving) {
-    workplace_hand_back(serving->workplace, serving->answered);
+    scheduler_hand_back(serving->scheduler, serving->answered);
     serving->answered = (struct job_queue){0};
 }
 
 static void notice_loss(struct serving *serving, const struct error *cause) {
-    const struct fleet_config *config = serving->workplace->config;
+    const struct scheduler_config *config = serving->scheduler->config;
     if (cause->status != ST_DEVICE_LOST || serving->lost) return;
     serving->lost = true;
     config->lost(config->context, cause);
@@ -71,17 +71,17 @@ static void count_batch(const struct batch *batch) {
         continue;
 }
 
-static bool could_prove(const struct job *job) {
-    return !atomic_load(&job->model->proved) && !atomic_load(&job->model->proof_begun) &&
-           proof_can_use(&job->input);
+static bool could_verify(const struct job *job) {
+    return !atomic_load(&job->model->verified) && !atomic_load(&job->model->verification_begun) &&
+           verification_can_use(&job->input);
 }
 
-/* The job is answered first, so its client does not wait for the proofs. */
-static void finish_and_prove(struct serving *serving, struct job *job) {
+/* The job is answered first, so its client does not wait for verification. */
+static void finish_and_verify(struct serving *serving, struct job *job) {
     struct model *model = job->model;
-    bool prove = job->error.status == ST_OK && serving->landed == serving->launched &&
-                 could_prove(job) && !atomic_exchange(&model->proof_begun, true);
-    if (!prove) {
+    bool verify = job->error.status == ST_OK && serving->finished == serving->launched &&
+                  could_verify(job) && !atomic_exchange(&model->verification_begun, true);
+    if (!verify) {
         answer(serving, job);
         return;
     }
@@ -90,10 +90,10 @@ static void finish_and_prove(struct serving *serving, struct job *job) {
     answer(serving, job);
     send_answers(serving);
     struct error error;
-    if (prove_model(&serving->executor, &serving->workplace->config->tuning, model, &input,
-                    &error) == ST_OK) {
+    if (verify_model(&serving->executor, &serving->scheduler->config->tuning, model, &input,
+                     &error) == ST_OK) {
         if (!serving->executor.device->is_gpu) teams_tune(&serving->executor, model, &input);
-        model_note(model, "proved on a real input: %d convolutions swapped, batches of up to %d",
+        model_note(model, "verified on a real input: %d convolutions swapped, batches of up to %d",
                    atomic_load(&model->swapped_convolutions), atomic_load(&model->max_batch));
     } else {
         notice_loss(serving, &error);
@@ -101,44 +101,45 @@ static void finish_and_prove(struct serving *serving, struct job *job) {
     input_free(&input);
 }
 
-static void land(struct serving *serving, struct flight *flight) {
+static void finish(struct serving *serving, struct inflight_batch *inflight) {
     struct error error;
-    if (executor_land(&serving->executor, flight, &error) != ST_OK) {
-        fail_batch(serving, &flight->batch, &error);
+    if (executor_finish(&serving->executor, inflight, &error) != ST_OK) {
+        fail_batch(serving, &inflight->batch, &error);
         return;
     }
-    count_batch(&flight->batch);
-    for (int i = 0; i < flight->batch.count; i++) finish_and_prove(serving, flight->batch.jobs[i]);
+    count_batch(&inflight->batch);
+    for (int i = 0; i < inflight->batch.count; i++)
+        finish_and_verify(serving, inflight->batch.jobs[i]);
 }
 
-static void land_arrivals(struct serving *serving) {
-    while (serving->landed < atomic_load(&serving->arrived)) {
-        uint64_t slot = serving->landed++ % MAX_FLIGHTS;
-        struct flight *flight = &serving->flights[slot];
-        land(serving, flight);
-        /* Proofs that followed are left out, or the model would then wait as long again. */
-        uint64_t run_ns = flight->end_ns - flight->start_ns;
-        queue_end_turn(&serving->workplace->queue, &serving->turns[slot], run_ns, run_ns);
+static void finish_arrivals(struct serving *serving) {
+    while (serving->finished < atomic_load(&serving->arrived)) {
+        uint64_t index = serving->finished++ % MAX_IN_FLIGHT;
+        struct inflight_batch *inflight = &serving->batches[index];
+        finish(serving, inflight);
+        /* A verification that followed is left out, or the model would then wait as long again. */
+        uint64_t run_ns = inflight->end_ns - inflight->start_ns;
+        queue_end_turn(&serving->scheduler->queue, &serving->turns[index], run_ns, run_ns);
         /* After the turn, so that a client's next request finds the threads free. */
         send_answers(serving);
     }
 }
 
-void serving_land_all(struct serving *serving) {
-    for (land_arrivals(serving); serving->landed < serving->launched; land_arrivals(serving))
-        queue_take(&serving->workplace->queue, &serving->seat, LOAD_FULL, NULL, NULL);
+void serving_finish_all(struct serving *serving) {
+    for (finish_arrivals(serving); serving->finished < serving->launched; finish_arrivals(serving))
+        queue_take(&serving->scheduler->queue, &serving->slot, LOAD_FULL, NULL, NULL);
 }
 
 static void recover(struct serving *serving, const struct batch *batch, const struct error *cause);
 
 static void run_alone(struct serving *serving, struct job *const *jobs, int count) {
-    struct flight flight = {.batch.count = count};
+    struct inflight_batch inflight = {.batch.count = count};
     struct error error;
-    memcpy(flight.batch.jobs, jobs, count * sizeof(struct job *));
-    if (executor_launch(&serving->executor, &flight, &error) == ST_OK)
-        land(serving, &flight);
+    memcpy(inflight.batch.jobs, jobs, count * sizeof(struct job *));
+    if (executor_launch(&serving->executor, &inflight, &error) == ST_OK)
+        finish(serving, &inflight);
     else
-        recover(serving, &flight.batch, &error);
+        recover(serving, &inflight.batch, &error);
     send_answers(serving);
 }
 
@@ -146,7 +147,7 @@ static void run_alone(struct serving *serving, struct job *const *jobs, int coun
  * own input, so a model that wrote into the batch spoiled nothing. */
 static void recover(struct serving *serving, const struct batch *batch, const struct error *cause) {
     if (batch->count == 1 && cause->status == ST_OUT_OF_MEMORY && serving->is_sharing) {
-        queue_retry_alone(&serving->workplace->queue, batch->jobs[0]);
+        queue_retry_alone(&serving->scheduler->queue, batch->jobs[0]);
         return;
     }
     if (batch->count == 1 || cause->status == ST_DEVICE_LOST) {
@@ -161,25 +162,25 @@ static void recover(struct serving *serving, const struct batch *batch, const st
 }
 
 /* False if the batch failed, and has been dealt with. */
-static bool launch(struct serving *serving, struct flight *flight) {
+static bool launch(struct serving *serving, struct inflight_batch *inflight) {
     struct error error;
-    if (executor_launch(&serving->executor, flight, &error) == ST_OK) {
+    if (executor_launch(&serving->executor, inflight, &error) == ST_OK) {
         serving->launched++;
-        if (serving->watch)
-            watch_add(serving->watch);
+        if (serving->waiter)
+            event_waiter_add(serving->waiter);
         else
             atomic_fetch_add(&serving->arrived, 1);
-        /* The proofs need an empty device, which steady traffic would never leave. */
-        if (could_prove(flight->batch.jobs[0])) serving_land_all(serving);
+        /* Verification needs an empty device, which steady traffic would never leave. */
+        if (could_verify(inflight->batch.jobs[0])) serving_finish_all(serving);
         return true;
     }
     /* The batches ahead may have held the memory that this one lacked. */
-    bool crowded = error.status == ST_DEVICE_FULL && serving->landed < serving->launched;
-    serving_land_all(serving);
+    bool crowded = error.status == ST_DEVICE_FULL && serving->finished < serving->launched;
+    serving_finish_all(serving);
     if (crowded)
-        run_alone(serving, flight->batch.jobs, flight->batch.count);
+        run_alone(serving, inflight->batch.jobs, inflight->batch.count);
     else
-        recover(serving, &flight->batch, &error);
+        recover(serving, &inflight->batch, &error);
     return false;
 }
 
@@ -200,19 +201,19 @@ static void drop_dead_jobs(const struct serving *serving, struct batch *batch) {
 }
 
 void serving_step(struct serving *serving) {
-    uint64_t in_flight = serving->launched - serving->landed;
-    enum load load = in_flight == 0 ? LOAD_NONE : in_flight < MAX_FLIGHTS ? LOAD_SOME : LOAD_FULL;
-    struct flight *flight = &serving->flights[serving->launched % MAX_FLIGHTS];
-    struct turn *turn = &serving->turns[serving->launched % MAX_FLIGHTS];
-    struct queue *queue = &serving->workplace->queue;
-    if (queue_take(queue, &serving->seat, load, &flight->batch, turn)) {
+    uint64_t in_flight = serving->launched - serving->finished;
+    enum load load = in_flight == 0 ? LOAD_NONE : in_flight < MAX_IN_FLIGHT ? LOAD_SOME : LOAD_FULL;
+    struct inflight_batch *inflight = &serving->batches[serving->launched % MAX_IN_FLIGHT];
+    struct turn *turn = &serving->turns[serving->launched % MAX_IN_FLIGHT];
+    struct queue *queue = &serving->scheduler->queue;
+    if (queue_take(queue, &serving->slot, load, &inflight->batch, turn)) {
         uint64_t began_ns = clock_now_ns();
-        serving->is_sharing = turn->threads && turn->threads < queue->batcher.ladder.threads;
-        drop_dead_jobs(serving, &flight->batch);
-        if (flight->batch.count)
-            turn->pixels = flight->batch.count * input_pixels(&flight->batch.jobs[0]->input);
-        if (!flight->batch.count || !launch(serving, flight))
+        serving->is_sharing = turn->threads && turn->threads < queue->batcher.team_sizes.threads;
+        drop_dead_jobs(serving, &inflight->batch);
+        if (inflight->batch.count)
+            turn->pixels = inflight->batch.count * input_pixels(&inflight->batch.jobs[0]->input);
+        if (!inflight->batch.count || !launch(serving, inflight))
             queue_end_turn(queue, turn, clock_now_ns() - began_ns, 0);
     }
-    land_arrivals(serving);
+    finish_arrivals(serving);
 }

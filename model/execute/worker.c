@@ -10,17 +10,17 @@ enum { RING_SLOTS = 32 };
 struct worker {
     struct serving serving;
     struct device device;
-    struct stopwatch stopwatch;
+    struct run_timer run_timer;
     pthread_t thread;
-    _Atomic(struct errand *) errand;
-    sem_t errand_done;
+    _Atomic(struct worker_command *) command;
+    sem_t command_done;
     bool stopping;
 };
 
 static enum status make_staging(struct worker *worker, struct error *error) {
     struct executor *executor = &worker->serving.executor;
     struct device *device = &worker->device;
-    size_t pinned_bytes = worker->serving.workplace->config->pinned_bytes;
+    size_t pinned_bytes = worker->serving.scheduler->config->pinned_bytes;
     size_t slot_bytes = pinned_bytes / RING_SLOTS / 2 & -(size_t)ALLOCATOR_ALIGNMENT;
     enum status status = staging_create(device, RING_SLOTS, slot_bytes, &executor->staging, error);
     if (status != ST_OUT_OF_MEMORY) return status;
@@ -29,15 +29,15 @@ static enum status make_staging(struct worker *worker, struct error *error) {
 }
 
 static int team_size(const struct serving *serving) {
-    const struct ladder *ladder = &serving->workplace->queue.batcher.ladder;
-    if (serving->seat.rung != NO_RUNG) return ladder->rungs[serving->seat.rung].threads;
-    return serving->executor.is_loader ? ladder->rungs[0].threads : 1;
+    const struct team_sizes *team_sizes = &serving->scheduler->queue.batcher.team_sizes;
+    if (serving->slot.level != NO_LEVEL) return team_sizes->levels[serving->slot.level].threads;
+    return serving->executor.is_loader ? team_sizes->levels[0].threads : 1;
 }
 
 static enum status open_device(const struct executor *executor, void *argument,
                                struct error *error) {
     struct worker *worker = argument;
-    const struct fleet_config *config = worker->serving.workplace->config;
+    const struct scheduler_config *config = worker->serving.scheduler->config;
     struct device opened = device_cpu(executor->allocator);
     if (executor->place != PLACE_CPU)
         TRY(config->gpus.driver->open(config->gpus.ordinals[executor->place - 1], &opened, error));
@@ -71,38 +71,39 @@ static void *run_worker(void *argument) {
     struct worker *worker = argument;
     while (!worker->stopping) {
         serving_step(&worker->serving);
-        struct errand *errand = atomic_exchange(&worker->errand, NULL);
-        if (!errand) continue;
-        serving_land_all(&worker->serving);
-        errand->status = errand->run(&worker->serving.executor, errand->argument, &errand->error);
-        sem_post(&worker->errand_done);
+        struct worker_command *command = atomic_exchange(&worker->command, NULL);
+        if (!command) continue;
+        serving_finish_all(&worker->serving);
+        command->status =
+            command->run(&worker->serving.executor, command->argument, &command->error);
+        sem_post(&worker->command_done);
     }
     return NULL;
 }
 
 static void destroy(struct worker *worker) {
-    workplace_remove_stopwatch(worker->serving.workplace, &worker->stopwatch);
-    sem_destroy(&worker->errand_done);
+    scheduler_remove_run_timer(worker->serving.scheduler, &worker->run_timer);
+    sem_destroy(&worker->command_done);
     free(worker);
 }
 
-static enum status start(struct workplace *workplace, struct seat seat, struct worker **started,
-                         struct error *error) {
-    const struct fleet_config *config = workplace->config;
+static enum status start(struct scheduler *scheduler, struct worker_slot slot,
+                         struct worker **started, struct error *error) {
+    const struct scheduler_config *config = scheduler->config;
     struct worker *worker = calloc(1, sizeof *worker);
     if (!worker) return FAIL_MEMORY(error);
-    worker->serving.workplace = workplace;
-    worker->serving.seat = seat;
+    worker->serving.scheduler = scheduler;
+    worker->serving.slot = slot;
     worker->serving.executor =
         (struct executor){.engine = config->engine,
                           .device = &worker->device,
                           .allocator = pool_allocator(config->pool),
-                          .place = seat.place,
-                          .workplace = workplace,
-                          .stopwatch = &worker->stopwatch,
-                          .is_loader = seat.place == PLACE_CPU && seat.rung == NO_RUNG};
-    sem_init(&worker->errand_done, 0, 0);
-    workplace_add_stopwatch(workplace, &worker->stopwatch);
+                          .place = slot.place,
+                          .scheduler = scheduler,
+                          .run_timer = &worker->run_timer,
+                          .is_loader = slot.place == PLACE_CPU && slot.level == NO_LEVEL};
+    sem_init(&worker->command_done, 0, 0);
+    scheduler_add_run_timer(scheduler, &worker->run_timer);
     if (thread_start(&worker->thread, run_worker, worker, error) != ST_OK) {
         destroy(worker);
         return ST_INTERNAL;
@@ -115,32 +116,32 @@ static enum status start(struct workplace *workplace, struct seat seat, struct w
     return status;
 }
 
-enum status worker_start(struct workplace *workplace, int place, struct worker **worker,
+enum status worker_start(struct scheduler *scheduler, int place, struct worker **worker,
                          struct error *error) {
-    return start(workplace, (struct seat){place, NO_RUNG}, worker, error);
+    return start(scheduler, (struct worker_slot){place, NO_LEVEL}, worker, error);
 }
 
-enum status worker_start_on_rung(struct workplace *workplace, int rung, struct worker **worker,
-                                 struct error *error) {
-    return start(workplace, (struct seat){PLACE_CPU, rung}, worker, error);
+enum status worker_start_on_level(struct scheduler *scheduler, int level, struct worker **worker,
+                                  struct error *error) {
+    return start(scheduler, (struct worker_slot){PLACE_CPU, level}, worker, error);
 }
 
-void worker_send(struct worker *worker, struct errand *errand) {
-    atomic_store(&worker->errand, errand);
-    queue_nudge(&worker->serving.workplace->queue, &worker->serving.seat);
+void worker_send(struct worker *worker, struct worker_command *command) {
+    atomic_store(&worker->command, command);
+    queue_nudge(&worker->serving.scheduler->queue, &worker->serving.slot);
 }
 
-enum status worker_await(struct worker *worker, const struct errand *errand) {
-    semaphore_wait(&worker->errand_done);
-    return errand->status;
+enum status worker_await(struct worker *worker, const struct worker_command *command) {
+    semaphore_wait(&worker->command_done);
+    return command->status;
 }
 
-enum status worker_call(struct worker *worker, errand_fn *run, void *argument,
+enum status worker_call(struct worker *worker, worker_command_fn *run, void *argument,
                         struct error *error) {
-    struct errand errand = {run, argument};
-    worker_send(worker, &errand);
-    if (worker_await(worker, &errand) != ST_OK) *error = errand.error;
-    return errand.status;
+    struct worker_command command = {run, argument};
+    worker_send(worker, &command);
+    if (worker_await(worker, &command) != ST_OK) *error = command.error;
+    return command.status;
 }
 
 void worker_stop(struct worker *worker) {

@@ -41,7 +41,7 @@ static struct tensor layout_of(const struct engine_input *input, struct image_si
     struct tensor layout = {spec->dtype, spec->rank};
     for (int i = 0; i < spec->rank; i++) layout.shape[i] = spec->axes[i].example;
     if (!port_is_sized(port)) return layout;
-    if (spec->is_contracted) {
+    if (spec->is_bound) {
         size_free_sides(port, size, &layout);
         return layout;
     }
@@ -146,8 +146,8 @@ static int list_sizes(const struct model *model, struct image_size sizes[MAX_SIZ
     struct fit fit = manifest->fit;
     fit.short_side = 0;
     int count = 0;
-    /* A contract's arrays keep their fixed sides whatever the size, so only its own is true. */
-    bool is_own = signature->ports->spec.is_contracted && own_size(signature).width;
+    /* An I/O binding's arrays keep their fixed sides whatever the size, so only its own is true. */
+    bool is_own = signature->ports->spec.is_bound && own_size(signature).width;
     sizes[count++] = seen_size(&fit, is_own ? own_size(signature) : preferred_size);
     if (!signature_is_sized(signature) || fit.resize != RESIZE_NONE) return count;
     if (!is_own && own_size(signature).width) sizes[count++] = own_size(signature);
@@ -158,10 +158,11 @@ static int list_sizes(const struct model *model, struct image_size sizes[MAX_SIZ
     return count;
 }
 
-static enum status study(const struct executor *executor, struct model *model,
-                         struct image_size size, struct error *error) {
+static enum status probe_batch(const struct executor *executor, struct model *model,
+                               struct image_size size, struct error *error) {
     result_free_outputs(&model->outputs);
-    TRY(rehearse(executor, model, size, (struct method){.study = true}, &model->outputs, error));
+    TRY(rehearse(executor, model, size, (struct method){.probe_batch = true}, &model->outputs,
+                 error));
     model->has_example = true;
     model->example = size;
     return ST_OK;
@@ -177,7 +178,7 @@ static enum status search(const struct executor *executor, struct model *model,
     int accepted = -1;
     for (int i = 0; i < count; i++) {
         struct error failure;
-        enum status status = study(executor, model, sizes[i], &failure);
+        enum status status = probe_batch(executor, model, sizes[i], &failure);
         bool is_own = sizes[i].width == own.width && sizes[i].height == own.height;
         if (status == ST_OK &&
             (is_own || executor->engine->keeps_batch_axes(model->networks[executor->place])))
@@ -189,7 +190,7 @@ static enum status search(const struct executor *executor, struct model *model,
         if (i == 0 || is_own || final) *error = failure;
         if (final && (accepted < 0 || status == ST_DEVICE_LOST)) return status;
     }
-    return accepted < 0 ? error->status : study(executor, model, sizes[accepted], error);
+    return accepted < 0 ? error->status : probe_batch(executor, model, sizes[accepted], error);
 }
 
 enum status example_find(const struct executor *executor, struct model *model,
@@ -226,7 +227,7 @@ enum status example_contrast(const struct executor *executor, struct model *mode
     *outputs = (struct result){0};
     if (!model->has_example || model->manifest.head->fixed_axes != FIXED_BY_MODEL ||
         model->facts.decides_by_value ||
-        (signature->ports->spec.is_contracted && !model->manifest.head->apply))
+        (signature->ports->spec.is_bound && !model->manifest.head->apply))
         return ST_OK;
     for (const struct port *port = signature->ports; port < signature->ports + signature->count;
          port++) {

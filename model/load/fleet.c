@@ -7,23 +7,23 @@
 #include <stdlib.h>
 
 struct fleet {
-    struct workplace workplace;
+    struct scheduler scheduler;
     struct worker *workers[MAX_PLACES];
     LIST_HEAD(, model) loaded;
     bool gpus_are_cold;
 };
 
-enum status fleet_start(const struct fleet_config *config, struct fleet **started,
+enum status fleet_start(const struct scheduler_config *config, struct fleet **started,
                         struct error *error) {
     struct fleet *fleet = calloc(1, sizeof *fleet);
     if (!fleet) return FAIL_MEMORY(error);
-    workplace_open(&fleet->workplace, config);
+    scheduler_open(&fleet->scheduler, config);
     *started = fleet;
     return ST_OK;
 }
 
-struct workplace *fleet_workplace(struct fleet *fleet) {
-    return &fleet->workplace;
+struct scheduler *fleet_scheduler(struct fleet *fleet) {
+    return &fleet->scheduler;
 }
 
 struct worker *fleet_worker(const struct fleet *fleet, int place) {
@@ -35,30 +35,30 @@ const struct device *fleet_device(const struct fleet *fleet, int place) {
 }
 
 static void return_memory(const struct fleet *fleet) {
-    pool_trim(fleet->workplace.config->pool);
+    pool_trim(fleet->scheduler.config->pool);
     malloc_trim(0);
 }
 
-/* Each model has hired for itself alone, so two on narrow teams would queue for one worker while
- * threads are free. They still do if no more can be hired. */
-static void hire_for_all(struct fleet *fleet) {
-    struct workplace *workplace = &fleet->workplace;
+/* Each model has started for itself alone, so two on narrow teams would queue for one worker while
+ * threads are free. They still do if no more can be started. */
+static void start_workers_for_all(struct fleet *fleet) {
+    struct scheduler *scheduler = &fleet->scheduler;
     struct error unused;
     int workers = 0;
     for (const struct model *model = LIST_FIRST(&fleet->loaded); model;
          model = LIST_NEXT(model, in_fleet))
         if (!model_is_on_gpu(model)) workers += schedule_workers(&model->schedule);
-    for (int rung = 1; workers > 1 && rung < workplace->queue.batcher.ladder.count; rung++)
-        crew_hire(&workplace->crew, rung, workers, &unused);
+    for (int level = 1; workers > 1 && level < scheduler->queue.batcher.team_sizes.count; level++)
+        cpu_workers_start(&scheduler->cpu_workers, level, workers, &unused);
 }
 
 enum status fleet_load(struct fleet *fleet, struct model *model, struct error *error) {
     /* Even a model that ends up on the CPU may be timed on a GPU. */
     fleet->gpus_are_cold = true;
-    enum status status = place_model(&fleet->workplace, fleet->workers, model, error);
+    enum status status = place_model(&fleet->scheduler, fleet->workers, model, error);
     if (status == ST_OK) {
         LIST_INSERT_HEAD(&fleet->loaded, model, in_fleet);
-        hire_for_all(fleet);
+        start_workers_for_all(fleet);
         return ST_OK;
     }
     return_memory(fleet);
@@ -70,7 +70,7 @@ enum status fleet_load(struct fleet *fleet, struct model *model, struct error *e
 void fleet_unload(struct fleet *fleet, struct model *model) {
     LIST_REMOVE(model, in_fleet);
     if (model_is_on_gpu(model)) fleet->gpus_are_cold = true;
-    unplace_model(&fleet->workplace, fleet->workers, model);
+    unplace_model(&fleet->scheduler, fleet->workers, model);
     return_memory(fleet);
 }
 
@@ -80,7 +80,7 @@ static enum status warm_gpu(const struct executor *executor, void *argument, str
     for (struct model *model = LIST_FIRST(&fleet->loaded); model;
          model = LIST_NEXT(model, in_fleet))
         if (model->has_example && model->places & place_set(executor->place) &&
-            warm_cache(executor, fleet->workplace.config, model, error) == ST_DEVICE_LOST)
+            warm_cache(executor, fleet->scheduler.config, model, error) == ST_DEVICE_LOST)
             return ST_DEVICE_LOST;
     return ST_OK;
 }
@@ -107,6 +107,6 @@ enum status fleet_settle(struct fleet *fleet, struct error *error) {
 void fleet_stop(struct fleet *fleet) {
     while (!LIST_EMPTY(&fleet->loaded)) fleet_unload(fleet, LIST_FIRST(&fleet->loaded));
     for (int place = 0; place < MAX_PLACES; place++) worker_stop(fleet->workers[place]);
-    workplace_close(&fleet->workplace);
+    scheduler_close(&fleet->scheduler);
     free(fleet);
 }

@@ -7,11 +7,11 @@
 struct fleet;
 
 /* Starts no worker yet. The config must outlive the fleet. */
-enum status fleet_start(const struct fleet_config *config, struct fleet **fleet,
+enum status fleet_start(const struct scheduler_config *config, struct fleet **fleet,
                         struct error *error);
 
 /* Any thread. */
-struct workplace *fleet_workplace(struct fleet *fleet);
+struct scheduler *fleet_scheduler(struct fleet *fleet);
 
 /* The rest is for one thread at a time, and all but the next two block. */
 

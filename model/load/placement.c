@@ -3,18 +3,18 @@
 #include "model/load/replica.h"
 
 struct placement {
-    struct workplace *workplace;
+    struct scheduler *scheduler;
     struct worker **workers;
     struct loading loading;
     uint64_t gpus; /* the places that have a replica so far */
     int graphs;    /* the fewest on any of them */
 };
 
-static enum status call(struct placement *placement, int place, errand_fn *errand,
+static enum status call(struct placement *placement, int place, worker_command_fn *command,
                         struct error *error) {
     struct worker **worker = &placement->workers[place];
-    if (!*worker) TRY(worker_start(placement->workplace, place, worker, error));
-    return worker_call(*worker, errand, &placement->loading, error);
+    if (!*worker) TRY(worker_start(placement->scheduler, place, worker, error));
+    return worker_call(*worker, command, &placement->loading, error);
 }
 
 static void unload(struct placement *placement, int place) {
@@ -119,7 +119,7 @@ static enum status check_compiled_device(const struct loading *loading, struct e
 
 static enum status choose(struct placement *placement, struct error *error) {
     struct loading *loading = &placement->loading;
-    const struct fleet_config *config = loading->config;
+    const struct scheduler_config *config = loading->config;
     TRY(call(placement, PLACE_CPU, replica_open, error));
     TRY(check_compiled_device(loading, error));
     enum device_wish compiled = loading->model->facts.device;
@@ -134,9 +134,9 @@ static enum status choose(struct placement *placement, struct error *error) {
     return call(placement, PLACE_CPU, replica_ready_cpu, error);
 }
 
-enum status place_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+enum status place_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
                         struct model *model, struct error *error) {
-    struct placement placement = {workplace, workers, {workplace->config, model}};
+    struct placement placement = {scheduler, workers, {scheduler->config, model}};
     enum status status = choose(&placement, error);
     for (int place = 0; status != ST_OK && status != ST_DEVICE_LOST && place < MAX_PLACES; place++)
         unload(&placement, place);
@@ -144,9 +144,9 @@ enum status place_model(struct workplace *workplace, struct worker *workers[MAX_
     return status;
 }
 
-void unplace_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+void unplace_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
                    struct model *model) {
-    struct placement placement = {workplace, workers, {workplace->config, model}};
+    struct placement placement = {scheduler, workers, {scheduler->config, model}};
     for (int place = 0; place < MAX_PLACES; place++)
         if (model->places & place_set(place)) unload(&placement, place);
 }

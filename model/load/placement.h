@@ -6,11 +6,11 @@
 
 /* Sets model->places. workers gains a place's when that is needed. A failure leaves nothing loaded,
  * unless it is ST_DEVICE_LOST. */
-enum status place_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+enum status place_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
                         struct model *model, struct error *error);
 
 /* The model must have no job. */
-void unplace_model(struct workplace *workplace, struct worker *workers[MAX_PLACES],
+void unplace_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
                    struct model *model);
 
 #endif

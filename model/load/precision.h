@@ -5,8 +5,8 @@
 #include "model/config.h"
 #include "model/execute/executor.h"
 
-/* After the kernels' proof, which it may undo. Logs the outcome: the difference from float32, or
- * why the model stays in float32. */
+/* After the kernels' verification, which it may undo. Logs the outcome: the difference from
+ * float32, or why the model stays in float32. */
 void precision_choose(const struct executor *executor, const struct tuning *tuning,
                       struct model *model, const struct model_input *example);
 

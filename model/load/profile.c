@@ -42,7 +42,7 @@ static void await_device(const struct recorder *recorder) {
     struct device *device = recorder->executor->device;
     struct error ignored;
     if (recorder->event &&
-        device->event_record(device, recorder->event, LANE_COMPUTE, &ignored) == ST_OK)
+        device->event_record(device, recorder->event, STREAM_COMPUTE, &ignored) == ST_OK)
         device->event_wait(device, recorder->event, &ignored);
 }
 

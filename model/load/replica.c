@@ -1,8 +1,8 @@
 #include "model/load/replica.h"
 
 #include "model/load/example.h"
-#include "model/load/proof.h"
 #include "model/load/teams.h"
+#include "model/load/verification.h"
 #include "model/load/warmup.h"
 #include "model/repository/triton/config.h"
 
@@ -28,10 +28,11 @@ static enum status find_example(const struct executor *executor, struct loading 
     TRY(make_interface(executor, model, error));
     if (model->has_example)
         return example_make(model, model->example, executor->allocator, &loading->example, error);
-    model_note(model,
-               "it runs plain and unbatched until it has been proved on a real input, since it has "
-               "no example: %s",
-               error->message);
+    model_note(
+        model,
+        "it runs plain and unbatched until it has been verified on a real input, since it has "
+        "no example: %s",
+        error->message);
     return ST_OK;
 }
 
@@ -71,10 +72,10 @@ enum status replica_keep_reference(const struct executor *executor, void *argume
 enum status replica_ready_cpu(const struct executor *executor, void *argument,
                               struct error *error) {
     struct loading *loading = argument;
-    const struct fleet_config *config = loading->config;
-    TRY(crew_hire(&executor->workplace->crew, 0, config->threads, error));
+    const struct scheduler_config *config = loading->config;
+    TRY(cpu_workers_start(&executor->scheduler->cpu_workers, 0, config->threads, error));
     if (!loading->model->has_example) return ST_OK;
-    TRY(prove_model(executor, &config->tuning, loading->model, &loading->example, error));
+    TRY(verify_model(executor, &config->tuning, loading->model, &loading->example, error));
     teams_tune(executor, loading->model, &loading->example);
     /* Serving needs less memory than loading and the plain graph did. */
     pool_trim(config->pool);
@@ -90,7 +91,7 @@ static enum status judge_answer(const struct executor *executor, const struct lo
     error_prefix(error, "in %s on %s, against float32 on the CPU, ", precision,
                  executor->device->name);
     bool reduced = tuning->precision != PRECISION_FLOAT32;
-    bool same = difference <= proof_tolerance(executor, tuning);
+    bool same = difference <= verification_tolerance(executor, tuning);
     if (reduced && isinf(difference))
         return FAIL(error, ST_BAD_MODEL, "%s; choose a wider --precision", error->message);
     if (!reduced && !same && !loading->gpu_chosen) return ST_BAD_MODEL;
@@ -113,14 +114,14 @@ static enum status check_answer(const struct executor *executor, struct loading 
 enum status replica_ready_gpu(const struct executor *executor, void *argument,
                               struct error *error) {
     struct loading *loading = argument;
-    const struct fleet_config *config = loading->config;
+    const struct scheduler_config *config = loading->config;
     struct model *model = loading->model;
     TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
     if (!runs_on_cpu(model) && !model->has_example) TRY(find_example(executor, loading, error));
     if (!model->has_example) return ST_OK;
     if (runs_on_cpu(model)) TRY(check_answer(executor, loading, error));
     if (loading->first_gpu)
-        TRY(prove_model(executor, &config->tuning, model, &loading->example, error));
+        TRY(verify_model(executor, &config->tuning, model, &loading->example, error));
     return warm_up(executor, config, model, &loading->graphs, error);
 }
 
@@ -132,7 +133,7 @@ enum status replica_time(const struct executor *executor, void *argument, struct
 enum status replica_unload(const struct executor *executor, void *argument, struct error *error) {
     (void)error;
     struct loading *loading = argument;
-    if (executor->is_loader) queue_await_model(&executor->workplace->queue, loading->model);
+    if (executor->is_loader) queue_await_model(&executor->scheduler->queue, loading->model);
     model_unload(loading->model, executor->place, executor->engine);
     return ST_OK;
 }

@@ -1,4 +1,4 @@
-/* Readies one model on one device. Each function is an errand for that device's worker, and takes
+/* Readies one model on one device. Each function is a command for that device's worker, and takes
  * the struct loading. */
 #ifndef SACCADE_MODEL_LOAD_REPLICA_H
 #define SACCADE_MODEL_LOAD_REPLICA_H
@@ -6,9 +6,9 @@
 #include "model/execute/worker.h"
 #include "model/load/trial.h"
 
-/* What the errands of one model's load hand on to each other. Zero all but the first two. */
+/* What the commands of one model's load hand on to each other. Zero all but the first two. */
 struct loading {
-    const struct fleet_config *config;
+    const struct scheduler_config *config;
     struct model *model;
     struct buffer archive;
     struct model_input example; /* at the model's example size, if it has one */
@@ -20,14 +20,14 @@ struct loading {
 };
 
 /* On the CPU, first: reads the file and finds an example. */
-errand_fn replica_open;
+worker_command_fn replica_open;
 /* On the CPU, before it is tuned: fills in the reference, which a GPU needs. */
-errand_fn replica_keep_reference;
-/* Proves and warms the CPU's copy, or loads, checks, proves and warms a GPU's. */
-errand_fn replica_ready_cpu, replica_ready_gpu;
+worker_command_fn replica_keep_reference;
+/* Verifies and warms the CPU's copy, or loads, checks, verifies and warms a GPU's. */
+worker_command_fn replica_ready_cpu, replica_ready_gpu;
 /* Sets best_ms. */
-errand_fn replica_time;
-errand_fn replica_unload;
+worker_command_fn replica_time;
+worker_command_fn replica_unload;
 
 void loading_dispose(struct loading *loading);
 

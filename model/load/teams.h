@@ -5,7 +5,7 @@
 
 #include "model/execute/executor.h"
 
-/* Once the model is proved, on the loading worker, or on a serving one whose turn it is. Takes
+/* Once the model is verified, on the loading worker, or on a serving one whose turn it is. Takes
  * about a second at most, and logs its choice. After a failure the model has one worker on every
  * thread. */
 void teams_tune(const struct executor *executor, struct model *model,

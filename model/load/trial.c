@@ -45,14 +45,14 @@ void trial_dispose(struct trial *trial) {
     *trial = (struct trial){0};
 }
 
-void trial_board(const struct trial *trial, int first, int count, struct method method,
-                 struct flight *flight) {
-    *flight = (struct flight){.batch.count = count, .method = method};
+void trial_fill_batch(const struct trial *trial, int first, int count, struct method method,
+                      struct inflight_batch *inflight) {
+    *inflight = (struct inflight_batch){.batch.count = count, .method = method};
     for (int i = 0; i < count; i++) {
         struct job *job = &trial->jobs[first + i];
         result_free_outputs(&job->result);
         job->error.status = ST_OK;
-        flight->batch.jobs[i] = job;
+        inflight->batch.jobs[i] = job;
     }
 }
 
@@ -62,10 +62,10 @@ static enum status run_all(const struct trial *trial, const struct executor *exe
                            struct error *error) {
     *took_ns = 0;
     for (int first = 0; first < trial->count; first += batch_size) {
-        struct flight flight;
-        trial_board(trial, first, batch_size, method, &flight);
-        TRY(executor_run(executor, &flight, error));
-        *took_ns += flight.end_ns - flight.start_ns;
+        struct inflight_batch inflight;
+        trial_fill_batch(trial, first, batch_size, method, &inflight);
+        TRY(executor_run(executor, &inflight, error));
+        *took_ns += inflight.end_ns - inflight.start_ns;
     }
     return ST_OK;
 }

@@ -1,4 +1,4 @@
-/* Made-up jobs, for proving, timing and warming a model. For one worker's thread at a time. */
+/* Made-up jobs, for verifying, timing and warming a model. For one worker's thread at a time. */
 #ifndef SACCADE_MODEL_LOAD_TRIAL_H
 #define SACCADE_MODEL_LOAD_TRIAL_H
 
@@ -18,8 +18,8 @@ enum status trial_init(struct trial *trial, struct model *model, const struct mo
 void trial_dispose(struct trial *trial);
 
 /* Makes a batch of `count` items, and clears their results. */
-void trial_board(const struct trial *trial, int first, int count, struct method method,
-                 struct flight *flight);
+void trial_fill_batch(const struct trial *trial, int first, int count, struct method method,
+                      struct inflight_batch *inflight);
 
 /* Replaces every item's result, in batches of batch_size, which must divide their number. */
 enum status trial_run(const struct trial *trial, const struct executor *executor,

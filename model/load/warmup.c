@@ -1,23 +1,23 @@
 #include "model/load/warmup.h"
 
 #include "model/load/example.h"
-#include "model/load/proof.h"
 #include "model/load/trial.h"
-#include "runtime/device/watch.h"
+#include "model/load/verification.h"
+#include "runtime/device/event_waiter.h"
 #include "runtime/os/clock.h"
 
 #include <math.h>
 
 enum { EVERY_BATCH_SIZE_UP_TO = 8, MIN_TIMED_RUNS = 3, MAX_TIMED_RUNS = 50 };
 /* One more than serving has, for the gaps that a mixture of batch sizes leaves in the cache. */
-enum { WARM_FLIGHTS = MAX_FLIGHTS + 1 };
+enum { WARM_BATCHES = MAX_IN_FLIGHT + 1 };
 #define TIMING_BUDGET_NS (NS_PER_S / 2)
 
 static const struct method as_served = {0};
 
 struct warming {
     const struct executor *executor;
-    const struct fleet_config *config;
+    const struct scheduler_config *config;
     struct model *model;
     int graphs;
     bool capturable;
@@ -43,13 +43,13 @@ static enum status capture_and_check(struct warming *warming, const struct trial
                                      const struct trial *eager, const struct trial *replayed,
                                      struct error *error) {
     const struct executor *executor = warming->executor;
-    struct flight flight;
+    struct inflight_batch inflight;
     TRY(trial_run(eager, executor, as_served, eager->count, error));
-    trial_board(captured, 0, captured->count, as_served, &flight);
-    TRY(executor_capture(executor, &flight, error));
+    trial_fill_batch(captured, 0, captured->count, as_served, &inflight);
+    TRY(executor_capture(executor, &inflight, error));
     warming->graphs++;
     TRY(trial_run(replayed, executor, as_served, replayed->count, error));
-    double tolerance = proof_tolerance(executor, &warming->config->tuning);
+    double tolerance = verification_tolerance(executor, &warming->config->tuning);
     if (trial_difference(eager, replayed, error) <= tolerance) return ST_OK;
     error_prefix(error, "in a replay ");
     return ST_BAD_MODEL;
@@ -84,23 +84,23 @@ static enum status capture(struct warming *warming, const struct model_input *no
 }
 
 /* libtorch keeps the memory that these take, so that serving asks the driver for none. */
-static enum status fill_lanes(struct warming *warming, const struct model_input *noise, int count,
+static enum status fill_cache(struct warming *warming, const struct model_input *noise, int count,
                               int limit, struct error *error) {
     const struct executor *executor = warming->executor;
     struct model *model = warming->model;
     if (!is_usual(count, limit) && !wants_graph(&model->manifest, count, limit)) return ST_OK;
-    struct flight flights[WARM_FLIGHTS];
+    struct inflight_batch batches[WARM_BATCHES];
     struct trial trial;
     int launched = 0;
     enum status status =
-        trial_init(&trial, model, noise, 0, WARM_FLIGHTS * count, executor->allocator, error);
-    while (status == ST_OK && launched < WARM_FLIGHTS) {
-        trial_board(&trial, launched * count, count, as_served, &flights[launched]);
-        status = executor_launch(executor, &flights[launched], error);
+        trial_init(&trial, model, noise, 0, WARM_BATCHES * count, executor->allocator, error);
+    while (status == ST_OK && launched < WARM_BATCHES) {
+        trial_fill_batch(&trial, launched * count, count, as_served, &batches[launched]);
+        status = executor_launch(executor, &batches[launched], error);
         launched += status == ST_OK;
     }
     for (int i = 0; i < launched; i++)
-        if (executor_land(executor, &flights[i], error) != ST_OK) status = ST_DEVICE_LOST;
+        if (executor_finish(executor, &batches[i], error) != ST_OK) status = ST_DEVICE_LOST;
     trial_dispose(&trial);
     /* A batch that does not fit will be split when it comes. */
     return status == ST_DEVICE_LOST ? status : ST_OK;
@@ -131,7 +131,7 @@ static enum status for_each_shape(struct warming *warming, step_fn *step, struct
     return status;
 }
 
-enum status warm_up(const struct executor *executor, const struct fleet_config *config,
+enum status warm_up(const struct executor *executor, const struct scheduler_config *config,
                     struct model *model, int *graphs, struct error *error) {
     struct warming warming = {executor, config, model, .capturable = !model->facts.compiled};
     enum status status = ST_OK;
@@ -144,9 +144,9 @@ enum status warm_up(const struct executor *executor, const struct fleet_config *
     return status;
 }
 
-enum status warm_cache(const struct executor *executor, const struct fleet_config *config,
+enum status warm_cache(const struct executor *executor, const struct scheduler_config *config,
                        struct model *model, struct error *error) {
-    return for_each_shape(&(struct warming){executor, config, model}, fill_lanes, error);
+    return for_each_shape(&(struct warming){executor, config, model}, fill_cache, error);
 }
 
 enum status warm_time(const struct executor *executor, struct model *model, double *best_ms,

@@ -7,12 +7,12 @@
 #include "model/execute/executor.h"
 
 /* On a GPU it also captures CUDA graphs, and counts them. */
-enum status warm_up(const struct executor *executor, const struct fleet_config *config,
+enum status warm_up(const struct executor *executor, const struct scheduler_config *config,
                     struct model *model, int *graphs, struct error *error);
 
 /* Has libtorch's cache take the GPU memory that batches in flight need. For when every model is
  * loaded, since a capture or an unload empties that cache. */
-enum status warm_cache(const struct executor *executor, const struct fleet_config *config,
+enum status warm_cache(const struct executor *executor, const struct scheduler_config *config,
                        struct model *model, struct error *error);
 
 /* A lone request's best time at the first size, copies and head included. */

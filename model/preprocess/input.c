@@ -26,7 +26,7 @@ int input_order(int slot, const char *name, int other_slot, const char *other_na
 /* The axes of its own that an array has before a picture's three: 1 as in [1, 3, H, W], or 0. */
 static int leading_axes(const struct engine_input *input) {
     const struct tensor *tensor = &input->tensor;
-    return tensor->rank == 4 && tensor->shape[0] == 1 && input->spec->is_contracted;
+    return tensor->rank == 4 && tensor->shape[0] == 1 && input->spec->is_bound;
 }
 
 uint64_t input_pixels(const struct model_input *input) {

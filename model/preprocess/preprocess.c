@@ -94,10 +94,10 @@ static bool is_image_array(const struct port *port, const struct tensor *array) 
     return array->rank == 2 || (array->rank == 3 && (array->shape[2] == 1 || array->shape[2] == 3));
 }
 
-/* Under a contract, only whole pixels in another shape than its own are taken for an image. */
+/* Under an I/O binding, only whole pixels in another shape than its own are taken for an image. */
 static bool is_taken_literally(const struct engine_input *input) {
     enum dtype dtype = input->tensor.dtype;
-    return input->spec->is_contracted &&
+    return input->spec->is_bound &&
            (port_allows_shape(input) || (dtype != DT_UINT8 && dtype != DT_UINT16));
 }
 
@@ -284,8 +284,8 @@ enum status preprocess(struct job *job, struct input_limits limits, struct alloc
                     "the body is empty; send an image, as in curl --data-binary @photo.jpg");
     job->input.finite = true;
     struct named_tensor lone = {0};
-    /* The input that proves a model outlives its job. */
-    if (atomic_load(&job->model->proved) && view_body(job, &lone.tensor))
+    /* The input that verifies a model outlives its job. */
+    if (atomic_load(&job->model->verified) && view_body(job, &lone.tensor))
         return prepare_inputs(&work, &(struct reading){&lone, 1});
     return job->body.size && arrays_recognise((const uint8_t *)job->body.data, job->body.size)
                ? read_arrays(&work, limits.max_bytes)

@@ -18,7 +18,7 @@ static double cubic(double distance) {
     return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * -0.5 : 0;
 }
 
-static inline double curve_at(enum resize_filter filter, double distance) {
+static inline double filter_weight(enum resize_filter filter, double distance) {
     return filter == FILTER_BICUBIC ? cubic(distance) : triangle(distance);
 }
 
@@ -71,7 +71,7 @@ static void fill_footprints(const struct resample_pass *pass, const struct sampl
         *footprint = (struct footprint){run.first - skipped, run.count};
         double total = 0;
         for (int i = 0; i < run.count; i++) {
-            heights[i] = curve_at(sampling->filter, fabs(run.first + i - centre + 0.5) * step);
+            heights[i] = filter_weight(sampling->filter, fabs(run.first + i - centre + 0.5) * step);
             total += heights[i];
         }
         for (int i = 0; i < run.count; i++) {

@@ -43,12 +43,12 @@ void batcher_add(struct batcher *batcher, struct job *job, uint64_t now_ns) {
     }
     if (!model_is_on_gpu(job->model)) notice_sharing(batcher, job->model, now_ns);
     job->queued_ns = now_ns;
-    lineup_add(&schedule->ready, job);
+    job_list_add(&schedule->ready, job);
 }
 
 void batcher_remove(struct batcher *batcher, struct job *job) {
     struct schedule *schedule = &job->model->schedule;
-    lineup_remove(job);
+    job_list_remove(job);
     if (schedule->ready.count) return;
     *link_to(batcher, job->model) = schedule->next_ready;
     schedule->next_ready = NULL;
@@ -58,14 +58,14 @@ void batcher_remove(struct batcher *batcher, struct job *job) {
 int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels) {
     uint64_t by_pixels = max_pixels / input_pixels(input);
     int by_items = atomic_load(&model->max_batch);
-    if (by_items > 1 && input_kind(input) != atomic_load(&model->proved_kind)) return 1;
+    if (by_items > 1 && input_kind(input) != atomic_load(&model->verified_kind)) return 1;
     return by_pixels < 1 ? 1 : by_pixels < (uint64_t)by_items ? (int)by_pixels : by_items;
 }
 
 /* A second worker would only halve the batches and double the wake-ups. That ends when the first
  * falls behind, and does not hold if the operator has chosen the workers. Jobs must be ready. */
 static bool is_brief(const struct batcher *batcher, const struct schedule *schedule) {
-    return batcher->ladder.count > 1 &&
+    return batcher->team_sizes.count > 1 &&
            input_pixels(&schedule->ready.first->input) <= schedule->brief_pixels &&
            (!schedule->running || schedule->ready.last->queued_ns < schedule->begun_ns + BEHIND_NS);
 }
@@ -74,20 +74,20 @@ static int workers_for(const struct batcher *batcher, const struct schedule *sch
     return is_brief(batcher, schedule) ? 1 : schedule_workers(schedule);
 }
 
-/* The narrowest rung whose workers would all have something to do, and together hold no more pixels
- * than one batch may. */
-static int split_rung(const struct batcher *batcher, const struct job *leader) {
+/* The narrowest level whose workers would all have something to do, and together hold no more
+ * pixels than one batch may. */
+static int split_level(const struct batcher *batcher, const struct job *leader) {
     struct schedule *schedule = &leader->model->schedule;
-    const struct ladder *ladder = &batcher->ladder;
-    int rung = 0;
-    for (; rung + 1 < ladder->count; rung++) {
-        int workers = ladder->rungs[rung + 1].workers;
+    const struct team_sizes *team_sizes = &batcher->team_sizes;
+    int level = 0;
+    for (; level + 1 < team_sizes->count; level++) {
+        int workers = team_sizes->levels[level + 1].workers;
         if (workers > workers_for(batcher, schedule) ||
             workers > schedule->running + schedule->ready.count ||
             workers * input_pixels(&leader->input) > batcher->max_pixels)
             break;
     }
-    return rung;
+    return level;
 }
 
 /* Nothing interrupts a batch, so a quick model's client waits out a slow model's every time. */
@@ -101,9 +101,9 @@ static uint64_t pixels_in_time(const struct batcher *batcher, const struct job *
 }
 
 /* With several workers, those that are free get equal shares of what waits. */
-static int share_of(const struct batcher *batcher, const struct job *leader, int rung) {
+static int share_of(const struct batcher *batcher, const struct job *leader, int level) {
     struct model *model = leader->model;
-    int workers = batcher->ladder.rungs[rung].workers;
+    int workers = batcher->team_sizes.levels[level].workers;
     int most = workers_for(batcher, &model->schedule);
     if (workers > most) workers = most;
     int limit = batch_limit(model, &leader->input,
@@ -119,9 +119,9 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
                        struct turn *turn) {
     struct model *model = leader->model;
     bool on_cpu = !model_is_on_gpu(model);
-    int rung = on_cpu && !leader->runs_alone ? split_rung(batcher, leader) : 0;
+    int level = on_cpu && !leader->runs_alone ? split_level(batcher, leader) : 0;
     int limit = leader->runs_alone ? 1
-                : on_cpu           ? share_of(batcher, leader, rung)
+                : on_cpu           ? share_of(batcher, leader, level)
                                    : batch_limit(model, &leader->input, batcher->max_pixels);
     batch->jobs[0] = leader;
     batch->count = 1;
@@ -130,21 +130,22 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
 
     *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
     if (on_cpu && leader->runs_alone) {
-        turn->threads = batcher->ladder.threads;
+        turn->threads = batcher->team_sizes.threads;
     } else if (on_cpu) {
-        const struct pace *pace = &model->schedule.pace;
-        int lone_rung =
-            is_brief(batcher, &model->schedule) ? pace->rung : pace_rung(pace, turn->pixels);
-        turn->rung = lone_rung > rung ? lone_rung : rung;
-        turn->threads = batcher->ladder.rungs[turn->rung].threads;
+        const struct team_tuner *tuner = &model->schedule.tuner;
+        int lone_level = is_brief(batcher, &model->schedule)
+                             ? tuner->level
+                             : team_tuner_level(tuner, turn->pixels);
+        turn->level = lone_level > level ? lone_level : level;
+        turn->threads = batcher->team_sizes.levels[turn->level].threads;
     }
     return batch->count == limit ? 0 : leader->queued_ns + batcher->max_wait_ns;
 }
 
 static bool plan_model(const struct batcher *batcher, struct model *model, uint64_t now_ns,
                        struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
-    const struct lineup *ready = &model->schedule.ready;
-    struct job *leader = lineup_next(ready);
+    const struct job_list *ready = &model->schedule.ready;
+    struct job *leader = job_list_next(ready);
     for (int i = 0; leader && i < MAX_LEADERS; i++) {
         uint64_t due_ns = gather(batcher, leader, batch, turn);
         if (due_ns <= now_ns) return true;
@@ -177,18 +178,18 @@ bool batcher_plan(struct batcher *batcher, struct taker taker, uint64_t now_ns, 
 }
 
 /* What is left of the shape goes behind the other shapes of its priority. */
-static void give_last_turn(struct lineup *ready, const struct job *taken) {
+static void give_last_turn(struct job_list *ready, const struct job *taken) {
     struct job *job = ready->first;
     struct job_queue rest = {0};
     while (job && job->options.priority >= taken->options.priority) {
         struct job *next = job->next;
         if (can_share_batch(taken, job)) {
-            lineup_remove(job);
+            job_list_remove(job);
             job_queue_push(&rest, job);
         }
         job = next;
     }
-    while ((job = job_queue_pop(&rest))) lineup_add(ready, job);
+    while ((job = job_queue_pop(&rest))) job_list_add(ready, job);
 }
 
 void batcher_begin(struct batcher *batcher, const struct batch *batch) {
@@ -199,7 +200,7 @@ void batcher_begin(struct batcher *batcher, const struct batch *batch) {
     schedule->begun_ns = batch->jobs[batch->count - 1]->queued_ns;
     if (input_pixels(&batch->jobs[0]->input) > schedule->brief_pixels) schedule->brief_pixels = 0;
     schedule->is_filling = false;
-    lineup_count_turn(&schedule->ready, batch->jobs[0]);
+    job_list_count_turn(&schedule->ready, batch->jobs[0]);
     for (int i = 0; i < batch->count; i++) batcher_remove(batcher, batch->jobs[i]);
     give_last_turn(&schedule->ready, batch->jobs[0]);
 }
@@ -210,5 +211,5 @@ void batcher_end(const struct batcher *batcher, const struct turn *turn, uint64_
     schedule->brief_pixels = took_ns < BRIEF_NS ? turn->pixels : 0;
     schedule->pixel_ns = (double)took_ns / (double)turn->pixels;
     schedule->used_ns +=
-        turn->threads ? took_ns * turn->threads / batcher->ladder.threads : took_ns;
+        turn->threads ? took_ns * turn->threads / batcher->team_sizes.threads : took_ns;
 }

@@ -5,12 +5,12 @@
 #define SACCADE_MODEL_SCHEDULE_BATCHER_H
 
 #include "model/job.h"
-#include "model/schedule/ladder.h"
+#include "model/schedule/team_sizes.h"
 
 struct batcher {
     uint64_t max_pixels;  /* in a batch of more than one item, and in one model's CPU batches */
     uint64_t max_wait_ns; /* for a batch to fill; with 0, one forms only while the device is busy */
-    struct ladder ladder;
+    struct team_sizes team_sizes;
     uint64_t max_shared_ns; /* of a CPU batch, while several models are in use; 0 for no limit */
 
     struct model *models; /* that have jobs here */
@@ -29,7 +29,7 @@ struct batch {
 struct turn {
     struct model *model;
     uint64_t pixels;
-    int rung;    /* on the CPU, of the worker that is to run it */
+    int level;   /* on the CPU, of the worker that is to run it */
     int threads; /* that it takes from the budget; 0 on a GPU */
 };
 

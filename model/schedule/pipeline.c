@@ -14,7 +14,7 @@ enum { HELD_PER_FREE_PLACE = 4 };
 struct pipeline {
     struct pipeline_config config;
     struct fleet *fleet;
-    struct workplace *workplace;
+    struct scheduler *scheduler;
     struct queue *queue;
     pthread_t codecs[MAX_CODEC_THREADS];
     int codec_count;
@@ -24,7 +24,7 @@ struct pipeline {
 static void complete(struct pipeline *pipeline, struct job *job) {
     struct job_queue jobs = {0};
     job_queue_push(&jobs, job);
-    workplace_hand_back(pipeline->workplace, jobs);
+    scheduler_hand_back(pipeline->scheduler, jobs);
 }
 
 static void decode(struct pipeline *pipeline, struct job *job, enum wake wake) {
@@ -54,8 +54,8 @@ static void *run_codec(void *argument) {
 
 static enum status start_threads(struct pipeline *pipeline, struct error *error) {
     TRY(fleet_start(&pipeline->config.fleet, &pipeline->fleet, error));
-    pipeline->workplace = fleet_workplace(pipeline->fleet);
-    pipeline->queue = &pipeline->workplace->queue;
+    pipeline->scheduler = fleet_scheduler(pipeline->fleet);
+    pipeline->queue = &pipeline->scheduler->queue;
     /* At least two, so that one huge image does not hold up every other request. */
     int wanted = pipeline->config.fleet.threads < 2 ? 2 : pipeline->config.fleet.threads;
     for (; pipeline->codec_count < wanted && pipeline->codec_count < MAX_CODEC_THREADS;
@@ -81,7 +81,7 @@ enum status pipeline_start(const struct pipeline_config *config, struct pipeline
 enum status pipeline_check_room(struct pipeline *pipeline, struct model *model, const char *latest,
                                 struct error *error) {
     int most = pipeline->config.max_jobs;
-    int free_places = most - atomic_load(&pipeline->workplace->jobs);
+    int free_places = most - atomic_load(&pipeline->scheduler->jobs);
     int held = atomic_load(&model->schedule.accepted);
     bool has_share = atomic_load(&pipeline->models) < 2 || held < HELD_PER_FREE_PLACE * free_places;
     if ((free_places > 0 && has_share) || queue_would_replace(pipeline->queue, model, latest))
@@ -97,7 +97,7 @@ enum status pipeline_check_room(struct pipeline *pipeline, struct model *model, 
 
 enum status pipeline_submit(struct pipeline *pipeline, struct job *job) {
     TRY(pipeline_check_room(pipeline, job->model, job->options.latest, &job->error));
-    atomic_fetch_add(&pipeline->workplace->jobs, 1);
+    atomic_fetch_add(&pipeline->scheduler->jobs, 1);
     atomic_fetch_add(&job->model->schedule.accepted, 1);
     job->submitted_ns = clock_now_ns();
     if (queue_add(pipeline->queue, job, preprocess_is_quick(job)))

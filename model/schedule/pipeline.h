@@ -9,7 +9,7 @@
 enum { MAX_CODEC_THREADS = 8 };
 
 struct pipeline_config {
-    struct fleet_config fleet;
+    struct scheduler_config fleet;
     struct input_limits limits;
     int max_jobs; /* at all stages together */
 };

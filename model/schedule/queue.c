@@ -5,12 +5,12 @@
 
 #include <inttypes.h>
 
-#define PACE_NOTE_EVERY_NS (60 * NS_PER_S)
+#define TUNER_NOTE_EVERY_NS (60 * NS_PER_S)
 
 void queue_init(struct queue *queue, struct batcher limits) {
-    *queue = (struct queue){.intake.batch_pixels = limits.max_pixels, .batcher = limits};
+    *queue = (struct queue){.decode_queue.batch_pixels = limits.max_pixels, .batcher = limits};
     condition_init(&queue->for_codecs);
-    for (int i = 0; i < MAX_RUNGS; i++) condition_init(&queue->for_rungs[i]);
+    for (int i = 0; i < MAX_LEVELS; i++) condition_init(&queue->for_levels[i]);
     condition_init(&queue->for_others);
     condition_init(&queue->turn_ended);
     pthread_mutex_init(&queue->lock, NULL);
@@ -18,7 +18,7 @@ void queue_init(struct queue *queue, struct batcher limits) {
 
 void queue_dispose(struct queue *queue) {
     pthread_cond_destroy(&queue->for_codecs);
-    for (int i = 0; i < MAX_RUNGS; i++) pthread_cond_destroy(&queue->for_rungs[i]);
+    for (int i = 0; i < MAX_LEVELS; i++) pthread_cond_destroy(&queue->for_levels[i]);
     pthread_cond_destroy(&queue->for_others);
     pthread_cond_destroy(&queue->turn_ended);
     pthread_mutex_destroy(&queue->lock);
@@ -32,8 +32,8 @@ static struct signals take_signals(struct queue *queue) {
 
 /* One each is enough, since a thread that finds work wakes the next. */
 static void give_signals(struct queue *queue, struct signals signals) {
-    for (int rung = 0; signals.rungs >> rung; rung++)
-        if (signals.rungs >> rung & 1) pthread_cond_signal(&queue->for_rungs[rung]);
+    for (int level = 0; signals.levels >> level; level++)
+        if (signals.levels >> level & 1) pthread_cond_signal(&queue->for_levels[level]);
     if (signals.codec) pthread_cond_signal(&queue->for_codecs);
 }
 
@@ -56,14 +56,15 @@ static bool plan_cpu(struct queue *queue, struct batch *batch, struct turn *turn
                      uint64_t *wake_ns) {
     uint64_t now_ns = clock_now_ns();
     struct batcher *batcher = &queue->batcher;
-    bool is_lent = now_ns < queue->loan.until_ns;
-    *wake_ns = is_lent && batcher->models ? queue->loan.until_ns : 0;
-    if (is_lent || queue->loan.is_wanted || queue->busy_threads == batcher->ladder.threads)
+    bool is_lent = now_ns < queue->reservation.until_ns;
+    *wake_ns = is_lent && batcher->models ? queue->reservation.until_ns : 0;
+    if (is_lent || queue->reservation.is_wanted ||
+        queue->busy_threads == batcher->team_sizes.threads)
         return false;
     struct taker taker = {place_set(PLACE_CPU)};
     if (!batcher_plan(batcher, taker, now_ns, batch, turn, wake_ns)) return false;
     *wake_ns = 0;
-    return queue->busy_threads + turn->threads <= batcher->ladder.threads;
+    return queue->busy_threads + turn->threads <= batcher->team_sizes.threads;
 }
 
 /* A worker that is busy plans again when it is done, so a signal that finds none asleep is no loss.
@@ -73,9 +74,9 @@ void queue_wake_cpu(struct queue *queue) {
     struct turn turn;
     uint64_t wake_ns;
     if (plan_cpu(queue, &batch, &turn, &wake_ns))
-        queue->owed.rungs |= 1U << turn.rung;
+        queue->owed.levels |= 1U << turn.level;
     else if (wake_ns)
-        queue->owed.rungs |= 1U;
+        queue->owed.levels |= 1U;
 }
 
 static void wake_workers(struct queue *queue, const struct model *model) {
@@ -86,7 +87,8 @@ static void wake_workers(struct queue *queue, const struct model *model) {
 }
 
 void queue_wake_codec(struct queue *queue) {
-    if (queue->to_encode.first || intake_has_work(&queue->intake)) queue->owed.codec = true;
+    if (queue->to_encode.first || decode_queue_has_work(&queue->decode_queue))
+        queue->owed.codec = true;
 }
 
 static void drop(struct queue *queue, struct job *job) {
@@ -104,24 +106,24 @@ static void supersede(struct queue *queue, struct job *job) {
 
 bool queue_would_replace(struct queue *queue, const struct model *model, const char *latest) {
     pthread_mutex_lock(&queue->lock);
-    bool replaces = intake_would_replace(model, latest);
+    bool replaces = decode_queue_would_replace(model, latest);
     queue_unlock(queue);
     return replaces;
 }
 
-/* Returns when a loan that is running ends, or 0. */
-static uint64_t notice_loan(struct queue *queue) {
-    bool is_lent = clock_now_ns() < queue->loan.until_ns;
-    queue->intake.holds_cpu_jobs = is_lent || queue->loan.is_wanted;
-    return is_lent ? queue->loan.until_ns : 0;
+/* Returns when a CPU reservation that is running ends, or 0. */
+static uint64_t notice_reservation(struct queue *queue) {
+    bool is_lent = clock_now_ns() < queue->reservation.until_ns;
+    queue->decode_queue.holds_cpu_jobs = is_lent || queue->reservation.is_wanted;
+    return is_lent ? queue->reservation.until_ns : 0;
 }
 
 bool queue_add(struct queue *queue, struct job *job, bool offers_to_decode) {
     pthread_mutex_lock(&queue->lock);
     atomic_fetch_add(&job->model->schedule.waiting, 1);
-    supersede(queue, intake_add(&queue->intake, job));
-    notice_loan(queue);
-    bool is_taken = offers_to_decode && intake_take_new(&queue->intake, job);
+    supersede(queue, decode_queue_add(&queue->decode_queue, job));
+    notice_reservation(queue);
+    bool is_taken = offers_to_decode && decode_queue_take_new(&queue->decode_queue, job);
     queue_wake_codec(queue);
     queue_unlock(queue);
     return is_taken;
@@ -130,11 +132,11 @@ bool queue_add(struct queue *queue, struct job *job, bool offers_to_decode) {
 void queue_withdraw(struct queue *queue, struct job *job) {
     const struct schedule *schedule = &job->model->schedule;
     pthread_mutex_lock(&queue->lock);
-    if (job->lineup && job->lineup != &schedule->decoding) {
-        if (job->lineup == &schedule->ready)
+    if (job->list && job->list != &schedule->decoding) {
+        if (job->list == &schedule->ready)
             batcher_remove(&queue->batcher, job);
         else
-            intake_remove(&queue->intake, job);
+            decode_queue_remove(&queue->decode_queue, job);
         drop(queue, job);
         wake_workers(queue, job->model);
         queue_wake_codec(queue);
@@ -148,14 +150,14 @@ enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) 
     pthread_mutex_lock(&queue->lock);
     if (codec->works_for_cpu && !--queue->cpu_codecs) pthread_cond_broadcast(&queue->turn_ended);
     for (;;) {
-        uint64_t loan_end_ns = notice_loan(queue);
+        uint64_t reservation_end_ns = notice_reservation(queue);
         /* Replies first: they free memory, and decoding takes more. */
         if ((*job = job_queue_pop(&queue->to_encode)))
             work = CODEC_ENCODE;
-        else if ((*job = intake_take(&queue->intake)))
+        else if ((*job = decode_queue_take(&queue->decode_queue)))
             work = CODEC_DECODE;
         if (*job || queue->codecs_stop) break;
-        queue_sleep(queue, &queue->for_codecs, loan_end_ns);
+        queue_sleep(queue, &queue->for_codecs, reservation_end_ns);
     }
     codec->works_for_cpu = *job && !model_is_on_gpu((*job)->model);
     queue->cpu_codecs += codec->works_for_cpu;
@@ -170,11 +172,11 @@ bool queue_decoded(struct queue *queue, struct job *job, enum wake wake) {
     /* Under the lock, since a cancellation finds nothing to withdraw while the job is decoded. */
     bool goes_on = !job_is_over(job);
     if (goes_on) {
-        supersede(queue, intake_pass_on(job, &queue->batcher, clock_now_ns()));
+        supersede(queue, decode_queue_pass_on(job, &queue->batcher, clock_now_ns()));
         if (wake == WAKE_NOW || model->schedule.ready.count >= atomic_load(&model->max_batch))
             wake_workers(queue, model);
     } else {
-        intake_remove(&queue->intake, job);
+        decode_queue_remove(&queue->decode_queue, job);
         atomic_fetch_sub(&model->schedule.waiting, 1);
     }
     /* A codec thread goes on to look for work, but the submitter does not. */
@@ -208,35 +210,35 @@ void queue_stop_codecs(struct queue *queue) {
     queue_unlock(queue);
 }
 
-static pthread_cond_t *condition_of(struct queue *queue, const struct seat *seat) {
-    return seat->rung == NO_RUNG ? &queue->for_others : &queue->for_rungs[seat->rung];
+static pthread_cond_t *condition_of(struct queue *queue, const struct worker_slot *slot) {
+    return slot->level == NO_LEVEL ? &queue->for_others : &queue->for_levels[slot->level];
 }
 
-static bool plan_for(struct queue *queue, const struct seat *seat, enum load load,
+static bool plan_for(struct queue *queue, const struct worker_slot *slot, enum load load,
                      struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
-    if (load == LOAD_FULL || (seat->place == PLACE_CPU && seat->rung == NO_RUNG)) return false;
-    if (seat->place != PLACE_CPU) {
-        struct taker taker = {place_set(seat->place), load == LOAD_NONE ? 0 : queue->idle_gpus};
+    if (load == LOAD_FULL || (slot->place == PLACE_CPU && slot->level == NO_LEVEL)) return false;
+    if (slot->place != PLACE_CPU) {
+        struct taker taker = {place_set(slot->place), load == LOAD_NONE ? 0 : queue->idle_gpus};
         return batcher_plan(&queue->batcher, taker, clock_now_ns(), batch, turn, wake_ns);
     }
     if (!plan_cpu(queue, batch, turn, wake_ns)) return false;
-    if (turn->rung != seat->rung) queue->owed.rungs |= 1U << turn->rung;
-    return turn->rung == seat->rung;
+    if (turn->level != slot->level) queue->owed.levels |= 1U << turn->level;
+    return turn->level == slot->level;
 }
 
-bool queue_take(struct queue *queue, struct seat *seat, enum load load, struct batch *batch,
+bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
                 struct turn *turn) {
-    uint64_t gpu = seat->place == PLACE_CPU ? 0 : place_set(seat->place);
+    uint64_t gpu = slot->place == PLACE_CPU ? 0 : place_set(slot->place);
     bool taken = false;
     pthread_mutex_lock(&queue->lock);
     if (load == LOAD_NONE) queue->idle_gpus |= gpu;
-    while (!taken && !seat->nudged) {
+    while (!taken && !slot->nudged) {
         uint64_t wake_ns = 0;
-        taken = plan_for(queue, seat, load, batch, turn, &wake_ns);
+        taken = plan_for(queue, slot, load, batch, turn, &wake_ns);
         if (!taken && wake_ns) queue_wake_codec(queue); /* to fill the batch */
-        if (!taken) queue_sleep(queue, condition_of(queue, seat), wake_ns);
+        if (!taken) queue_sleep(queue, condition_of(queue, slot), wake_ns);
     }
-    seat->nudged = false;
+    slot->nudged = false;
     queue->idle_gpus &= ~gpu;
     if (taken) {
         batcher_begin(&queue->batcher, batch);
@@ -256,7 +258,7 @@ void queue_retry_alone(struct queue *queue, struct job *job) {
     pthread_mutex_lock(&queue->lock);
     job->runs_alone = true;
     atomic_fetch_add(&job->model->schedule.waiting, 1);
-    if (lineup_find(&job->model->schedule.ready, job->options.latest))
+    if (job_list_find(&job->model->schedule.ready, job->options.latest))
         supersede(queue, job);
     else
         batcher_add(&queue->batcher, job, job->queued_ns);
@@ -265,15 +267,15 @@ void queue_retry_alone(struct queue *queue, struct job *job) {
 }
 
 /* Lets go of the lock to log, since that may wait. The turn keeps its model loaded meanwhile. */
-static void keep_pace(struct queue *queue, const struct turn *turn, uint64_t run_ns) {
+static void tune_team(struct queue *queue, const struct turn *turn, uint64_t run_ns) {
     struct schedule *schedule = &turn->model->schedule;
     uint64_t now_ns = clock_now_ns();
-    double gain = pace_record(&schedule->pace, turn->pixels, turn->rung, run_ns, now_ns);
+    double gain = team_tuner_record(&schedule->tuner, turn->pixels, turn->level, run_ns, now_ns);
     if (gain == 0) return;
-    int threads = queue->batcher.ladder.rungs[turn->rung].threads;
+    int threads = queue->batcher.team_sizes.levels[turn->level].threads;
     atomic_store(&schedule->lone_threads, threads);
-    if (schedule->pace_noted_ns && now_ns - schedule->pace_noted_ns < PACE_NOTE_EVERY_NS) return;
-    schedule->pace_noted_ns = now_ns;
+    if (schedule->tuner_noted_ns && now_ns - schedule->tuner_noted_ns < TUNER_NOTE_EVERY_NS) return;
+    schedule->tuner_noted_ns = now_ns;
     queue_unlock(queue);
     model_note(turn->model,
                "batches of about %" PRIu64
@@ -287,17 +289,17 @@ void queue_end_turn(struct queue *queue, const struct turn *turn, uint64_t held_
     pthread_mutex_lock(&queue->lock);
     /* Beside other batches, a time says nothing about a lone one's. */
     if (run_ns && turn->threads && queue->busy_threads == turn->threads)
-        keep_pace(queue, turn, run_ns);
+        tune_team(queue, turn, run_ns);
     batcher_end(&queue->batcher, turn, held_ns);
     queue->busy_threads -= turn->threads;
     pthread_cond_broadcast(&queue->turn_ended);
     queue_unlock(queue);
 }
 
-void queue_nudge(struct queue *queue, struct seat *seat) {
+void queue_nudge(struct queue *queue, struct worker_slot *slot) {
     pthread_mutex_lock(&queue->lock);
-    seat->nudged = true;
-    pthread_cond_broadcast(condition_of(queue, seat));
+    slot->nudged = true;
+    pthread_cond_broadcast(condition_of(queue, slot));
     queue_unlock(queue);
 }
 

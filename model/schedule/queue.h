@@ -3,41 +3,41 @@
 #ifndef SACCADE_MODEL_SCHEDULE_QUEUE_H
 #define SACCADE_MODEL_SCHEDULE_QUEUE_H
 
-#include "model/schedule/intake.h"
+#include "model/schedule/decode_queue.h"
 
 #include <pthread.h>
 
 struct queue {
     pthread_mutex_t lock; /* over all of it, and over each model's schedule */
     pthread_cond_t for_codecs;
-    pthread_cond_t for_rungs[MAX_RUNGS];
+    pthread_cond_t for_levels[MAX_LEVELS];
     pthread_cond_t for_others; /* the GPUs' workers and the loading one */
     pthread_cond_t turn_ended;
     struct signals { /* that are given once the lock is free, or who woke would wait for it */
         bool codec;
-        unsigned rungs; /* a set */
+        unsigned levels; /* a set */
     } owed;
 
-    struct intake intake;
+    struct decode_queue decode_queue;
     struct batcher batcher;
     struct job_queue to_encode; /* and those that are over, to be given back */
     bool codecs_stop;
 
     uint64_t idle_gpus; /* a set of places */
     int busy_threads;
-    int cpu_codecs; /* that are at work for models on the CPU */
-    struct loan {   /* loan.c's */
+    int cpu_codecs;          /* that are at work for models on the CPU */
+    struct cpu_reservation { /* cpu_reservation.c's */
         bool is_wanted;
         uint64_t until_ns; /* no batch or decoding begins for the CPU before this */
         uint64_t slice_began_ns, slice_ns, rest_end_ns;
-    } loan;
+    } reservation;
 };
 
-enum { NO_RUNG = -1 };
+enum { NO_LEVEL = -1 };
 
-/* A worker, as the queue knows it. On the CPU, one with NO_RUNG takes no batches. */
-struct seat {
-    int place, rung;
+/* A worker, as the queue knows it. On the CPU, one with NO_LEVEL takes no batches. */
+struct worker_slot {
+    int place, level;
     bool nudged; /* the queue's */
 };
 
@@ -73,9 +73,9 @@ void queue_flush(struct queue *queue);
 void queue_to_encode(struct queue *queue, struct job *job);
 void queue_stop_codecs(struct queue *queue);
 
-/* Sleeps until there is a batch for the seat, or returns false once it has been nudged. A busy GPU
- * leaves to an idle one what that one can run. With LOAD_FULL the last two may be NULL. */
-bool queue_take(struct queue *queue, struct seat *seat, enum load load, struct batch *batch,
+/* Sleeps until there is a batch for the worker slot, or returns false once it has been nudged. A
+ * busy GPU leaves to an idle one what that one can run. With LOAD_FULL the last two may be NULL. */
+bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
                 struct turn *turn);
 /* Takes back a job of a batch that is still running, to run when nothing else is on the CPU. */
 void queue_retry_alone(struct queue *queue, struct job *job);
@@ -84,8 +84,8 @@ void queue_retry_alone(struct queue *queue, struct job *job);
 void queue_end_turn(struct queue *queue, const struct turn *turn, uint64_t held_ns,
                     uint64_t run_ns);
 
-/* Ends the seat's present or next queue_take. */
-void queue_nudge(struct queue *queue, struct seat *seat);
+/* Ends the worker slot's present or next queue_take. */
+void queue_nudge(struct queue *queue, struct worker_slot *slot);
 
 /* For a model with no job left: sleeps until no worker uses it. */
 void queue_await_model(struct queue *queue, const struct model *model);

@@ -2,8 +2,8 @@
 #ifndef SACCADE_MODEL_SCHEDULE_SCHEDULE_H
 #define SACCADE_MODEL_SCHEDULE_SCHEDULE_H
 
-#include "model/schedule/lineup.h"
-#include "model/schedule/pace.h"
+#include "model/schedule/job_list.h"
+#include "model/schedule/team_tuner.h"
 
 #include <stdatomic.h>
 
@@ -19,10 +19,10 @@ struct schedule {
     atomic_int waiting;  /* those of them that have not begun to run */
 
     /* The rest is under the queue's lock. A waiting job is in one of these four. */
-    struct lineup undecoded;
-    struct lineup replacing; /* undecoded too, and newer than a job of their key that is ready */
-    struct lineup decoding, ready;
-    struct model *next_to_decode, *next_ready; /* in the intake's and the batcher's lists */
+    struct job_list undecoded;
+    struct job_list replacing; /* undecoded too, and newer than a job of their key that is ready */
+    struct job_list decoding, ready;
+    struct model *next_to_decode, *next_ready; /* in the decode queue's and the batcher's lists */
     bool replaced_last;                        /* the last job to be decoded was from `replacing` */
     bool is_filling;                           /* a device is idle, while batches wait to fill */
 
@@ -32,8 +32,8 @@ struct schedule {
     uint64_t
         brief_pixels;  /* of its last batch, if that was over sooner than a thread wakes; or 0 */
     uint64_t begun_ns; /* when the last job that has begun was queued */
-    struct pace pace;
-    uint64_t pace_noted_ns;
+    struct team_tuner tuner;
+    uint64_t tuner_noted_ns;
 };
 
 static inline int schedule_lone_threads(const struct schedule *schedule, int thread_budget) {

@@ -16,23 +16,23 @@
 
 enum { CONV_MAX_CHAIN = 16 };
 
-enum conv_curve {
-    CURVE_NONE,
-    CURVE_CLAMP,      /* between a and b: ReLU, ReLU6 and hardtanh */
-    CURVE_LEAKY_RELU, /* with the slope a */
-    CURVE_ELU,        /* b * x above zero, and a * (exp(x) - 1) below */
-    CURVE_HARDSIGMOID,
-    CURVE_HARDSWISH,
-    CURVE_SIGMOID,
-    CURVE_SILU,
-    CURVE_TANH,
-    CURVE_GELU,
-    CURVE_GELU_TANH,
-    CURVE_COUNT,
+enum activation_kind {
+    ACT_NONE,
+    ACT_CLAMP,      /* between a and b: ReLU, ReLU6 and hardtanh */
+    ACT_LEAKY_RELU, /* with the slope a */
+    ACT_ELU,        /* b * x above zero, and a * (exp(x) - 1) below */
+    ACT_HARDSIGMOID,
+    ACT_HARDSWISH,
+    ACT_SIGMOID,
+    ACT_SILU,
+    ACT_TANH,
+    ACT_GELU,
+    ACT_GELU_TANH,
+    ACT_COUNT,
 };
 
 struct conv_activation {
-    enum conv_curve curve;
+    enum activation_kind kind;
     float a, b;
 };
 

@@ -124,5 +124,5 @@ const struct conv_shape *conv_filter_shape(const struct conv_filter *filter) {
 void conv_filter_end_at_bias(struct conv_filter *filter) {
     struct conv_shape *shape = &filter->shape;
     shape->adds = shape->scales = shape->pool = false;
-    shape->activation.curve = CURVE_NONE;
+    shape->activation.kind = ACT_NONE;
 }

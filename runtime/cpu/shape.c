@@ -19,7 +19,7 @@ bool conv_supported(const struct conv_shape *shape) {
     if (shape->depthwise && (shape->pool || shape->in_channels != shape->out_channels))
         return false;
     /* A curve is applied last, to what has been stored. */
-    if (shape->activation.curve > CURVE_CLAMP && (shape->scales || shape->pool)) return false;
+    if (shape->activation.kind > ACT_CLAMP && (shape->scales || shape->pool)) return false;
     return !(shape->adds && shape->pool);
 }
 

@@ -41,10 +41,12 @@ static enum status enter(struct device *device, struct error *error) {
     return check_setup(cudaSetDevice(device->ordinal), device, error);
 }
 
-static enum status copy(struct device *device, enum lane lane, void *to, const void *from,
-                        size_t bytes, struct error *error) {
-    enum cudaMemcpyKind kind = lane == LANE_IN ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-    return check_work(cudaMemcpyAsync(to, from, bytes, kind, device->streams[lane]), device, error);
+static enum status copy(struct device *device, enum device_stream stream, void *to,
+                        const void *from, size_t bytes, struct error *error) {
+    enum cudaMemcpyKind kind =
+        stream == STREAM_IN ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    return check_work(cudaMemcpyAsync(to, from, bytes, kind, device->streams[stream]), device,
+                      error);
 }
 
 static enum status event_create(struct device *device, enum event_use use,
@@ -61,15 +63,15 @@ static void event_destroy(struct device *device, struct device_event *event) {
     if (event) cudaEventDestroy((cudaEvent_t)event);
 }
 
-static enum status event_record(struct device *device, struct device_event *event, enum lane lane,
-                                struct error *error) {
-    return check_work(cudaEventRecord((cudaEvent_t)event, device->streams[lane]), device, error);
+static enum status event_record(struct device *device, struct device_event *event,
+                                enum device_stream stream, struct error *error) {
+    return check_work(cudaEventRecord((cudaEvent_t)event, device->streams[stream]), device, error);
 }
 
-static enum status lane_wait(struct device *device, enum lane lane, struct device_event *event,
-                             struct error *error) {
-    cudaStream_t stream = device->streams[lane];
-    return check_work(cudaStreamWaitEvent(stream, (cudaEvent_t)event, 0), device, error);
+static enum status stream_wait(struct device *device, enum device_stream stream,
+                               struct device_event *event, struct error *error) {
+    return check_work(cudaStreamWaitEvent(device->streams[stream], (cudaEvent_t)event, 0), device,
+                      error);
 }
 
 static enum status event_wait(struct device *device, struct device_event *event,
@@ -78,18 +80,18 @@ static enum status event_wait(struct device *device, struct device_event *event,
 }
 
 static void close_device(struct device *device) {
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        if (device->streams[lane]) cudaStreamDestroy(device->streams[lane]);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        if (device->streams[stream]) cudaStreamDestroy(device->streams[stream]);
 }
 
 static enum status take_resources(struct device *device, struct error *error) {
     TRY(enter(device, error));
     /* For the waits that libtorch makes itself, at load and in a model's .item(). */
     TRY(check_setup(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), device, error));
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
+    for (int i = 0; i < STREAM_COUNT; i++) {
         cudaStream_t stream;
         TRY(check_setup(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), device, error));
-        device->streams[lane] = stream;
+        device->streams[i] = stream;
     }
     struct cudaDeviceProp properties;
     TRY(check_setup(cudaGetDeviceProperties(&properties, device->ordinal), device, error));
@@ -107,7 +109,7 @@ enum status cuda_open(int ordinal, struct device *device, struct error *error) {
                               .event_create = event_create,
                               .event_destroy = event_destroy,
                               .event_record = event_record,
-                              .lane_wait = lane_wait,
+                              .stream_wait = stream_wait,
                               .event_wait = event_wait,
                               .close = close_device};
     snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);

@@ -9,11 +9,11 @@
 
 #include <stdbool.h>
 
-/* Work in one lane runs in order. Lanes may overlap, unless an event orders them. */
-enum lane { LANE_IN, LANE_COMPUTE, LANE_OUT, LANE_COUNT };
+/* Work in one stream runs in order. Streams may overlap, unless an event orders them. */
+enum device_stream { STREAM_IN, STREAM_COMPUTE, STREAM_OUT, STREAM_COUNT };
 
-/* An event that a thread can sleep on costs more than one that only orders lanes. */
-enum event_use { EVENT_FOR_LANE, EVENT_FOR_THREAD };
+/* An event that a thread can sleep on costs more than one that only orders streams. */
+enum event_use { EVENT_FOR_STREAM, EVENT_FOR_THREAD };
 
 struct device_event;
 
@@ -22,7 +22,7 @@ struct device {
     char description[128]; /* a GPU's make and memory */
     bool is_gpu;           /* if so, the host cannot read its memory */
     int ordinal;
-    void *streams[LANE_COUNT]; /* CUDA's, for libtorch to work in */
+    void *streams[STREAM_COUNT]; /* CUDA's, for libtorch to work in */
 
     struct allocator *memory;  /* for inputs; on a GPU, the engine's attach_thread supplies it */
     struct allocator *staging; /* host memory that copy can use without blocking; for load time */
@@ -30,26 +30,26 @@ struct device {
     /* First, on any other thread than the one that opened the device. */
     enum status (*enter)(struct device *device, struct error *error);
 
-    /* Queues a copy from staging (LANE_IN) or to it (LANE_OUT). Both ends stay in use until an
+    /* Queues a copy from staging (STREAM_IN) or to it (STREAM_OUT). Both ends stay in use until an
      * event that is recorded behind it has happened. */
-    enum status (*copy)(struct device *device, enum lane lane, void *to, const void *from,
-                        size_t bytes, struct error *error);
+    enum status (*copy)(struct device *device, enum device_stream stream, void *to,
+                        const void *from, size_t bytes, struct error *error);
 
     enum status (*event_create)(struct device *device, enum event_use use,
                                 struct device_event **event, struct error *error);
     /* event may be NULL. */
     void (*event_destroy)(struct device *device, struct device_event *event);
-    /* The event happens once everything now queued in the lane is done. */
-    enum status (*event_record)(struct device *device, struct device_event *event, enum lane lane,
-                                struct error *error);
-    /* Holds the lane's later work until the event; does not block. */
-    enum status (*lane_wait)(struct device *device, enum lane lane, struct device_event *event,
-                             struct error *error);
+    /* The event happens once everything now queued in the stream is done. */
+    enum status (*event_record)(struct device *device, struct device_event *event,
+                                enum device_stream stream, struct error *error);
+    /* Holds the stream's later work until the event; does not block. */
+    enum status (*stream_wait)(struct device *device, enum device_stream stream,
+                               struct device_event *event, struct error *error);
     /* Sleeps until the event. Fails if any work before it failed. */
     enum status (*event_wait)(struct device *device, struct device_event *event,
                               struct error *error);
 
-    /* Once its lanes are empty. */
+    /* Once its streams are empty. */
     void (*close)(struct device *device);
 };
 

@@ -17,7 +17,7 @@ struct slot {
 
 /* Slots are used and freed in order. Those from `freed` up to `used` are in flight. */
 struct ring {
-    enum lane lane;
+    enum device_stream stream;
     struct slot *slots;
     uint64_t used, freed;
 };
@@ -38,13 +38,13 @@ static size_t smaller(size_t a, size_t b) {
 }
 
 /* Fills the slot from the rows on the way in, and the rows from the slot on the way out. */
-static void exchange(enum lane lane, char *slot, struct piece piece) {
+static void exchange(enum device_stream stream, char *slot, struct piece piece) {
     size_t item_bytes = piece.rows.item_bytes;
     for (size_t done = 0; done < piece.bytes;) {
         size_t at = piece.offset + done;
         char *row = (char *)piece.rows.items[at / item_bytes] + at % item_bytes;
         size_t bytes = smaller(item_bytes - at % item_bytes, piece.bytes - done);
-        if (lane == LANE_IN)
+        if (stream == STREAM_IN)
             memcpy(slot + done, row, bytes);
         else
             memcpy(row, slot + done, bytes);
@@ -56,12 +56,12 @@ static enum status free_until(struct staging *staging, struct ring *ring, uint64
     for (; ring->freed < end; ring->freed++) {
         struct slot *slot = &ring->slots[ring->freed % staging->ring_slots];
         TRY(staging->device->event_wait(staging->device, slot->copied, &staging->failure));
-        exchange(LANE_OUT, slot->memory, slot->awaited);
+        exchange(STREAM_OUT, slot->memory, slot->awaited);
     }
     return ST_OK;
 }
 
-/* An empty piece copies nothing, but its event still shows how far the lane has come. */
+/* An empty piece copies nothing, but its event still shows how far the stream has come. */
 static enum status send_piece(struct staging *staging, struct ring *ring, struct piece piece,
                               char *on_device) {
     struct device *device = staging->device;
@@ -69,15 +69,15 @@ static enum status send_piece(struct staging *staging, struct ring *ring, struct
     if (ring->used - ring->freed == (uint64_t)staging->ring_slots)
         TRY(free_until(staging, ring, ring->freed + 1));
     struct slot *slot = &ring->slots[ring->used % staging->ring_slots];
-    if (ring->lane == LANE_IN) {
-        exchange(LANE_IN, slot->memory, piece);
-        TRY(device->copy(device, LANE_IN, on_device, slot->memory, piece.bytes, error));
+    if (ring->stream == STREAM_IN) {
+        exchange(STREAM_IN, slot->memory, piece);
+        TRY(device->copy(device, STREAM_IN, on_device, slot->memory, piece.bytes, error));
     } else {
         slot->awaited = piece;
         if (piece.bytes)
-            TRY(device->copy(device, LANE_OUT, slot->memory, on_device, piece.bytes, error));
+            TRY(device->copy(device, STREAM_OUT, slot->memory, on_device, piece.bytes, error));
     }
-    TRY(device->event_record(device, slot->copied, ring->lane, error));
+    TRY(device->event_record(device, slot->copied, ring->stream, error));
     ring->used++;
     return ST_OK;
 }
@@ -92,12 +92,12 @@ static enum status send_rows(struct staging *staging, struct ring *ring, struct 
     return ST_OK;
 }
 
-/* Holds a lane until the one before it has done what is now queued there. */
-static enum status hold_lane(struct staging *staging, enum lane lane) {
+/* Holds a stream until the one before it has done what is now queued there. */
+static enum status hold_stream(struct staging *staging, enum device_stream stream) {
     struct device *device = staging->device;
-    struct device_event *event = lane == LANE_COMPUTE ? staging->uploaded : staging->computed;
-    TRY(device->event_record(device, event, lane - 1, &staging->failure));
-    return device->lane_wait(device, lane, event, &staging->failure);
+    struct device_event *event = stream == STREAM_COMPUTE ? staging->uploaded : staging->computed;
+    TRY(device->event_record(device, event, stream - 1, &staging->failure));
+    return device->stream_wait(device, stream, event, &staging->failure);
 }
 
 static bool is_sound(const struct staging *staging) {
@@ -112,24 +112,24 @@ static enum status report(const struct staging *staging, struct error *error) {
 enum status staging_upload(struct staging *staging, void *to, struct rows from,
                            struct error *error) {
     if (!staging) {
-        exchange(LANE_IN, to, (struct piece){from, 0, from.count * from.item_bytes});
+        exchange(STREAM_IN, to, (struct piece){from, 0, from.count * from.item_bytes});
         return ST_OK;
     }
     if (is_sound(staging)) send_rows(staging, &staging->in, from, to);
-    if (is_sound(staging)) hold_lane(staging, LANE_COMPUTE);
+    if (is_sound(staging)) hold_stream(staging, STREAM_COMPUTE);
     return report(staging, error);
 }
 
 enum status staging_download(struct staging *staging, struct rows to, const void *from,
                              struct error *error) {
-    if (is_sound(staging)) hold_lane(staging, LANE_OUT);
+    if (is_sound(staging)) hold_stream(staging, STREAM_OUT);
     if (is_sound(staging)) send_rows(staging, &staging->out, to, (char *)from);
     return report(staging, error);
 }
 
 enum status staging_mark(struct staging *staging, uint64_t *mark, struct error *error) {
     if (!staging) return ST_OK;
-    if (is_sound(staging)) hold_lane(staging, LANE_OUT);
+    if (is_sound(staging)) hold_stream(staging, STREAM_OUT);
     if (is_sound(staging)) send_piece(staging, &staging->out, (struct piece){0}, NULL);
     *mark = staging->out.used;
     return report(staging, error);
@@ -147,8 +147,8 @@ static enum status take_resources(struct staging *staging, struct error *error) 
     staging->memory = device->staging->allocate(device->staging, bytes);
     if (!staging->memory) return FAIL_MEMORY(error);
     memset(staging->memory, 0, bytes); /* Take the page faults now. */
-    TRY(device->event_create(device, EVENT_FOR_LANE, &staging->uploaded, error));
-    TRY(device->event_create(device, EVENT_FOR_LANE, &staging->computed, error));
+    TRY(device->event_create(device, EVENT_FOR_STREAM, &staging->uploaded, error));
+    TRY(device->event_create(device, EVENT_FOR_STREAM, &staging->computed, error));
     for (int i = 0; i < 2 * staging->ring_slots; i++) {
         staging->slots[i].memory = staging->memory + i * staging->slot_bytes;
         TRY(device->event_create(device, EVENT_FOR_THREAD, &staging->slots[i].copied, error));
@@ -164,8 +164,8 @@ enum status staging_create(struct device *device, int slots, size_t slot_bytes,
     made->device = device;
     made->ring_slots = slots;
     made->slot_bytes = slot_bytes;
-    made->in = (struct ring){LANE_IN, made->slots};
-    made->out = (struct ring){LANE_OUT, made->slots + slots};
+    made->in = (struct ring){STREAM_IN, made->slots};
+    made->out = (struct ring){STREAM_OUT, made->slots + slots};
     enum status status = take_resources(made, error);
     if (status == ST_OK)
         *staging = made;

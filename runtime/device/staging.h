@@ -24,13 +24,13 @@ enum status staging_create(struct device *device, int slots, size_t slot_bytes,
 /* Waits for copies in flight, and delivers none. staging may be NULL. */
 void staging_destroy(struct staging *staging);
 
-/* Holds the compute lane until the rows are on the device. They may be freed on return. */
+/* Holds the compute stream until the rows are on the device. They may be freed on return. */
 enum status staging_upload(struct staging *staging, void *to, struct rows from,
                            struct error *error);
 
-/* Queues a copy of what the compute lane's work so far produces. Both ends, and the list of items,
- * are in use until staging_deliver has passed a later mark, or until any call has failed. Not for
- * NULL. */
+/* Queues a copy of what the compute stream's work so far produces. Both ends, and the list of
+ * items, are in use until staging_deliver has passed a later mark, or until any call has failed.
+ * Not for NULL. */
 enum status staging_download(struct staging *staging, struct rows to, const void *from,
                              struct error *error);
 

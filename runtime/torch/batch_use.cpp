@@ -34,15 +34,15 @@ bool reduces_everything(Node *node) {
 
 struct BatchUse {
     const Marks &seeds;
-    Habits &habits;
+    GraphTraits &traits;
     std::string culprit;
 
     void note_mixing(const std::string &how) {
         if (culprit.empty()) culprit = how;
     }
 
-    void note_habits(Node *node, uint32_t from) {
-        habits.decides_by_value |=
+    void note_traits(Node *node, uint32_t from) {
+        traits.decides_by_value |=
             is_one_of(node, {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "index",
                              "_unique2", "unique_dim", "unique_consecutive", "bincount", "nms",
                              "Bool", "Int", "Float", "item"}) ||
@@ -51,19 +51,19 @@ struct BatchUse {
         auto takes_batch_first = constant_argument(node, "batch_first");
         if (is_one_of(node, {"gru", "lstm", "rnn_tanh", "rnn_relu"}) && takes_batch_first &&
             !takes_batch_first->toBool())
-            habits.runs_along_first_axis = true;
-        if (habits.named_batch > 0) return;
+            traits.runs_along_first_axis = true;
+        if (traits.named_batch > 0) return;
         std::vector<int64_t> shape = shape_given(node);
         if (is_one_of(node, {"view", "reshape"}) && shape.size() > 1 && shape[0] > 1)
-            habits.named_batch = shape[0];
+            traits.named_batch = shape[0];
         if (is_one_of(node, {"unbind"}) && is_number(constant_argument(node, "dim"), 0))
             for (const torch::jit::Use &use : node->output()->uses())
                 if (is_one_of(use.user, {"ListUnpack"}))
-                    habits.named_batch = static_cast<int64_t>(use.user->outputs().size());
+                    traits.named_batch = static_cast<int64_t>(use.user->outputs().size());
     }
 
     uint32_t marks_after(Node *node, uint32_t from) {
-        if (from) note_habits(node, from);
+        if (from) note_traits(node, from);
         bool on_first_axis = is_number(constant_argument(node, "dim"), 0);
         bool picks =
             on_first_axis && is_one_of(node, {"select", "unbind", "split", "chunk", "narrow"});
@@ -89,7 +89,7 @@ struct BatchUse {
 
 } // namespace
 
-void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, Habits &habits,
+void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, GraphTraits &traits,
                        engine_facts &facts) {
     Marks seeds;
     for (const auto &[value, mark] : inputs)
@@ -97,7 +97,7 @@ void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, Habits &ha
                        : value->type()->cast<c10::ListType>()
                            ? request_values
                            : request_values | whole_batch | batch_first;
-    BatchUse use{seeds, habits};
+    BatchUse use{seeds, traits};
     Marks marks = spread_marks(
         graph, seeds, [&](Node *node, uint32_t from) { return use.marks_after(node, from); });
     // Comparing a batch with single items misses what depends on the values, as `if x.max() > 1`

@@ -73,7 +73,7 @@ at::Tensor add_apart(const at::Tensor &input, at::TensorList filters, const at::
     shortened.back() = filters.back().clone();
     conv_filter_end_at_bias(static_cast<conv_filter *>(shortened.back().mutable_data_ptr()));
     at::Tensor sum = convolve(input, shortened).add(residual);
-    return activation.curve == CURVE_CLAMP ? sum.clamp_(activation.a, activation.b) : sum;
+    return activation.kind == ACT_CLAMP ? sum.clamp_(activation.a, activation.b) : sum;
 }
 
 at::Tensor convolve_pass_by_pass(at::Tensor values, at::TensorList filters,

@@ -19,12 +19,12 @@ thread_local const device *attached = &no_gpu;
 // std::shared_mutex prefers readers, and two busy GPUs would keep a load waiting for ever.
 pthread_rwlock_t turns = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
-// Inputs come from the in lane's cache. A block from the compute lane's may still be in use by
+// Inputs come from the in stream's cache. A block from the compute stream's may still be in use by
 // kernels that are queued there, and the copy would not wait for them.
 void *allocate_input(allocator * /*self*/, size_t bytes) {
     try {
         // For an empty array libtorch would give a null pointer, which here means failure.
-        return cuda->allocate(std::max<size_t>(bytes, 1), attached->streams[LANE_IN]);
+        return cuda->allocate(std::max<size_t>(bytes, 1), attached->streams[STREAM_IN]);
     } catch (const std::exception &) {
         return nullptr;
     }
@@ -73,7 +73,7 @@ at::Device attached_device() {
 
 void enter_device(bool reduce_precision) {
     if (!attached->is_gpu) return;
-    cuda->enter(attached->ordinal, attached->streams[LANE_COMPUTE]);
+    cuda->enter(attached->ordinal, attached->streams[STREAM_COMPUTE]);
     bool half = chosen_precision == PRECISION_FLOAT16 || chosen_precision == PRECISION_BFLOAT16;
     at::autocast::set_autocast_enabled(at::kCUDA, reduce_precision && half);
 }

@@ -15,7 +15,7 @@ bool allows_tf32();
 void attach_device(device &device);
 at::Device attached_device();
 
-// Before each use of libtorch: on a GPU, directs its work to the compute lane.
+// Before each use of libtorch: on a GPU, directs its work to the compute stream.
 void enter_device(bool reduce_precision);
 
 // Held for each use of libtorch, and not twice by one thread. Capturing, destroying a graph and

@@ -37,12 +37,12 @@ std::vector<torch::jit::Node *> inspect_indices(const torch::jit::Module &module
                                                 torch::jit::Graph &graph, engine_facts &facts);
 
 // Also limits the facts' shapes and batch. Throws BadModel for a graph that has no right answer.
-Habits inspect_habits(const torch::jit::Module &module, torch::jit::Graph &graph,
-                      const Signature &signature, bool saved_in_training, engine_facts &facts);
+GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &graph,
+                           const Signature &signature, bool saved_in_training, engine_facts &facts);
 
 // Its parts.
 void fix_traced_sizes(const std::vector<torch::jit::Node *> &nodes, engine_facts &facts);
-void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, Habits &habits,
+void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, GraphTraits &traits,
                        engine_facts &facts);
 
 // Swaps in our operators, and returns how many convolutions they stand for. The graph must be

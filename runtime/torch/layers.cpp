@@ -110,23 +110,23 @@ std::optional<conv_activation> activation_of(Node *node) {
     std::string_view name = node->kind().is_aten() ? node->kind().toUnqualString() : "";
     if (name.ends_with('_')) name.remove_suffix(1);
     auto number = [&](const char *argument) { return number_argument(node, argument); };
-    if (name == "relu") return {{CURVE_CLAMP, 0, INFINITY}};
-    if (name == "relu6") return {{CURVE_CLAMP, 0, 6}};
-    if (name == "hardtanh") return {{CURVE_CLAMP, number("min_val"), number("max_val")}};
+    if (name == "relu") return {{ACT_CLAMP, 0, INFINITY}};
+    if (name == "relu6") return {{ACT_CLAMP, 0, 6}};
+    if (name == "hardtanh") return {{ACT_CLAMP, number("min_val"), number("max_val")}};
     if (name == "clamp")
-        return {{CURVE_CLAMP, number_argument(node, "min", -INFINITY),
+        return {{ACT_CLAMP, number_argument(node, "min", -INFINITY),
                  number_argument(node, "max", INFINITY)}};
-    if (name == "leaky_relu") return {{CURVE_LEAKY_RELU, number("negative_slope")}};
-    if (name == "selu") return {{CURVE_ELU, selu_alpha * selu_scale, selu_scale}};
+    if (name == "leaky_relu") return {{ACT_LEAKY_RELU, number("negative_slope")}};
+    if (name == "selu") return {{ACT_ELU, selu_alpha * selu_scale, selu_scale}};
     if (name == "elu" && number("input_scale") == 1)
-        return {{CURVE_ELU, number("alpha") * number("scale"), number("scale")}};
-    if (name == "hardsigmoid") return {{CURVE_HARDSIGMOID}};
-    if (name == "hardswish") return {{CURVE_HARDSWISH}};
-    if (name == "sigmoid") return {{CURVE_SIGMOID}};
-    if (name == "silu") return {{CURVE_SILU}};
-    if (name == "tanh") return {{CURVE_TANH}};
+        return {{ACT_ELU, number("alpha") * number("scale"), number("scale")}};
+    if (name == "hardsigmoid") return {{ACT_HARDSIGMOID}};
+    if (name == "hardswish") return {{ACT_HARDSWISH}};
+    if (name == "sigmoid") return {{ACT_SIGMOID}};
+    if (name == "silu") return {{ACT_SILU}};
+    if (name == "tanh") return {{ACT_TANH}};
     auto form = name == "gelu" ? constant_argument(node, "approximate") : std::nullopt;
-    if (form) return {{form->toStringRef() == "tanh" ? CURVE_GELU_TANH : CURVE_GELU}};
+    if (form) return {{form->toStringRef() == "tanh" ? ACT_GELU_TANH : ACT_GELU}};
     return std::nullopt;
 }
 
@@ -141,8 +141,8 @@ bool fuse_activation(Layer &layer, Node *node) {
     auto activation = activation_of(node);
     conv_shape shape = layer.shape;
     if (!activation || std::isnan(activation->a) || std::isnan(activation->b) ||
-        node->hasNamedInput("out") || shape.activation.curve != CURVE_NONE || shape.scales ||
-        (shape.adds && activation->curve != CURVE_CLAMP))
+        node->hasNamedInput("out") || shape.activation.kind != ACT_NONE || shape.scales ||
+        (shape.adds && activation->kind != ACT_CLAMP))
         return false;
     shape.activation = *activation;
     return adopt(layer, shape);
@@ -158,7 +158,7 @@ bool fuse_batch_norm(Layer &layer, Node *node) {
     auto mean = weight_argument(node, "running_mean");
     auto variance = weight_argument(node, "running_var");
     auto epsilon = constant_argument(node, "eps");
-    shape.scales = shape.activation.curve != CURVE_NONE;
+    shape.scales = shape.activation.kind != ACT_NONE;
     if (!gain || !offset || !mean || !variance || !epsilon || !mean->defined() ||
         !variance->defined() || mean->numel() != shape.out_channels || !adopt(layer, shape))
         return false;
@@ -196,7 +196,7 @@ bool fuse_residual(Layer &layer, Node *node, Node *start) {
     conv_shape shape = layer.shape;
     if ((node->kind() != aten::add && node->kind() != aten::add_) || node->inputs().size() != 3 ||
         number_argument(node, "alpha") != 1 || shape.adds || shape.scales ||
-        shape.activation.curve != CURVE_NONE)
+        shape.activation.kind != ACT_NONE)
         return false;
     bool is_first = node->input(0) == layer.nodes.back()->output();
     Value *other = node->input(is_first ? 1 : 0);

@@ -77,7 +77,7 @@ void run_in_libtorch(const Layer &layer, const at::Tensor &taps, const at::Tenso
         input, taps, {}, {shape.y.stride, shape.x.stride}, {shape.y.padding, shape.x.padding},
         {shape.y.dilation, shape.x.dilation}, shape.depthwise ? shape.in_channels : 1);
     if (shape.adds) output.add_(output);
-    if (shape.activation.curve != CURVE_NONE) output.relu_();
+    if (shape.activation.kind != ACT_NONE) output.relu_();
     if (shape.pool) at::max_pool2d(output, 2);
 }
 

@@ -1,13 +1,13 @@
 // A loaded model, on the device of the thread that loaded it.
 #pragma once
 
+#include "runtime/torch/batch_probe.hpp"
 #include "runtime/torch/gpu.hpp"
-#include "runtime/torch/study.hpp"
 
 #include <atomic>
 
 struct engine_model {
-    engine_model(std::string_view archive, const contract *terms, engine_facts *facts);
+    engine_model(std::string_view archive, const io_binding *terms, engine_facts *facts);
 
     int tune(const engine_call &call, const engine_tuning &tuning);
     void capture(const engine_call &call);
@@ -21,7 +21,7 @@ private:
                                               const std::vector<at::Tensor> &inputs);
 
     std::unique_ptr<saccade::Network> network_;
-    saccade::Study study_ = {.final = false};
+    saccade::BatchProbe probe_ = {.final = false};
     std::atomic<bool> reentrant_ = false; // while true, run writes no member
     std::vector<saccade::CapturedCall> captured_;
     std::string manifest_;

@@ -7,7 +7,7 @@
 namespace saccade {
 
 // What the file shows of how the model treats its batch.
-struct Habits {
+struct GraphTraits {
     int64_t example_batch = 0;           // that it was traced or exported with; 0 if unknown
     int64_t named_batch = 0;             // a number in its code that may be that batch size
     bool has_one_in_second_axis = false; // in its example, as if that were the batch
@@ -44,13 +44,14 @@ public:
     virtual void forget() {
     }
 
-    Habits habits;
+    GraphTraits traits;
 };
 
 // Each loads for the thread's device, and fills in the facts that depend on the format.
 std::unique_ptr<Network> load_script(const Archive &archive, engine_facts &facts);
 std::unique_ptr<Network> load_package(const Archive &archive, engine_facts &facts);
 
-std::unique_ptr<Network> bind_to_contract(std::unique_ptr<Network> network, const contract &terms);
+std::unique_ptr<Network> apply_io_binding(std::unique_ptr<Network> network,
+                                          const io_binding &terms);
 
 } // namespace saccade

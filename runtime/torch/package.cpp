@@ -132,7 +132,7 @@ private:
                     c10::str("the first axis of ", described.name,
                              " is not the batch; give every input one, and export it again"));
         }
-        habits.example_batch = batch.low;
+        traits.example_batch = batch.low;
         facts.max_batch = batch.low > 1 ? batch.low : batch.high;
         set_text(facts.why_unbatched,
                  "it was compiled for one item; export it with a dynamic first axis");

@@ -194,7 +194,7 @@ std::vector<at::Tensor> conform(const Arguments &arguments,
         if (static_cast<size_t>(tensor.dim()) != inputs[i].axes.size())
             throw WrongSize(c10::str("it was compiled for ", arguments[i].name, " to have ",
                                      inputs[i].axes.size() - 1, " axes"));
-        // Only under a contract with no batch axis can they differ.
+        // Only under an I/O binding with no batch axis can they differ.
         if (tensor.size(0) != arguments[0].tensor.size(0))
             throw WrongSize("it was compiled for inputs whose first axes are equally long");
     }

@@ -36,7 +36,7 @@ void retarget(const torch::jit::Module &module, at::Device device, engine_facts 
     auto graph = module.get_method("forward").graph();
     torch::jit::Inline(*graph);
     if (device.is_cuda()) {
-        // A forked task would run on another thread, and so outside the compute lane.
+        // A forked task would run on another thread, and so outside the compute stream.
         torch::jit::InlineForkWait(graph);
         torch::jit::Inline(*graph);
     }

@@ -26,7 +26,7 @@ std::vector<c10::IValue> read_examples(const Archive &archive) {
 class Script final : public Network {
 public:
     Script(const Archive &archive, engine_facts &facts)
-        // The weights are copied in the compute lane, so they are there before any run.
+        // The weights are copied in the compute stream, so they are there before any run.
         : plain_(torch::jit::load(archive.source, attached_device())) {
         bool training = plain_.hasattr("training") && plain_.is_training();
         if (plain_.hasattr("training")) plain_.eval();
@@ -37,15 +37,15 @@ public:
         fold_settings(plain_, graph);
         signature_ = std::make_unique<Signature>(plain_, *graph, read_examples(archive), facts);
         inspect_inputs(plain_, *graph, signature_->seeds, facts);
-        habits = inspect_habits(plain_, *graph, *signature_, training, facts);
+        traits = inspect_traits(plain_, *graph, *signature_, training, facts);
         swap_transposed_convolutions(*plain_.get_method("forward").graph());
-        if (habits.writes_its_state) as_loaded_ = plain_.deepcopy();
+        if (traits.writes_its_state) as_loaded_ = plain_.deepcopy();
     }
 
     c10::IValue forward(const Arguments &arguments, bool tuned) override {
         Arguments given = arguments;
         // Their memory is only lent, and such a model may keep them.
-        if (habits.writes_its_state)
+        if (traits.writes_its_state)
             for (Argument &argument : given) argument.tensor = argument.tensor.clone();
         return (tuned && tuned_ ? *tuned_ : plain_).forward(signature_->assemble(given));
     }
@@ -56,7 +56,7 @@ public:
             torch::jit::freeze(plain_.hasattr("training") ? plain_ : plain_.clone());
         torch::jit::Method method = frozen.get_method("forward");
         torch::jit::Stack stack;
-        if (!habits.writes_its_state) {
+        if (!traits.writes_its_state) {
             stack = signature_->assemble(example);
             stack.insert(stack.begin(), frozen._ivalue());
             method.function().getSchema().checkAndNormalizeInputs(stack); // which adds defaults
@@ -71,7 +71,7 @@ public:
     }
 
     bool is_reentrant() const override {
-        return !habits.writes_its_state;
+        return !traits.writes_its_state;
     }
 
     void forget() override {

@@ -81,7 +81,7 @@ status load_operators(const char *path, error *error) {
     });
 }
 
-status load(const void *bytes, size_t size, const contract *terms, engine_model **model,
+status load(const void *bytes, size_t size, const io_binding *terms, engine_model **model,
             engine_facts *facts, error *error) {
     GpuTurn turn(GpuTurn::shared);
     return guarded(ST_BAD_MODEL, error, [&] {

@@ -25,7 +25,7 @@ static void print_model(const struct entry *entry, const struct tuning *tuning) 
 }
 
 static void print_threads(const struct service *service) {
-    const struct fleet_config *fleet = &service->config.fleet;
+    const struct scheduler_config *fleet = &service->config.fleet;
     const struct budget *budget = &service->budget;
     const char *plural = fleet->threads == 1 ? "" : "s";
     if (fleet->threads == budget->cpus)
@@ -70,16 +70,16 @@ static void print_example(const struct service *service, const struct listener *
     buffer_free(&line);
 }
 
-void banner_print(const struct service *service, const struct entrances *entrances) {
-    const struct fleet_config *fleet = &service->config.fleet;
+void banner_print(const struct service *service, const struct listeners *listeners) {
+    const struct scheduler_config *fleet = &service->config.fleet;
     log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, fleet->engine->version);
     for (EACH_ENTRY(entry, &service->registry)) print_model(entry, &fleet->tuning);
     print_threads(service);
     print_gpus(service);
-    for (int i = 0; i < entrances->count; i++)
-        log_line("  listen   %s%s", entrances->items[i].address,
-                 i < entrances->inherited_count ? " (inherited)" : "");
+    for (int i = 0; i < listeners->count; i++)
+        log_line("  listen   %s%s", listeners->items[i].address,
+                 i < listeners->inherited_count ? " (inherited)" : "");
     if (*service->settings->token_file)
         log_line("  access   requests need a bearer token from %s", service->settings->token_file);
-    print_example(service, entrances_main(entrances));
+    print_example(service, listeners_main(listeners));
 }

@@ -2,9 +2,9 @@
 #ifndef SACCADE_SERVER_CLI_BANNER_H
 #define SACCADE_SERVER_CLI_BANNER_H
 
-#include "server/http/entrances.h"
+#include "server/http/listeners.h"
 #include "server/service.h"
 
-void banner_print(const struct service *service, const struct entrances *entrances);
+void banner_print(const struct service *service, const struct listeners *listeners);
 
 #endif

@@ -1,7 +1,7 @@
 #include "server/cli/check.h"
 
 #include "runtime/log/log.h"
-#include "runtime/os/leave.h"
+#include "runtime/os/fast_exit.h"
 #include "server/cli/describe.h"
 #include "server/service.h"
 
@@ -59,7 +59,7 @@ static void print_outputs(const struct model *model, struct buffer *line) {
                       output->is_text ? "text" : tensor_describe(&output->tensor, layout));
         print_row("output", line);
     }
-    if (!model->has_example && model->signature.ports->spec.is_contracted)
+    if (!model->has_example && model->signature.ports->spec.is_bound)
         buffer_append_text(line, "it refuses noise in the dims of config.pbtxt");
     else if (!model->has_example)
         buffer_append_text(
@@ -72,14 +72,14 @@ static void print_outputs(const struct model *model, struct buffer *line) {
     print_row("example", line);
 }
 
-static void print_teams(struct model *model, const struct fleet_config *fleet) {
+static void print_teams(struct model *model, const struct scheduler_config *fleet) {
     int workers = schedule_workers(&model->schedule);
     print_line("  %-9s %d for a lone batch; %d worker%s when items wait", "threads",
                schedule_lone_threads(&model->schedule, fleet->threads), workers,
                workers == 1 ? "" : "s");
 }
 
-static void print_facts(struct model *model, const struct fleet_config *fleet,
+static void print_facts(struct model *model, const struct scheduler_config *fleet,
                         struct buffer *line) {
     buffer_printf(line, "%s, digest %s", model->facts.compiled ? "AOTInductor" : "TorchScript",
                   model->digest);
@@ -98,14 +98,14 @@ static void print_facts(struct model *model, const struct fleet_config *fleet,
     if (max_batch > 1)
         buffer_printf(line, "up to %d items", max_batch);
     else
-        buffer_append_text(line, atomic_load(&model->proved) ? "off" : "not proved yet");
+        buffer_append_text(line, atomic_load(&model->verified) ? "off" : "not verified yet");
     print_row("batching", line);
     describe_engine(model, &fleet->tuning, line);
     print_row("kernels", line);
     if (!model_is_on_gpu(model)) print_teams(model, fleet);
 }
 
-static void print_report(struct entry *entry, const struct fleet_config *fleet) {
+static void print_report(struct entry *entry, const struct scheduler_config *fleet) {
     struct model *model = entry->model;
     struct buffer line = {0};
     describe_name(entry->source.name, entry->source.version, &line);
@@ -141,7 +141,7 @@ static void on_loaded(void *context, const struct error *outcome) {
     if (outcome->status == ST_DEVICE_LOST) {
         log_error("saccade: %s", outcome->message);
         fflush(stdout);
-        leave_at_once(EXIT_FAILURE);
+        exit_at_once(EXIT_FAILURE);
     }
     service_stop(&check->service);
 }

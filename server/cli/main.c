@@ -1,6 +1,6 @@
 /* The command line. */
 #include "runtime/log/log.h"
-#include "runtime/os/leave.h"
+#include "runtime/os/fast_exit.h"
 #include "runtime/versions.h"
 #include "server/cli/check.h"
 #include "server/cli/commands.h"
@@ -66,6 +66,6 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    leave_on_signals_as_init();
-    leave_process(run(argc, argv));
+    exit_on_signals_as_init();
+    fast_exit(run(argc, argv));
 }

@@ -52,7 +52,7 @@ static void on_handle_closed(uv_handle_t *handle) {
     buffer_free(&connection->response_head);
     buffer_free(&connection->waiting);
     free(connection);
-    doors_wake(&all->doors);
+    acceptor_wake(&all->acceptor);
     close_if_drained(all);
     all->on_closed(all->context);
 }

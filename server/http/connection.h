@@ -38,8 +38,8 @@ struct connections {
     int count;
     int placed_count, guest_count;       /* within max_count, and beyond it */
     struct connection_line idle, guests; /* the oldest is first */
-    struct doors {
-        struct door {
+    struct acceptor {
+        struct listen_socket {
             uv_poll_t poll;
             struct connections *all;
             int descriptor;
@@ -50,7 +50,7 @@ struct connections {
         bool rests;
         uv_timer_t timer;
         uv_pipe_t first_stream;
-    } doors;
+    } acceptor;
     struct hangups {
         uv_poll_t poll;
         int descriptor;

@@ -91,7 +91,7 @@ void connection_after_reply(struct connection *connection);
 void connection_send_response(struct connection *connection);
 
 /* connection_accept.c: for when there may be room again. */
-void doors_wake(struct doors *doors);
+void acceptor_wake(struct acceptor *acceptor);
 
 /* connection_clock.c */
 void connection_restart_timer(struct connection *connection);

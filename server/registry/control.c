@@ -1,6 +1,6 @@
 #include "server/registry/control.h"
 
-#include "server/registry/claim.h"
+#include "server/registry/model_ref.h"
 #include "server/service.h"
 
 #include <stddef.h>
@@ -20,7 +20,7 @@ static enum status begin_load(struct service *service, const char *name, const c
                               struct error *error) {
     struct entry *found;
     TRY(scanner_apply_to(service, name, version, error));
-    TRY(claim_find(service, name, version, &found, error));
+    TRY(model_ref_find(service, name, version, &found, error));
     for (EACH_ENTRY(entry, &service->registry)) {
         if (!source_is(&entry->source, name, version) || entry->is_gone) continue;
         entry->is_disabled = false;
@@ -62,7 +62,7 @@ enum status control_load(struct service *service, struct order *order, const cha
     struct entry *none;
     TRY(admit(service, error));
     if (strlen(name) >= MODEL_NAME_BYTES || (version && strlen(version) >= MODEL_VERSION_BYTES))
-        return claim_find(service, name, version, &none, error);
+        return model_ref_find(service, name, version, &none, error);
     order->scan = scanner_request(service);
     order->waiter = (struct waiter){is_loaded, order->on_done, order->context, "loading"};
     waiter_begin(service, &order->waiter, name, version);
@@ -77,7 +77,7 @@ static bool is_named(const struct model *model, const struct waiter *waiter) {
 static bool is_unloaded(struct service *service, struct waiter *waiter, struct error *outcome) {
     (void)outcome;
     for (const struct model *model = LIST_FIRST(&service->registry.retired); model;
-         model = LIST_NEXT(model, tenure.among_retired))
+         model = LIST_NEXT(model, references.among_retired))
         if (is_named(model, waiter)) return false;
     return !is_named(service->loader.model, waiter);
 }
@@ -86,7 +86,7 @@ enum status control_unload(struct service *service, struct order *order, const c
                            const char *version, struct error *error) {
     struct entry *found;
     TRY(admit(service, error));
-    TRY(claim_find(service, name, version, &found, error));
+    TRY(model_ref_find(service, name, version, &found, error));
     for (EACH_ENTRY(entry, &service->registry)) {
         if (!source_is(&entry->source, name, version)) continue;
         registry_retire(service, entry, "a request asked for that");

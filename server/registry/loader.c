@@ -4,7 +4,7 @@
 #include "runtime/os/clock.h"
 #include "server/service.h"
 
-/* These two run on the chore's thread. */
+/* These two run on the background task's thread. */
 
 static void load(void *context) {
     struct service *service = context;
@@ -49,7 +49,7 @@ static void install(struct service *service, struct entry *entry, struct model *
     if (service->has_started) announce(&service->loader, entry->model);
     registry_retire(service, entry, NULL);
     entry->model = model;
-    model->tenure.idle_since_ms = uv_now(service->registry.timer.loop);
+    model->references.idle_since_ms = uv_now(service->registry.timer.loop);
     if (entry->is_disabled) registry_retire(service, entry, "a request asked for that");
 }
 
@@ -82,11 +82,11 @@ static void on_unloaded(void *context) {
     finish(service);
 }
 
-static void begin(struct service *service, chore_fn *work, chore_fn *done) {
+static void begin(struct service *service, background_fn *work, background_fn *done) {
     service->loader.outcome.status = ST_OK;
     service->loader.began_ns = clock_now_ns();
-    chore_begin(&service->loader.chore, work, done, service);
-    vigil_keep(service);
+    background_task_begin(&service->loader.background, work, done, service);
+    watchdog_arm(service);
 }
 
 /* A drain loads only what a request waits for. */
@@ -122,17 +122,17 @@ static void begin_load(struct service *service, struct entry *entry) {
 
 static struct model *next_unload(const struct service *service) {
     struct model *model = LIST_FIRST(&service->registry.retired);
-    while (model && model->tenure.holds) model = LIST_NEXT(model, tenure.among_retired);
+    while (model && model->references.count) model = LIST_NEXT(model, references.among_retired);
     return model;
 }
 
 void loader_advance(struct service *service) {
     struct loader *loader = &service->loader;
-    if (loader->chore.is_busy || service->has_lost_gpu) return;
+    if (loader->background.is_busy || service->has_lost_gpu) return;
     /* Unloads first: they make room. */
     struct entry *entry;
     if ((loader->model = next_unload(service))) {
-        LIST_REMOVE(loader->model, tenure.among_retired);
+        LIST_REMOVE(loader->model, references.among_retired);
         loader->settles = !service->is_winding_down;
         begin(service, unload, on_unloaded);
     } else if (!service->is_winding_down && (entry = next_load(service))) {

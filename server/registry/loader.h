@@ -2,15 +2,15 @@
 #ifndef SACCADE_SERVER_REGISTRY_LOADER_H
 #define SACCADE_SERVER_REGISTRY_LOADER_H
 
-#include "server/registry/chore.h"
+#include "server/registry/background_task.h"
 #include "server/registry/registry.h"
 
 struct loader {
-    struct chore chore;
+    struct background_task background;
     struct entry *entry; /* NULL for an unload */
     struct model *model; /* that is being loaded or unloaded */
 
-    /* The chore's, while it is busy. */
+    /* The background task's, while it is busy. */
     bool compares, settles;
     uint64_t fingerprint; /* of the model that serves, if it compares */
     uint64_t began_ns;

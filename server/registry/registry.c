@@ -36,7 +36,7 @@ void registry_dispose(struct registry *registry) {
         destroy(entry);
     }
     for (struct model *model = LIST_FIRST(&registry->retired), *next; model; model = next) {
-        next = LIST_NEXT(model, tenure.among_retired);
+        next = LIST_NEXT(model, references.among_retired);
         model_destroy(model);
     }
 }
@@ -70,8 +70,8 @@ void registry_retire(struct service *service, struct entry *entry, const char *r
     if (!model) return;
     if (reason) model_note(model, "unloaded, since %s", reason);
     entry->model = NULL;
-    model->tenure.is_retired = true;
-    LIST_INSERT_HEAD(&service->registry.retired, model, tenure.among_retired);
+    model->references.is_retired = true;
+    LIST_INSERT_HEAD(&service->registry.retired, model, references.among_retired);
     registry_advance_within(service, 0);
 }
 
@@ -151,9 +151,9 @@ static void retire_idle(struct service *service) {
     if (limit_ms == UINT64_MAX || service->state != SERVICE_READY) return;
     for (EACH_ENTRY(entry, &service->registry)) {
         const struct model *model = entry->model;
-        if (!model || model->tenure.holds || entry_is_pending(entry) || entry_has_failed(entry))
+        if (!model || model->references.count || entry_is_pending(entry) || entry_has_failed(entry))
             continue;
-        uint64_t idle_ms = now_ms - model->tenure.idle_since_ms;
+        uint64_t idle_ms = now_ms - model->references.idle_since_ms;
         if (idle_ms >= limit_ms)
             registry_retire(service, entry, "it was unused for --idle-unload-s");
         else

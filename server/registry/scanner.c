@@ -1,8 +1,8 @@
 #include "server/registry/scanner.h"
 
 #include "runtime/log/log.h"
+#include "server/registry/builtin_fallback.h"
 #include "server/registry/reconcile.h"
-#include "server/registry/stand_in.h"
 #include "server/service.h"
 
 /* stat is polled, since inotify does not see what other machines write. Some file systems keep
@@ -17,7 +17,7 @@ static void on_poll_due(uv_timer_t *timer) {
 
 enum status scanner_open(struct service *service, uv_loop_t *loop, struct error *error) {
     struct scanner *scanner = &service->scanner;
-    TRY(chore_open(&scanner->chore, loop, "saccade-scan", error));
+    TRY(background_task_open(&scanner->background, loop, "saccade-scan", error));
     uv_timer_init(loop, &scanner->timer);
     scanner->timer.data = service;
     scanner->builtin_stands_in =
@@ -28,20 +28,20 @@ enum status scanner_open(struct service *service, uv_loop_t *loop, struct error 
 }
 
 void scanner_close(struct scanner *scanner) {
-    if (scanner->chore.is_open) uv_close((uv_handle_t *)&scanner->timer, NULL);
-    chore_close(&scanner->chore);
+    if (scanner->background.is_open) uv_close((uv_handle_t *)&scanner->timer, NULL);
+    background_task_close(&scanner->background);
     catalog_dispose(&scanner->latest);
     buffer_free(&scanner->stamps);
     buffer_free(&scanner->remarks);
 }
 
-/* On the chore's thread. */
+/* On the background task's thread. */
 static void scan(void *context) {
     struct service *service = context;
     struct scanner *scanner = &service->scanner;
     const struct settings *settings = service->settings;
     scanner->builtin_stands_in =
-        scanner->builtin_stands_in && stand_in_scan(settings, &scanner->fresh);
+        scanner->builtin_stands_in && builtin_fallback_scan(settings, &scanner->fresh);
     if (scanner->builtin_stands_in ||
         catalog_scan(settings->paths, settings->path_count, scanner->barren, &scanner->fresh,
                      &scanner->fresh_outcome) == ST_OK)
@@ -111,7 +111,7 @@ static enum barren_paths barren_at_start(const struct service *service) {
 
 void scanner_advance(struct service *service) {
     struct scanner *scanner = &service->scanner;
-    if (scanner->chore.is_busy || !service->pipeline || service->is_winding_down) return;
+    if (scanner->background.is_busy || !service->pipeline || service->is_winding_down) return;
     if (scanner->owes_summary && !scanner->wishes.reload && !loader_has_loads(service))
         summarise(service);
     /* The start is judged on the files that its own scan found. */
@@ -119,7 +119,7 @@ void scanner_advance(struct service *service) {
     scanner->running = scanner->wishes;
     scanner->wishes = (struct scan_wishes){0};
     scanner->barren = scanner->begun++ ? BARREN_PATHS_PASS : barren_at_start(service);
-    chore_begin(&scanner->chore, scan, on_scanned, service);
+    background_task_begin(&scanner->background, scan, on_scanned, service);
 }
 
 uint64_t scanner_request(struct service *service) {

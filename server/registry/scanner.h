@@ -4,7 +4,7 @@
 #define SACCADE_SERVER_REGISTRY_SCANNER_H
 
 #include "model/repository/catalog.h"
-#include "server/registry/chore.h"
+#include "server/registry/background_task.h"
 
 struct service;
 
@@ -14,13 +14,13 @@ struct scan_wishes {
 };
 
 struct scanner {
-    struct chore chore;
+    struct background_task background;
     uv_timer_t timer;
     struct scan_wishes wishes, running;
     uint64_t begun, finished; /* counts of scans */
     bool owes_summary;
 
-    enum barren_paths barren; /* these four are the chore's, while it is busy */
+    enum barren_paths barren; /* these four are the background task's, while it is busy */
     /* It ends for good at the first model, so that a folder which is lost later changes no answer.
      */
     bool builtin_stands_in;

@@ -1,8 +1,8 @@
-/* A body of many files is handed to stream.c, and one that wraps its items to bundle.c. */
+/* A body of many files is handed to stream.c, and one that wraps its items to batch_request.c. */
 #include "server/request/call.h"
 
-#include "server/registry/claim.h"
-#include "server/request/shortage.h"
+#include "server/registry/model_ref.h"
+#include "server/request/out_of_memory.h"
 #include "server/request/stream/stream.h"
 #include "server/routes/parameters.h"
 
@@ -15,7 +15,7 @@ struct call {
     const struct http_request *request;
     const struct translation *translation;
     struct query query;
-    struct claim claim;
+    struct model_ref ref;
     struct upload *upload; /* NULL before there is a model, and once the job has been submitted */
     bool is_admitted;
     struct attempt attempt;
@@ -25,7 +25,7 @@ static void destroy(struct call *call) {
     task_cancel(&call->task);
     upload_destroy(call->upload);
     job_dispose(&call->task.job);
-    claim_release(call->task.service, &call->claim);
+    model_ref_release(call->task.service, &call->ref);
     free(call);
 }
 
@@ -49,7 +49,7 @@ static enum status check_room(struct call *call, size_t body_bytes, struct error
     if (!call->is_admitted)
         TRY(pipeline_check_room(call->task.service->pipeline, job->model, job->options.latest,
                                 error));
-    return shortage_check_backlog(call->connection, job->model, body_bytes, error);
+    return memory_check_backlog(call->connection, job->model, body_bytes, error);
 }
 
 /* A request has no deadline while it may be a stream, whose files each get their own. */
@@ -102,8 +102,8 @@ static void submit(struct call *call, struct unpacked_file *file) {
     call->upload = NULL;
     if (job->error.status == ST_OK && !admit(call, job->body.capacity)) return;
     if (job->error.status == ST_OK && call->translation->wrapping) {
-        bundle_start(call->task.service, call->connection, call->request,
-                     call->translation->wrapping, job);
+        batch_request_start(call->task.service, call->connection, call->request,
+                            call->translation->wrapping, job);
         destroy(call);
         return;
     }
@@ -170,8 +170,8 @@ static bool offers_one_file(const struct call *call) {
 static enum status prepare(struct call *call, struct error *error) {
     struct job *job = &call->task.job;
     int64_t timeout_ms = job->options.timeout_ms;
-    exchange_set_model(connection_exchange(call->connection), call->claim.model);
-    job_init(job, call->claim.model);
+    exchange_set_model(connection_exchange(call->connection), call->ref.model);
+    job_init(job, call->ref.model);
     job->options.timeout_ms = timeout_ms;
     TRY(call->translation->read_options(call->request, &call->query, job, error));
     if (offers_one_file(call)) TRY(check_room(call, call->request->content_length, error));
@@ -193,7 +193,7 @@ static void take_body(struct call *call) {
                                                                  .context = call});
 }
 
-static void on_claim_settled(void *context, const struct error *outcome) {
+static void on_ref_settled(void *context, const struct error *outcome) {
     struct call *call = context;
     struct connection *connection = call->connection;
     if (outcome->status == ST_OK)
@@ -228,11 +228,11 @@ void call_start(struct service *service, struct connection *connection,
                           .request = request,
                           .translation = plan->translation,
                           .query = plan->query,
-                          .claim = {.on_settled = on_claim_settled, .context = call}};
+                          .ref = {.on_settled = on_ref_settled, .context = call}};
     task_await(&call->task, connection_exchange(connection)->began_ns, plan->timeout_ms);
-    if (claim_model(service, &call->claim, plan->model, plan->version, &error) != ST_OK)
+    if (model_ref_acquire(service, &call->ref, plan->model, plan->version, &error) != ST_OK)
         fail(call, &error);
-    else if (call->claim.model)
+    else if (call->ref.model)
         take_body(call);
     else
         connection_hold(connection, on_abandon, call);

@@ -1,11 +1,11 @@
-/* One request for a model, from the claim on that model to the reply: the wait for a load, the
- * upload, the deadline, the job, and a client that leaves. A route only translates at both ends.
- * Loop thread only; never blocks. */
+/* One request for a model, from the model reference on that model to the reply: the wait for a
+ * load, the upload, the deadline, the job, and a client that leaves. A route only translates at
+ * both ends. Loop thread only; never blocks. */
 #ifndef SACCADE_SERVER_REQUEST_CALL_H
 #define SACCADE_SERVER_REQUEST_CALL_H
 
 #include "proto/http/query.h"
-#include "server/request/bundle.h"
+#include "server/request/batch_request.h"
 
 struct translation {
     /* Once the model is loaded, and before the body is read. The job has the model's defaults. */
@@ -20,7 +20,7 @@ struct translation {
 /* What must be known before there is a model. */
 struct call_plan {
     const struct translation *translation;
-    const char *model, *version; /* as for claim_model */
+    const char *model, *version; /* as for model_ref_acquire */
     struct query query;          /* for read_options; points into the request */
     int64_t timeout_ms;          /* from the request's head; 0 for none */
 };

@@ -2,7 +2,7 @@
 
 #include "runtime/os/clock.h"
 #include "server/monitoring/metrics.h"
-#include "server/registry/claim.h"
+#include "server/registry/model_ref.h"
 #include "server/service.h"
 
 static void on_jobs_done(struct job_queue jobs) {

@@ -34,13 +34,13 @@ static bool is_loading(enum phase phase) {
 }
 
 static bool hangs(const struct service *service) {
-    return service->vigil.hang.status != ST_OK;
+    return service->watchdog.hang.status != ST_OK;
 }
 
 static void describe(const struct notifier *notifier, enum phase phase,
                      char status[NOTIFIER_STATUS_BYTES]) {
     const struct service *service = notifier->service;
-    const struct error *trouble = hangs(service) ? &service->vigil.hang : notifier->failure;
+    const struct error *trouble = hangs(service) ? &service->watchdog.hang : notifier->failure;
     const struct entry *loading = service->loader.entry;
     int loaded = 0;
     for (EACH_ENTRY(entry, &service->registry)) loaded += entry->model != NULL;
@@ -59,7 +59,7 @@ static void describe(const struct notifier *notifier, enum phase phase,
 /* Progress is the beginning of a load, or of one of its runs. */
 static bool makes_progress(struct notifier *notifier, uint64_t now_ns) {
     const struct service *service = notifier->service;
-    struct longest_run run = vigil_longest_run(service);
+    struct longest_run run = watchdog_longest_run(service);
     if (run.is_loading && run.began_ns > notifier->progress_ns)
         notifier->progress_ns = run.began_ns;
     if (service->loader.began_ns > notifier->progress_ns)

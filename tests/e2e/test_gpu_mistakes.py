@@ -21,7 +21,7 @@ DEVICE, STAGING, EXECUTOR = (
     "runtime/device/staging.c",
     "model/execute/executor.c",
 )
-RECORD = "TRY(device->event_record(device, slot->copied, ring->lane, error));"
+RECORD = "TRY(device->event_record(device, slot->copied, ring->stream, error));"
 
 # The file, its right text, the wrong text, and what the runtime says.
 MISTAKES = {
@@ -47,19 +47,19 @@ MISTAKES = {
     "stream synchronised": (
         DEVICE,
         "return check_work(cudaMemcpyAsync(",
-        "cudaStreamSynchronize(device->streams[lane]); return check_work(cudaMemcpyAsync(",
+        "cudaStreamSynchronize(device->streams[stream]); return check_work(cudaMemcpyAsync(",
         "stream was synchronised while serving",
     ),
     "compute before the copy in": (
         STAGING,
-        "if (is_sound(staging)) hold_lane(staging, LANE_COMPUTE);",
+        "if (is_sound(staging)) hold_stream(staging, STREAM_COMPUTE);",
         "",
         "no event between them",
     ),
     "outputs freed before the copy out": (
         EXECUTOR,
         "outputs->list[i].value.tensor.data, error));",
-        "outputs->list[i].value.tensor.data, error));executor->engine->release(&flight->outputs);",
+        "outputs->list[i].value.tensor.data, error));executor->engine->release(&inflight->outputs);",
         "no event between them",
     ),
     "spinning wait": (DEVICE, "cudaEventBlockingSync", "0", "would spin"),

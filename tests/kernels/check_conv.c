@@ -32,8 +32,8 @@ static size_t depth_of(const struct conv_shape *shape) {
 
 static struct conv_activation random_activation(void) {
     if (random_between(0, 2) == 0)
-        return (struct conv_activation){random_between(0, CURVE_COUNT - 1), 0.25F, 1.5F};
-    return (struct conv_activation){random_between(CURVE_NONE, CURVE_CLAMP), 0, INFINITY};
+        return (struct conv_activation){random_between(0, ACT_COUNT - 1), 0.25F, 1.5F};
+    return (struct conv_activation){random_between(ACT_NONE, ACT_CLAMP), 0, INFINITY};
 }
 
 static struct conv_axis random_axis(void) {
@@ -139,7 +139,7 @@ static void expect(const struct problem *p, enum tier tier, const char *subject,
         printf("  %s to %d, %dx%d, stride %dx%d, dilation %dx%d, padding %dx%d, curve %d%s%s%s\n",
                conv_method_name(p->methods[i]), s->out_channels, s->y.size, s->x.size, s->y.stride,
                s->x.stride, s->y.dilation, s->x.dilation, s->y.padding, s->x.padding,
-               s->activation.curve, s->adds ? ", adds" : "", s->scales ? ", scales" : "",
+               s->activation.kind, s->adds ? ", adds" : "", s->scales ? ", scales" : "",
                s->pool ? ", pool" : "");
     }
 }
@@ -202,12 +202,12 @@ void check_chain(void) {
 }
 
 /* A layer that only applies its activation, to values of every magnitude. */
-void check_curve(void) {
+void check_activation(void) {
     enum { COUNT = 100 };
     static const float one = 1, zero = 0;
     struct problem p = {1, 1, .heights = {1, 1}, .widths = {COUNT, COUNT}};
     p.shapes[0] = (struct conv_shape){1, 1, {1, 1, 1, 0}, {1, 1, 1, 0}};
-    p.shapes->activation = (struct conv_activation){random_between(0, CURVE_COUNT - 1), -0.5F, 2};
+    p.shapes->activation = (struct conv_activation){random_between(0, ACT_COUNT - 1), -0.5F, 2};
     p.weights[0] = (struct conv_weights){&one, &zero};
     float *input = random_floats(COUNT);
     for (int i = 0; i < COUNT; i++)

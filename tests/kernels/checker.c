@@ -34,8 +34,8 @@ int main(int argc, char **argv) {
     printf("seed %ld\n", seed);
     fflush(stdout);
     random_seed((uint64_t)seed);
-    static void (*const checks[])(void) = {check_chain,    check_curve,  check_max_pool,
-                                           check_upsample, check_planes, check_softmax,
+    static void (*const checks[])(void) = {check_chain,    check_activation, check_max_pool,
+                                           check_upsample, check_planes,     check_softmax,
                                            check_resample};
     for (long i = 0; i < cases * LENGTH(checks); i++) {
         checks[i % LENGTH(checks)]();

@@ -4,17 +4,17 @@
 
 double reference_activation(struct conv_activation activation, double x) {
     double a = activation.a, b = activation.b;
-    switch (activation.curve) {
-    case CURVE_CLAMP: return x < a ? a : x > b ? b : x;
-    case CURVE_LEAKY_RELU: return x > 0 ? x : a * x;
-    case CURVE_ELU: return x > 0 ? b * x : a * expm1(x);
-    case CURVE_HARDSIGMOID: return x < -3 ? 0 : x > 3 ? 1 : x / 6 + 0.5;
-    case CURVE_HARDSWISH: return x < -3 ? 0 : x > 3 ? x : x * (x + 3) / 6;
-    case CURVE_SIGMOID: return 1 / (1 + exp(-x));
-    case CURVE_SILU: return x / (1 + exp(-x));
-    case CURVE_TANH: return tanh(x);
-    case CURVE_GELU: return x * erfc(-x / M_SQRT2) / 2;
-    case CURVE_GELU_TANH: return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    switch (activation.kind) {
+    case ACT_CLAMP: return x < a ? a : x > b ? b : x;
+    case ACT_LEAKY_RELU: return x > 0 ? x : a * x;
+    case ACT_ELU: return x > 0 ? b * x : a * expm1(x);
+    case ACT_HARDSIGMOID: return x < -3 ? 0 : x > 3 ? 1 : x / 6 + 0.5;
+    case ACT_HARDSWISH: return x < -3 ? 0 : x > 3 ? x : x * (x + 3) / 6;
+    case ACT_SIGMOID: return 1 / (1 + exp(-x));
+    case ACT_SILU: return x / (1 + exp(-x));
+    case ACT_TANH: return tanh(x);
+    case ACT_GELU: return x * erfc(-x / M_SQRT2) / 2;
+    case ACT_GELU_TANH: return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
     default: return x;
     }
 }

@@ -95,7 +95,7 @@ void time_layers(int threads) {
                                    axis,
                                    axis,
                                    .depthwise = layer->form == DEPTHWISE,
-                                   .activation = {CURVE_CLAMP, 0, INFINITY},
+                                   .activation = {ACT_CLAMP, 0, INFINITY},
                                    .pool = layer->form == POOL || layer->form == POOL_AFTER_STEM};
         printf("%3dx%-3d %3d to %3d, %dx%d/%d", layer->height, layer->width, layer->in, layer->out,
                layer->size, layer->size, layer->stride);

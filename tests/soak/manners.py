@@ -24,7 +24,7 @@ def any_request(world, rng):
     return order.request(order.item())
 
 
-def leave_at_once(world, rng):
+def exit_at_once(world, rng):
     leave(world, rng, b"")
 
 

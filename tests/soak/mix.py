@@ -23,7 +23,7 @@ CLIENTS = {
     singles.guest: 3,
     singles.monitor: 1,
     singles.scrape: 1,
-    manners.leave_at_once: 1,
+    manners.exit_at_once: 1,
     manners.leave_in_head: 1,
     manners.leave_in_body: 2,
     manners.leave_in_work: 4,

@@ -29,7 +29,7 @@ static void apply_tuning(struct model *model) {
     if (config->max_batch_size > INTERFACE_MAX_BATCH)
         model_note(model, "max_batch_size is lowered to %d", INTERFACE_MAX_BATCH);
     if (manifest->device == DEVICE_AUTO) manifest->device = config->device;
-    int64_t limit = config->contract.is_unbatched ? 1 : config->max_batch_size;
+    int64_t limit = config->io_binding.is_unbatched ? 1 : config->max_batch_size;
     if (limit && (!manifest->max_batch || limit < manifest->max_batch)) manifest->max_batch = limit;
 }
 
@@ -55,7 +55,7 @@ enum status triton_apply(struct model *model, struct error *error) {
         return FAIL(error, ST_BAD_MODEL,
                     "both config.pbtxt and its manifest declare tensors; remove \"inputs\" and "
                     "\"outputs\" from the manifest");
-    config->contract.is_for_head = manifest->head->apply != NULL;
+    config->io_binding.is_for_head = manifest->head->apply != NULL;
     TRY(lend_labels(&config->outputs, manifest, error));
     return triton_bind_inputs(model, error);
 }
@@ -67,7 +67,7 @@ static uint64_t hash_text(const char *text, uint64_t seed) {
 static uint64_t hash_tensors(const struct triton_tensors *tensors, uint64_t hash) {
     for (int i = 0; i < tensors->count; i++) {
         const struct triton_tensor *tensor = &tensors->items[i];
-        const struct contract_tensor *terms = &tensor->terms;
+        const struct bound_tensor *terms = &tensor->terms;
         int64_t numbers[] = {tensors->count,     terms->outer.rank, terms->inner.rank,
                              terms->is_reshaped, tensor->format,    tensor->labels.count};
         hash = hash_text(datatype_name(tensor->datatype), hash_text(terms->name, hash));
@@ -85,21 +85,21 @@ static uint64_t hash_tensors(const struct triton_tensors *tensors, uint64_t hash
 uint64_t triton_hash(const struct model *model, uint64_t seed) {
     const struct triton_config *config = model->triton;
     if (!triton_declares_tensors(config)) return seed;
-    seed = hash_text(config->contract.is_unbatched ? "unbatched" : "batched", seed);
+    seed = hash_text(config->io_binding.is_unbatched ? "unbatched" : "batched", seed);
     return hash_tensors(&config->outputs, hash_tensors(&config->inputs, seed));
 }
 
-static void describe(const struct triton_tensor *tensor, struct terminal *terminal) {
+static void describe(const struct triton_tensor *tensor, struct tensor_spec *spec) {
     const struct dims *dims = &tensor->terms.outer;
-    memcpy(terminal->name, tensor->terms.name, sizeof terminal->name);
-    terminal->datatype = tensor->datatype;
-    terminal->rank = dims->rank;
-    memcpy(terminal->shape, dims->lengths, sizeof terminal->shape);
-    terminal->labels = tensor->labels.count ? &tensor->labels : NULL;
+    memcpy(spec->name, tensor->terms.name, sizeof spec->name);
+    spec->datatype = tensor->datatype;
+    spec->rank = dims->rank;
+    memcpy(spec->shape, dims->lengths, sizeof spec->shape);
+    spec->labels = tensor->labels.count ? &tensor->labels : NULL;
 }
 
 /* Triton's backend does not check an output's dims, so many that are in use are wrong. */
-static void compare_output(struct model *model, const struct contract_tensor *terms,
+static void compare_output(struct model *model, const struct bound_tensor *terms,
                            const struct tensor *example) {
     bool fits = example->rank == terms->outer.rank;
     for (int i = 0; fits && i < example->rank; i++)
@@ -116,18 +116,18 @@ static void compare_output(struct model *model, const struct contract_tensor *te
 enum status triton_describe(struct model *model, struct error *error) {
     const struct triton_config *config = model->triton;
     struct interface *interface = &model->interface;
-    if (config->contract.is_unbatched ||
+    if (config->io_binding.is_unbatched ||
         (config->max_batch_size && config->max_batch_size < INTERFACE_MAX_BATCH))
         interface->max_batch_size = (int)config->max_batch_size;
     if (!triton_declares_tensors(config)) return ST_OK;
     for (int i = 0; i < config->inputs.count; i++) {
         const struct triton_tensor *input = &config->inputs.items[i];
-        struct terminal *terminal = &interface->inputs.items[i];
-        describe(input, terminal);
-        terminal->optional = signature_find(&model->signature, terminal->name)->spec.optional;
+        struct tensor_spec *spec = &interface->inputs.items[i];
+        describe(input, spec);
+        spec->optional = signature_find(&model->signature, spec->name)->spec.optional;
     }
-    if (config->contract.is_for_head) return ST_OK;
-    TRY(terminals_reserve(&interface->outputs, config->outputs.count, error));
+    if (config->io_binding.is_for_head) return ST_OK;
+    TRY(tensor_specs_reserve(&interface->outputs, config->outputs.count, error));
     for (int i = 0; i < config->outputs.count; i++) {
         const struct triton_tensor *output = &config->outputs.items[i];
         describe(output, &interface->outputs.items[i]);

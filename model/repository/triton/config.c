@@ -93,13 +93,13 @@ static enum status read_tensors(struct triton_config *config, struct error *erro
         TRY(check_package_names(config->tree, "input", error));
         TRY(check_package_names(config->tree, "output", error));
     }
-    struct contract *contract = &config->contract;
-    contract->is_unbatched = inputs->count && !config->max_batch_size;
-    contract->numbers_outputs = outputs->are_numbered;
-    contract->input_count = inputs->count;
-    contract->output_count = outputs->count;
-    for (int i = 0; i < inputs->count; i++) contract->inputs[i] = &inputs->items[i].terms;
-    for (int i = 0; i < outputs->count; i++) contract->outputs[i] = &outputs->items[i].terms;
+    struct io_binding *io_binding = &config->io_binding;
+    io_binding->is_unbatched = inputs->count && !config->max_batch_size;
+    io_binding->numbers_outputs = outputs->are_numbered;
+    io_binding->input_count = inputs->count;
+    io_binding->output_count = outputs->count;
+    for (int i = 0; i < inputs->count; i++) io_binding->inputs[i] = &inputs->items[i].terms;
+    for (int i = 0; i < outputs->count; i++) io_binding->outputs[i] = &outputs->items[i].terms;
     return ST_OK;
 }
 

@@ -12,8 +12,8 @@ struct triton_config {
     int64_t max_batch_size;
     enum device_wish device;
     struct triton_tensors inputs, outputs;
-    struct contract contract; /* of those */
-    struct buffer ignored;    /* the keys that have no effect, with ", " between them */
+    struct io_binding io_binding; /* of those */
+    struct buffer ignored;        /* the keys that have no effect, with ", " between them */
 };
 
 /* Fails with ST_BAD_MODEL for a mistake, and for what is not supported. triton_config_free is due

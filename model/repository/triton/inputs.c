@@ -73,7 +73,7 @@ static struct input_spec declare(const struct input_spec *own, const struct trit
                               .channels_last = is_channels_last(input),
                               .rank = dims->rank,
                               .shape_checked = true,
-                              .is_contracted = true,
+                              .is_bound = true,
                               .index_limit = own->index_limit};
     memcpy(spec.name, input->terms.name, sizeof spec.name);
     for (int i = 0; i < dims->rank; i++) {
@@ -131,7 +131,7 @@ enum status triton_bind_inputs(struct model *model, struct error *error) {
             return refuse(facts, "has two inputs for", own->name, error);
         if (own) is_bound[own->slot] = true;
         if (!own) own = &facts->other_key;
-        specs[i] = declare(own, input, model->triton->contract.is_unbatched);
+        specs[i] = declare(own, input, model->triton->io_binding.is_unbatched);
         note_surprises(model, own, input);
     }
     for (int slot = 0; slot < facts->input_count; slot++)

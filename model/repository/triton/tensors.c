@@ -39,7 +39,7 @@ static bool can_reshape(const struct dims *from, const struct dims *to) {
     }
 }
 
-static enum status read_shapes(const struct pbtxt *field, struct contract_tensor *terms,
+static enum status read_shapes(const struct pbtxt *field, struct bound_tensor *terms,
                                struct error *error) {
     const struct pbtxt *reshape = pbtxt_find(field, "reshape");
     TRY(read_dims(field, "dims", &terms->outer, error));
@@ -112,7 +112,7 @@ enum status triton_tensors_read(const struct pbtxt *root, const char *key, int m
         tensors->count++;
     }
     for (int i = 0; i < count; i++) {
-        struct contract_tensor *terms = &tensors->items[i].terms;
+        struct bound_tensor *terms = &tensors->items[i].terms;
         terms->position = tensors->are_numbered ? index_in(terms->name) : i;
     }
     return ST_OK;

@@ -5,10 +5,10 @@
 #include "model/repository/labels.h"
 #include "model/repository/triton/schema.h"
 #include "proto/oip/datatype.h"
-#include "runtime/contract.h"
+#include "runtime/io_binding.h"
 
 struct triton_tensor {
-    struct contract_tensor terms;
+    struct bound_tensor terms;
     enum datatype datatype;
     enum triton_format format;
     bool optional;

@@ -103,5 +103,5 @@ void TIERED(depthwise_task)(const void *plan, size_t number, float *scratch) {
                                   channels - (filter->padded_out - LANES), filter, channel, &taps,
                                   &targets, pixel);
     }
-    curve_targets(&filter->shape, &task, &targets);
+    activation_targets(&filter->shape, &task, &targets);
 }

@@ -138,5 +138,5 @@ void TIERED(direct_task)(const void *plan, size_t number, float *scratch) {
     find_patches(1, layer, &task, scratch, &patches);
     aim_at_output(layer, &task, &targets);
     multiply(layer->filter, task.channels, &patches, &targets);
-    curve_targets(&layer->filter->shape, &task, &targets);
+    activation_targets(&layer->filter->shape, &task, &targets);
 }

@@ -89,8 +89,8 @@ INLINE void convolve_span(int inputs, const struct conv_filter *stem, span_rows 
             of.lanes = (int)of.pixel_stride - of.channel;
             convolve_row(inputs, &of, span + y, pixels, output + of.channel);
         }
-        if (stem->shape.activation.curve > CURVE_CLAMP)
-            TIERED(curve_pixels)(&stem->shape, output, pixels, (struct range){0, padded_out});
+        if (stem->shape.activation.kind > ACT_CLAMP)
+            TIERED(activation_pixels)(&stem->shape, output, pixels, (struct range){0, padded_out});
     }
 }
 

@@ -67,7 +67,7 @@ struct epilogue {
 
 INLINE struct epilogue epilogue_of(const struct conv_filter *filter) {
     const struct conv_activation *activation = &filter->shape.activation;
-    bool clamps = activation->curve == CURVE_CLAMP;
+    bool clamps = activation->kind == ACT_CLAMP;
     const float *scale = filter->data + filter->padded_out;
     return (struct epilogue){.low = activation->a,
                              .high = activation->b,
@@ -139,13 +139,14 @@ INLINE void aim_at_output(const struct layer *layer, const struct layer_task *ta
 }
 
 /* While the stored pixels are still in the cache. */
-INLINE void curve_targets(const struct conv_shape *shape, const struct layer_task *task,
-                          const struct targets *targets) {
-    if (shape->activation.curve <= CURVE_CLAMP) return;
+INLINE void activation_targets(const struct conv_shape *shape, const struct layer_task *task,
+                               const struct targets *targets) {
+    if (shape->activation.kind <= ACT_CLAMP) return;
     const size_t *offsets = targets->offsets;
     for (int first = 0, end = 1; first < task->count; first = end++) {
         while (end < task->count && offsets[end] == offsets[end - 1] + shape->out_channels) end++;
-        TIERED(curve_pixels)(shape, targets->output + offsets[first], end - first, task->channels);
+        TIERED(activation_pixels)
+        (shape, targets->output + offsets[first], end - first, task->channels);
     }
 }
 

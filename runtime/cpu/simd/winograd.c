@@ -170,8 +170,8 @@ INLINE void finish_tiles(int side, bool pool, const struct winograd_work *work) 
                 finish_lanes(side, pool, &window, c, span, LANES);
             for (; c < channels.end; c += LANES)
                 finish_lanes(side, pool, &window, c, columns, output.channels - c);
-            if (shape->activation.curve > CURVE_CLAMP)
-                TIERED(curve_pixels)(shape, window.output, columns, channels);
+            if (shape->activation.kind > ACT_CLAMP)
+                TIERED(activation_pixels)(shape, window.output, columns, channels);
         }
     }
 }

@@ -3,7 +3,7 @@
 #ifndef SACCADE_SERVER_CLI_DOCTOR_DOCTOR_H
 #define SACCADE_SERVER_CLI_DOCTOR_DOCTOR_H
 
-#include "server/cli/doctor/doctor_shapes.h"
+#include "server/cli/doctor/shapes.h"
 #include "server/cli/settings.h"
 
 struct doctor_options {

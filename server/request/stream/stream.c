@@ -182,7 +182,7 @@ static bool is_out_of_grace(const struct stream *stream) {
 }
 
 static enum status check_may_go_on(const struct stream *stream, struct error *error) {
-    const struct error *hang = &stream->window.service->vigil.hang;
+    const struct error *hang = &stream->window.service->watchdog.hang;
     if (hang->status != ST_OK) return FAIL(error, hang->status, "%s", hang->message);
     if (is_out_of_grace(stream))
         return FAIL(

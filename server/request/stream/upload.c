@@ -3,7 +3,7 @@
 #include "server/request/stream/upload.h"
 
 #include "proto/http/content_coding.h"
-#include "server/request/shortage.h"
+#include "server/request/out_of_memory.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 
 #include "proto/core/text.h"
 #include "runtime/os/clock.h"
-#include "server/registry/claim.h"
+#include "server/registry/model_ref.h"
 
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ static struct streams *streams_of(const struct window *window) {
 /* On each device one batch runs while the next forms, and each codec thread has an item coming and
  * one going. Any more would only lengthen other clients' wait. */
 static int full_width(const struct window *window) {
-    const struct fleet_config *fleet = &window->service->config.fleet;
+    const struct scheduler_config *fleet = &window->service->config.fleet;
     int devices = fleet->gpus.count > 1 ? fleet->gpus.count : 1;
     int codecs = fleet->threads < MAX_CODEC_THREADS ? fleet->threads : MAX_CODEC_THREADS;
     return 2 * (atomic_load(&window->model->max_batch) * devices + codecs);
@@ -138,16 +138,16 @@ static void settle(struct window *window, struct item *item) {
 
 /* The pipeline keeps a running item, so another gives its line. NULL if there is no memory. */
 static struct item *replace_running(struct window *window, struct item *item) {
-    struct item *stand_in = calloc(1, sizeof *stand_in);
-    if (!stand_in) return NULL;
-    stand_in->file.name = item->file.name;
+    struct item *fallback = calloc(1, sizeof *fallback);
+    if (!fallback) return NULL;
+    fallback->file.name = item->file.name;
     item->file.name = NULL;
-    STAILQ_INSERT_AFTER(&window->items, item, stand_in, link);
+    STAILQ_INSERT_AFTER(&window->items, item, fallback, link);
     STAILQ_REMOVE(&window->items, item, item, link);
     item->window = NULL;
     window->running--;
     window->held_bytes -= item->file.bytes.capacity;
-    return stand_in;
+    return fallback;
 }
 
 static void on_overtaken(struct task *task, const struct error *cause) {

@@ -6,7 +6,7 @@
 
 #include "proto/archive/unpack.h"
 #include "server/http/connection.h"
-#include "server/request/shortage.h"
+#include "server/request/out_of_memory.h"
 #include "server/request/stream/forecast.h"
 
 struct item {

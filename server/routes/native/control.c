@@ -1,6 +1,6 @@
 /* POST /models/load and /models/unload: a thin translation from HTTP to an order, and back. */
 #include "proto/http/query.h"
-#include "server/request/inquiry.h"
+#include "server/request/admin_request.h"
 #include "server/routes/native/listing.h"
 #include "server/routes/routes.h"
 
@@ -19,36 +19,36 @@ static enum status read_query(const struct http_request *request, struct query *
                 request->path);
 }
 
-static enum status load(struct inquiry *inquiry, struct error *error) {
+static enum status load(struct admin_request *admin, struct error *error) {
     struct query query;
-    TRY(read_query(inquiry->request, &query, error));
-    return control_load(inquiry->service, &inquiry->order, query_get(&query, "model"),
+    TRY(read_query(admin->request, &query, error));
+    return control_load(admin->service, &admin->order, query_get(&query, "model"),
                         query_get(&query, "version"), error);
 }
 
-static enum status unload(struct inquiry *inquiry, struct error *error) {
+static enum status unload(struct admin_request *admin, struct error *error) {
     struct query query;
-    TRY(read_query(inquiry->request, &query, error));
-    return control_unload(inquiry->service, &inquiry->order, query_get(&query, "model"),
+    TRY(read_query(admin->request, &query, error));
+    return control_unload(admin->service, &admin->order, query_get(&query, "model"),
                           query_get(&query, "version"), error);
 }
 
-static enum status list(struct inquiry *inquiry, struct http_response *response,
+static enum status list(struct admin_request *admin, struct http_response *response,
                         struct error *error) {
     (void)error;
-    const struct waiter *waiter = &inquiry->order.waiter;
-    *response = listing_response(inquiry->service, waiter->name, waiter_version(waiter));
+    const struct waiter *waiter = &admin->order.waiter;
+    *response = listing_response(admin->service, waiter->name, waiter_version(waiter));
     return ST_OK;
 }
 
 void route_load(struct service *service, struct connection *connection,
                 const struct http_request *request) {
-    static const struct inquiry_steps steps = {load, list};
-    inquiry_start_order(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {load, list};
+    admin_request_start_order(service, connection, request, &steps);
 }
 
 void route_unload(struct service *service, struct connection *connection,
                   const struct http_request *request) {
-    static const struct inquiry_steps steps = {unload, list};
-    inquiry_start_order(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {unload, list};
+    admin_request_start_order(service, connection, request, &steps);
 }

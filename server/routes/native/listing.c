@@ -11,7 +11,7 @@ static void write_text_member(struct buffer *out, const char *before, const char
     json_write_string(out, text);
 }
 
-static void write_device(struct buffer *out, const struct fleet_config *fleet,
+static void write_device(struct buffer *out, const struct scheduler_config *fleet,
                          const struct model *model) {
     bool on_gpu = model_is_on_gpu(model);
     const char *separator = "";
@@ -57,7 +57,8 @@ static void write_outputs(struct buffer *out, const struct model *model) {
     if (model->has_example) buffer_append_text(out, "]");
 }
 
-static void write_model(struct buffer *out, const struct fleet_config *fleet, struct model *model) {
+static void write_model(struct buffer *out, const struct scheduler_config *fleet,
+                        struct model *model) {
     const struct manifest *manifest = &model->manifest;
     int swapped = atomic_load(&model->swapped_convolutions);
     const struct port *main = signature_main(&model->signature);
@@ -84,7 +85,7 @@ static void write_model(struct buffer *out, const struct fleet_config *fleet, st
     write_text_member(out, ",", "kernels", swapped ? tier_name(fleet->tuning.tier) : "off");
     buffer_printf(out, ",\"swapped_convolutions\":%d,\"threads\":%d,\"max_batch\":%d,\"proved\":%s",
                   swapped, fleet->threads, atomic_load(&model->max_batch),
-                  atomic_load(&model->proved) ? "true" : "false");
+                  atomic_load(&model->verified) ? "true" : "false");
     int workers = schedule_workers(&model->schedule);
     buffer_printf(out, ",\"lone_threads\":%d,\"workers\":%d",
                   schedule_lone_threads(&model->schedule, fleet->threads), workers);

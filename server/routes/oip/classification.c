@@ -26,7 +26,7 @@ bool classification_is_of_head(const struct model *model, const char *output) {
 
 static const struct labels *labels_of(const struct model *model, const char *output) {
     if (classification_is_of_head(model, output)) return &model->manifest.labels;
-    const struct terminal *declared = terminals_find(&model->interface.outputs, output);
+    const struct tensor_spec *declared = tensor_specs_find(&model->interface.outputs, output);
     return declared ? declared->labels : NULL;
 }
 

@@ -1,4 +1,5 @@
-/* POST /v2/models/NAME/infer: a thin translation from the Open Inference Protocol to a bundle. */
+/* POST /v2/models/NAME/infer: a thin translation from the Open Inference Protocol to a batch
+ * request. */
 #include "proto/core/text.h"
 #include "server/request/call.h"
 #include "server/routes/oip/classification.h"
@@ -55,11 +56,11 @@ static enum status set_schedule(struct job_options *options, struct parameter pa
     return ST_OK;
 }
 
-static enum status set_parameter(struct bundle *bundle, struct parameter parameter,
+static enum status set_parameter(struct batch_request *batch, struct parameter parameter,
                                  struct error *error) {
     const char *name = parameter.name;
     if (IS_ONE_OF(name, "priority", "timeout"))
-        return set_schedule(&bundle->options, parameter, error);
+        return set_schedule(&batch->options, parameter, error);
     if (IS_ONE_OF(name, "sequence_id", "sequence_start", "sequence_end")) {
         if (IS_ONE_OF(parameter.value, "", "0", "false")) return ST_OK;
         return FAIL(
@@ -71,44 +72,44 @@ static enum status set_parameter(struct bundle *bundle, struct parameter paramet
     if (IS_ONE_OF(name, "headers", "content_type") ||
         strncmp(name, "triton_", strlen("triton_")) == 0)
         return ST_OK;
-    return set_own_parameter(bundle->model, &bundle->options, parameter, error);
+    return set_own_parameter(batch->model, &batch->options, parameter, error);
 }
 
 /* Each item then drops its other outputs as it ends, and they do not wait for the whole batch.
  * Names that the option cannot spell leave all of the choosing to the reply. */
-static void keep_only_wanted(struct bundle *bundle, const struct oip_request *request) {
+static void keep_only_wanted(struct batch_request *batch, const struct oip_request *request) {
     struct buffer names = {0};
     bool has_comma = false;
     for (int i = 0; request->outputs && i < request->output_count; i++) {
         const struct oip_output *output = &request->outputs[i];
         has_comma |= strchr(output->name, ',') != NULL;
         buffer_printf(&names, "%s%s", i ? "," : "", output->name);
-        if (output->classes && classification_is_of_head(bundle->model, output->name))
+        if (output->classes && classification_is_of_head(batch->model, output->name))
             buffer_append_text(&names, ",indices");
     }
     const char *text = buffer_text(&names);
-    if (!has_comma && !names.failed && names.size < sizeof bundle->options.outputs)
-        memcpy(bundle->options.outputs, text, names.size + 1);
+    if (!has_comma && !names.failed && names.size < sizeof batch->options.outputs)
+        memcpy(batch->options.outputs, text, names.size + 1);
     buffer_free(&names);
 }
 
-static enum status set_options(struct bundle *bundle, const struct oip_request *request,
+static enum status set_options(struct batch_request *batch, const struct oip_request *request,
                                struct error *error) {
     for (const struct oip_parameter *given = request->parameters;
          given < request->parameters + request->parameter_count; given++)
-        TRY(set_parameter(bundle, (struct parameter){given->name, given->value}, error));
-    int64_t *top_k = &bundle->options.head.classes.top_k;
+        TRY(set_parameter(batch, (struct parameter){given->name, given->value}, error));
+    int64_t *top_k = &batch->options.head.classes.top_k;
     for (const struct oip_output *output = request->outputs;
          output && output < request->outputs + request->output_count; output++)
-        if (classification_is_of_head(bundle->model, output->name) && output->classes > *top_k)
+        if (classification_is_of_head(batch->model, output->name) && output->classes > *top_k)
             *top_k = output->classes;
-    keep_only_wanted(bundle, request);
+    keep_only_wanted(batch, request);
     return ST_OK;
 }
 
-static enum status read_head(struct bundle *bundle, const struct http_request *request,
+static enum status read_head(struct batch_request *batch, const struct http_request *request,
                              struct error *error) {
-    struct inference *inference = bundle->state;
+    struct inference *inference = batch->state;
     const char *length = http_header(request, OIP_JSON_LENGTH_HEADER);
     inference->json_bytes = ALL_JSON;
     if (!length || text_to_integer(length, 0, MAX_EXACT_INTEGER, &inference->json_bytes))
@@ -117,15 +118,15 @@ static enum status read_head(struct bundle *bundle, const struct http_request *r
                 OIP_JSON_LENGTH_HEADER " must be the JSON's length in bytes, not '%.64s'", length);
 }
 
-static size_t unwrap_effort(const struct bundle *bundle) {
-    const struct inference *inference = bundle->state;
-    return (inference->json_bytes == ALL_JSON ? bundle->body.size : (size_t)inference->json_bytes) *
+static size_t unwrap_effort(const struct batch_request *batch) {
+    const struct inference *inference = batch->state;
+    return (inference->json_bytes == ALL_JSON ? batch->body.size : (size_t)inference->json_bytes) *
            EFFORT_OF_TEXT;
 }
 
-static enum status read_body(struct bundle *bundle, struct error *error) {
-    struct inference *inference = bundle->state;
-    struct slice tail = {bundle->body.data, bundle->body.size};
+static enum status read_body(struct batch_request *batch, struct error *error) {
+    struct inference *inference = batch->state;
+    struct slice tail = {batch->body.data, batch->body.size};
     if (!tail.size)
         return FAIL(error, ST_EMPTY_BODY,
                     "the body is empty; send JSON such as {\"inputs\": [{\"name\", \"shape\", "
@@ -136,45 +137,44 @@ static enum status read_body(struct bundle *bundle, struct error *error) {
                     " is %" PRId64 ", but the body has only %zu bytes; give the JSON's length",
                     inference->json_bytes, tail.size);
     if (!inference->json_bytes)
-        return oip_items_from_raw(bundle->model, tail, &inference->request, error);
+        return oip_items_from_raw(batch->model, tail, &inference->request, error);
     struct slice json = slice_take(&tail, (uint64_t)inference->json_bytes);
-    return oip_request_read(json, tail, bundle->allocator, &inference->request, error);
+    return oip_request_read(json, tail, batch->allocator, &inference->request, error);
 }
 
-static enum status unwrap(struct bundle *bundle, struct error *error) {
-    struct oip_request *request = &((struct inference *)bundle->state)->request;
-    TRY(read_body(bundle, error));
-    TRY(set_options(bundle, request, error));
-    TRY(oip_items_read(bundle->model, request, bundle->allocator, &bundle->count, error));
+static enum status unwrap(struct batch_request *batch, struct error *error) {
+    struct oip_request *request = &((struct inference *)batch->state)->request;
+    TRY(read_body(batch, error));
+    TRY(set_options(batch, request, error));
+    TRY(oip_items_read(batch->model, request, batch->allocator, &batch->count, error));
     bool needs_body = false;
     for (int i = 0; i < request->input_count; i++) {
         needs_body |= request->inputs[i].is_binary;
-        if (!request->inputs[i].is_binary)
-            bundle->unwrapped_bytes += request->inputs[i].values.size;
+        if (!request->inputs[i].is_binary) batch->unwrapped_bytes += request->inputs[i].values.size;
     }
-    if (!needs_body) buffer_free(&bundle->body);
-    if (bundle->count == 1 || !*bundle->options.latest) return ST_OK;
+    if (!needs_body) buffer_free(&batch->body);
+    if (batch->count == 1 || !*batch->options.latest) return ST_OK;
     return FAIL(
         error, ST_BAD_PARAMETER,
         "with latest, the items of a batch would replace one another; send one in each request");
 }
 
-static void fill(struct bundle *bundle, int index, struct job *job) {
-    oip_items_give(&((struct inference *)bundle->state)->request, index, job);
+static void fill(struct batch_request *batch, int index, struct job *job) {
+    oip_items_give(&((struct inference *)batch->state)->request, index, job);
 }
 
-static size_t wrap_effort(const struct bundle *bundle) {
-    return oip_reply_effort(bundle, &((struct inference *)bundle->state)->request);
+static size_t wrap_effort(const struct batch_request *batch) {
+    return oip_reply_effort(batch, &((struct inference *)batch->state)->request);
 }
 
-static enum status wrap(struct bundle *bundle, struct error *error) {
-    struct oip_request *request = &((struct inference *)bundle->state)->request;
+static enum status wrap(struct batch_request *batch, struct error *error) {
+    struct oip_request *request = &((struct inference *)batch->state)->request;
     for (int i = 0; i < request->input_count; i++) oip_input_dispose(&request->inputs[i]);
-    return oip_reply_write(bundle, request, error);
+    return oip_reply_write(batch, request, error);
 }
 
-static void dispose(struct bundle *bundle) {
-    oip_request_dispose(&((struct inference *)bundle->state)->request);
+static void dispose(struct batch_request *batch) {
+    oip_request_dispose(&((struct inference *)batch->state)->request);
 }
 
 /* A client may add any query, for a proxy, so only the names that we know count. */

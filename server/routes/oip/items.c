@@ -7,22 +7,21 @@
 _Static_assert((int)OIP_MAX_INPUTS <= (int)ENGINE_MAX_INPUTS, "a job has room for every input");
 
 /* A port that leaves both sides free could never take a raw tensor. */
-static bool takes_raw_file(const struct model *model, const struct terminal *terminal) {
-    const struct port *port = signature_find(&model->signature, terminal->name);
+static bool takes_raw_file(const struct model *model, const struct tensor_spec *spec) {
+    const struct port *port = signature_find(&model->signature, spec->name);
     int free_axes = 0;
-    for (int axis = 0; axis < terminal->rank; axis++) free_axes += terminal->shape[axis] < 0;
-    return port && port->takes_images && (terminal->rank == UNKNOWN_RANK || free_axes > 1);
+    for (int axis = 0; axis < spec->rank; axis++) free_axes += spec->shape[axis] < 0;
+    return port && port->takes_images && (spec->rank == UNKNOWN_RANK || free_axes > 1);
 }
 
-static enum status shape_raw_input(const struct terminal *terminal, size_t bytes,
+static enum status shape_raw_input(const struct tensor_spec *spec, size_t bytes,
                                    struct tensor *layout, struct error *error) {
     int64_t *free_length = NULL;
-    size_t step_bytes = datatype_size(terminal->datatype);
-    bool is_known =
-        terminal->rank != UNKNOWN_RANK && layout->rank + terminal->rank <= TENSOR_MAX_RANK;
-    for (int axis = 0; is_known && axis < terminal->rank; axis++) {
+    size_t step_bytes = datatype_size(spec->datatype);
+    bool is_known = spec->rank != UNKNOWN_RANK && layout->rank + spec->rank <= TENSOR_MAX_RANK;
+    for (int axis = 0; is_known && axis < spec->rank; axis++) {
         int64_t *length = &layout->shape[layout->rank++];
-        *length = terminal->shape[axis];
+        *length = spec->shape[axis];
         is_known =
             *length < 0 ? !free_length : !__builtin_mul_overflow(step_bytes, *length, &step_bytes);
         if (*length < 0) free_length = length;
@@ -30,7 +29,7 @@ static enum status shape_raw_input(const struct terminal *terminal, size_t bytes
     if (!is_known)
         return FAIL(error, ST_BAD_ARRAY,
                     "a body with no JSON does not tell the shape of %s; send the JSON too",
-                    terminal->name);
+                    spec->name);
     if (free_length) *free_length = step_bytes ? (int64_t)(bytes / step_bytes) : 0;
     return ST_OK;
 }
@@ -38,32 +37,31 @@ static enum status shape_raw_input(const struct terminal *terminal, size_t bytes
 enum status oip_items_from_raw(const struct model *model, struct slice body,
                                struct oip_request *request, struct error *error) {
     const struct interface *interface = &model->interface;
-    const struct terminal *terminal = interface->inputs.items;
+    const struct tensor_spec *spec = interface->inputs.items;
     if (interface->inputs.count != 1)
         return FAIL(error, ST_BAD_ARRAY,
                     "a body with no JSON is one input, but the model has %d; send the JSON too",
                     interface->inputs.count);
     struct oip_input *input = &request->inputs[request->input_count++];
-    *input = (struct oip_input){.datatype = takes_raw_file(model, terminal) ? DATATYPE_BYTES
-                                                                            : terminal->datatype,
+    *input = (struct oip_input){.datatype =
+                                    takes_raw_file(model, spec) ? DATATYPE_BYTES : spec->datatype,
                                 .layout = {.rank = interface->max_batch_size > 0, .shape = {1}},
                                 .is_binary = true,
                                 .values = body};
-    memcpy(input->name, terminal->name, sizeof input->name);
+    memcpy(input->name, spec->name, sizeof input->name);
     input->layout.dtype = datatype_storage(input->datatype);
     input->is_lone_file = input->datatype == DATATYPE_BYTES;
     request->wants_binary = true;
-    return input->is_lone_file ? ST_OK
-                               : shape_raw_input(terminal, body.size, &input->layout, error);
+    return input->is_lone_file ? ST_OK : shape_raw_input(spec, body.size, &input->layout, error);
 }
 
-static enum status refuse_name(const struct terminals *inputs, const char *fault, const char *name,
-                               struct error *error) {
+static enum status refuse_name(const struct tensor_specs *inputs, const char *fault,
+                               const char *name, struct error *error) {
     char hint[SUGGESTION_BYTES] = "";
     struct buffer names = {0};
     for (int i = 0; i < inputs->count; i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", inputs->items[i].name);
-    if (!terminals_find(inputs, name)) suggest_name(name, buffer_text(&names), hint);
+    if (!tensor_specs_find(inputs, name)) suggest_name(name, buffer_text(&names), hint);
     error_set(error, ST_BAD_ARRAY, "%s '%s'%s; the model takes %s", fault, name, hint,
               buffer_text(&names));
     buffer_free(&names);
@@ -72,17 +70,16 @@ static enum status refuse_name(const struct terminals *inputs, const char *fault
 
 static enum status check_names(const struct model *model, const struct oip_request *request,
                                struct error *error) {
-    const struct terminals *inputs = &model->interface.inputs;
+    const struct tensor_specs *inputs = &model->interface.inputs;
     for (int i = 0; i < request->input_count && !model->signature.takes_other_keys; i++)
-        if (!terminals_find(inputs, request->inputs[i].name))
+        if (!tensor_specs_find(inputs, request->inputs[i].name))
             return refuse_name(inputs, "there is no input", request->inputs[i].name, error);
-    for (const struct terminal *terminal = inputs->items; terminal < inputs->items + inputs->count;
-         terminal++) {
-        bool is_given = terminal->optional;
+    for (const struct tensor_spec *spec = inputs->items; spec < inputs->items + inputs->count;
+         spec++) {
+        bool is_given = spec->optional;
         for (int i = 0; i < request->input_count; i++)
-            is_given |= strcmp(request->inputs[i].name, terminal->name) == 0;
-        if (!is_given)
-            return refuse_name(inputs, "the request lacks the input", terminal->name, error);
+            is_given |= strcmp(request->inputs[i].name, spec->name) == 0;
+        if (!is_given) return refuse_name(inputs, "the request lacks the input", spec->name, error);
     }
     return request->input_count
                ? ST_OK
@@ -109,7 +106,7 @@ static enum status check_batch_axis(const struct tensor *layout, int most, int *
 static enum status check_item_axes(const struct interface *interface, const struct oip_input *input,
                                    struct error *error) {
     const struct tensor *layout = &input->layout;
-    const struct terminal *terminal = terminals_find(&interface->inputs, input->name);
+    const struct tensor_spec *spec = tensor_specs_find(&interface->inputs, input->name);
     int batch_axes = interface->max_batch_size > 0;
     if (input->datatype == DATATYPE_BYTES) {
         for (int axis = batch_axes; axis < layout->rank; axis++)
@@ -119,10 +116,10 @@ static enum status check_item_axes(const struct interface *interface, const stru
                             batch_axes ? "[N] or [N, 1]" : "[1]");
         return ST_OK;
     }
-    if (terminal && terminal->rank != UNKNOWN_RANK && layout->rank != terminal->rank + batch_axes)
+    if (spec && spec->rank != UNKNOWN_RANK && layout->rank != spec->rank + batch_axes)
         return FAIL(error, ST_WRONG_SIZE,
                     "the shape has %d axes, but the model takes %d%s; see its metadata",
-                    layout->rank, terminal->rank + batch_axes,
+                    layout->rank, spec->rank + batch_axes,
                     batch_axes ? ", of which the first counts the items" : "");
     if (layout->rank - batch_axes <= ARRAY_MAX_RANK) return ST_OK;
     return FAIL(error, ST_WRONG_SIZE, "an item may have %d axes at most", ARRAY_MAX_RANK);
@@ -142,9 +139,9 @@ static enum status check_not_vectors(const struct interface *interface,
                                      struct error *error) {
     for (const struct oip_input *input = request->inputs;
          input < request->inputs + request->input_count; input++) {
-        const struct terminal *terminal = terminals_find(&interface->inputs, input->name);
+        const struct tensor_spec *spec = tensor_specs_find(&interface->inputs, input->name);
         if (count == 1 || input->layout.rank > 1 || input->datatype == DATATYPE_BYTES ||
-            (terminal && terminal->rank != UNKNOWN_RANK))
+            (spec && spec->rank != UNKNOWN_RANK))
             return ST_OK;
     }
     return FAIL(error, ST_WRONG_SIZE,

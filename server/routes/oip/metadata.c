@@ -1,6 +1,6 @@
 /* GET /v2, and a model's readiness, metadata and configuration. */
 #include "proto/json/write.h"
-#include "server/request/inquiry.h"
+#include "server/request/admin_request.h"
 #include "server/routes/oip/readiness.h"
 #include "server/routes/routes.h"
 
@@ -26,14 +26,14 @@ static struct buffer *begin_json(struct http_response *response, const char *nam
     return &response->body;
 }
 
-static enum status write_ready(struct inquiry *inquiry, struct http_response *response,
+static enum status write_ready(struct admin_request *admin, struct http_response *response,
                                struct error *error) {
     struct route_target target;
     struct entry *entry;
-    TRY(service_check_inviting(inquiry->service, error));
-    TRY(route_read_target(inquiry->request, &target, error));
-    TRY(claim_find(inquiry->service, target.model, target.version, &entry, error));
-    struct readiness readiness = readiness_of(inquiry->service, entry);
+    TRY(service_check_inviting(admin->service, error));
+    TRY(route_read_target(admin->request, &target, error));
+    TRY(model_ref_find(admin->service, target.model, target.version, &entry, error));
+    struct readiness readiness = readiness_of(admin->service, entry);
     enum status refusal = readiness.state == MODEL_LOADING ? ST_NOT_READY : ST_UNKNOWN_MODEL;
     if (readiness.state != MODEL_READY)
         return FAIL(error, refusal, "the model is not ready: %s", readiness.reason);
@@ -43,37 +43,37 @@ static enum status write_ready(struct inquiry *inquiry, struct http_response *re
 
 void route_oip_model_ready(struct service *service, struct connection *connection,
                            const struct http_request *request) {
-    static const struct inquiry_steps steps = {.respond = write_ready};
-    inquiry_start(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {.respond = write_ready};
+    admin_request_start(service, connection, request, &steps);
 }
 
 /* Only a loaded model knows its tensors, so this loads it as a request for inference would. */
-static enum status claim_target(struct inquiry *inquiry, struct error *error) {
+static enum status acquire_target(struct admin_request *admin, struct error *error) {
     struct route_target target;
     struct entry *entry;
-    TRY(service_check_ready(inquiry->service, error));
-    TRY(route_read_target(inquiry->request, &target, error));
-    TRY(claim_find(inquiry->service, target.model, target.version, &entry, error));
-    if (!entry->model) TRY(connection_check_place(inquiry->connection, error));
-    return claim_model(inquiry->service, &inquiry->claim, target.model, target.version, error);
+    TRY(service_check_ready(admin->service, error));
+    TRY(route_read_target(admin->request, &target, error));
+    TRY(model_ref_find(admin->service, target.model, target.version, &entry, error));
+    if (!entry->model) TRY(connection_check_place(admin->connection, error));
+    return model_ref_acquire(admin->service, &admin->ref, target.model, target.version, error);
 }
 
 /* The protocol has no word for an unknown rank. One free axis makes clients ask for a shape. */
-static void write_shape(struct buffer *out, const struct terminal *terminal, bool with_batch) {
-    bool is_known = terminal->rank != UNKNOWN_RANK;
+static void write_shape(struct buffer *out, const struct tensor_spec *spec, bool with_batch) {
+    bool is_known = spec->rank != UNKNOWN_RANK;
     buffer_append_text(out, with_batch ? "[-1" : "[");
-    for (int i = 0; i < (is_known ? terminal->rank : 1); i++)
+    for (int i = 0; i < (is_known ? spec->rank : 1); i++)
         buffer_printf(out, "%s%" PRId64, i || with_batch ? "," : "",
-                      is_known ? terminal->shape[i] : -1);
+                      is_known ? spec->shape[i] : -1);
     buffer_append_text(out, "]");
 }
 
 /* Adds the members that follow the name. */
-typedef void terminal_writer(struct buffer *out, const struct model *model,
-                             const struct terminal *terminal);
+typedef void spec_writer(struct buffer *out, const struct model *model,
+                         const struct tensor_spec *spec);
 
-static void write_terminals(struct buffer *out, const char *key, const struct model *model,
-                            const struct terminals *all, terminal_writer *write) {
+static void write_specs(struct buffer *out, const char *key, const struct model *model,
+                        const struct tensor_specs *all, spec_writer *write) {
     buffer_printf(out, ",\"%s\":[", key);
     for (int i = 0; i < all->count; i++) {
         buffer_append_text(out, i ? ",{\"name\":" : "{\"name\":");
@@ -85,9 +85,9 @@ static void write_terminals(struct buffer *out, const char *key, const struct mo
 }
 
 static void write_tensor_metadata(struct buffer *out, const struct model *model,
-                                  const struct terminal *terminal) {
-    buffer_printf(out, ",\"datatype\":\"%s\",\"shape\":", datatype_name(terminal->datatype));
-    write_shape(out, terminal, model->interface.max_batch_size > 0);
+                                  const struct tensor_spec *spec) {
+    buffer_printf(out, ",\"datatype\":\"%s\",\"shape\":", datatype_name(spec->datatype));
+    write_shape(out, spec, model->interface.max_batch_size > 0);
 }
 
 static void write_platform(struct buffer *out, const struct model *model) {
@@ -110,68 +110,68 @@ static void write_versions(struct buffer *out, const struct service *service,
     buffer_append_text(out, "]");
 }
 
-static enum status write_metadata(struct inquiry *inquiry, struct http_response *response,
+static enum status write_metadata(struct admin_request *admin, struct http_response *response,
                                   struct error *error) {
-    const struct model *model = inquiry->claim.model;
+    const struct model *model = admin->ref.model;
     struct route_target target;
-    TRY(route_read_target(inquiry->request, &target, error));
+    TRY(route_read_target(admin->request, &target, error));
     struct buffer *out = begin_json(response, model->name);
-    write_versions(out, inquiry->service, &target);
+    write_versions(out, admin->service, &target);
     write_platform(out, model);
-    write_terminals(out, "inputs", model, &model->interface.inputs, write_tensor_metadata);
-    write_terminals(out, "outputs", model, &model->interface.outputs, write_tensor_metadata);
+    write_specs(out, "inputs", model, &model->interface.inputs, write_tensor_metadata);
+    write_specs(out, "outputs", model, &model->interface.outputs, write_tensor_metadata);
     buffer_append_text(out, "}\n");
     return ST_OK;
 }
 
 void route_oip_model(struct service *service, struct connection *connection,
                      const struct http_request *request) {
-    static const struct inquiry_steps steps = {claim_target, write_metadata};
-    inquiry_start(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {acquire_target, write_metadata};
+    admin_request_start(service, connection, request, &steps);
 }
 
 static void write_output_config(struct buffer *out, const struct model *model,
-                                const struct terminal *terminal) {
+                                const struct tensor_spec *spec) {
     (void)model;
-    bool is_text = terminal->datatype == DATATYPE_BYTES;
+    bool is_text = spec->datatype == DATATYPE_BYTES;
     buffer_printf(out, ",\"data_type\":\"TYPE_%s\",\"dims\":",
-                  is_text ? "STRING" : datatype_name(terminal->datatype));
-    write_shape(out, terminal, false);
+                  is_text ? "STRING" : datatype_name(spec->datatype));
+    write_shape(out, spec, false);
 }
 
 /* Triton's image_client lays out its pixels by this. */
-static const char *format_of(const struct model *model, const struct terminal *input) {
+static const char *format_of(const struct model *model, const struct tensor_spec *input) {
     const struct port *port = signature_find(&model->signature, input->name);
     if (!port || !port_is_sized(port) || input->rank != 3) return "NONE";
     return port->spec.channels_last ? "NHWC" : "NCHW";
 }
 
 static void write_input_config(struct buffer *out, const struct model *model,
-                               const struct terminal *terminal) {
-    write_output_config(out, model, terminal);
-    buffer_printf(out, ",\"format\":\"FORMAT_%s\",\"optional\":%s", format_of(model, terminal),
-                  terminal->optional ? "true" : "false");
+                               const struct tensor_spec *spec) {
+    write_output_config(out, model, spec);
+    buffer_printf(out, ",\"format\":\"FORMAT_%s\",\"optional\":%s", format_of(model, spec),
+                  spec->optional ? "true" : "false");
 }
 
-static enum status write_config(struct inquiry *inquiry, struct http_response *response,
+static enum status write_config(struct admin_request *admin, struct http_response *response,
                                 struct error *error) {
     (void)error;
-    struct model *model = inquiry->claim.model;
+    struct model *model = admin->ref.model;
     struct buffer *out = begin_json(response, model->name);
     write_platform(out, model);
     buffer_printf(out, ",\"backend\":\"pytorch\",\"max_batch_size\":%d",
                   model->interface.max_batch_size);
-    write_terminals(out, "input", model, &model->interface.inputs, write_input_config);
-    write_terminals(out, "output", model, &model->interface.outputs, write_output_config);
+    write_specs(out, "input", model, &model->interface.inputs, write_input_config);
+    write_specs(out, "output", model, &model->interface.outputs, write_output_config);
     if (atomic_load(&model->max_batch) > 1)
         buffer_printf(out, ",\"dynamic_batching\":{\"max_queue_delay_microseconds\":%" PRIu64 "}",
-                      inquiry->service->config.fleet.max_wait_ns / 1000);
+                      admin->service->config.fleet.max_wait_ns / 1000);
     buffer_append_text(out, "}\n");
     return ST_OK;
 }
 
 void route_oip_config(struct service *service, struct connection *connection,
                       const struct http_request *request) {
-    static const struct inquiry_steps steps = {claim_target, write_config};
-    inquiry_start(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {acquire_target, write_config};
+    admin_request_start(service, connection, request, &steps);
 }

@@ -4,7 +4,7 @@
 
 static bool is_retiring(const struct registry *registry, const struct source *source) {
     for (const struct model *model = LIST_FIRST(&registry->retired); model;
-         model = LIST_NEXT(model, tenure.among_retired))
+         model = LIST_NEXT(model, references.among_retired))
         if (source_is(source, model->name, model->version)) return true;
     return false;
 }

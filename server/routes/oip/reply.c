@@ -15,21 +15,21 @@ struct column {
     struct buffer strings; /* for BYTES, in the binary form */
 };
 
-static int column_count(const struct bundle *bundle, const struct oip_request *request) {
-    return request->output_count ? request->output_count : bundle->results->output_count;
+static int column_count(const struct batch_request *batch, const struct oip_request *request) {
+    return request->output_count ? request->output_count : batch->results->output_count;
 }
 
-static struct oip_output wish_for(const struct bundle *bundle, const struct oip_request *request,
-                                  int index) {
+static struct oip_output wish_for(const struct batch_request *batch,
+                                  const struct oip_request *request, int index) {
     if (request->output_count) return request->outputs[index];
     struct oip_output wish = {.is_binary = request->wants_binary};
-    memcpy(wish.name, bundle->results->outputs[index].name, sizeof wish.name);
+    memcpy(wish.name, batch->results->outputs[index].name, sizeof wish.name);
     return wish;
 }
 
-static const struct tensor *part_of(const struct bundle *bundle, const struct column *column,
+static const struct tensor *part_of(const struct batch_request *batch, const struct column *column,
                                     int item) {
-    return &result_find(&bundle->results[item], column->wish.name)->tensor;
+    return &result_find(&batch->results[item], column->wish.name)->tensor;
 }
 
 static void add_texts(const struct tensor *rows, struct buffer *strings) {
@@ -40,7 +40,7 @@ static void add_texts(const struct tensor *rows, struct buffer *strings) {
 }
 
 /* Gives the layout that the client will see, and adds any strings to the column. */
-static enum status add_part(const struct bundle *bundle, struct column *column,
+static enum status add_part(const struct batch_request *batch, struct column *column,
                             const struct result *result, struct tensor *layout,
                             struct error *error) {
     const struct named_tensor *output = result_find(result, column->wish.name);
@@ -51,18 +51,19 @@ static enum status add_part(const struct bundle *bundle, struct column *column,
     if (column->datatype != DATATYPE_BYTES) return ST_OK;
     *layout = (struct tensor){DT_UINT8, 1, {output->tensor.shape[0]}};
     if (column->wish.classes)
-        return classification_write(bundle->model, result, output, column->wish.classes,
+        return classification_write(batch->model, result, output, column->wish.classes,
                                     &column->strings, layout->shape, error);
     add_texts(&output->tensor, &column->strings);
     return ST_OK;
 }
 
-static enum status gather(const struct bundle *bundle, struct column *column, struct error *error) {
+static enum status gather(const struct batch_request *batch, struct column *column,
+                          struct error *error) {
     char first[TENSOR_TEXT_BYTES], other[TENSOR_TEXT_BYTES];
-    TRY(add_part(bundle, column, bundle->results, &column->layout, error));
-    for (int item = 1; item < bundle->count; item++) {
+    TRY(add_part(batch, column, batch->results, &column->layout, error));
+    for (int item = 1; item < batch->count; item++) {
         struct tensor layout = {0};
-        TRY(add_part(bundle, column, &bundle->results[item], &layout, error));
+        TRY(add_part(batch, column, &batch->results[item], &layout, error));
         if (!tensor_same_layout(&layout, &column->layout))
             return FAIL(
                 error, ST_WRONG_SIZE,
@@ -72,24 +73,24 @@ static enum status gather(const struct bundle *bundle, struct column *column, st
                 tensor_describe(&layout, other), item);
     }
     /* A model's halves were widened for the heads. */
-    const struct terminal *declared =
-        terminals_find(&bundle->model->interface.outputs, column->wish.name);
+    const struct tensor_spec *declared =
+        tensor_specs_find(&batch->model->interface.outputs, column->wish.name);
     if (declared && column->datatype == (enum datatype)DT_FLOAT32 &&
         datatype_storage(declared->datatype) == DT_FLOAT32)
         column->datatype = declared->datatype;
     return column->strings.failed ? FAIL_MEMORY(error) : ST_OK;
 }
 
-static size_t binary_bytes(const struct bundle *bundle, const struct column *column) {
+static size_t binary_bytes(const struct batch_request *batch, const struct column *column) {
     if (column->datatype == DATATYPE_BYTES) return column->strings.size;
-    return bundle->count * tensor_count(&column->layout) * datatype_size(column->datatype);
+    return batch->count * tensor_count(&column->layout) * datatype_size(column->datatype);
 }
 
-static size_t likely_bytes(const struct bundle *bundle, const struct column *column) {
+static size_t likely_bytes(const struct batch_request *batch, const struct column *column) {
     enum { ENTRY_BYTES = 256 };
     if (column->wish.is_binary || column->datatype == DATATYPE_BYTES)
-        return ENTRY_BYTES + binary_bytes(bundle, column);
-    return ENTRY_BYTES + json_likely_flat_bytes(part_of(bundle, column, 0), bundle->count);
+        return ENTRY_BYTES + binary_bytes(batch, column);
+    return ENTRY_BYTES + json_likely_flat_bytes(part_of(batch, column, 0), batch->count);
 }
 
 static void write_strings(const struct column *column, struct buffer *out) {
@@ -103,34 +104,34 @@ static void write_strings(const struct column *column, struct buffer *out) {
     buffer_free(&text);
 }
 
-static void write_numbers(const struct bundle *bundle, const struct column *column,
+static void write_numbers(const struct batch_request *batch, const struct column *column,
                           struct buffer *out) {
-    for (int item = 0; item < bundle->count && tensor_count(&column->layout); item++) {
+    for (int item = 0; item < batch->count && tensor_count(&column->layout); item++) {
         if (item) buffer_append_text(out, ",");
-        json_write_flat(out, part_of(bundle, column, item));
+        json_write_flat(out, part_of(batch, column, item));
     }
 }
 
-static void write_entry(const struct bundle *bundle, const struct column *column,
+static void write_entry(const struct batch_request *batch, const struct column *column,
                         struct buffer *out) {
-    bool has_batch_axis = bundle->model->interface.max_batch_size > 0;
+    bool has_batch_axis = batch->model->interface.max_batch_size > 0;
     buffer_append_text(out, "{\"name\":");
     json_write_string(out, column->wish.name);
     buffer_printf(out, ",\"datatype\":\"%s\",\"shape\":[", datatype_name(column->datatype));
-    if (has_batch_axis) buffer_printf(out, "%d", bundle->count);
+    if (has_batch_axis) buffer_printf(out, "%d", batch->count);
     for (int axis = 0; axis < column->layout.rank; axis++)
         buffer_printf(out, "%s%" PRId64, axis || has_batch_axis ? "," : "",
                       column->layout.shape[axis]);
     if (column->wish.is_binary) {
         buffer_printf(out, "],\"parameters\":{\"binary_data_size\":%zu}}",
-                      binary_bytes(bundle, column));
+                      binary_bytes(batch, column));
         return;
     }
     buffer_append_text(out, "],\"data\":[");
     if (column->datatype == DATATYPE_BYTES)
         write_strings(column, out);
     else
-        write_numbers(bundle, column, out);
+        write_numbers(batch, column, out);
     buffer_append_text(out, "]}");
 }
 
@@ -146,11 +147,11 @@ static void write_halves(const struct tensor *floats, enum datatype datatype, st
     out->size += count * sizeof(uint16_t);
 }
 
-static void write_binary(const struct bundle *bundle, const struct column *column,
+static void write_binary(const struct batch_request *batch, const struct column *column,
                          struct buffer *out) {
     buffer_append(out, column->strings.data, column->strings.size);
-    for (int item = 0; item < bundle->count && column->datatype != DATATYPE_BYTES; item++) {
-        const struct tensor *part = part_of(bundle, column, item);
+    for (int item = 0; item < batch->count && column->datatype != DATATYPE_BYTES; item++) {
+        const struct tensor *part = part_of(batch, column, item);
         if (column->datatype == (enum datatype)part->dtype)
             buffer_append(out, part->data, tensor_bytes(part));
         else
@@ -170,53 +171,53 @@ static void write_opening(const struct model *model, const char *id, struct buff
     buffer_printf(out, ",\"parameters\":{\"digest\":\"%s\"},\"outputs\":[", model->digest);
 }
 
-static enum status write_columns(struct bundle *bundle, const struct oip_request *request,
+static enum status write_columns(struct batch_request *batch, const struct oip_request *request,
                                  struct column *columns, struct error *error) {
     enum { OPENING_BYTES = 1024 };
-    struct http_response *response = &bundle->response;
+    struct http_response *response = &batch->response;
     struct buffer *out = &response->body;
-    int count = column_count(bundle, request);
+    int count = column_count(batch, request);
     size_t bytes = OPENING_BYTES;
     bool has_tail = false;
     for (int i = 0; i < count; i++) {
-        columns[i] = (struct column){wish_for(bundle, request, i), .strings = {bundle->allocator}};
-        TRY(gather(bundle, &columns[i], error));
-        bytes += likely_bytes(bundle, &columns[i]);
+        columns[i] = (struct column){wish_for(batch, request, i), .strings = {batch->allocator}};
+        TRY(gather(batch, &columns[i], error));
+        bytes += likely_bytes(batch, &columns[i]);
         has_tail |= columns[i].wish.is_binary;
     }
     buffer_reserve(out, bytes);
-    write_opening(bundle->model, request->id, out);
+    write_opening(batch->model, request->id, out);
     for (int i = 0; i < count; i++) {
         if (i) buffer_append_text(out, ",");
-        write_entry(bundle, &columns[i], out);
+        write_entry(batch, &columns[i], out);
     }
     buffer_append_text(out, "]}");
     response->media_type = has_tail ? "application/octet-stream" : "application/json";
     if (has_tail) buffer_printf(&response->headers, OIP_JSON_LENGTH_HEADER ": %zu\r\n", out->size);
     for (int i = 0; i < count; i++)
-        if (columns[i].wish.is_binary) write_binary(bundle, &columns[i], out);
+        if (columns[i].wish.is_binary) write_binary(batch, &columns[i], out);
     return ST_OK;
 }
 
-size_t oip_reply_effort(const struct bundle *bundle, const struct oip_request *request) {
+size_t oip_reply_effort(const struct batch_request *batch, const struct oip_request *request) {
     enum { EFFORT_OF_PART = 2048 };
     bool is_binary = request->output_count || request->wants_binary;
     for (int i = 0; i < request->output_count; i++)
         is_binary = is_binary && request->outputs[i].is_binary && !request->outputs[i].classes;
     size_t effort = 0;
-    for (const struct result *result = bundle->results; result < bundle->results + bundle->count;
+    for (const struct result *result = batch->results; result < batch->results + batch->count;
          result++)
         effort += result_data_bytes(result) * (is_binary ? 1 : EFFORT_OF_TEXT) +
                   (size_t)result->output_count * EFFORT_OF_PART;
     return effort;
 }
 
-enum status oip_reply_write(struct bundle *bundle, const struct oip_request *request,
+enum status oip_reply_write(struct batch_request *batch, const struct oip_request *request,
                             struct error *error) {
-    int count = column_count(bundle, request);
+    int count = column_count(batch, request);
     struct column *columns = calloc(count + 1, sizeof *columns);
     if (!columns) return FAIL_MEMORY(error);
-    enum status status = write_columns(bundle, request, columns, error);
+    enum status status = write_columns(batch, request, columns, error);
     for (int i = 0; i < count; i++) buffer_free(&columns[i].strings);
     free(columns);
     return status;

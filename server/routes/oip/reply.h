@@ -3,12 +3,12 @@
 #define SACCADE_SERVER_ROUTES_OIP_REPLY_H
 
 #include "proto/oip/request.h"
-#include "server/request/bundle.h"
+#include "server/request/batch_request.h"
 
 #define OIP_JSON_LENGTH_HEADER "Inference-Header-Content-Length"
 
-size_t oip_reply_effort(const struct bundle *bundle, const struct oip_request *request);
-enum status oip_reply_write(struct bundle *bundle, const struct oip_request *request,
+size_t oip_reply_effort(const struct batch_request *batch, const struct oip_request *request);
+enum status oip_reply_write(struct batch_request *batch, const struct oip_request *request,
                             struct error *error);
 
 #endif

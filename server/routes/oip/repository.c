@@ -2,7 +2,7 @@
 #include "proto/core/field.h"
 #include "proto/json/read.h"
 #include "proto/json/write.h"
-#include "server/request/inquiry.h"
+#include "server/request/admin_request.h"
 #include "server/routes/oip/readiness.h"
 #include "server/routes/routes.h"
 
@@ -11,15 +11,15 @@
 /* Each of these routes has at most one option, which is true or false. */
 typedef enum status option_reader(const cJSON *body, bool *option, struct error *error);
 
-static enum status read_body(const struct inquiry *inquiry, option_reader *read, bool *option,
+static enum status read_body(const struct admin_request *admin, option_reader *read, bool *option,
                              struct error *error) {
-    const char *encoding = http_header(inquiry->request, "Content-Encoding");
+    const char *encoding = http_header(admin->request, "Content-Encoding");
     *option = false;
-    if (!inquiry->body.size) return ST_OK;
+    if (!admin->body.size) return ST_OK;
     if (encoding && *encoding && strcasecmp(encoding, "identity") != 0)
         return FAIL(error, ST_UNSUPPORTED_FORMAT,
                     "this route takes no Content-Encoding; send its JSON uncompressed");
-    cJSON *body = json_read_object(inquiry->body.data, inquiry->body.size, ST_BAD_REQUEST, error);
+    cJSON *body = json_read_object(admin->body.data, admin->body.size, ST_BAD_REQUEST, error);
     enum status status = body ? read(body, option, error) : error->status;
     cJSON_Delete(body);
     if (status != ST_OK) error_prefix(error, "in the request's body: ");
@@ -31,12 +31,12 @@ static enum status read_only_ready(const cJSON *body, bool *option, struct error
     return fields_set_object(table, option, body, NULL, error);
 }
 
-static enum status write_index(struct inquiry *inquiry, struct http_response *response,
+static enum status write_index(struct admin_request *admin, struct http_response *response,
                                struct error *error) {
-    const struct service *service = inquiry->service;
+    const struct service *service = admin->service;
     struct buffer *out = &response->body;
     bool only_ready;
-    TRY(read_body(inquiry, read_only_ready, &only_ready, error));
+    TRY(read_body(admin, read_only_ready, &only_ready, error));
     TRY(readiness_check_known(service, error));
     const char *separator = "";
     response->media_type = "application/json";
@@ -56,8 +56,8 @@ static enum status write_index(struct inquiry *inquiry, struct http_response *re
 
 void route_oip_index(struct service *service, struct connection *connection,
                      const struct http_request *request) {
-    static const struct inquiry_steps steps = {.respond = write_index};
-    inquiry_start(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {.respond = write_index};
+    admin_request_start(service, connection, request, &steps);
 }
 
 /* *parameters is NULL if there are none. */
@@ -86,18 +86,18 @@ static enum status refuse_parameters(const cJSON *body, bool *option, struct err
                 parameters->child->string);
 }
 
-static enum status load(struct inquiry *inquiry, struct error *error) {
+static enum status load(struct admin_request *admin, struct error *error) {
     struct route_target target;
     bool unused;
-    TRY(read_body(inquiry, refuse_parameters, &unused, error));
-    TRY(route_read_target(inquiry->request, &target, error));
-    return control_load(inquiry->service, &inquiry->order, target.model, NULL, error);
+    TRY(read_body(admin, refuse_parameters, &unused, error));
+    TRY(route_read_target(admin->request, &target, error));
+    return control_load(admin->service, &admin->order, target.model, NULL, error);
 }
 
 void route_oip_load(struct service *service, struct connection *connection,
                     const struct http_request *request) {
-    static const struct inquiry_steps steps = {.begin = load};
-    inquiry_start_order(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {.begin = load};
+    admin_request_start_order(service, connection, request, &steps);
 }
 
 static enum status read_dependents(const cJSON *body, bool *option, struct error *error) {
@@ -107,16 +107,16 @@ static enum status read_dependents(const cJSON *body, bool *option, struct error
     return parameters ? fields_set_object(table, option, parameters, NULL, error) : ST_OK;
 }
 
-static enum status unload(struct inquiry *inquiry, struct error *error) {
+static enum status unload(struct admin_request *admin, struct error *error) {
     struct route_target target;
     bool with_dependents; /* Only an ensemble has any. */
-    TRY(read_body(inquiry, read_dependents, &with_dependents, error));
-    TRY(route_read_target(inquiry->request, &target, error));
-    return control_unload(inquiry->service, &inquiry->order, target.model, NULL, error);
+    TRY(read_body(admin, read_dependents, &with_dependents, error));
+    TRY(route_read_target(admin->request, &target, error));
+    return control_unload(admin->service, &admin->order, target.model, NULL, error);
 }
 
 void route_oip_unload(struct service *service, struct connection *connection,
                       const struct http_request *request) {
-    static const struct inquiry_steps steps = {.begin = unload};
-    inquiry_start_order(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {.begin = unload};
+    admin_request_start_order(service, connection, request, &steps);
 }

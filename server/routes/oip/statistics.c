@@ -1,7 +1,7 @@
 /* GET /v2/models/stats, and the same of one model. perf_analyzer reads these members without
  * checking that they are there, so those for what saccade lacks are zero and not left out. */
 #include "server/monitoring/metrics.h"
-#include "server/request/inquiry.h"
+#include "server/request/admin_request.h"
 #include "server/routes/oip/readiness.h"
 #include "server/routes/routes.h"
 
@@ -48,15 +48,15 @@ static void write_counts(struct buffer *out, const struct statistics *statistics
     buffer_append_text(out, ",\"response_stats\":{},\"memory_usage\":[]");
 }
 
-static enum status write_statistics(struct inquiry *inquiry, struct http_response *response,
+static enum status write_statistics(struct admin_request *admin, struct http_response *response,
                                     struct error *error) {
-    const struct service *service = inquiry->service;
+    const struct service *service = admin->service;
     struct buffer *out = &response->body;
     struct route_target target;
     struct entry *named;
     TRY(readiness_check_known(service, error));
-    TRY(route_read_target(inquiry->request, &target, error));
-    if (target.model) TRY(claim_find(service, target.model, target.version, &named, error));
+    TRY(route_read_target(admin->request, &target, error));
+    if (target.model) TRY(model_ref_find(service, target.model, target.version, &named, error));
     const char *separator = "";
     response->media_type = "application/json";
     buffer_append_text(out, "{\"model_stats\":[");
@@ -75,6 +75,6 @@ static enum status write_statistics(struct inquiry *inquiry, struct http_respons
 
 void route_oip_stats(struct service *service, struct connection *connection,
                      const struct http_request *request) {
-    static const struct inquiry_steps steps = {.respond = write_statistics};
-    inquiry_start(service, connection, request, &steps);
+    static const struct admin_request_steps steps = {.respond = write_statistics};
+    admin_request_start(service, connection, request, &steps);
 }

@@ -1,4 +1,5 @@
-/* TorchServe's /ping and /predictions/NAME: thin translations, the second to a bundle of one. */
+/* TorchServe's /ping and /predictions/NAME: thin translations, the second to a batch request of
+ * one. */
 #include "proto/json/write.h"
 #include "proto/torchserve/reply.h"
 #include "proto/torchserve/request.h"
@@ -22,46 +23,46 @@ static enum status set_parameter(const struct model *model, struct job_options *
 
 static enum status set_form_field(void *context, const char *name, const char *value,
                                   struct error *error) {
-    struct bundle *bundle = context;
-    return set_parameter(bundle->model, &bundle->options, (struct parameter){name, value}, error);
+    struct batch_request *batch = context;
+    return set_parameter(batch->model, &batch->options, (struct parameter){name, value}, error);
 }
 
-static enum status read_head(struct bundle *bundle, const struct http_request *request,
+static enum status read_head(struct batch_request *batch, const struct http_request *request,
                              struct error *error) {
     (void)error;
     multipart_declared_boundary(http_header(request, "Content-Type"),
-                                ((struct prediction *)bundle->state)->boundary);
+                                ((struct prediction *)batch->state)->boundary);
     return ST_OK;
 }
 
-static size_t unwrap_effort(const struct bundle *bundle) {
-    const struct prediction *prediction = bundle->state;
-    struct slice body = {bundle->body.data, bundle->body.size};
+static size_t unwrap_effort(const struct batch_request *batch) {
+    const struct prediction *prediction = batch->state;
+    struct slice body = {batch->body.data, batch->body.size};
     return torchserve_is_plain_file(body, prediction->boundary) ? 0 : body.size * EFFORT_OF_TEXT;
 }
 
-static enum status unwrap(struct bundle *bundle, struct error *error) {
-    const struct prediction *prediction = bundle->state;
-    bundle->count = 1;
-    return torchserve_unwrap(&bundle->body, prediction->boundary, set_form_field, bundle, error);
+static enum status unwrap(struct batch_request *batch, struct error *error) {
+    const struct prediction *prediction = batch->state;
+    batch->count = 1;
+    return torchserve_unwrap(&batch->body, prediction->boundary, set_form_field, batch, error);
 }
 
-static void fill(struct bundle *bundle, int index, struct job *job) {
+static void fill(struct batch_request *batch, int index, struct job *job) {
     (void)index;
-    job->body = buffer_take(&bundle->body);
+    job->body = buffer_take(&batch->body);
 }
 
 /* By the text, since an empty array may still be millions of brackets. */
-static size_t wrap_effort(const struct bundle *bundle) {
-    return result_likely_json_bytes(bundle->results) * EFFORT_OF_TEXT;
+static size_t wrap_effort(const struct batch_request *batch) {
+    return result_likely_json_bytes(batch->results) * EFFORT_OF_TEXT;
 }
 
 /* As the stock handler for that kind of model would, unless outputs were chosen. */
-static enum status wrap(struct bundle *bundle, struct error *error) {
+static enum status wrap(struct batch_request *batch, struct error *error) {
     (void)error;
-    const struct head *head = *bundle->options.outputs ? NULL : bundle->model->manifest.head;
-    const struct result *result = bundle->results;
-    struct http_response *response = &bundle->response;
+    const struct head *head = *batch->options.outputs ? NULL : batch->model->manifest.head;
+    const struct result *result = batch->results;
+    struct http_response *response = &batch->response;
     response->media_type = "application/json";
     result_write_header(result, &response->headers);
     buffer_reserve(&response->body, result_likely_json_bytes(result));

@@ -1,5 +1,5 @@
-// A caching allocator with libtorch's habits: blocks are cut from larger segments, serve only the
-// stream or the graph that they were made for, and are reused there at once.
+// A caching allocator like libtorch's: blocks are cut from larger segments, serve only
+// the stream or the graph that they were made for, and are reused there at once.
 #include "tests/cuda_sim/torch/api.hpp"
 
 #include <c10/core/Allocator.h>

@@ -7,7 +7,7 @@
 
 static struct model model = {.places = 1, .max_batch = 3};
 static struct taker taker = {.self = 1};
-static struct batcher batcher = {.max_pixels = 1000, .ladder = {1, 1, {{1, 1}}}};
+static struct batcher batcher = {.max_pixels = 1000, .team_sizes = {1, 1, {{1, 1}}}};
 static struct turn turn;
 static bool keeps_running;
 static uint64_t pixel_ns = 1;
@@ -21,7 +21,7 @@ static struct job *make_job(int side) {
     job->input = (struct model_input){.finite = true, .tensors.count = 1};
     job->input.tensors.items[0] =
         (struct engine_input){.tensor = image_layout(DT_UINT8, side, side, 3), .is_image = true};
-    model.proved_kind = input_kind(&job->input);
+    model.verified_kind = input_kind(&job->input);
     return job;
 }
 
@@ -89,10 +89,10 @@ TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
     for (int i = 1; i < 5; i++) expect(1, (char[]){(char)('0' + i), '\0'}, 0);
 }
 
-TEST(inputs_of_a_kind_that_was_not_proved_go_alone) {
+TEST(inputs_of_a_kind_that_was_not_verified_go_alone) {
     add(8, 1);
     add(8, 1);
-    model.proved_kind++;
+    model.verified_kind++;
     expect(1, "0", 0);
     expect(1, "1", 0);
 }
@@ -241,7 +241,7 @@ static void expect_team(const char *order, int threads) {
 }
 
 TEST(a_queue_is_split_among_as_many_workers_as_it_can_occupy) {
-    batcher.ladder = ladder_make(8, 0);
+    batcher.team_sizes = team_sizes_make(8, 0);
     model.schedule.workers = 4;
     pixel_ns = 10000;
     add(8, 1);
@@ -260,9 +260,9 @@ TEST(a_queue_is_split_among_as_many_workers_as_it_can_occupy) {
 }
 
 TEST(brief_batches_stay_with_one_worker_until_it_falls_behind) {
-    batcher.ladder = ladder_make(2, 0);
+    batcher.team_sizes = team_sizes_make(2, 0);
     model.schedule.workers = 2;
-    model.schedule.pace.rung = 1;
+    model.schedule.tuner.level = 1;
     add(8, 1);
     take(1, 0);
     keeps_running = true;
@@ -275,7 +275,7 @@ TEST(brief_batches_stay_with_one_worker_until_it_falls_behind) {
 
 TEST(large_items_and_those_that_lacked_memory_get_every_thread) {
     pixel_ns = 10000;
-    batcher.ladder = ladder_make(2, 0);
+    batcher.team_sizes = team_sizes_make(2, 0);
     model.schedule.workers = 2;
     for (int i = 0; i < 2; i++) add(30, 1);
     for (int i = 0; i < 3; i++) add(8, 1);

@@ -1,5 +1,5 @@
 /* Real threads on a real queue, with models that only count. A lost wake-up shows as a timeout. */
-#include "model/schedule/loan.h"
+#include "model/schedule/cpu_reservation.h"
 #include "proto/image/image.h"
 #include "runtime/os/thread.h"
 #include "tests/unit/unit.h"
@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-enum { THREADS = 4, JOBS = 600, MODELS = 3, SEATS = 1 + 2 + 4, CODECS = 2 };
+enum { THREADS = 4, JOBS = 600, MODELS = 3, SLOTS = 1 + 2 + 4, CODECS = 2 };
 
 static struct queue queue;
 static struct model models[MODELS];
@@ -22,13 +22,13 @@ static void occupy(int threads) {
     threads_in_use -= threads;
 }
 
-static void *work(void *seat) {
+static void *work(void *slot) {
     while (!stopping) {
         struct batch batch;
         struct turn turn;
-        if (!queue_take(&queue, seat, LOAD_NONE, &batch, &turn)) continue;
+        if (!queue_take(&queue, slot, LOAD_NONE, &batch, &turn)) continue;
         faults += ++running[turn.model - models] > turn.model->schedule.workers;
-        faults += turn.rung != ((struct seat *)seat)->rung;
+        faults += turn.level != ((struct worker_slot *)slot)->level;
         occupy(turn.threads);
         running[turn.model - models]--;
         for (int i = 0; i < batch.count; i++) {
@@ -64,18 +64,18 @@ static void submit(struct job *job, int number) {
 }
 
 static void run_mixture(uint64_t max_wait_ns) {
-    struct seat seats[SEATS];
-    pthread_t threads[SEATS + CODECS];
-    queue_init(&queue, (struct batcher){100000, max_wait_ns, ladder_make(THREADS, 0)});
+    struct worker_slot slots[SLOTS];
+    pthread_t threads[SLOTS + CODECS];
+    queue_init(&queue, (struct batcher){100000, max_wait_ns, team_sizes_make(THREADS, 0)});
     sem_init(&ended, 0, 0);
     for (int i = 0; i < MODELS; i++) {
         models[i] = (struct model){.places = 1, .max_batch = 3, .schedule.workers = 1 << i};
-        models[i].proved_kind =
+        models[i].verified_kind =
             input_kind(&(struct model_input){.tensors = {.count = 1, .items[0].tensor.rank = 3}});
     }
-    for (int i = 0; i < SEATS + CODECS; i++) {
-        if (i < SEATS) seats[i] = (struct seat){PLACE_CPU, i < 1 ? 0 : i < 3 ? 1 : 2};
-        pthread_create(&threads[i], NULL, i < SEATS ? work : code, i < SEATS ? &seats[i] : NULL);
+    for (int i = 0; i < SLOTS + CODECS; i++) {
+        if (i < SLOTS) slots[i] = (struct worker_slot){PLACE_CPU, i < 1 ? 0 : i < 3 ? 1 : 2};
+        pthread_create(&threads[i], NULL, i < SLOTS ? work : code, i < SLOTS ? &slots[i] : NULL);
     }
     for (int i = 0; i < JOBS; i++) {
         submit(&jobs[i], i);
@@ -84,7 +84,7 @@ static void run_mixture(uint64_t max_wait_ns) {
             queue_withdraw(&queue, &jobs[i / 2]);
         }
         if (i % 100) continue;
-        loan_begin(&queue, true);
+        cpu_reservation_begin(&queue, true);
         int decodes_before = decodes;
         for (int more = 0; more < 2 * CODECS; more++) {
             i++;
@@ -92,14 +92,14 @@ static void run_mixture(uint64_t max_wait_ns) {
             occupy(THREADS);
         }
         faults += decodes != decodes_before;
-        loan_end(&queue);
+        cpu_reservation_end(&queue);
     }
     queue_flush(&queue);
     for (int i = 0; i < JOBS; i++) semaphore_wait(&ended);
     stopping = true;
     queue_stop_codecs(&queue);
-    for (int i = 0; i < SEATS; i++) queue_nudge(&queue, &seats[i]);
-    for (int i = 0; i < SEATS + CODECS; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < SLOTS; i++) queue_nudge(&queue, &slots[i]);
+    for (int i = 0; i < SLOTS + CODECS; i++) pthread_join(threads[i], NULL);
 
     ck_assert_int_eq(faults, 0);
     for (int i = 0; i < JOBS; i++) {
@@ -108,11 +108,11 @@ static void run_mixture(uint64_t max_wait_ns) {
     }
     for (int i = 0; i < MODELS; i++) ck_assert_int_eq(models[i].schedule.waiting, 0);
     ck_assert(!queue.busy_threads && !queue.cpu_codecs && !queue.batcher.models &&
-              !queue.intake.models);
+              !queue.decode_queue.models);
     queue_dispose(&queue);
 }
 
-TEST(every_job_ends_once_and_workers_and_loans_stay_within_the_budget) {
+TEST(every_job_ends_once_and_workers_and_reservations_stay_within_the_budget) {
     run_mixture(0);
 }
 

@@ -1,5 +1,5 @@
 /* The CPU copies at once, which would hide a slot that is reused or read too early. This device
- * copies as late as the contract allows: only when something waits for it. */
+ * copies as late as the I/O binding allows: only when something waits for it. */
 #include "runtime/device/staging.h"
 #include "tests/unit/unit.h"
 
@@ -8,8 +8,8 @@
 enum { SLOTS = 3, SLOT_BYTES = 16, MAX_COPIES = 256 };
 
 struct device_event {
-    enum lane lane;
-    int copies; /* in that lane before it; -1 until it is recorded */
+    enum device_stream stream;
+    int copies; /* in that stream before it; -1 until it is recorded */
 };
 
 static struct {
@@ -19,24 +19,24 @@ static struct {
         size_t bytes;
     } copies[MAX_COPIES];
     int queued, done;
-} lanes[LANE_COUNT];
+} streams[STREAM_COUNT];
 static struct device_event compute_waits_for;
 static int waits_until_failure = -1;
 
 static void run_until(const struct device_event *event) {
     ck_assert_msg(event->copies >= 0, "a wait on an event that was never recorded");
-    for (; lanes[event->lane].done < event->copies; lanes[event->lane].done++) {
-        const struct copy *copy = &lanes[event->lane].copies[lanes[event->lane].done];
+    for (; streams[event->stream].done < event->copies; streams[event->stream].done++) {
+        const struct copy *copy = &streams[event->stream].copies[streams[event->stream].done];
         memcpy(copy->to, copy->from, copy->bytes);
     }
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-static enum status queue_copy(struct device *device, enum lane lane, void *to, const void *from,
-                              size_t bytes, struct error *error) {
-    ck_assert(bytes <= SLOT_BYTES && lanes[lane].queued < MAX_COPIES);
-    lanes[lane].copies[lanes[lane].queued++] = (struct copy){to, from, bytes};
+static enum status queue_copy(struct device *device, enum device_stream stream, void *to,
+                              const void *from, size_t bytes, struct error *error) {
+    ck_assert(bytes <= SLOT_BYTES && streams[stream].queued < MAX_COPIES);
+    streams[stream].copies[streams[stream].queued++] = (struct copy){to, from, bytes};
     return ST_OK;
 }
 
@@ -52,15 +52,15 @@ static void event_destroy(struct device *device, struct device_event *event) {
     test_allocator->release(test_allocator, event);
 }
 
-static enum status event_record(struct device *device, struct device_event *event, enum lane lane,
-                                struct error *error) {
-    *event = (struct device_event){lane, lanes[lane].queued};
+static enum status event_record(struct device *device, struct device_event *event,
+                                enum device_stream stream, struct error *error) {
+    *event = (struct device_event){stream, streams[stream].queued};
     return ST_OK;
 }
 
-static enum status lane_wait(struct device *device, enum lane lane, struct device_event *event,
-                             struct error *error) {
-    if (lane == LANE_COMPUTE) compute_waits_for = *event;
+static enum status stream_wait(struct device *device, enum device_stream stream,
+                               struct device_event *event, struct error *error) {
+    if (stream == STREAM_COMPUTE) compute_waits_for = *event;
     return ST_OK;
 }
 
@@ -78,7 +78,7 @@ static struct device *late_device(void) {
                              .event_create = event_create,
                              .event_destroy = event_destroy,
                              .event_record = event_record,
-                             .lane_wait = lane_wait,
+                             .stream_wait = stream_wait,
                              .event_wait = event_wait};
     return &device;
 }
@@ -132,9 +132,9 @@ TEST(an_upload_that_fits_the_ring_does_not_wait) {
     ck_assert_int_eq(
         staging_upload(staging, on_device, (struct rows){(void *[]){host}, 1, sizeof host}, &error),
         ST_OK);
-    ck_assert_int_eq(lanes[LANE_IN].done, 0);
+    ck_assert_int_eq(streams[STREAM_IN].done, 0);
     staging_destroy(staging);
-    ck_assert_int_eq(lanes[LANE_IN].done, SLOTS);
+    ck_assert_int_eq(streams[STREAM_IN].done, SLOTS);
 }
 
 TEST(delivering_one_batch_does_not_wait_for_the_next) {
@@ -146,9 +146,9 @@ TEST(delivering_one_batch_does_not_wait_for_the_next) {
     uint64_t first = download(staging, (struct rows){items, 1, 1}, on_device);
     ck_assert_int_eq(
         staging_download(staging, (struct rows){items + 1, 1, 1}, on_device + 1, &error), ST_OK);
-    ck_assert_int_eq(lanes[LANE_OUT].done, 0);
+    ck_assert_int_eq(streams[STREAM_OUT].done, 0);
     ck_assert_int_eq(staging_deliver(staging, first, &error), ST_OK);
-    ck_assert(host[0] == 7 && lanes[LANE_OUT].done == 1);
+    ck_assert(host[0] == 7 && streams[STREAM_OUT].done == 1);
     staging_destroy(staging);
     ck_assert_int_eq(host[1], 0);
 }

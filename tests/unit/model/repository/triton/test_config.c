@@ -69,7 +69,7 @@ TEST(a_default_that_is_spelt_out_is_neither_refused_nor_noted) {
         "instance_group { kind: KIND_AUTO } " INPUT("dims: [2, 4, -1, 6] is_shape_tensor: false "
                                                     "reshape { shape: [8, -1, 1, 6] }"));
     ck_assert_str_eq(buffer_text(&config->ignored), "");
-    ck_assert(config->contract.is_unbatched);
+    ck_assert(config->io_binding.is_unbatched);
     triton_config_free(config);
 }
 

@@ -1,0 +1,179 @@
+#include "model/load/verification.h"
+
+#include "model/load/precision.h"
+#include "model/load/trial.h"
+#include "runtime/os/clock.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { BATCH_ITEMS = 3, MAX_EXAMPLE_VALUES = 8 << 20, MAX_TIMED_ROUNDS = 9 };
+#define TIMING_BUDGET_NS (2 * NS_PER_S)
+
+/* On a CPU a batch of large items takes as long as its items do, to within the timing's noise. */
+#define BATCH_TIME_ALLOWED 1.1
+
+/* Two ways to compute the same items: the baseline, then the candidate. */
+struct contest {
+    int items;
+    struct method methods[2];
+    int batch_sizes[2];
+    double time_allowed; /* as a multiple of the baseline's; 0 not to time them */
+    bool differs;        /* set if the answers did */
+};
+
+double verification_tolerance(const struct executor *executor, const struct tuning *tuning) {
+    /* A dozen Winograd layers differ by about a twentieth of this. */
+    if (!executor->device->is_gpu) return 2e-4;
+    /* cuDNN picks its algorithm by shape. TF32 is process-wide, so even plain runs have it. */
+    return tuning->precision == PRECISION_TF32 ? 1e-2 : 1e-3;
+}
+
+/* Compares best times, in turns, so that a busy moment on the machine cannot fail a candidate. */
+static enum status check_faster(const struct executor *executor, const struct contest *contest,
+                                struct trial *trial, struct error *error) {
+    double best_ms[2] = {INFINITY, INFINITY};
+    for (int round = 1; round <= MAX_TIMED_ROUNDS; round++) {
+        for (int i = 0; i < 2; i++)
+            TRY(trial_time(trial, executor, contest->methods[i], contest->batch_sizes[i],
+                           &best_ms[i], error));
+        bool late = trial->timed_ns > TIMING_BUDGET_NS;
+        if (best_ms[1] < best_ms[0] * contest->time_allowed && (round > 1 || late)) return ST_OK;
+        if (late && round > 1) break;
+    }
+    return FAIL(error, ST_BAD_MODEL, "it takes %.3g ms against %.3g ms", best_ms[1], best_ms[0]);
+}
+
+static enum status hold_contest(const struct executor *executor, const struct tuning *tuning,
+                                struct model *model, const struct model_input *example,
+                                struct contest *contest, struct error *error) {
+    struct trial trials[2] = {0};
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < 2; i++) {
+        status =
+            trial_init(&trials[i], model, example, 0, contest->items, executor->allocator, error);
+        if (status == ST_OK)
+            status = trial_run(&trials[i], executor, contest->methods[i], contest->batch_sizes[i],
+                               error);
+    }
+    contest->differs = status == ST_OK && trial_difference(&trials[0], &trials[1], error) >
+                                              verification_tolerance(executor, tuning);
+    if (contest->differs) status = ST_BAD_MODEL;
+    trial_dispose(&trials[1]);
+    if (status == ST_OK && contest->time_allowed > 0)
+        status = check_faster(executor, contest, &trials[0], error);
+    trial_dispose(&trials[0]);
+    return status;
+}
+
+static enum status swap_kernels(const struct executor *executor, const struct tuning *tuning,
+                                struct model *model, const struct model_input *example,
+                                enum conv_method last_method, int *swapped, struct error *error) {
+    const struct input_spec *spec = example->tensors.items->spec;
+    bool is_fixed = spec->shape_checked || model->manifest.fit.resize != RESIZE_NONE;
+    struct engine_tuning asked = {.tier = tuning->tier,
+                                  .last_method = last_method,
+                                  .is_timed = !tuning->kernels_chosen,
+                                  .free_pixels = is_fixed ? 0 : (int64_t)input_pixels(example)};
+    struct trial trial;
+    struct inflight_batch inflight;
+    enum status status = trial_init(&trial, model, example, 0, 1, executor->allocator, error);
+    if (status == ST_OK) {
+        trial_fill_batch(&trial, 0, 1, (struct method){.raw = true}, &inflight);
+        status = executor_tune(executor, &inflight, asked, swapped, error);
+    }
+    trial_dispose(&trial);
+    return status;
+}
+
+static void verify_kernels(const struct executor *executor, const struct tuning *tuning,
+                           struct model *model, const struct model_input *example) {
+    /* Where the answers differ, methods that round less may yet agree. */
+    static const enum conv_method last_methods[] = {CONV_WINOGRAD_6, CONV_WINOGRAD_4,
+                                                    CONV_DEPTHWISE};
+    struct engine_model *network = model->networks[executor->place];
+    struct contest contest = {.items = 1,
+                              .methods = {{.plain = true, .raw = true}, {.raw = true}},
+                              .batch_sizes = {1, 1},
+                              .time_allowed = tuning->kernels_chosen ? 0 : 1};
+    struct error error = {0};
+    for (int i = 0; i < LENGTH(last_methods) && (i == 0 || contest.differs); i++) {
+        struct error before = error;
+        int swapped = 0;
+        contest.differs = false;
+        if (swap_kernels(executor, tuning, model, example, last_methods[i], &swapped, &error) !=
+                ST_OK ||
+            (swapped &&
+             hold_contest(executor, tuning, model, example, &contest, &error) != ST_OK)) {
+            executor->engine->drop_tuning(network);
+            continue;
+        }
+        if (i > 0)
+            model_note(model, "its kernels leave out Winograd's %s, because with it %s",
+                       i == 1 ? "largest tile" : "method", before.message);
+        atomic_store(&model->swapped_convolutions, swapped);
+        return;
+    }
+    model_note(model, "kernels are off, because with them %s", error.message);
+}
+
+static int lower(int limit, int64_t other) {
+    return other && other < limit ? (int)other : limit;
+}
+
+static enum status verify_batching(const struct executor *executor, const struct tuning *tuning,
+                                   struct model *model, const struct model_input *example,
+                                   struct error *error) {
+    /* Half precision's own error could hide a model that mixes its items. */
+    bool plain = executor->device->is_gpu || atomic_load(&model->cpu_bfloat16);
+    struct method method = {.plain = plain, .raw = true};
+    int items = lower(BATCH_ITEMS, model->facts.max_batch);
+    struct contest contest = {.items = items,
+                              .methods = {method, method},
+                              .batch_sizes = {1, items},
+                              .time_allowed = tuning->max_batch_chosen ? 0 : BATCH_TIME_ALLOWED};
+    return hold_contest(executor, tuning, model, example, &contest, error);
+}
+
+static bool is_flat(const struct tensor *tensor) {
+    size_t element = dtype_size(tensor->dtype);
+    if (tensor_count(tensor) <= 1) return !tensor_count(tensor) || tensor_value(tensor, 0) == 0;
+    return memcmp(tensor->data, (const char *)tensor->data + element,
+                  tensor_bytes(tensor) - element) == 0;
+}
+
+/* A flat tensor beside the largest may be a setting, such as a mask of ones. */
+bool verification_can_use(const struct model_input *input) {
+    const struct tensor *largest = &input->tensors.items->tensor;
+    bool varied = false;
+    for (int i = 0; i < input->tensors.count; i++)
+        if (tensor_count(&input->tensors.items[i].tensor) > tensor_count(largest))
+            largest = &input->tensors.items[i].tensor;
+    for (int i = 0; i < input->tensors.count; i++) {
+        const struct tensor *tensor = &input->tensors.items[i].tensor;
+        varied = varied || (tensor_count(tensor) == tensor_count(largest) && !is_flat(tensor));
+    }
+    return input->finite && varied && tensor_count(largest) <= MAX_EXAMPLE_VALUES;
+}
+
+enum status verify_model(const struct executor *executor, const struct tuning *tuning,
+                         struct model *model, const struct model_input *example,
+                         struct error *error) {
+    if (tuning->kernels && !executor->device->is_gpu)
+        verify_kernels(executor, tuning, model, example);
+    precision_choose(executor, tuning, model, example);
+    int wanted = lower(tuning->max_batch, model->manifest.max_batch);
+    int max_batch = lower(wanted, model->facts.max_batch);
+    if (wanted > 1 && max_batch == 1)
+        model_note(model, "batching is off, because %s", model->facts.why_unbatched);
+    enum status status =
+        max_batch > 1 ? verify_batching(executor, tuning, model, example, error) : ST_OK;
+    if (status == ST_DEVICE_LOST) return status;
+    if (status != ST_OK)
+        model_note(model, "batching is off on %s, because in a batch %s", executor->device->name,
+                   error->message);
+    atomic_store(&model->verified_kind, input_kind(example));
+    atomic_store(&model->max_batch, status == ST_OK ? max_batch : 1);
+    atomic_store(&model->verified, true);
+    return ST_OK;
+}

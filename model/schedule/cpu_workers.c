@@ -1,0 +1,43 @@
+#include "model/schedule/cpu_workers.h"
+
+#include "model/execute/worker.h"
+
+#include <stdlib.h>
+
+void cpu_workers_init(struct cpu_workers *cpu_workers, struct scheduler *scheduler) {
+    *cpu_workers = (struct cpu_workers){scheduler};
+    pthread_mutex_init(&cpu_workers->lock, NULL);
+}
+
+static enum status hire(struct cpu_workers *cpu_workers, int level, int count,
+                        struct error *error) {
+    struct level_workers *hired = &cpu_workers->levels[level];
+    int most = cpu_workers->scheduler->queue.batcher.team_sizes.levels[level].workers;
+    if (!hired->workers) hired->workers = calloc(most, sizeof(struct worker *));
+    if (!hired->workers) return FAIL_MEMORY(error);
+    for (; hired->count < count && hired->count < most; hired->count++)
+        TRY(worker_start_on_level(cpu_workers->scheduler, level, &hired->workers[hired->count],
+                                  error));
+    return ST_OK;
+}
+
+enum status cpu_workers_start(struct cpu_workers *cpu_workers, int level, int count,
+                              struct error *error) {
+    pthread_mutex_lock(&cpu_workers->lock);
+    enum status status = hire(cpu_workers, level, count, error);
+    pthread_mutex_unlock(&cpu_workers->lock);
+    return status;
+}
+
+struct worker *cpu_workers_get(struct cpu_workers *cpu_workers, int level, int index) {
+    return cpu_workers->levels[level].workers[index];
+}
+
+void cpu_workers_stop(struct cpu_workers *cpu_workers) {
+    for (struct level_workers *level = cpu_workers->levels;
+         level < cpu_workers->levels + MAX_LEVELS; level++) {
+        for (int i = 0; i < level->count; i++) worker_stop(level->workers[i]);
+        free(level->workers);
+    }
+    pthread_mutex_destroy(&cpu_workers->lock);
+}

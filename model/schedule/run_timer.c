@@ -1,0 +1,37 @@
+#include "model/schedule/run_timer.h"
+
+#include "runtime/os/clock.h"
+
+#include <string.h>
+
+static struct timed_run **link_to(struct run_timer *run_timer, const struct timed_run *timed_run) {
+    struct timed_run **link = &run_timer->oldest;
+    while (*link != timed_run) link = &(*link)->next;
+    return link;
+}
+
+void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
+                     const struct job *job) {
+    *timed_run = (struct timed_run){job};
+    pthread_mutex_lock(&run_timer->lock);
+    if (!run_timer->oldest) run_timer->began_ns = clock_now_ns();
+    *link_to(run_timer, NULL) = timed_run;
+    pthread_mutex_unlock(&run_timer->lock);
+}
+
+void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run) {
+    pthread_mutex_lock(&run_timer->lock);
+    if (run_timer->oldest == timed_run && timed_run->next) run_timer->began_ns = clock_now_ns();
+    *link_to(run_timer, timed_run) = timed_run->next;
+    pthread_mutex_unlock(&run_timer->lock);
+}
+
+void run_timer_read(struct run_timer *run_timer, struct longest_run *longest) {
+    pthread_mutex_lock(&run_timer->lock);
+    if (run_timer->oldest && (!longest->began_ns || run_timer->began_ns < longest->began_ns)) {
+        const struct job *job = run_timer->oldest->job;
+        *longest = (struct longest_run){run_timer->began_ns, .is_loading = !job->done};
+        memcpy(longest->model, job->model->name, sizeof longest->model);
+    }
+    pthread_mutex_unlock(&run_timer->lock);
+}

@@ -1,0 +1,37 @@
+/* The runs that one worker has on its device, for another thread to see whether one hangs. */
+#ifndef SACCADE_MODEL_SCHEDULE_RUN_TIMER_H
+#define SACCADE_MODEL_SCHEDULE_RUN_TIMER_H
+
+#include "model/job.h"
+
+#include <pthread.h>
+
+/* The run of a model that has been going on for longest. */
+struct longest_run {
+    uint64_t began_ns; /* 0 if nothing runs */
+    bool is_loading;   /* a verification or a warm-up, and not a request */
+    char model[MEMBER_SIZE(struct model, name)];
+};
+
+/* It lives in the batch in flight that it times. */
+struct timed_run {
+    const struct job *job;
+    struct timed_run *next;
+};
+
+struct run_timer {
+    pthread_mutex_t lock;
+    struct timed_run *oldest;
+    uint64_t began_ns;      /* of the oldest, or when the one before it ended */
+    struct run_timer *next; /* the scheduler's */
+};
+
+/* For the worker's thread. The job must outlive the timed run. */
+void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
+                     const struct job *job);
+void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run);
+
+/* Any thread. Replaces *longest if this worker's run began earlier. */
+void run_timer_read(struct run_timer *run_timer, struct longest_run *longest);
+
+#endif

@@ -1,0 +1,73 @@
+// Finds in a graph what would make an answer wrong without any error.
+#include "runtime/torch/literals.hpp"
+
+namespace saccade {
+namespace {
+
+using torch::jit::Node;
+
+bool is_on(Node *node, const char *name) {
+    auto flag = constant_argument(node, name);
+    return flag && flag->isBool() && flag->toBool();
+}
+
+bool is_above_zero(Node *node, const char *name) {
+    auto number = constant_argument(node, name);
+    return number && number->isDouble() && number->toDouble() > 0;
+}
+
+bool is_training(Node *node) {
+    if (is_one_of(node, {"batch_norm", "instance_norm"}))
+        return (is_on(node, "training") || is_on(node, "use_input_stats")) &&
+               !node->input(3)->mustBeNone();
+    if (is_one_of(node, {"bernoulli_"})) return is_above_zero(node, "p");
+    if (is_one_of(node, {"rrelu", "rrelu_"})) return is_on(node, "training");
+    return is_above_zero(node, "dropout_p") ||
+           (is_on(node, "train") && (is_above_zero(node, "p") || is_above_zero(node, "dropout")));
+}
+
+void check_mode(const std::vector<Node *> &nodes, bool traced_in_training, engine_facts &facts) {
+    for (Node *node : nodes)
+        if (is_training(node) ||
+            (traced_in_training && is_one_of(node, {"rand", "rand_like", "bernoulli"})))
+            throw BadModel(c10::str(
+                "its ", node->kind().toUnqualString(),
+                " is fixed in training mode, so its answers would be wrong; call eval() on the "
+                "model before tracing it, and give F.dropout training=self.training"));
+    if (traced_in_training)
+        remark(facts, "it was traced in training mode; if its code reads self.training, call "
+                      "eval() and trace it again");
+}
+
+} // namespace
+
+GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &graph,
+                           const Signature &signature, bool saved_in_training,
+                           engine_facts &facts) {
+    std::vector<Node *> nodes;
+    collect_nodes(graph.block(), nodes);
+    GraphTraits traits = {signature.example_batch};
+    check_mode(nodes, saved_in_training && traits.example_batch > 0, facts);
+    for (Node *node : nodes) {
+        traits.writes_its_state |=
+            node->kind() == c10::prim::SetAttr ||
+            (writes_in_place(node) && is_part_of_module(node->input(0), module));
+        std::vector<int64_t> shape = shape_given(node);
+        if (shape.size() < 2 || name_has(node, "upsample") || name_has(node, "adaptive")) continue;
+        if (traits.example_batch > 1 && shape[0] == traits.example_batch)
+            facts.max_batch = shape[0];
+        traits.folds_into_batch |= shape[0] == -1;
+    }
+    int64_t example_named = facts.max_batch;
+    fix_traced_sizes(nodes, facts);
+    inspect_batch_use(graph, signature.seeds, traits, facts);
+    if (traits.example_batch > 0) traits.named_batch = example_named;
+    const input_spec &first = facts.inputs[0];
+    traits.has_one_in_second_axis = traits.example_batch > 1 && first.rank == 2 &&
+                                    first.axes[0].example == 1 && first.conv_channels == 0;
+    traits.makes_indices =
+        facts.unchecked_indices || std::ranges::any_of(facts.inputs, &input_spec::index_limit);
+    return traits;
+}
+
+} // namespace saccade

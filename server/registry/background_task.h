@@ -1,0 +1,35 @@
+/* A thread that does what would block the loop, one thing at a time. Unlike libuv's pool, it is not
+ * shared, so a file system that stalls holds up nothing else. Loop thread only. */
+#ifndef SACCADE_SERVER_REGISTRY_BACKGROUND_TASK_H
+#define SACCADE_SERVER_REGISTRY_BACKGROUND_TASK_H
+
+#include "runtime/os/thread.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <uv.h>
+
+typedef void background_fn(void *context);
+
+/* Zeroed is closed. */
+struct background_task {
+    bool is_open, is_busy;
+    background_fn *work, *done;
+    void *context;
+    pthread_t thread;
+    sem_t due;
+    atomic_bool has_ended;
+    uv_async_t wake;
+};
+
+enum status background_task_open(struct background_task *background, uv_loop_t *loop,
+                                 const char *thread_name, struct error *error);
+
+/* It must not be busy. `work` runs on its thread, and then `done` on the loop's. */
+void background_task_begin(struct background_task *background, background_fn *work,
+                           background_fn *done, void *context);
+
+/* It must not be busy. Safe if it is closed. */
+void background_task_close(struct background_task *background);
+
+#endif

@@ -1,0 +1,86 @@
+#include "server/request/admin_request.h"
+
+#include <stdlib.h>
+
+static void destroy(void *context) {
+    struct admin_request *admin = context;
+    model_ref_release(admin->service, &admin->ref);
+    control_abandon(admin->service, &admin->order);
+    buffer_free(&admin->body);
+    free(admin);
+}
+
+static void finish(void *context, const struct error *outcome) {
+    struct admin_request *admin = context;
+    struct http_response response = {.status = 200};
+    struct error error = *outcome;
+    if (error.status == ST_OK && admin->steps->respond)
+        error.status = admin->steps->respond(admin, &response, &error);
+    if (error.status == ST_OK) {
+        connection_reply(admin->connection, response);
+    } else {
+        http_response_free(&response);
+        connection_reply_error(admin->connection, &error);
+    }
+    destroy(admin);
+}
+
+/* Triton's clients put a whole model in the body of a load. */
+static enum status check_size(uint64_t bytes, struct error *error) {
+    if (bytes <= ADMIN_MAX_BODY_BYTES) return ST_OK;
+    return FAIL(error, ST_BODY_TOO_LARGE,
+                "this route takes a body of at most %d KiB; a request can never supply a model, "
+                "as with Triton's parameters config and file:, so put it in the served folder",
+                ADMIN_MAX_BODY_BYTES >> 10);
+}
+
+static void on_data(void *context, struct slice data) {
+    struct admin_request *admin = context;
+    struct error error;
+    if (check_size(admin->body.size + data.size, &error) == ST_OK)
+        buffer_append(&admin->body, data.data, data.size);
+    else
+        finish(admin, &error);
+}
+
+static void on_end(void *context, const struct error *outcome) {
+    struct admin_request *admin = context;
+    struct error error = *outcome;
+    if (admin->body.failed) (void)FAIL_MEMORY(&error);
+    if (error.status == ST_OK && admin->steps->begin)
+        error.status = admin->steps->begin(admin, &error);
+    if (!admin->ref.waiter.is_waiting && !admin->order.waiter.is_waiting) finish(admin, &error);
+}
+
+void admin_request_start(struct service *service, struct connection *connection,
+                         const struct http_request *request,
+                         const struct admin_request_steps *steps) {
+    struct error error;
+    struct admin_request *admin = NULL;
+    if (check_size(request->content_length, &error) == ST_OK && !(admin = malloc(sizeof *admin)))
+        (void)FAIL_MEMORY(&error);
+    if (!admin) {
+        connection_reply_error(connection, &error);
+        return;
+    }
+    *admin = (struct admin_request){.service = service,
+                                    .connection = connection,
+                                    .request = request,
+                                    .steps = steps,
+                                    .ref = {.on_settled = finish, .context = admin},
+                                    .order = {.on_done = finish, .context = admin}};
+    connection_take_body(connection, (struct body_handler){.on_data = on_data,
+                                                           .on_end = on_end,
+                                                           .on_abandon = destroy,
+                                                           .context = admin});
+}
+
+void admin_request_start_order(struct service *service, struct connection *connection,
+                               const struct http_request *request,
+                               const struct admin_request_steps *steps) {
+    struct error error;
+    if (control_check_allowed(service, &error) == ST_OK)
+        admin_request_start(service, connection, request, steps);
+    else
+        connection_reply_error(connection, &error);
+}

@@ -1,0 +1,42 @@
+/* A request about models that runs none of them: its body is small or absent, and its answer may
+ * wait for the registry. The body is read first, so that the connection can be kept. Loop thread
+ * only; never blocks. */
+#ifndef SACCADE_SERVER_REQUEST_ADMIN_REQUEST_H
+#define SACCADE_SERVER_REQUEST_ADMIN_REQUEST_H
+
+#include "server/http/connection.h"
+#include "server/registry/control.h"
+#include "server/registry/model_ref.h"
+
+enum { ADMIN_MAX_BODY_BYTES = 64 << 10 };
+
+struct admin_request {
+    struct service *service;
+    struct connection *connection;
+    const struct http_request *request;
+    const struct admin_request_steps *steps;
+    struct buffer body;
+    struct model_ref ref;
+    struct order order;
+};
+
+struct admin_request_steps {
+    /* Once the body is whole. It may make the model reference or give the order, and `respond` then
+     * waits for that. May be NULL. */
+    enum status (*begin)(struct admin_request *admin, struct error *error);
+    /* The response is a 200 with no body so far. May be NULL. */
+    enum status (*respond)(struct admin_request *admin, struct http_response *response,
+                           struct error *error);
+};
+
+/* Takes over the request. */
+void admin_request_start(struct service *service, struct connection *connection,
+                         const struct http_request *request,
+                         const struct admin_request_steps *steps);
+
+/* The same for one that gives an order, which is refused unread without --allow-control. */
+void admin_request_start_order(struct service *service, struct connection *connection,
+                               const struct http_request *request,
+                               const struct admin_request_steps *steps);
+
+#endif
