@@ -24,6 +24,10 @@ static inline enum precision model_precision(const struct model *model,
     return applies ? tuning->precision : PRECISION_FLOAT32;
 }
 
+struct input_limits {
+    uint64_t max_pixels, max_bytes;
+};
+
 struct scheduler_config {
     const struct engine *engine;
     struct pool *pool;
@@ -34,6 +38,8 @@ struct scheduler_config {
     size_t pinned_bytes; /* for each GPU */
     struct tuning tuning;
     uint64_t max_batch_pixels, max_wait_ns;
+    struct input_limits limits;
+    int max_jobs; /* at all stages together */
 
     /* Called on a worker's thread, once for each GPU that is lost while serving, before any of its
      * jobs is given back. */

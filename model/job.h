@@ -47,7 +47,7 @@ struct job {
     bool keeps_outputs;                  /* in the result, in place of a reply */
     uint64_t deadline_ns;                /* 0 for none; it does not begin to run after this */
     void (*done)(struct job_queue jobs); /* gets it once, with those that ended beside it */
-    atomic_bool cancelled;               /* by pipeline_cancel */
+    atomic_bool cancelled;               /* by scheduler_cancel */
 
     /* On the way. */
     struct model_input input;

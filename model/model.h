@@ -58,7 +58,7 @@ struct model {
         bool is_retired; /* it gets no new request, and is unloaded once it has no hold */
         LIST_ENTRY(model) among_retired;
     } references;
-    LIST_ENTRY(model) in_fleet;
+    LIST_ENTRY(model) among_loaded;
 
     /* Counts since it was loaded. */
     atomic_uint_fast64_t items, batches;

@@ -13,20 +13,20 @@ enum { DEFAULT_MAX_BATCH = 8 };
 
 /* Under auto, the lack of a GPU is no failure. */
 static enum status choose_gpus(struct service *service, const char *name, struct error *error) {
-    struct scheduler_config *fleet = &service->config.fleet;
+    struct scheduler_config *config = &service->config;
     int64_t ordinal = EVERY_GPU;
     if (strcmp(name, "cpu") == 0) return ST_OK;
     if (strcmp(name, "auto") == 0) {
         struct error cause;
-        if (gpus_find(EVERY_GPU, &fleet->gpus, &cause) != ST_OK) service->why_no_gpu = cause;
+        if (gpus_find(EVERY_GPU, &config->gpus, &cause) != ST_OK) service->why_no_gpu = cause;
         return ST_OK;
     }
     if (strcmp(name, "cuda") != 0 &&
         (strncmp(name, "cuda:", 5) != 0 || !text_to_integer(name + 5, 0, INT_MAX, &ordinal)))
         return FAIL(error, ST_BAD_SETTING, "--device must be auto, cpu, cuda or cuda:N, not '%s'",
                     name);
-    fleet->gpus_chosen = true;
-    if (gpus_find((int)ordinal, &fleet->gpus, error) == ST_OK) return ST_OK;
+    config->gpus_chosen = true;
+    if (gpus_find((int)ordinal, &config->gpus, error) == ST_OK) return ST_OK;
     error_prefix(error, "cannot use --device %s: ", name);
     return error->status;
 }
@@ -88,26 +88,26 @@ enum status service_configure(struct service *service, const struct settings *se
     /* The last quarter is for libtorch's code, the decoders' own buffers and the sockets. */
     size_t memory =
         settings->max_memory ? (size_t)settings->max_memory : service->budget.memory_bytes / 4 * 3;
-    service->config = (struct pipeline_config){
-        .fleet = {.pool = pool_create(memory, settings->cache_memory),
-                  .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
-                  .workers = (int)settings->workers,
-                  .pinned_bytes = settings->pinned_memory,
-                  .max_batch_pixels = settings->max_batch_pixels,
-                  .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
-                  .lost = on_gpu_lost,
-                  .context = service},
+    service->config = (struct scheduler_config){
+        .pool = pool_create(memory, settings->cache_memory),
+        .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
+        .workers = (int)settings->workers,
+        .pinned_bytes = settings->pinned_memory,
+        .max_batch_pixels = settings->max_batch_pixels,
+        .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
+        .lost = on_gpu_lost,
+        .context = service,
         .limits = {settings->max_pixels, settings->max_body},
         .max_jobs = (int)settings->max_queue};
-    if (!service->config.fleet.pool) return FAIL_MEMORY(error);
+    if (!service->config.pool) return FAIL_MEMORY(error);
     TRY(metrics_create(&service->metrics, error));
     TRY(choose_gpus(service, settings->device, error));
-    return choose_tuning(settings, &service->config.fleet.tuning, error);
+    return choose_tuning(settings, &service->config.tuning, error);
 }
 
 static enum status open_libraries(struct service *service, struct error *error) {
-    const struct scheduler_config *fleet = &service->config.fleet;
-    TRY(engine_open(pool_allocator(fleet->pool), fleet->gpus.count > 0, fleet->tuning.precision,
+    const struct scheduler_config *config = &service->config;
+    TRY(engine_open(pool_allocator(config->pool), config->gpus.count > 0, config->tuning.precision,
                     &service->opened_engine, error));
     for (int i = 0; i < service->settings->op_library.count; i++)
         TRY(service->opened_engine->load_operators(service->settings->op_library.items[i], error));
@@ -124,9 +124,9 @@ static void open_engine(void *context) {
 static void on_engine_open(void *context) {
     struct service *service = context;
     struct error error = service->loader.outcome;
-    service->config.fleet.engine = service->opened_engine;
+    service->config.engine = service->opened_engine;
     if (error.status != ST_OK ||
-        pipeline_start(&service->config, &service->pipeline, &error) != ST_OK)
+        scheduler_start(&service->config, &service->scheduler, &error) != ST_OK)
         service->start_failure = error;
     if (service->owes_reload) service_reload(service);
     registry_advance(service);
@@ -191,7 +191,7 @@ enum status service_check_ready(const struct service *service, struct error *err
 
 void service_reload(struct service *service) {
     if (service->state == SERVICE_DRAINING) return;
-    service->owes_reload = !service->pipeline;
+    service->owes_reload = !service->scheduler;
     if (service->owes_reload) return;
     access_reload(service->access, service->wake.loop);
     scanner_reload(service);
@@ -227,8 +227,11 @@ void service_stop(struct service *service) {
     background_task_close(&service->loader.background);
     scanner_close(&service->scanner);
     /* The senders are joined before their handle closes. */
-    if (service->pipeline) pipeline_stop(service->pipeline);
-    service->pipeline = NULL;
+    if (service->scheduler) {
+        models_unload_all(service->scheduler);
+        scheduler_stop(service->scheduler);
+    }
+    service->scheduler = NULL;
     tasks_close(service);
     watchdog_close(&service->watchdog);
     registry_close(&service->registry);
@@ -236,11 +239,11 @@ void service_stop(struct service *service) {
 }
 
 void service_dispose(struct service *service) {
-    struct scheduler_config *fleet = &service->config.fleet;
+    struct scheduler_config *config = &service->config;
     access_destroy(service->access);
     metrics_destroy(service->metrics);
     registry_dispose(&service->registry);
     /* Once libtorch has the pool, it keeps blocks of it for good. */
-    if (fleet->pool && !fleet->engine) pool_destroy(fleet->pool);
+    if (config->pool && !config->engine) pool_destroy(config->pool);
     pthread_mutex_destroy(&service->lock);
 }

@@ -1,8 +1,8 @@
-/* The models and their pipeline, as the loop thread sees them. Loop thread only. */
+/* The models and their scheduler, as the loop thread sees them. Loop thread only. */
 #ifndef SACCADE_SERVER_SERVICE_H
 #define SACCADE_SERVER_SERVICE_H
 
-#include "model/schedule/pipeline.h"
+#include "model/load/models.h"
 #include "runtime/os/budget.h"
 #include "server/cli/settings.h"
 #include "server/monitoring/watchdog.h"
@@ -20,9 +20,9 @@ struct service {
     const struct settings *settings;
     enum service_state state;
     struct budget budget;
-    struct pipeline_config config; /* its fleet part has the threads, kernels and pool */
-    struct error why_no_gpu;       /* under --device auto, if none was found */
-    struct pipeline *pipeline;     /* NULL until libtorch is open */
+    struct scheduler_config config;
+    struct error why_no_gpu;     /* under --device auto, if none was found */
+    struct scheduler *scheduler; /* NULL until libtorch is open */
     struct registry registry;
     struct scanner scanner;
     struct loader loader;
@@ -43,7 +43,7 @@ struct service {
     /* The owner's part. */
     bool is_daemon; /* otherwise it loads every model once, and a failure never stops the others */
     bool keeps_notes; /* in each model, in place of logging them and its failure */
-    /* Called once, when the first loads end, unless a drain has begun. It may use the fleet. */
+    /* Called once, when the first loads end, unless a drain has begun. It may use the scheduler. */
     void (*on_loaded)(void *context, const struct error *outcome);
     /* Called when a GPU has failed for good. */
     void (*on_lost)(void *context, const struct error *cause);

@@ -4,7 +4,6 @@
 
 struct placement {
     struct scheduler *scheduler;
-    struct worker **workers;
     struct loading loading;
     uint64_t gpus; /* the places that have a replica so far */
     int graphs;    /* the fewest on any of them */
@@ -12,14 +11,14 @@ struct placement {
 
 static enum status call(struct placement *placement, int place, worker_command_fn *command,
                         struct error *error) {
-    struct worker **worker = &placement->workers[place];
+    struct worker **worker = &placement->scheduler->workers[place];
     if (!*worker) TRY(worker_start(placement->scheduler, place, worker, error));
     return worker_call(*worker, command, &placement->loading, error);
 }
 
 static void unload(struct placement *placement, int place) {
     struct error unused;
-    if (placement->workers[place]) call(placement, place, replica_unload, &unused);
+    if (placement->scheduler->workers[place]) call(placement, place, replica_unload, &unused);
 }
 
 /* Why a GPU is not tried under --device auto, or NULL. */
@@ -134,9 +133,8 @@ static enum status choose(struct placement *placement, struct error *error) {
     return call(placement, PLACE_CPU, replica_ready_cpu, error);
 }
 
-enum status place_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
-                        struct model *model, struct error *error) {
-    struct placement placement = {scheduler, workers, {scheduler->config, model}};
+enum status place_model(struct scheduler *scheduler, struct model *model, struct error *error) {
+    struct placement placement = {scheduler, {scheduler->config, model}};
     enum status status = choose(&placement, error);
     for (int place = 0; status != ST_OK && status != ST_DEVICE_LOST && place < MAX_PLACES; place++)
         unload(&placement, place);
@@ -144,9 +142,8 @@ enum status place_model(struct scheduler *scheduler, struct worker *workers[MAX_
     return status;
 }
 
-void unplace_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
-                   struct model *model) {
-    struct placement placement = {scheduler, workers, {scheduler->config, model}};
+void unplace_model(struct scheduler *scheduler, struct model *model) {
+    struct placement placement = {scheduler, {scheduler->config, model}};
     for (int place = 0; place < MAX_PLACES; place++)
         if (model->places & place_set(place)) unload(&placement, place);
 }

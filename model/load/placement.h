@@ -4,13 +4,11 @@
 
 #include "model/execute/worker.h"
 
-/* Sets model->places. workers gains a place's when that is needed. A failure leaves nothing loaded,
+/* Sets model->places. It starts the workers that it needs. A failure leaves nothing loaded,
  * unless it is ST_DEVICE_LOST. */
-enum status place_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
-                        struct model *model, struct error *error);
+enum status place_model(struct scheduler *scheduler, struct model *model, struct error *error);
 
 /* The model must have no job. */
-void unplace_model(struct scheduler *scheduler, struct worker *workers[MAX_PLACES],
-                   struct model *model);
+void unplace_model(struct scheduler *scheduler, struct model *model);
 
 #endif

@@ -2,11 +2,8 @@
 #ifndef SACCADE_MODEL_PREPROCESS_PREPROCESS_H
 #define SACCADE_MODEL_PREPROCESS_PREPROCESS_H
 
+#include "model/config.h"
 #include "model/job.h"
-
-struct input_limits {
-    uint64_t max_pixels, max_bytes;
-};
 
 /* Whether it is at most a short copy, which is sooner done than handed to another thread. */
 bool preprocess_is_quick(const struct job *job);

@@ -25,13 +25,13 @@ static void print_model(const struct entry *entry, const struct tuning *tuning) 
 }
 
 static void print_threads(const struct service *service) {
-    const struct scheduler_config *fleet = &service->config.fleet;
+    const struct scheduler_config *config = &service->config;
     const struct budget *budget = &service->budget;
-    const char *plural = fleet->threads == 1 ? "" : "s";
-    if (fleet->threads == budget->cpus)
-        log_line("  cpu      %d thread%s (%s)", fleet->threads, plural, budget->cpu_limit);
+    const char *plural = config->threads == 1 ? "" : "s";
+    if (config->threads == budget->cpus)
+        log_line("  cpu      %d thread%s (%s)", config->threads, plural, budget->cpu_limit);
     else
-        log_line("  cpu      %d thread%s (--threads; %s would give %d)", fleet->threads, plural,
+        log_line("  cpu      %d thread%s (--threads; %s would give %d)", config->threads, plural,
                  budget->cpu_limit, budget->cpus);
 }
 
@@ -39,7 +39,7 @@ static void print_gpus(const struct service *service) {
     if (service->why_no_gpu.status != ST_OK)
         log_line("  gpu      none: %s", service->why_no_gpu.message);
     for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
-        const struct device *device = fleet_device(pipeline_fleet(service->pipeline), place);
+        const struct device *device = scheduler_device(service->scheduler, place);
         if (device) log_line("  gpu      %s: %s", device->name, device->description);
     }
 }
@@ -71,9 +71,9 @@ static void print_example(const struct service *service, const struct listener *
 }
 
 void banner_print(const struct service *service, const struct listeners *listeners) {
-    const struct scheduler_config *fleet = &service->config.fleet;
-    log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, fleet->engine->version);
-    for (EACH_ENTRY(entry, &service->registry)) print_model(entry, &fleet->tuning);
+    const struct scheduler_config *config = &service->config;
+    log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, config->engine->version);
+    for (EACH_ENTRY(entry, &service->registry)) print_model(entry, &config->tuning);
     print_threads(service);
     print_gpus(service);
     for (int i = 0; i < listeners->count; i++)

@@ -72,14 +72,14 @@ static void print_outputs(const struct model *model, struct buffer *line) {
     print_row("example", line);
 }
 
-static void print_teams(struct model *model, const struct scheduler_config *fleet) {
+static void print_teams(struct model *model, const struct scheduler_config *config) {
     int workers = schedule_workers(&model->schedule);
     print_line("  %-9s %d for a lone batch; %d worker%s when items wait", "threads",
-               schedule_lone_threads(&model->schedule, fleet->threads), workers,
+               schedule_lone_threads(&model->schedule, config->threads), workers,
                workers == 1 ? "" : "s");
 }
 
-static void print_facts(struct model *model, const struct scheduler_config *fleet,
+static void print_facts(struct model *model, const struct scheduler_config *config,
                         struct buffer *line) {
     buffer_printf(line, "%s, digest %s", model->facts.compiled ? "AOTInductor" : "TorchScript",
                   model->digest);
@@ -100,12 +100,12 @@ static void print_facts(struct model *model, const struct scheduler_config *flee
     else
         buffer_append_text(line, atomic_load(&model->verified) ? "off" : "not verified yet");
     print_row("batching", line);
-    describe_engine(model, &fleet->tuning, line);
+    describe_engine(model, &config->tuning, line);
     print_row("kernels", line);
-    if (!model_is_on_gpu(model)) print_teams(model, fleet);
+    if (!model_is_on_gpu(model)) print_teams(model, config);
 }
 
-static void print_report(struct entry *entry, const struct scheduler_config *fleet) {
+static void print_report(struct entry *entry, const struct scheduler_config *config) {
     struct model *model = entry->model;
     struct buffer line = {0};
     describe_name(entry->source.name, entry->source.version, &line);
@@ -116,7 +116,7 @@ static void print_report(struct entry *entry, const struct scheduler_config *fle
     line.size = 0;
     print_line("  %-9s %s", "file", entry->source.path ? entry->source.path : "built in");
     if (model)
-        print_facts(model, fleet, &line);
+        print_facts(model, config, &line);
     else
         print_line("  %-9s %s", "error", entry->failure.message);
     for (const char *note = buffer_text(model ? &model->notes : &entry->notes), *end;
@@ -133,7 +133,7 @@ static void on_loaded(void *context, const struct error *outcome) {
     check->outcome = *outcome;
     /* Other failures leave some models untried. */
     if (outcome->status == ST_OK || failed == count) {
-        for (EACH_ENTRY(entry, &service->registry)) print_report(entry, &service->config.fleet);
+        for (EACH_ENTRY(entry, &service->registry)) print_report(entry, &service->config);
         if (failed)
             error_set(&check->outcome, ST_BAD_MODEL, "%d of %d cannot be served", failed, count);
     }

@@ -31,7 +31,7 @@ enum status connections_configure(struct connections *all, struct service *servi
     offloads_open(&all->offloads, loop);
     all->service = service;
     all->loop = loop;
-    all->pool = service->config.fleet.pool;
+    all->pool = service->config.pool;
     all->max_body_bytes = settings->max_body;
     all->timeout_ms = (uint64_t)(settings->client_timeout_s * 1000);
     all->min_rate = settings->min_client_rate;

@@ -16,7 +16,7 @@ enum status metrics_create(struct metrics **metrics, struct error *error);
 /* metrics may be NULL. */
 void metrics_destroy(struct metrics *metrics);
 
-/* A job that the pipeline has given back, with whatever outcome. It is added to its request's
+/* A job that the scheduler has given back, with whatever outcome. It is added to its request's
  * tally, and with none it counts as a whole request. */
 void metrics_count_item(struct metrics *metrics, const struct job *job, struct tally *tally);
 

@@ -29,7 +29,7 @@ struct model_cursor {
 
 void model_metrics_dispose(struct model_metrics *all);
 
-/* A job that the pipeline has given back, with whatever outcome. */
+/* A job that the scheduler has given back, with whatever outcome. */
 void model_metrics_count(struct model_metrics *all, const struct job *job, uint64_t now_ns);
 void model_metrics_count_request(struct model_metrics *all, const struct model *model,
                                  const struct tally *tally, enum status outcome, uint64_t now_ns);

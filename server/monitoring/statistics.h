@@ -8,7 +8,7 @@
 /* Triton's names for the stages: input is decoding, and output is the head and encoding. */
 enum phase { PHASE_QUEUE, PHASE_INPUT, PHASE_INFER, PHASE_OUTPUT, PHASE_COUNT };
 
-/* The items of one request that the pipeline has given back. The owner sets the first member and
+/* The items of one request that the scheduler has given back. The owner sets the first member and
  * zeroes the rest. */
 struct tally {
     uint64_t began_ns; /* when its body was whole */
@@ -35,7 +35,7 @@ struct statistics {
 
 void tally_add(struct tally *tally, const struct job *job);
 
-/* A job that the pipeline has given back, with whatever outcome. */
+/* A job that the scheduler has given back, with whatever outcome. */
 void statistics_count_item(struct statistics *statistics, const struct job *job);
 void statistics_count_request(struct statistics *statistics, const struct tally *tally,
                               enum status outcome, uint64_t now_ns);

@@ -40,8 +40,8 @@ static uint64_t watch_loader(struct service *service) {
 }
 
 struct longest_run watchdog_longest_run(const struct service *service) {
-    if (!service->pipeline) return (struct longest_run){0};
-    return scheduler_longest_run(fleet_scheduler(pipeline_fleet(service->pipeline)));
+    if (!service->scheduler) return (struct longest_run){0};
+    return scheduler_longest_run(service->scheduler);
 }
 
 /* It wakes when the longest run would be too long, and so hardly ever. */

@@ -9,24 +9,24 @@
 static void load(void *context) {
     struct service *service = context;
     struct loader *loader = &service->loader;
-    struct fleet *fleet = pipeline_fleet(service->pipeline);
+    struct scheduler *scheduler = service->scheduler;
     struct error error;
     loader->is_unchanged =
         loader->compares && files_have_fingerprint(loader->model->path, loader->fingerprint);
-    if (!loader->is_unchanged && fleet_load(fleet, loader->model, &error) != ST_OK)
+    if (!loader->is_unchanged && models_load(scheduler, loader->model, &error) != ST_OK)
         loader->outcome = error;
     if (loader->settles && loader->outcome.status != ST_DEVICE_LOST &&
-        fleet_settle(fleet, &error) != ST_OK)
+        models_settle(scheduler, &error) != ST_OK)
         loader->outcome = error;
 }
 
 static void unload(void *context) {
     struct service *service = context;
     struct loader *loader = &service->loader;
-    struct fleet *fleet = pipeline_fleet(service->pipeline);
+    struct scheduler *scheduler = service->scheduler;
     struct error error;
-    fleet_unload(fleet, loader->model);
-    if (loader->settles && fleet_settle(fleet, &error) != ST_OK) loader->outcome = error;
+    models_unload(scheduler, loader->model);
+    if (loader->settles && models_settle(scheduler, &error) != ST_OK) loader->outcome = error;
 }
 
 static void finish(struct service *service) {

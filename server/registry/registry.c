@@ -170,14 +170,14 @@ static void count(struct service *service) {
         usable += entry->model || (!entry_has_failed(entry) && !entry->is_disabled);
     }
     service->model_counts.failing = failing;
-    if (service->pipeline) pipeline_expect_models(service->pipeline, usable);
+    if (service->scheduler) scheduler_expect_models(service->scheduler, usable);
 }
 
 void registry_advance(struct service *service) {
     if (!service->registry.is_open) return;
     sweep_gone(service);
     count(service);
-    /* Before the loader is given more, so that the owner may use the fleet. */
+    /* Before the loader is given more, so that the owner may use the scheduler. */
     service_notice_start(service);
     if (!service->registry.is_open) return;
     waiters_review(service);

@@ -54,7 +54,7 @@ static inline bool entry_is_pending(const struct entry *entry) {
 /* The registry must be zeroed. */
 void registry_open(struct service *service, uv_loop_t *loop);
 void registry_close(struct registry *registry);
-/* Once the fleet has stopped. */
+/* Once the scheduler has stopped. */
 void registry_dispose(struct registry *registry);
 
 /* Does whatever has become possible, and may call any waiter and the service's owner. */

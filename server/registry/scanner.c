@@ -111,7 +111,7 @@ static enum barren_paths barren_at_start(const struct service *service) {
 
 void scanner_advance(struct service *service) {
     struct scanner *scanner = &service->scanner;
-    if (scanner->background.is_busy || !service->pipeline || service->is_winding_down) return;
+    if (scanner->background.is_busy || !service->scheduler || service->is_winding_down) return;
     if (scanner->owes_summary && !scanner->wishes.reload && !loader_has_loads(service))
         summarise(service);
     /* The start is judged on the files that its own scan found. */

@@ -29,7 +29,7 @@ static void destroy(struct call *call) {
     free(call);
 }
 
-/* A job that is in the pipeline must come back first. */
+/* A job that is in the scheduler must come back first. */
 static void on_abandon(void *context) {
     struct call *call = context;
     call->connection = NULL;
@@ -47,8 +47,8 @@ static void fail(struct call *call, const struct error *error) {
 static enum status check_room(struct call *call, size_t body_bytes, struct error *error) {
     struct job *job = &call->task.job;
     if (!call->is_admitted)
-        TRY(pipeline_check_room(call->task.service->pipeline, job->model, job->options.latest,
-                                error));
+        TRY(scheduler_check_room(call->task.service->scheduler, job->model, job->options.latest,
+                                 error));
     return memory_check_backlog(call->connection, job->model, body_bytes, error);
 }
 

@@ -8,8 +8,7 @@ static size_t waiting_bytes(const struct connections *all) {
 
 /* Loads and verifications take memory too. */
 static bool does_own_work(const struct service *service) {
-    return service->loader.background.is_busy ||
-           scheduler_longest_run(fleet_scheduler(pipeline_fleet(service->pipeline))).began_ns;
+    return service->loader.background.is_busy || scheduler_longest_run(service->scheduler).began_ns;
 }
 
 struct attempt attempt_begin(struct connections *all, size_t own_bytes, bool is_task) {

@@ -43,7 +43,7 @@ static struct task_list *list_of(const struct task *task) {
 void task_cancel(struct task *task) {
     if (task->is_awaited) TAILQ_REMOVE(list_of(task), task, link);
     task->is_awaited = false;
-    if (task->is_submitted) pipeline_cancel(task->service->pipeline, &task->job);
+    if (task->is_submitted) scheduler_cancel(task->service->scheduler, &task->job);
 }
 
 static void overtake(struct task *task, const struct error *cause) {
@@ -91,7 +91,7 @@ void task_await(struct task *task, uint64_t began_ns, uint64_t timeout_ms) {
 
 static void on_round_ended(uv_idle_t *round_end) {
     uv_idle_stop(round_end);
-    pipeline_flush(((struct service *)round_end->data)->pipeline);
+    scheduler_flush(((struct service *)round_end->data)->scheduler);
 }
 
 enum status tasks_open(struct service *service, uv_loop_t *loop, struct error *error) {
@@ -127,7 +127,7 @@ enum status task_submit(struct task *task) {
     struct service *service = task->service;
     task->job.done = on_jobs_done;
     task->job.deadline_ns = task->deadline_ns;
-    TRY(pipeline_submit(service->pipeline, &task->job));
+    TRY(scheduler_submit(service->scheduler, &task->job));
     uv_idle_start(&service->tasks.round_end, on_round_ended);
     model_hold(service, task->job.model);
     service->tasks.count++;

@@ -17,7 +17,7 @@ struct task {
     struct service *service;
     void (*finished)(struct task *task);
     /* The client must be answered now: its deadline has passed, or tasks_give_up was called. The
-     * task has been cancelled. If it is submitted, its job is still the pipeline's. */
+     * task has been cancelled. If it is submitted, its job is still the scheduler's. */
     void (*overtaken)(struct task *task, const struct error *cause);
     /* NULL if it is a whole request. Otherwise the request's tasks share one, and their owner calls
      * metrics_count_request. */
@@ -44,11 +44,11 @@ struct tasks {
 };
 
 enum status tasks_open(struct service *service, uv_loop_t *loop, struct error *error);
-/* Once none is left and the pipeline has stopped. Safe if they were never opened. */
+/* Once none is left and the scheduler has stopped. Safe if they were never opened. */
 void tasks_close(struct service *service);
 
 /* For when a model hangs: every client that waits for a task is answered now, with this error. The
- * tasks are cancelled, and count until the pipeline gives them back. */
+ * tasks are cancelled, and count until the scheduler gives them back. */
 void tasks_give_up(struct service *service, const struct error *cause);
 
 /* A client waits for it from now until task_cancel or task->overtaken, submitted or not.

@@ -49,7 +49,7 @@ static enum status time_model(const struct executor *executor, struct doctor *do
     struct progress *progress = &doctor->limit.progress;
     TRY(profile_first_run(executor, model, input, progress, error));
     if (!atomic_load(&model->verified) && verification_can_use(input)) {
-        struct tuning unbatched = doctor->service.config.fleet.tuning;
+        struct tuning unbatched = doctor->service.config.tuning;
         unbatched.max_batch = 1;
         TRY(verify_model(executor, &unbatched, model, input, error));
     }
@@ -63,8 +63,7 @@ static enum status examine_on_worker(const struct executor *executor, void *argu
     struct model *model = report->model;
     snprintf(report->device, sizeof report->device, "%s", executor->device->name);
     if (!executor->device->is_gpu) {
-        report->threads =
-            schedule_lone_threads(&model->schedule, doctor->service.config.fleet.threads);
+        report->threads = schedule_lone_threads(&model->schedule, doctor->service.config.threads);
         report->workers = schedule_workers(&model->schedule);
         TRY(executor->engine->attach_thread(executor->device, report->threads, error));
     }
@@ -90,33 +89,31 @@ static void examine(void *context, struct model *model, bool is_current) {
     report->model = model;
     *doctor->last = report;
     time_limit_renew(&doctor->limit, model->name);
-    struct worker *worker =
-        fleet_worker(pipeline_fleet(doctor->service.pipeline), __builtin_ctzll(model->places));
+    struct worker *worker = doctor->service.scheduler->workers[__builtin_ctzll(model->places)];
     struct error error;
     if (worker_call(worker, examine_on_worker, doctor, &error) != ST_OK) {
         report->failure = doctor->outcome = error;
         error_prefix(&doctor->outcome, "cannot time %s: ", model->name);
     }
-    describe_engine(model, &doctor->service.config.fleet.tuning, &report->kernels);
+    describe_engine(model, &doctor->service.config.tuning, &report->kernels);
     doctor->last = &report->next;
 }
 
 static void gather_machine(const struct service *service, struct doctor_report *report) {
-    const struct scheduler_config *fleet = &service->config.fleet;
-    report->libtorch = fleet->engine ? fleet->engine->version : NULL;
+    const struct scheduler_config *config = &service->config;
+    report->libtorch = config->engine ? config->engine->version : NULL;
     report->budget = service->budget;
-    report->threads = fleet->threads;
+    report->threads = config->threads;
     report->tier = tier_best();
     host_list_openmp(&report->openmp);
     report->why_no_gpu = service->why_no_gpu.status != ST_OK ? service->why_no_gpu.message
-                         : fleet->gpus_chosen ? "--device names none that can be used"
-                                              : "--device is cpu";
-    for (int i = 0; i < fleet->gpus.count; i++) {
+                         : config->gpus_chosen ? "--device names none that can be used"
+                                               : "--device is cpu";
+    for (int i = 0; i < config->gpus.count; i++) {
         const struct device *device =
-            service->pipeline ? fleet_device(pipeline_fleet(service->pipeline), PLACE_CPU + 1 + i)
-                              : NULL;
+            service->scheduler ? scheduler_device(service->scheduler, PLACE_CPU + 1 + i) : NULL;
         report->gpus[report->gpu_count++] =
-            (struct gpu_report){fleet->gpus.ordinals[i], device ? device->description : NULL};
+            (struct gpu_report){config->gpus.ordinals[i], device ? device->description : NULL};
     }
 }
 

@@ -18,7 +18,7 @@ struct streams {
     uint64_t drain_grace_ns; /* how long a stream may go on once the server is draining */
     struct spill_space spill;
 
-    int max_running, running;     /* items in the pipeline */
+    int max_running, running;     /* items in the scheduler */
     bool some_wait;               /* for `running` to fall */
     TAILQ_HEAD(, window) windows; /* the one that was served longest ago is first */
 };

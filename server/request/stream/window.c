@@ -27,9 +27,9 @@ static struct streams *streams_of(const struct window *window) {
 /* On each device one batch runs while the next forms, and each codec thread has an item coming and
  * one going. Any more would only lengthen other clients' wait. */
 static int full_width(const struct window *window) {
-    const struct scheduler_config *fleet = &window->service->config.fleet;
-    int devices = fleet->gpus.count > 1 ? fleet->gpus.count : 1;
-    int codecs = fleet->threads < MAX_CODEC_THREADS ? fleet->threads : MAX_CODEC_THREADS;
+    const struct scheduler_config *config = &window->service->config;
+    int devices = config->gpus.count > 1 ? config->gpus.count : 1;
+    int codecs = config->threads < MAX_CODEC_THREADS ? config->threads : MAX_CODEC_THREADS;
     return 2 * (atomic_load(&window->model->max_batch) * devices + codecs);
 }
 
@@ -136,7 +136,7 @@ static void settle(struct window *window, struct item *item) {
     if (window->width < full_width(window)) window->width++;
 }
 
-/* The pipeline keeps a running item, so another gives its line. NULL if there is no memory. */
+/* The scheduler keeps a running item, so another gives its line. NULL if there is no memory. */
 static struct item *replace_running(struct window *window, struct item *item) {
     struct item *fallback = calloc(1, sizeof *fallback);
     if (!fallback) return NULL;
@@ -223,7 +223,7 @@ static size_t result_bytes(const struct window *window, const struct item *item)
                                 streams_of(window)->window_bytes / 2);
 }
 
-/* The pipeline can replace only the items that it has. */
+/* The scheduler can replace only the items that it has. */
 static void supersede_waiting(struct window *window) {
     struct item *item;
     STAILQ_FOREACH(item, &window->items, link) {

@@ -1,5 +1,5 @@
 /* The items of one stream that are between its upload and its reply, in order, and when each goes
- * to the pipeline. An item that meets a full queue or full memory waits and goes again.
+ * to the scheduler. An item that meets a full queue or full memory waits and goes again.
  * Loop thread only. */
 #ifndef SACCADE_SERVER_REQUEST_STREAM_WINDOW_H
 #define SACCADE_SERVER_REQUEST_STREAM_WINDOW_H

@@ -11,19 +11,19 @@ static void write_text_member(struct buffer *out, const char *before, const char
     json_write_string(out, text);
 }
 
-static void write_device(struct buffer *out, const struct scheduler_config *fleet,
+static void write_device(struct buffer *out, const struct scheduler_config *config,
                          const struct model *model) {
     bool on_gpu = model_is_on_gpu(model);
     const char *separator = "";
     write_text_member(out, ",", "device", on_gpu ? "cuda" : "cpu");
     buffer_append_text(out, ",\"gpus\":[");
-    for (int i = 0; i < fleet->gpus.count; i++) {
+    for (int i = 0; i < config->gpus.count; i++) {
         if (!(model->places & place_set(i + 1))) continue;
-        buffer_printf(out, "%s%d", separator, fleet->gpus.ordinals[i]);
+        buffer_printf(out, "%s%d", separator, config->gpus.ordinals[i]);
         separator = ",";
     }
     write_text_member(out, "],", "precision",
-                      precision_name(model_precision(model, &fleet->tuning)));
+                      precision_name(model_precision(model, &config->tuning)));
     buffer_printf(out, ",\"cuda_graphs\":%d", model->cuda_graphs);
 }
 
@@ -57,7 +57,7 @@ static void write_outputs(struct buffer *out, const struct model *model) {
     if (model->has_example) buffer_append_text(out, "]");
 }
 
-static void write_model(struct buffer *out, const struct scheduler_config *fleet,
+static void write_model(struct buffer *out, const struct scheduler_config *config,
                         struct model *model) {
     const struct manifest *manifest = &model->manifest;
     int swapped = atomic_load(&model->swapped_convolutions);
@@ -81,14 +81,14 @@ static void write_model(struct buffer *out, const struct scheduler_config *fleet
     buffer_append_text(out, "}");
     write_inputs(out, &model->signature);
     write_outputs(out, model);
-    write_device(out, fleet, model);
-    write_text_member(out, ",", "kernels", swapped ? tier_name(fleet->tuning.tier) : "off");
+    write_device(out, config, model);
+    write_text_member(out, ",", "kernels", swapped ? tier_name(config->tuning.tier) : "off");
     buffer_printf(out, ",\"swapped_convolutions\":%d,\"threads\":%d,\"max_batch\":%d,\"proved\":%s",
-                  swapped, fleet->threads, atomic_load(&model->max_batch),
+                  swapped, config->threads, atomic_load(&model->max_batch),
                   atomic_load(&model->verified) ? "true" : "false");
     int workers = schedule_workers(&model->schedule);
     buffer_printf(out, ",\"lone_threads\":%d,\"workers\":%d",
-                  schedule_lone_threads(&model->schedule, fleet->threads), workers);
+                  schedule_lone_threads(&model->schedule, config->threads), workers);
     buffer_printf(out,
                   ",\"served\":{\"items\":%" PRIuFAST64 ",\"batches\":%" PRIuFAST64
                   ",\"largest_batch\":%d,\"splits\":%" PRIuFAST64 "}",
@@ -119,7 +119,7 @@ static void write_models(const struct listing *listing) {
             !open_item(listing, entry->source.name, entry->source.version))
             continue;
         write_text_member(listing->out, ",", "state", entry_state(entry));
-        if (entry->model) write_model(listing->out, &listing->service->config.fleet, entry->model);
+        if (entry->model) write_model(listing->out, &listing->service->config, entry->model);
         buffer_append_text(listing->out, "}");
     }
 }

@@ -40,7 +40,7 @@ static void write_build(struct buffer *out, const struct engine *engine) {
 static void write_state(struct buffer *out, const struct service *service, int loaded) {
     const struct model_counts *counts = &service->model_counts;
     struct error ignored;
-    write_build(out, service->config.fleet.engine);
+    write_build(out, service->config.engine);
     write_single(out, "saccade_ready", "1 while /health/ready succeeds.",
                  service_check_inviting(service, &ignored) == ST_OK);
     write_single(out, "saccade_models_loaded", "Models that are loaded.", loaded);
@@ -56,11 +56,10 @@ static void write_state(struct buffer *out, const struct service *service, int l
 
 static void write_limits(struct buffer *out, const struct service *service,
                          const struct connections *connections) {
-    const struct pipeline_config *config = &service->config;
+    const struct scheduler_config *config = &service->config;
     const struct spill_space *spill = &connections->streams.spill;
-    struct pool_usage memory = pool_usage(config->fleet.pool);
-    write_single(out, "saccade_threads_limit", "Threads that the models share.",
-                 config->fleet.threads);
+    struct pool_usage memory = pool_usage(config->pool);
+    write_single(out, "saccade_threads_limit", "Threads that the models share.", config->threads);
     write_single(out, "saccade_items_limit", "Items that may be in flight.", config->max_jobs);
     write_single(out, "saccade_connections", "Connections that are open.", connections->count);
     write_single(out, "saccade_connections_limit", "Connections that may be served.",
@@ -93,7 +92,7 @@ static void write_process(struct buffer *out) {
 static void note_model(void *context, struct model *model, bool is_current) {
     const struct scrape *scrape = context;
     model_metrics_note(&scrape->service->metrics->models, model, is_current,
-                       scrape->service->config.fleet.threads, scrape->began_ns);
+                       scrape->service->config.threads, scrape->began_ns);
 }
 
 static void destroy(void *context) {

@@ -1,0 +1,85 @@
+#include "model/load/models.h"
+
+#include "model/load/placement.h"
+#include "model/load/warmup.h"
+
+#include <malloc.h>
+
+const struct device *scheduler_device(const struct scheduler *scheduler, int place) {
+    return scheduler->workers[place] ? worker_device(scheduler->workers[place]) : NULL;
+}
+
+static void return_memory(const struct scheduler *scheduler) {
+    pool_trim(scheduler->config->pool);
+    malloc_trim(0);
+}
+
+/* Each model has started for itself alone, so two on narrow teams would queue for one worker while
+ * threads are free. They still do if no more can be started. */
+static void start_workers_for_all(struct scheduler *scheduler) {
+    struct error unused;
+    int workers = 0;
+    for (const struct model *model = LIST_FIRST(&scheduler->loaded); model;
+         model = LIST_NEXT(model, among_loaded))
+        if (!model_is_on_gpu(model)) workers += schedule_workers(&model->schedule);
+    for (int level = 1; workers > 1 && level < scheduler->queue.batcher.team_sizes.count; level++)
+        cpu_workers_start(&scheduler->cpu_workers, level, workers, &unused);
+}
+
+enum status models_load(struct scheduler *scheduler, struct model *model, struct error *error) {
+    /* Even a model that ends up on the CPU may be timed on a GPU. */
+    scheduler->gpus_are_cold = true;
+    enum status status = place_model(scheduler, model, error);
+    if (status == ST_OK) {
+        LIST_INSERT_HEAD(&scheduler->loaded, model, among_loaded);
+        start_workers_for_all(scheduler);
+        return ST_OK;
+    }
+    return_memory(scheduler);
+    if (status != ST_OUT_OF_MEMORY) return error->status = status;
+    return FAIL(error, status, "it needs more memory than --max-memory %s; raise that",
+                LIST_EMPTY(&scheduler->loaded) ? "allows" : "allows beside what is loaded");
+}
+
+void models_unload(struct scheduler *scheduler, struct model *model) {
+    LIST_REMOVE(model, among_loaded);
+    if (model_is_on_gpu(model)) scheduler->gpus_are_cold = true;
+    unplace_model(scheduler, model);
+    return_memory(scheduler);
+}
+
+/* A cache that cannot be filled now only makes the first requests slower. */
+static enum status warm_gpu(const struct executor *executor, void *argument, struct error *error) {
+    const struct scheduler *scheduler = argument;
+    for (struct model *model = LIST_FIRST(&scheduler->loaded); model;
+         model = LIST_NEXT(model, among_loaded))
+        if (model->has_example && model->places & place_set(executor->place) &&
+            warm_cache(executor, scheduler->config, model, error) == ST_DEVICE_LOST)
+            return ST_DEVICE_LOST;
+    return ST_OK;
+}
+
+enum status models_settle(struct scheduler *scheduler, struct error *error) {
+    uint64_t used = 0;
+    if (!scheduler->gpus_are_cold) return ST_OK;
+    scheduler->gpus_are_cold = false;
+    for (const struct model *model = LIST_FIRST(&scheduler->loaded); model;
+         model = LIST_NEXT(model, among_loaded))
+        used |= model->places;
+    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
+        if (used & place_set(place)) {
+            TRY(worker_call(scheduler->workers[place], warm_gpu, scheduler, error));
+            continue;
+        }
+        /* A GPU that serves nothing need not keep its pinned memory. */
+        worker_stop(scheduler->workers[place]);
+        scheduler->workers[place] = NULL;
+    }
+    return ST_OK;
+}
+
+void models_unload_all(struct scheduler *scheduler) {
+    while (!LIST_EMPTY(&scheduler->loaded))
+        models_unload(scheduler, LIST_FIRST(&scheduler->loaded));
+    for (int place = 0; place < MAX_PLACES; place++) worker_stop(scheduler->workers[place]);
+}

@@ -1,0 +1,23 @@
+/* The threads that decode requests and encode replies. */
+#ifndef SACCADE_MODEL_SCHEDULE_CODEC_THREADS_H
+#define SACCADE_MODEL_SCHEDULE_CODEC_THREADS_H
+
+#include "model/schedule/queue.h"
+
+enum { MAX_CODEC_THREADS = 8 };
+
+struct scheduler;
+
+struct codec_threads {
+    pthread_t threads[MAX_CODEC_THREADS];
+    int count;
+};
+
+/* codec_threads_stop is due whatever the outcome. */
+enum status codec_threads_start(struct scheduler *scheduler, struct error *error);
+void codec_threads_stop(struct scheduler *scheduler);
+
+/* For a job that the queue has given the calling thread to decode. */
+void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake);
+
+#endif
