@@ -44,6 +44,8 @@ struct job {
     struct buffer body;
     struct given_input *given; /* in place of a body, if there are any; borrowed */
     int given_count;
+    /* Its connection has sent a damaged JPEG, so this one is checked before the GPU decodes it. */
+    bool checks_first;
     bool keeps_outputs;                  /* in the result, in place of a reply */
     uint64_t deadline_ns;                /* 0 for none; it does not begin to run after this */
     void (*done)(struct job_queue jobs); /* gets it once, with those that ended beside it */
@@ -70,6 +72,7 @@ struct job {
     struct result result;
     struct buffer reply;
     bool is_encoded;
+    bool had_damaged_jpeg; /* which was found only after it had been offered to the GPU */
     uint64_t stage_ns[STAGE_COUNT];
     int batch_size;
 };

@@ -40,7 +40,10 @@ struct model {
     struct image_size example; /* a size that it accepts */
     struct result outputs;     /* for the example, with no data */
     uint64_t places;           /* the set that serves it: the CPU, or some GPUs */
-    int cuda_graphs;           /* on each of its GPUs */
+    /* For its jobs' bodies, inputs, results and replies. On a GPU it gives pinned memory while
+     * there is some. It outlives the model. */
+    struct allocator *allocator;
+    int cuda_graphs; /* on each of its GPUs */
 
     /* What verification allows. Until it has run, the model is plain and unbatched. */
     atomic_bool verification_begun, verified;

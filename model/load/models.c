@@ -29,6 +29,7 @@ static void start_workers_for_all(struct scheduler *scheduler) {
 enum status models_load(struct scheduler *scheduler, struct model *model, struct error *error) {
     /* Even a model that ends up on the CPU may be timed on a GPU. */
     scheduler->gpus_are_cold = true;
+    model->allocator = pool_allocator(scheduler->config->pool);
     enum status status = place_model(scheduler, model, error);
     if (status == ST_OK) {
         LIST_INSERT_HEAD(&scheduler->loaded, model, among_loaded);

@@ -42,6 +42,12 @@ void *sim_host_address(const void *device_address);
 void sim_kernel_uses(cudaStream_t stream, const void *address, size_t bytes, bool writes);
 void sim_launch(cudaStream_t stream, int kernels);
 
+/* Calls work with a copy of the argument, which may declare memory and compute, and then lets one
+ * kernel's time pass. While this thread captures a graph, each replay does that instead. It is in
+ * tests/cuda_sim/torch, with the graphs. */
+void sim_run_kernel(cudaStream_t stream, void (*work)(cudaStream_t stream, const void *argument),
+                    const void *argument, size_t bytes);
+
 /* A wait that libtorch makes for a model, as opposed to one that saccade makes. */
 void sim_wait_for(cudaStream_t stream);
 

@@ -46,6 +46,19 @@ void simulated::check_device() {
     TORCH_CHECK(code == cudaSuccess, "CUDA error: ", cudaGetErrorString(code));
 }
 
+void sim_run_kernel(cudaStream_t stream, void (*work)(cudaStream_t, const void *),
+                    const void *argument, size_t bytes) {
+    const char *first = static_cast<const char *>(argument);
+    std::vector<char> copy(first, first + bytes);
+    if (capture_now) {
+        if (stream != stream_now) sim_mistake("a kernel was launched outside the captured stream");
+        capture_now->steps.emplace_back([work, copy] { work(stream_now, copy.data()); });
+        return;
+    }
+    work(stream, copy.data());
+    sim_launch(stream, 1);
+}
+
 namespace c10::cuda {
 
 WarningState &warning_state() {
