@@ -8,9 +8,11 @@
 #include "proto/array/stored_array.h"
 
 enum orient { ORIENT_EXIF, ORIENT_STORED };
+enum reply_dtype { REPLY_FLOAT32, REPLY_FLOAT16 };
 
 struct job_options {
     int64_t format;     /* enum result_format */
+    int64_t dtype;      /* enum reply_dtype; REPLY_FLOAT16 only with npz or safetensors */
     int64_t max_side;   /* 0 for none */
     int64_t orient;     /* enum orient */
     int64_t decode;     /* enum decode */

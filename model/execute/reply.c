@@ -1,7 +1,10 @@
 #include "model/execute/reply.h"
 
 #include "model/draw/render.h"
+#include "runtime/cpu/narrow.h"
 #include "runtime/os/clock.h"
+
+#include <string.h>
 
 enum { QUICK_JSON_BYTES = 40 << 10 }; /* some 2,500 floats, or 50 microseconds */
 
@@ -12,10 +15,36 @@ bool reply_is_quick(const struct job *job) {
     return job->options.format != RESULT_PNG;
 }
 
-static enum status encode(struct job *job) {
+/* Past 1,024, float16 has no fractions. By name, since a model with no head may give these too. */
+static bool is_coordinates(const struct named_tensor *output) {
+    return strcmp(output->name, "keypoints") == 0 || strcmp(output->name, "boxes") == 0;
+}
+
+static enum status narrow_output(struct named_tensor *output, struct allocator *allocator,
+                                 struct error *error) {
+    struct tensor wide = output->tensor, halves = wide;
+    if ((wide.dtype != DT_FLOAT32 && wide.dtype != DT_FLOAT64) || is_coordinates(output))
+        return ST_OK;
+    halves.dtype = DT_FLOAT16;
+    TRY(tensor_allocate(&halves, allocator, error));
+    size_t count = tensor_count(&wide);
+    bool fits = wide.dtype == DT_FLOAT32 ? narrow_floats(wide.data, count, halves.data)
+                                         : narrow_doubles(wide.data, count, halves.data);
+    tensor_free(&wide);
+    output->tensor = halves;
+    if (fits) return ST_OK;
+    return FAIL(error, ST_FLOAT16_OVERFLOW,
+                "the output %s has a value too large for float16, whose largest is 65504; use "
+                "dtype=float32, or leave it out of outputs",
+                output->name);
+}
+
+static enum status encode(struct job *job, struct allocator *allocator) {
     if (*job->options.outputs) TRY(result_select(&job->result, job->options.outputs, &job->error));
     if (job->keeps_outputs) return ST_OK;
     if (job->options.format == RESULT_PNG) return render_reply(job);
+    for (int i = 0; job->options.dtype == REPLY_FLOAT16 && i < job->result.output_count; i++)
+        TRY(narrow_output(&job->result.outputs[i], allocator, &job->error));
     return result_encode(&job->result, (enum result_format)job->options.format, &job->reply,
                          &job->error);
 }
@@ -24,7 +53,7 @@ void reply_write(struct job *job, struct allocator *allocator) {
     if (job->is_encoded) return;
     uint64_t start_ns = clock_now_ns();
     job->reply.allocator = allocator;
-    if (!job_is_over(job)) encode(job);
+    if (!job_is_over(job)) encode(job, allocator);
     if (!job->keeps_outputs) result_free_outputs(&job->result);
     job->stage_ns[STAGE_ENCODE] = clock_now_ns() - start_ns;
     job->is_encoded = true;

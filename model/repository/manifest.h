@@ -15,8 +15,8 @@ enum {
 enum color { COLOR_AUTO, COLOR_GRAY, COLOR_RGB, COLOR_BGR };
 enum layout { LAYOUT_AUTO, LAYOUT_NCHW, LAYOUT_NHWC };
 
-/* After those of enum dtype. */
-enum { DECLARED_FLOAT16 = DT_COUNT, DECLARED_BFLOAT16, DECLARED_AUTO };
+/* The values below these are those of enum dtype. */
+enum { DECLARED_FLOAT16 = DT_FLOAT16, DECLARED_BFLOAT16, DECLARED_AUTO };
 
 struct declared_input {
     char name[TENSOR_NAME_BYTES]; /* empty to keep the model's */

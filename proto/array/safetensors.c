@@ -11,9 +11,9 @@
 enum { LENGTH_BYTES = 8, WIDEST_VALUE_BYTES = 8 };
 
 static const char *const type_names[DT_COUNT] = {
-    [DT_BOOL] = "BOOL",  [DT_UINT8] = "U8",    [DT_UINT16] = "U16", [DT_UINT32] = "U32",
-    [DT_UINT64] = "U64", [DT_INT8] = "I8",     [DT_INT16] = "I16",  [DT_INT32] = "I32",
-    [DT_INT64] = "I64",  [DT_FLOAT32] = "F32", [DT_FLOAT64] = "F64"};
+    [DT_BOOL] = "BOOL",  [DT_UINT8] = "U8",    [DT_UINT16] = "U16",  [DT_UINT32] = "U32",
+    [DT_UINT64] = "U64", [DT_INT8] = "I8",     [DT_INT16] = "I16",   [DT_INT32] = "I32",
+    [DT_INT64] = "I64",  [DT_FLOAT32] = "F32", [DT_FLOAT64] = "F64", [DT_FLOAT16] = "F16"};
 
 static const char *const narrow_names[] = {[NARROW_FLOAT16] = "F16",
                                            [NARROW_BFLOAT16] = "BF16",

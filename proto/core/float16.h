@@ -39,7 +39,7 @@ static inline uint16_t narrow_bfloat16(float value) {
 static inline uint16_t narrow_float16(float value) {
     uint32_t sign = float_bits(value) >> 31 << 15;
     uint32_t bits = float_bits(fabsf(value));
-    if (isnan(value)) return (uint16_t)(sign | 0x7E00);
+    if (isnan(value)) return (uint16_t)(sign | 0x7E00 | (bits >> 13 & 0x1FF));
     if (fabsf(value) >= 65520) return (uint16_t)(sign | 0x7C00);
     if (fabsf(value) < 0x1p-14F) return (uint16_t)(sign | (uint32_t)lrintf(fabsf(value) * 0x1p24F));
     return (uint16_t)(sign | (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13);

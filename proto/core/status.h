@@ -14,6 +14,7 @@
     X(ST_WRONG_SIZE, "wrong_size", 400)                                                            \
     X(ST_IMAGE_TOO_SMALL, "image_too_small", 400)                                                  \
     X(ST_MODEL_REJECTED_INPUT, "model_rejected_input", 400)                                        \
+    X(ST_FLOAT16_OVERFLOW, "float16_overflow", 400)                                                \
     X(ST_UNAUTHORIZED, "unauthorized", 401)                                                        \
     X(ST_ORIGIN_NOT_ALLOWED, "origin_not_allowed", 403)                                            \
     X(ST_HOST_NOT_ALLOWED, "host_not_allowed", 403)                                                \

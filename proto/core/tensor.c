@@ -1,5 +1,7 @@
 #include "proto/core/tensor.h"
 
+#include "proto/core/float16.h"
+
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -11,7 +13,7 @@ static const struct {
     size_t size;
     const char *name;
     char kind;
-} dtypes[] = {DTYPE_LIST(DTYPE_ROW)};
+} dtypes[] = {DTYPE_LIST(DTYPE_ROW)[DT_FLOAT16] = {sizeof(uint16_t), "float16", 'f'}};
 
 size_t dtype_size(enum dtype dtype) {
     return dtypes[dtype].size;
@@ -49,7 +51,7 @@ const char *tensor_describe(const struct tensor *tensor, char text[TENSOR_TEXT_B
 
 double tensor_value(const struct tensor *tensor, size_t index) {
     DTYPE_LIST(DTYPE_READ)
-    return 0;
+    return float16_value(((const uint16_t *)tensor->data)[index]);
 }
 
 #define DTYPE_WRITE(name, type, text, kind)                                                        \
@@ -57,6 +59,8 @@ double tensor_value(const struct tensor *tensor, size_t index) {
 
 void tensor_set_value(const struct tensor *tensor, size_t index, double value) {
     DTYPE_LIST(DTYPE_WRITE)
+    if (tensor->dtype == DT_FLOAT16)
+        ((uint16_t *)tensor->data)[index] = narrow_float16((float)value);
 }
 
 struct tensor tensor_row(const struct tensor *tensor, int index) {
@@ -136,6 +140,9 @@ enum status tensor_copy(struct tensor *copy, const struct tensor *tensor,
 bool tensor_is_finite(const struct tensor *tensor) {
     size_t count = tensor_count(tensor);
     int finite = 1; /* With no early exit the loops vectorise. */
+    if (tensor->dtype == DT_FLOAT16)
+        for (size_t i = 0; i < count; i++)
+            finite &= (((uint16_t *)tensor->data)[i] & 0x7C00) != 0x7C00;
     if (tensor->dtype == DT_FLOAT32)
         for (size_t i = 0; i < count; i++) finite &= fabsf(((float *)tensor->data)[i]) <= FLT_MAX;
     if (tensor->dtype == DT_FLOAT64)

@@ -25,7 +25,9 @@ enum { TENSOR_MAX_RANK = 8, TENSOR_TEXT_BYTES = 192, TENSOR_NAME_BYTES = 128 };
     X(DT_FLOAT64, double, "float64", 'f')
 
 #define DTYPE_ENUMERATOR(name, type, text, kind) name,
-enum dtype { DTYPE_LIST(DTYPE_ENUMERATOR) DT_COUNT };
+/* C has no type for DT_FLOAT16. Only a result for a binary reply holds it: inputs and a model's own
+ * outputs are widened to DT_FLOAT32. */
+enum dtype { DTYPE_LIST(DTYPE_ENUMERATOR) DT_FLOAT16, DT_COUNT };
 
 struct tensor {
     enum dtype dtype;

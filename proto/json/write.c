@@ -1,5 +1,6 @@
 #include "proto/json/write.h"
 
+#include "proto/core/float16.h"
 #include "proto/core/text.h"
 #include "proto/json/float_text.h"
 
@@ -57,6 +58,10 @@ static char *write_bool(char *to, uint8_t value) {
     return value ? mempcpy(to, "true", 4) : mempcpy(to, "false", 5);
 }
 
+static char *write_half(char *to, uint16_t half) {
+    return float_to_text(to, float16_value(half));
+}
+
 /* Writes a comma after each. */
 static char *write_run(char *to, const struct tensor *tensor, size_t first, size_t count) {
     switch (tensor->dtype) {
@@ -71,6 +76,7 @@ static char *write_run(char *to, const struct tensor *tensor, size_t first, size
     case DT_INT64: WRITE_EACH(int64_t, write_signed);
     case DT_FLOAT32: WRITE_EACH(float, float_to_text);
     case DT_FLOAT64: WRITE_EACH(double, double_to_text);
+    case DT_FLOAT16: WRITE_EACH(uint16_t, write_half);
     case DT_COUNT: break;
     }
     return to;

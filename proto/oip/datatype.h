@@ -5,7 +5,7 @@
 #include "proto/core/tensor.h"
 
 /* The values below these are those of enum dtype. */
-enum datatype { DATATYPE_FP16 = DT_COUNT, DATATYPE_BF16, DATATYPE_BYTES, DATATYPE_COUNT };
+enum datatype { DATATYPE_FP16 = DT_FLOAT16, DATATYPE_BF16, DATATYPE_BYTES, DATATYPE_COUNT };
 
 /* Such as "FP32". */
 const char *datatype_name(enum datatype datatype);

@@ -1,4 +1,4 @@
-add_library(kernels STATIC chain.c layer.c maps.c pack.c resample.c shape.c team.c tier.c)
+add_library(kernels STATIC chain.c layer.c maps.c narrow.c pack.c resample.c shape.c team.c tier.c)
 target_link_libraries(kernels PUBLIC common)
 
 # Compiles simd/ once more, for one instruction set. Only code that is reached after a check of

@@ -14,7 +14,7 @@ namespace {
 // In the order of enum dtype.
 constexpr std::array<at::ScalarType, DT_COUNT> scalar_types = {
     at::kBool,  at::kByte, at::kUInt16, at::kUInt32, at::kUInt64, at::kChar,
-    at::kShort, at::kInt,  at::kLong,   at::kFloat,  at::kDouble};
+    at::kShort, at::kInt,  at::kLong,   at::kFloat,  at::kDouble, at::kHalf};
 
 // By a plain number, CUDA would multiply by the reciprocal, and round some levels otherwise.
 void divide(const at::Tensor &values, double divisor) {

@@ -8,10 +8,13 @@
 
 static const char *const formats[] = {RESULT_FORMAT_NAMES, NULL};
 static const char *const orients[] = {[ORIENT_EXIF] = "exif", [ORIENT_STORED] = "stored", NULL};
+static const char *const dtypes[] = {
+    [REPLY_FLOAT32] = "float32", [REPLY_FLOAT16] = "float16", NULL};
 
 /* Besides the head's own. */
 static const struct field parameters[] = {
     {PARAMETER(format, FIELD_CHOICE), .choices = formats},
+    {PARAMETER(dtype, FIELD_CHOICE), .choices = dtypes},
     {PARAMETER(outputs, FIELD_TEXT), .high = MEMBER_SIZE(struct job_options, outputs)},
     {PARAMETER(max_side, FIELD_INTEGER), .low = 1, .high = MAX_IMAGE_SIDE, .word = "none"},
     {PARAMETER(orient, FIELD_CHOICE), .choices = orients},

@@ -34,7 +34,7 @@ static int64_t count_words(const char *text) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     char *text = fuzz_text(data + 1, size - 1), *rest = NULL;
-    struct tensor tensor = {(enum dtype)(data[0] % DT_COUNT), 1, {count_words(text)}};
+    struct tensor tensor = {(enum dtype)(data[0] % DT_FLOAT16), 1, {count_words(text)}};
     struct error error;
     enum status status = json_elements_read((struct slice){(const char *)data + 1, size - 1},
                                             &tensor, fuzz_allocator(), &error);

@@ -22,6 +22,16 @@ static enum result_format accepted_format(const struct http_request *request) {
     return best;
 }
 
+static enum status check_dtype(const struct job_options *options, struct error *error) {
+    if (options->dtype == REPLY_FLOAT32 || options->format == RESULT_NPZ ||
+        options->format == RESULT_SAFETENSORS)
+        return ST_OK;
+    return FAIL(
+        error, ST_BAD_PARAMETER,
+        "dtype=float16 is only for a reply of arrays; add format=npz or format=safetensors, "
+        "or leave dtype out");
+}
+
 static enum status read_options(const struct http_request *request, const struct query *query,
                                 struct job *job, struct error *error) {
     job->options.format = accepted_format(request);
@@ -31,7 +41,7 @@ static enum status read_options(const struct http_request *request, const struct
             TRY(parameter_set(job->model, &job->options, query->parameters[i], "model, version",
                               error));
     }
-    return ST_OK;
+    return check_dtype(&job->options, error);
 }
 
 static struct http_response write_response(struct job *job) {

@@ -31,6 +31,10 @@ static bool is_one_of(const char *text, const char *const *words) {
 
 static enum status set_own_parameter(const struct model *model, struct job_options *options,
                                      struct parameter parameter, struct error *error) {
+    if (strcmp(parameter.name, "dtype") == 0)
+        return FAIL(error, ST_BAD_PARAMETER,
+                    "the parameter 'dtype' is only for /infer; here, an output has the datatype "
+                    "that the model's metadata gives");
     if (!IS_ONE_OF(parameter.name, "format", "outputs"))
         return parameter_set(model, options, parameter, "timeout, binary_data_output", error);
     return FAIL(error, ST_BAD_PARAMETER,

@@ -15,10 +15,10 @@ struct prediction {
 
 static enum status set_parameter(const struct model *model, struct job_options *options,
                                  struct parameter parameter, struct error *error) {
-    if (strcmp(parameter.name, "format") != 0)
+    if (strcmp(parameter.name, "format") != 0 && strcmp(parameter.name, "dtype") != 0)
         return parameter_set(model, options, parameter, "", error);
-    return FAIL(error, ST_BAD_PARAMETER,
-                "this route answers in JSON; for another format, use /infer");
+    return FAIL(error, ST_BAD_PARAMETER, "this route answers in JSON; for another %s, use /infer",
+                parameter.name);
 }
 
 static enum status set_form_field(void *context, const char *name, const char *value,
