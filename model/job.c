@@ -23,7 +23,7 @@ void job_dispose(struct job *job) {
     job_free_input(job);
     tensor_free(&job->picture);
     result_free_outputs(&job->result);
-    buffer_free(&job->reply);
+    parts_free(&job->reply);
 }
 
 void job_explain_deadline(const struct job *job, struct error *error) {

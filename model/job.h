@@ -72,7 +72,7 @@ struct job {
     /* The outcome: an error, or a reply and the result that it describes. */
     struct error error;
     struct result result;
-    struct buffer reply;
+    struct parts reply;
     bool is_encoded;
     bool had_damaged_jpeg; /* which was found only after it had been offered to the GPU */
     uint64_t stage_ns[STAGE_COUNT];

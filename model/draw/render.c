@@ -94,7 +94,7 @@ static enum status read_output(struct job *job, struct tensor *image) {
     TRY(choose_output(&job->result, &pixels, &job->error));
     pixels.white = white_of(pixels.values->dtype, manifest->recipe.range);
     pixels.bgr = manifest->recipe.bgr;
-    return to_bytes(&pixels, job->reply.allocator, image, &job->error);
+    return to_bytes(&pixels, job->reply.last.allocator, image, &job->error);
 }
 
 static enum status draw_result(struct job *job, draw_fn *draw, struct tensor *canvas) {
@@ -110,10 +110,10 @@ static enum status draw_result(struct job *job, draw_fn *draw, struct tensor *ca
     } else {
         struct pixels pixels = {picture, image_width(picture), image_height(picture),
                                 image_channels(picture), .white = 1};
-        TRY(to_bytes(&pixels, job->reply.allocator, canvas, &job->error));
+        TRY(to_bytes(&pixels, job->reply.last.allocator, canvas, &job->error));
         tensor_free(picture);
     }
-    TRY(image_set_channels(canvas, 3, job->reply.allocator, &job->error));
+    TRY(image_set_channels(canvas, 3, job->reply.last.allocator, &job->error));
     return draw(canvas, &job->result, &job->error);
 }
 
@@ -122,7 +122,7 @@ enum status render_reply(struct job *job) {
     struct tensor image = {0};
     enum status status = draw ? draw_result(job, draw, &image) : read_output(job, &image);
     tensor_free(&job->picture);
-    if (status == ST_OK) status = encode_png(&job->reply, &image, &job->error);
+    if (status == ST_OK) status = encode_png(&job->reply.last, &image, &job->error);
     tensor_free(&image);
     return status;
 }

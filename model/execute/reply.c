@@ -52,7 +52,7 @@ static enum status encode(struct job *job, struct allocator *allocator) {
 void reply_write(struct job *job, struct allocator *allocator) {
     if (job->is_encoded) return;
     uint64_t start_ns = clock_now_ns();
-    job->reply.allocator = allocator;
+    job->reply.last.allocator = allocator;
     if (!job_is_over(job)) encode(job, allocator);
     if (!job->keeps_outputs) result_free_outputs(&job->result);
     job->stage_ns[STAGE_ENCODE] = clock_now_ns() - start_ns;
@@ -75,7 +75,7 @@ enum status reply_detach(struct job *job, struct allocator *allocator, struct er
 
 void reply_undo(struct job *job) {
     result_free_outputs(&job->result);
-    buffer_free(&job->reply);
+    parts_free(&job->reply);
     if (job->is_encoded) job->error.status = ST_OK;
     job->stage_ns[STAGE_ENCODE] = 0;
     job->is_encoded = false;

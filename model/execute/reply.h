@@ -7,8 +7,8 @@
 /* Whether writing it costs little more than copying the result, or than waking another thread. */
 bool reply_is_quick(const struct job *job);
 
-/* Sets the reply or the error, and frees the result's outputs unless the job keeps them. A second
- * call does nothing. */
+/* Sets the reply or the error. Unless the job keeps the result's outputs, a binary reply takes over
+ * the large ones, and the others are freed. A second call does nothing. */
 void reply_write(struct job *job, struct allocator *allocator);
 
 /* For outputs that are only borrowed: writes the reply straight from them if that is quick, and

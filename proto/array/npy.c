@@ -175,9 +175,13 @@ static void write_header(struct buffer *out, char kind, size_t width, const int6
     memcpy(out->data + start + MAGIC_BYTES + 2, &header_bytes, sizeof header_bytes);
 }
 
-void npy_write(struct buffer *out, const struct tensor *tensor) {
+void npy_write_header(struct buffer *out, const struct tensor *tensor) {
     write_header(out, dtype_kind(tensor->dtype), dtype_size(tensor->dtype), tensor->shape,
                  tensor->rank);
+}
+
+void npy_write(struct buffer *out, const struct tensor *tensor) {
+    npy_write_header(out, tensor);
     buffer_append(out, tensor->data, tensor_bytes(tensor));
 }
 

@@ -16,6 +16,8 @@ enum status npy_read(const uint8_t *data, size_t size, struct allocator *allocat
 bool npy_is_plain(const uint8_t *data, size_t size, struct tensor *view);
 
 void npy_write(struct buffer *out, const struct tensor *tensor);
+/* All that comes before the values. */
+void npy_write_header(struct buffer *out, const struct tensor *tensor);
 
 /* Rows of UTF-8, as in a named_tensor that is_text, become an array of NumPy's Unicode strings. */
 void npy_write_text(struct buffer *out, const struct tensor *rows);

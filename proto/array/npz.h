@@ -3,14 +3,15 @@
 #define SACCADE_PROTO_ARRAY_NPZ_H
 
 #include "proto/array/arrays.h"
-#include "proto/core/buffer.h"
+#include "proto/core/parts.h"
 
 /* Adds to empty arrays. A zip archive of another kind gets a sentence that names the kind. */
 enum status npz_read(const struct arrays_request *request, struct arrays *arrays,
                      struct error *error);
 
-/* Writes an uncompressed archive into an empty buffer. ST_ITEM_TOO_LARGE past 4 GiB. */
-enum status npz_write(struct buffer *out, const struct named_tensor *tensors, int count,
+/* Writes an uncompressed archive into empty parts, as parts_add_tensor does. ST_ITEM_TOO_LARGE past
+ * 4 GiB. */
+enum status npz_write(struct parts *out, struct named_tensor *tensors, int count,
                       struct error *error);
 
 #endif

@@ -202,7 +202,7 @@ static void mark_texts(struct buffer *out, const struct named_tensor *tensors, i
 }
 
 /* The format allows no gaps between arrays, so they are aligned by putting wider types first. */
-enum status safetensors_write(struct buffer *out, const struct named_tensor *tensors, int count,
+enum status safetensors_write(struct parts *parts, struct named_tensor *tensors, int count,
                               struct error *error) {
     size_t next_offsets[WIDEST_VALUE_BYTES + 1] = {0}; /* by the size of a value */
     for (int i = 0; i < count; i++) {
@@ -212,8 +212,8 @@ enum status safetensors_write(struct buffer *out, const struct named_tensor *ten
         for (size_t narrower = 0; narrower < dtype_size(tensors[i].tensor.dtype); narrower++)
             next_offsets[narrower] += tensor_bytes(&tensors[i].tensor);
     }
-    size_t data_bytes = next_offsets[0];
 
+    struct buffer *out = &parts->last;
     buffer_append(out, "\0\0\0\0\0\0\0\0{", LENGTH_BYTES + 1);
     mark_texts(out, tensors, count);
     for (int i = 0; i < count; i++) {
@@ -223,13 +223,13 @@ enum status safetensors_write(struct buffer *out, const struct named_tensor *ten
         *offset += tensor_bytes(&tensors[i].tensor);
     }
     buffer_printf(out, "}%*s", (int)(-(out->size + 1) % WIDEST_VALUE_BYTES), "");
-    if (!buffer_reserve(out, data_bytes)) return FAIL_MEMORY(error);
+    if (out->failed) return FAIL_MEMORY(error);
     uint64_t header_bytes = out->size - LENGTH_BYTES;
     memcpy(out->data, &header_bytes, LENGTH_BYTES);
 
     for (size_t size = WIDEST_VALUE_BYTES; size > 0; size /= 2)
         for (int i = 0; i < count; i++)
             if (dtype_size(tensors[i].tensor.dtype) == size)
-                buffer_append(out, tensors[i].tensor.data, tensor_bytes(&tensors[i].tensor));
-    return ST_OK;
+                parts_add_tensor(parts, &tensors[i].tensor);
+    return out->failed ? FAIL_MEMORY(error) : ST_OK;
 }

@@ -3,7 +3,7 @@
 #define SACCADE_PROTO_ARRAY_SAFETENSORS_H
 
 #include "proto/array/arrays.h"
-#include "proto/core/buffer.h"
+#include "proto/core/parts.h"
 
 enum { SAFETENSORS_MAX_HEADER_BYTES = 16 << 20 };
 
@@ -14,9 +14,9 @@ bool safetensors_recognise(const uint8_t *data, size_t size);
 enum status safetensors_read(const struct arrays_request *request, struct arrays *arrays,
                              struct error *error);
 
-/* Writes into an empty buffer, with each array aligned for its type. Text stays a matrix of bytes.
- * ST_BAD_PARAMETER for the one name that the format keeps for itself. */
-enum status safetensors_write(struct buffer *out, const struct named_tensor *tensors, int count,
+/* Writes into empty parts, as parts_add_tensor does, with each array aligned for its type. Text
+ * stays a matrix of bytes. ST_BAD_PARAMETER for the one name that the format keeps for itself. */
+enum status safetensors_write(struct parts *out, struct named_tensor *tensors, int count,
                               struct error *error);
 
 #endif

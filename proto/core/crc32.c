@@ -19,10 +19,11 @@ static inline void fold(uint64_t *to, const uint64_t *cleared, const uint8_t *da
     }
 }
 
-uint32_t crc32_of(const void *data, size_t size) {
+uint32_t crc32_extend(uint32_t before, const void *data, size_t size) {
+    if (!size) return before; /* Given NULL, zlib would start afresh. */
     const uint8_t *next = data;
-    if (size / WORD < (size_t)2 * SPAN) return (uint32_t)crc32_z(0, next, size);
-    uint64_t cleared[SPAN + STEP] = {UINT32_MAX}; /* the checksum inverts the first four bytes */
+    if (size / WORD < (size_t)2 * SPAN) return (uint32_t)crc32_z(before, next, size);
+    uint64_t cleared[SPAN + STEP] = {~before}; /* which changes the first four bytes */
     for (size_t left = size / WORD - SPAN; left;) {
         size_t words = left < STEP ? left : STEP;
         fold(cleared + SPAN, cleared, next, words);
@@ -35,4 +36,8 @@ uint32_t crc32_of(const void *data, size_t size) {
     fold(last, cleared, next, SPAN);
     uLong crc = crc32_z(UINT32_MAX, (const uint8_t *)last, sizeof last);
     return (uint32_t)crc32_z(crc, next + sizeof last, size % WORD);
+}
+
+uint32_t crc32_of(const void *data, size_t size) {
+    return crc32_extend(0, data, size);
 }

@@ -8,4 +8,7 @@
 /* What zlib's crc32 gives, in a fraction of its time for long data. */
 uint32_t crc32_of(const void *data, size_t size);
 
+/* Of the bytes whose checksum is `before`, followed by these. */
+uint32_t crc32_extend(uint32_t before, const void *data, size_t size);
+
 #endif

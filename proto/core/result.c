@@ -40,6 +40,13 @@ size_t result_data_bytes(const struct result *result) {
     return bytes;
 }
 
+size_t result_held_bytes(const struct result *result) {
+    size_t bytes = result->output_count * sizeof *result->outputs;
+    for (int i = 0; i < result->output_count; i++)
+        bytes += tensor_held_bytes(&result->outputs[i].tensor);
+    return bytes;
+}
+
 const struct named_tensor *result_find(const struct result *result, const char *name) {
     for (int i = 0; i < result->output_count; i++)
         if (strcmp(result->outputs[i].name, name) == 0) return &result->outputs[i];
@@ -133,10 +140,10 @@ static enum status write_json(const struct result *result, struct buffer *out,
     return out->failed ? FAIL_MEMORY(error) : ST_OK;
 }
 
-enum status result_encode(const struct result *result, enum result_format format,
-                          struct buffer *out, struct error *error) {
+enum status result_encode(struct result *result, enum result_format format, struct parts *out,
+                          struct error *error) {
     if (format == RESULT_NPZ) return npz_write(out, result->outputs, result->output_count, error);
     if (format == RESULT_SAFETENSORS)
         return safetensors_write(out, result->outputs, result->output_count, error);
-    return write_json(result, out, error);
+    return write_json(result, &out->last, error);
 }

@@ -2,8 +2,7 @@
 #ifndef SACCADE_PROTO_CORE_RESULT_H
 #define SACCADE_PROTO_CORE_RESULT_H
 
-#include "proto/core/buffer.h"
-#include "proto/core/tensor.h"
+#include "proto/core/parts.h"
 
 enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_SAFETENSORS, RESULT_PNG, RESULT_FORMAT_COUNT };
 #define RESULT_FORMAT_NAMES "json", "npz", "safetensors", "png"
@@ -27,8 +26,9 @@ const char *result_format_media_type(enum result_format format);
 enum status result_reserve(struct result *result, int count, struct error *error);
 void result_free_outputs(struct result *result);
 
-/* Of its outputs' data. */
+/* Of its outputs' values, and of the memory that holds them. */
 size_t result_data_bytes(const struct result *result);
+size_t result_held_bytes(const struct result *result);
 
 /* NULL if it has no such output, for which the second gives ST_BAD_PARAMETER. */
 const struct named_tensor *result_find(const struct result *result, const char *name);
@@ -37,9 +37,10 @@ enum status result_refuse_name(const struct result *result, const char *given, s
 /* Keeps the outputs in a comma-separated list. ST_BAD_PARAMETER names one that is missing. */
 enum status result_select(struct result *result, const char *names, struct error *error);
 
-/* Writes the body into an empty buffer. Not for RESULT_PNG, which only a head can draw. */
-enum status result_encode(const struct result *result, enum result_format format,
-                          struct buffer *out, struct error *error);
+/* Writes the body into empty parts, which may take over the outputs' data. Not for RESULT_PNG,
+ * which only a head can draw. */
+enum status result_encode(struct result *result, enum result_format format, struct parts *out,
+                          struct error *error);
 
 /* The fields other than outputs, as one line of ASCII JSON. */
 void result_write_summary(const struct result *result, struct buffer *out);

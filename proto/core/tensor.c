@@ -37,6 +37,11 @@ size_t tensor_bytes(const struct tensor *tensor) {
     return tensor_count(tensor) * dtype_size(tensor->dtype);
 }
 
+size_t tensor_held_bytes(const struct tensor *tensor) {
+    size_t bytes = tensor_bytes(tensor);
+    return tensor->owner && tensor->allocated_bytes > bytes ? tensor->allocated_bytes : bytes;
+}
+
 const char *tensor_describe(const struct tensor *tensor, char text[TENSOR_TEXT_BYTES]) {
     int used = snprintf(text, TENSOR_TEXT_BYTES, "%s[", dtype_name(tensor->dtype));
     for (int axis = 0; axis < tensor->rank; axis++)
@@ -72,7 +77,8 @@ struct tensor tensor_row(const struct tensor *tensor, int index) {
 
 enum status tensor_allocate(struct tensor *tensor, struct allocator *allocator,
                             struct error *error) {
-    tensor->data = allocator->allocate(allocator, tensor_bytes(tensor));
+    tensor->allocated_bytes = tensor_bytes(tensor);
+    tensor->data = allocator->allocate(allocator, tensor->allocated_bytes);
     tensor->owner = allocator;
     return tensor->data ? ST_OK : FAIL_MEMORY(error);
 }

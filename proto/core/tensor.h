@@ -35,6 +35,7 @@ struct tensor {
     int64_t shape[TENSOR_MAX_RANK];
     void *data;
     struct allocator *owner; /* NULL if data is borrowed */
+    size_t allocated_bytes;  /* set by tensor_allocate; a head may then drop rows */
 };
 
 struct named_tensor {
@@ -49,6 +50,8 @@ char dtype_kind(enum dtype dtype);
 
 size_t tensor_count(const struct tensor *tensor);
 size_t tensor_bytes(const struct tensor *tensor);
+/* The memory that its data takes, which may be more than its shape needs. */
+size_t tensor_held_bytes(const struct tensor *tensor);
 
 static inline bool tensor_same_layout(const struct tensor *a, const struct tensor *b) {
     bool same = a->dtype == b->dtype && a->rank == b->rank;

@@ -67,7 +67,7 @@ void http_write_head(struct buffer *out, const struct http_response *response, b
     if (response->media_type) http_write_header(out, "Content-Type", response->media_type);
     if (response->framing == HTTP_BY_LENGTH && response->status != 204 && response->status != 304) {
         buffer_append_text(out, "Content-Length: ");
-        buffer_append_number(out, response->body.size, 1);
+        buffer_append_number(out, response->body.size + parts_size(&response->rest), 1);
         buffer_append_text(out, "\r\n");
     }
     if (response->framing == HTTP_BY_CHUNKS) http_write_header(out, "Transfer-Encoding", "chunked");
@@ -78,4 +78,5 @@ void http_write_head(struct buffer *out, const struct http_response *response, b
 void http_response_free(struct http_response *response) {
     buffer_free(&response->headers);
     buffer_free(&response->body);
+    parts_free(&response->rest);
 }

@@ -2,7 +2,7 @@
 #ifndef SACCADE_PROTO_HTTP_RESPONSE_H
 #define SACCADE_PROTO_HTTP_RESPONSE_H
 
-#include "proto/core/buffer.h"
+#include "proto/core/parts.h"
 
 #include <time.h>
 
@@ -14,6 +14,7 @@ struct http_response {
     const char *media_type; /* NULL if there is no body */
     struct buffer headers;  /* any more of them, each ending in CR LF */
     struct buffer body;
+    struct parts rest; /* of the body, after that */
     enum http_framing framing;
 };
 

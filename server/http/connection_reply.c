@@ -2,10 +2,14 @@
 #include "server/http/connection_private.h"
 
 #include <linux/sockios.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
-enum { MAX_SKIPPED_BYTES = 1 << 20 }; /* beyond it a new connection costs less */
+enum {
+    MAX_SKIPPED_BYTES = 1 << 20, /* beyond it a new connection costs less */
+    USUAL_PARTS = 16,
+};
 
 /* The kernel's queue counts too: it takes nothing new until a slow reader has had megabytes. */
 int64_t connection_delivered_bytes(const struct connection *connection) {
@@ -53,18 +57,22 @@ static int send_at_once(struct connection *connection, uv_buf_t *parts, int coun
     return left;
 }
 
-/* Sends response_head, the body and the tail. */
-static void write_out(struct connection *connection, struct slice body, const char *tail,
+static uv_buf_t as_part(const char *data, size_t size) {
+    return (uv_buf_t){(char *)data, size};
+}
+
+/* Sends response_head, for which the caller leaves parts[0], and then the others. */
+static void write_out(struct connection *connection, uv_buf_t *parts, int given,
                       uv_write_cb written) {
     const struct buffer *head = &connection->response_head;
-    struct slice pieces[] = {{head->data, head->size}, body, {tail, strlen(tail)}};
-    if (head->size) slice_take(&pieces[0], connection->early_bytes);
+    struct slice unsent = {head->data, head->size};
+    slice_take(&unsent, connection->early_bytes);
     connection->early_bytes = 0;
-    uv_buf_t parts[LENGTH(pieces)];
+    parts[0] = as_part(unsent.data, unsent.size);
     int count = 0;
-    for (int i = 0; i < LENGTH(pieces); i++) {
-        if (pieces[i].size) parts[count++] = (uv_buf_t){(char *)pieces[i].data, pieces[i].size};
-        connection->written_bytes += pieces[i].size;
+    for (int i = 0; i < given; i++) {
+        connection->written_bytes += parts[i].len;
+        if (parts[i].len) parts[count++] = parts[i];
     }
     /* Most replies fit the socket, and uv_write and the timer would each add a system call. */
     if (written == on_reply_written && !head->failed) {
@@ -94,18 +102,35 @@ static void prepare_head(struct connection *connection) {
                     time(NULL));
 }
 
+/* libuv copies the list, and the response keeps the bytes until the write's callback. */
+static void write_with_body(struct connection *connection) {
+    struct http_response *response = &connection->response;
+    int count = 2 + parts_count(&response->rest);
+    uv_buf_t few[USUAL_PARTS];
+    uv_buf_t *parts = count <= USUAL_PARTS ? few : malloc(count * sizeof *parts);
+    if (!parts) {
+        connection_close(connection);
+        return;
+    }
+    for (int i = 1; i < count; i++) {
+        const struct buffer *part = i == 1 ? &response->body : parts_at(&response->rest, i - 2);
+        parts[i] = as_part(part->data, part->size);
+    }
+    write_out(connection, parts, count, on_reply_written);
+    if (parts != few) free(parts);
+}
+
 void connection_send_response(struct connection *connection) {
     const char *method = request_of(connection)->method;
     const struct http_response *response = &connection->response;
-    bool head_only = method && strcmp(method, "HEAD") == 0;
     prepare_head(connection);
     connection->state = WRITING;
-    if (response->headers.failed || response->body.failed)
+    if (response->headers.failed || response->body.failed || response->rest.last.failed)
         connection_close(connection);
+    else if (method && strcmp(method, "HEAD") == 0)
+        write_out(connection, &(uv_buf_t){0}, 1, on_reply_written);
     else
-        write_out(connection,
-                  (struct slice){response->body.data, head_only ? 0 : response->body.size}, "",
-                  on_reply_written);
+        write_with_body(connection);
 }
 
 /* False if the connection has closed. */
@@ -120,7 +145,8 @@ void connection_reply(struct connection *connection, struct http_response respon
     http_response_free(&connection->response);
     connection->response = response;
     if (!dismiss_handler(connection)) return;
-    backlog_set(&connection->all->backlog, &connection->share, response.body.capacity);
+    backlog_set(&connection->all->backlog, &connection->share,
+                response.body.capacity + parts_capacity(&response.rest));
     const struct http_request *request = request_of(connection);
     /* A chunked body may be a camera's, which never ends, or waits for its first result. */
     if (connection->state == READING_HEAD &&
@@ -177,14 +203,15 @@ void connection_send_part(struct connection *connection, struct slice part) {
     if (connection->state == CLOSED) return;
     if (has_chunks) buffer_printf(&connection->response_head, "%zx\r\n", part.size);
     connection->sending_part = true;
-    write_out(connection, part, has_chunks ? "\r\n" : "", on_part_written);
+    uv_buf_t parts[] = {{0}, as_part(part.data, part.size), as_part("\r\n", has_chunks ? 2 : 0)};
+    write_out(connection, parts, LENGTH(parts), on_part_written);
 }
 
 void connection_end_parts(struct connection *connection) {
     if (!dismiss_handler(connection)) return;
     connection->state = WRITING;
     if (connection->response.framing == HTTP_BY_CHUNKS)
-        write_out(connection, (struct slice){0}, "0\r\n\r\n", on_reply_written);
+        write_out(connection, (uv_buf_t[]){{0}, as_part("0\r\n\r\n", 5)}, 2, on_reply_written);
     else
         connection_after_reply(connection);
 }

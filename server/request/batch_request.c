@@ -119,10 +119,13 @@ static void wrap(void *context) {
     struct batch_request *batch = &progress->batch;
     struct http_response *response = &batch->response;
     struct error *error = &progress->outcome;
-    if (progress->wrapping->wrap(batch, error) == ST_OK && response->body.failed)
-        (void)FAIL_MEMORY(error);
+    bool is_coded = progress->reply_coding != CODING_IDENTITY;
+    progress->wrapping->wrap(batch, error);
     free_results(batch);
-    if (error->status != ST_OK || progress->reply_coding == CODING_IDENTITY) return;
+    if (error->status != ST_OK) return;
+    if (is_coded) parts_join(&response->rest, &response->body);
+    if (response->body.failed || response->rest.last.failed) (void)FAIL_MEMORY(error);
+    if (error->status != ST_OK || !is_coded) return;
     content_encode(&response->body, progress->reply_coding, error);
     buffer_printf(&response->headers, "Content-Encoding: %s\r\n",
                   content_coding_name(progress->reply_coding));
@@ -220,13 +223,13 @@ static enum status add_to_backlog(struct batch_progress *progress, size_t more_b
     return ST_OK;
 }
 
-/* The results and the reply that copies them must fit together, however long the client retries. */
+/* The results and a reply that copies them must fit together, however long the client retries. */
 static enum status keep_result(struct batch_progress *progress, struct item *item,
                                struct error *error) {
     struct batch_request *batch = &progress->batch;
     struct result *result = &item->task.job.result;
     struct pool *pool = connection_group(progress->connection)->pool;
-    size_t bytes = result_data_bytes(result) + result->output_count * sizeof *result->outputs;
+    size_t bytes = result_held_bytes(result);
     progress->result_bytes += bytes;
     batch->results[item->index] = *result;
     *result = (struct result){0};
@@ -306,7 +309,8 @@ void batch_request_start(struct service *service, struct connection *connection,
     *progress = (struct batch_progress){
         .watch = {.service = service, .overtaken = on_overtaken},
         .batch = {pattern->model, pattern->options, allocator, .state = progress + 1,
-                  .body = buffer_take(&pattern->body), .response = {200, .body = {allocator}}},
+                  .body = buffer_take(&pattern->body),
+                  .response = {200, .body = {allocator}, .rest = {{allocator}}}},
         .wrapping = wrapping,
         .service = service,
         .connection = connection,

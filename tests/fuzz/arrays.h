@@ -3,10 +3,10 @@
 #define SACCADE_TESTS_FUZZ_ARRAYS_H
 
 #include "proto/array/arrays.h"
-#include "proto/core/buffer.h"
+#include "proto/core/parts.h"
 #include "tests/fuzz/fuzz.h"
 
-typedef enum status write_fn(struct buffer *out, const struct named_tensor *tensors, int count,
+typedef enum status write_fn(struct parts *out, struct named_tensor *tensors, int count,
                              struct error *error);
 
 enum { FUZZ_MAX_ARRAY_BYTES = 1 << 16 };
@@ -21,11 +21,15 @@ static inline enum status read_arrays(const void *data, size_t size, uint64_t ma
 static inline void require_round_trip(const uint8_t *data, size_t size, write_fn *write) {
     struct arrays first;
     struct arrays again = {0};
+    struct parts parts = {0};
     struct buffer file = {0};
     struct error error;
     enum status status = read_arrays(data, size, FUZZ_MAX_ARRAY_BYTES, &first, &error);
     if (status == ST_OK) {
-        REQUIRE(write(&file, first.items, first.count, &error) == ST_OK);
+        REQUIRE(write(&parts, first.items, first.count, &error) == ST_OK);
+        /* Not parts_join, which would free what `first` now borrows. */
+        for (int i = 0; i < parts_count(&parts); i++)
+            buffer_append(&file, parts_at(&parts, i)->data, parts_at(&parts, i)->size);
         REQUIRE(read_arrays(file.data, file.size, UINT64_MAX, &again, &error) == ST_OK);
         REQUIRE(again.count == first.count);
     } else {
@@ -39,6 +43,7 @@ static inline void require_round_trip(const uint8_t *data, size_t size, write_fn
     }
     arrays_free(&first);
     arrays_free(&again);
+    parts_free(&parts);
     buffer_free(&file);
 }
 

@@ -8,7 +8,6 @@
 
 enum {
     FULL_BYTES = 1 << 20,
-    SMALL_BYTES = 64 << 10, /* smaller pieces are joined, to be written together */
     /* A client that takes this much after a stall is reading: a socket's buffers fill only once. */
     READER_BYTES = 1 << 20,
     STALL_MS = 100,
@@ -18,6 +17,7 @@ enum {
 struct piece {
     struct buffer bytes;
     size_t offset;
+    size_t counted_bytes; /* its part of queued_bytes */
     STAILQ_ENTRY(piece) link;
 };
 
@@ -30,7 +30,7 @@ struct outbox {
     struct spill *spill;
     STAILQ_HEAD(, piece) pieces;
     struct piece *joinable; /* the last piece, if more may be copied into it */
-    size_t queued_bytes;
+    size_t queued_bytes;    /* of memory: a tensor's block may be far larger than its values */
 
     int64_t delivered_bytes, delivered_at_first_stall;
     uint64_t progress_ns;
@@ -55,7 +55,7 @@ static void drop_first_piece(struct outbox *outbox) {
     struct piece *piece = STAILQ_FIRST(&outbox->pieces);
     STAILQ_REMOVE_HEAD(&outbox->pieces, link);
     if (piece == outbox->joinable) outbox->joinable = NULL;
-    outbox->queued_bytes -= piece->bytes.size - piece->offset;
+    outbox->queued_bytes -= piece->counted_bytes;
     free(piece);
 }
 
@@ -155,26 +155,28 @@ void outbox_sent(struct outbox *outbox) {
 static struct piece *add_piece(struct outbox *outbox, struct buffer bytes, size_t offset) {
     struct piece *piece = malloc(sizeof *piece);
     if (!piece) return NULL;
-    *piece = (struct piece){bytes, offset};
+    *piece = (struct piece){bytes, offset, bytes.capacity};
+    outbox->queued_bytes += bytes.capacity;
     STAILQ_INSERT_TAIL(&outbox->pieces, piece, link);
     return piece;
 }
 
-/* Leaves `bytes` empty if it keeps them. */
+/* Leaves `bytes` empty if it keeps them. Small ones are joined, to be written together. */
 static bool enqueue(struct outbox *outbox, struct buffer *bytes, size_t offset) {
     size_t size = bytes->size - offset;
-    if (size >= SMALL_BYTES) {
+    if (size >= SMALL_PART_BYTES) {
         outbox->joinable = NULL;
         if (!add_piece(outbox, *bytes, offset)) return false;
         buffer_take(bytes);
     } else if (size) {
-        if (!outbox->joinable || outbox->joinable->bytes.size >= SMALL_BYTES)
+        if (!outbox->joinable || outbox->joinable->bytes.size >= SMALL_PART_BYTES)
             outbox->joinable = add_piece(outbox, (struct buffer){0}, 0);
         if (!outbox->joinable) return false;
         buffer_append(&outbox->joinable->bytes, bytes->data + offset, size);
         if (outbox->joinable->bytes.failed) return false;
+        outbox->joinable->counted_bytes += size;
+        outbox->queued_bytes += size;
     }
-    outbox->queued_bytes += size;
     return true;
 }
 
@@ -188,7 +190,7 @@ bool outbox_is_full(const struct outbox *outbox) {
 }
 
 size_t outbox_held_bytes(const struct outbox *outbox) {
-    return outbox->sending.size + outbox->queued_bytes;
+    return outbox->sending.capacity + outbox->queued_bytes;
 }
 
 bool outbox_is_ignored(const struct outbox *outbox) {

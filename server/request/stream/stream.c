@@ -108,9 +108,11 @@ static void write_item(struct stream *stream, struct item *item) {
         return;
     }
     struct result_frame frame =
-        stream_reply_frame(&stream->reply, item->file.name, &job->result, job->reply.size);
+        stream_reply_frame(&stream->reply, item->file.name, &job->result, parts_size(&job->reply));
     outbox_add(stream->outbox, frame.before, 0);
-    outbox_add(stream->outbox, buffer_take(&job->reply), frame.skipped_bytes);
+    for (int i = 0; i < parts_count(&job->reply); i++)
+        outbox_add(stream->outbox, buffer_take(parts_at(&job->reply, i)),
+                   i ? 0 : frame.skipped_bytes);
     outbox_add(stream->outbox, frame.after, 0);
 }
 

@@ -116,7 +116,7 @@ static void conclude(struct window *window, struct item *item) {
     item->state = ITEM_DONE;
     task_cancel(&item->task);
     window->superseded += is_superseded(item);
-    window->held_bytes += item->task.job.reply.capacity - item->file.bytes.capacity;
+    window->held_bytes += parts_capacity(&item->task.job.reply) - item->file.bytes.capacity;
     buffer_free(&item->file.bytes);
 }
 
@@ -129,7 +129,7 @@ static void settle(struct window *window, struct item *item) {
         return;
     }
     if (job->error.status == ST_OK && !item->is_last_try)
-        forecast_learn(&window->forecast, item->file.bytes.size, job->reply.capacity);
+        forecast_learn(&window->forecast, item->file.bytes.size, parts_capacity(&job->reply));
     size_t neighbours = neighbours_bytes(window, item);
     conclude(window, item);
     if (lacked_memory(item)) explain_lack(window, neighbours, &job->error);
@@ -218,7 +218,7 @@ static bool submit(struct window *window, struct item *item) {
 
 /* Two items whose results could be of any size may run together. */
 static size_t result_bytes(const struct window *window, const struct item *item) {
-    if (item->state == ITEM_DONE) return item->task.job.reply.capacity;
+    if (item->state == ITEM_DONE) return parts_capacity(&item->task.job.reply);
     return forecast_reply_bytes(&window->forecast, item->file.bytes.size,
                                 streams_of(window)->window_bytes / 2);
 }
@@ -287,7 +287,7 @@ struct item *window_pop(struct window *window) {
     STAILQ_REMOVE_HEAD(&window->items, link);
     window->count--;
     window->superseded -= is_superseded(item);
-    window->held_bytes -= item->task.job.reply.capacity;
+    window->held_bytes -= parts_capacity(&item->task.job.reply);
     return item;
 }
 

@@ -48,7 +48,7 @@ static struct http_response write_response(struct job *job) {
     enum result_format format = (enum result_format)job->options.format;
     struct http_response response = {.status = 200,
                                      .media_type = result_format_media_type(format),
-                                     .body = buffer_take(&job->reply)};
+                                     .rest = parts_take(&job->reply)};
     if (format != RESULT_JSON) result_write_header(&job->result, &response.headers);
     timing_write_header(job, &response.headers);
     return response;

@@ -27,9 +27,10 @@ static struct oip_output wish_for(const struct batch_request *batch,
     return wish;
 }
 
-static const struct tensor *part_of(const struct batch_request *batch, const struct column *column,
-                                    int item) {
-    return &result_find(&batch->results[item], column->wish.name)->tensor;
+static struct tensor *part_of(const struct batch_request *batch, const struct column *column,
+                              int item) {
+    const struct result *result = &batch->results[item];
+    return &result->outputs[result_find(result, column->wish.name) - result->outputs].tensor;
 }
 
 static void add_texts(const struct tensor *rows, struct buffer *strings) {
@@ -86,10 +87,10 @@ static size_t binary_bytes(const struct batch_request *batch, const struct colum
     return batch->count * tensor_count(&column->layout) * datatype_size(column->datatype);
 }
 
-static size_t likely_bytes(const struct batch_request *batch, const struct column *column) {
+static size_t likely_json_bytes(const struct batch_request *batch, const struct column *column) {
     enum { ENTRY_BYTES = 256 };
-    if (column->wish.is_binary || column->datatype == DATATYPE_BYTES)
-        return ENTRY_BYTES + binary_bytes(batch, column);
+    if (column->wish.is_binary) return ENTRY_BYTES;
+    if (column->datatype == DATATYPE_BYTES) return ENTRY_BYTES + binary_bytes(batch, column);
     return ENTRY_BYTES + json_likely_flat_bytes(part_of(batch, column, 0), batch->count);
 }
 
@@ -148,14 +149,17 @@ static void write_halves(const struct tensor *floats, enum datatype datatype, st
 }
 
 static void write_binary(const struct batch_request *batch, const struct column *column,
-                         struct buffer *out) {
-    buffer_append(out, column->strings.data, column->strings.size);
+                         struct parts *out) {
+    bool is_as_stored = column->datatype == (enum datatype)column->layout.dtype;
+    if (!is_as_stored || tensor_bytes(&column->layout) < SMALL_PART_BYTES)
+        parts_reserve(out, binary_bytes(batch, column));
+    buffer_append(&out->last, column->strings.data, column->strings.size);
     for (int item = 0; item < batch->count && column->datatype != DATATYPE_BYTES; item++) {
-        const struct tensor *part = part_of(batch, column, item);
-        if (column->datatype == (enum datatype)part->dtype)
-            buffer_append(out, part->data, tensor_bytes(part));
+        struct tensor *part = part_of(batch, column, item);
+        if (is_as_stored)
+            parts_add_tensor(out, part);
         else
-            write_halves(part, column->datatype, out);
+            write_halves(part, column->datatype, &out->last);
     }
 }
 
@@ -182,7 +186,7 @@ static enum status write_columns(struct batch_request *batch, const struct oip_r
     for (int i = 0; i < count; i++) {
         columns[i] = (struct column){wish_for(batch, request, i), .strings = {batch->allocator}};
         TRY(gather(batch, &columns[i], error));
-        bytes += likely_bytes(batch, &columns[i]);
+        bytes += likely_json_bytes(batch, &columns[i]);
         has_tail |= columns[i].wish.is_binary;
     }
     buffer_reserve(out, bytes);
@@ -195,7 +199,7 @@ static enum status write_columns(struct batch_request *batch, const struct oip_r
     response->media_type = has_tail ? "application/octet-stream" : "application/json";
     if (has_tail) buffer_printf(&response->headers, OIP_JSON_LENGTH_HEADER ": %zu\r\n", out->size);
     for (int i = 0; i < count; i++)
-        if (columns[i].wish.is_binary) write_binary(batch, &columns[i], out);
+        if (columns[i].wish.is_binary) write_binary(batch, &columns[i], &response->rest);
     return ST_OK;
 }
 

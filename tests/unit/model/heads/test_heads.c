@@ -129,7 +129,7 @@ static enum status run(const struct example *example, double (*value)(void), str
     job_init(&job, &model);
     job.map = (struct image_map){WIDTH, HEIGHT, 10, 12, WIDTH / 12.0, HEIGHT / 9.0, -1, 2};
     job.picture = (struct tensor){DT_FLOAT32, 3, {HEIGHT, WIDTH, 1}, gray};
-    job.reply.allocator = test_allocator;
+    job.reply.last.allocator = test_allocator;
     struct head_call call = {&job.options.head,
                              outputs,
                              outputs[1].tensor.rank ? 2 : 1,
@@ -146,7 +146,7 @@ static enum status run(const struct example *example, double (*value)(void), str
         job.result.outputs[0] = outputs[0];
     }
     if (status == ST_OK) status = render_reply(&job);
-    if (status == ST_OK) ck_assert_mem_eq(job.reply.data + job.reply.size - 8, "IEND", 4);
+    if (status == ST_OK) ck_assert_mem_eq(job.reply.last.data + job.reply.last.size - 8, "IEND", 4);
     ck_assert_int_eq(job.error.status, status);
     *error = job.error;
     job_dispose(&job);

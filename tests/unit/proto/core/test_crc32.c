@@ -12,5 +12,7 @@ TEST(the_checksum_is_zlibs_at_any_length_and_alignment) {
         for (size_t size = edges[i] - 9; size <= edges[i] + 9; size++) {
             const uint8_t *start = data + random_bits() % 16;
             ck_assert_uint_eq(crc32_of(start, size), crc32_z(0, start, size));
+            uint32_t before = random_bits();
+            ck_assert_uint_eq(crc32_extend(before, start, size), crc32_z(before, start, size));
         }
 }

@@ -7,9 +7,12 @@
 static enum status encode(struct named_tensor *outputs, int count, enum result_format format,
                           struct buffer *out) {
     struct error error;
-    *out = (struct buffer){.allocator = test_allocator};
+    struct parts parts = {.last.allocator = test_allocator};
     struct result result = {"m", "1", "d", .outputs = outputs, .output_count = count};
-    return result_encode(&result, format, out, &error);
+    enum status status = result_encode(&result, format, &parts, &error);
+    ck_assert_int_eq(parts_count(&parts), 1);
+    *out = parts.last;
+    return status;
 }
 
 #define ASSERT_HOLDS(out, bytes)                                                                   \
@@ -89,5 +92,70 @@ TEST(each_format_reports_a_lack_of_memory) {
         fail_allocations_after(0);
         ck_assert_int_eq(encode(&labels, 1, format, &out), ST_OUT_OF_MEMORY);
         buffer_free(&out);
+    }
+}
+
+enum { ROWS = 1024, KEPT_ROWS = 300, ROW_BYTES = 256 };
+
+/* One large output, of which a head has dropped rows, between two small ones. */
+static struct result make_trimmed_result(void) {
+    struct result result = {"m", "1", "d"};
+    struct error error;
+    ck_assert_int_eq(result_reserve(&result, 3, &error), ST_OK);
+    for (int i = 0; i < 3; i++) {
+        struct named_tensor *output = &result.outputs[i];
+        *output =
+            (struct named_tensor){{(char)('a' + i)}, {DT_UINT8, 2, {ROWS, i == 1 ? ROW_BYTES : 2}}};
+        ck_assert_int_eq(tensor_allocate(&output->tensor, test_allocator, &error), ST_OK);
+        for (size_t at = 0; at < tensor_bytes(&output->tensor); at++)
+            ((uint8_t *)output->tensor.data)[at] = (uint8_t)random_bits();
+        output->tensor.shape[0] = KEPT_ROWS;
+    }
+    return result;
+}
+
+TEST(a_binary_reply_takes_over_a_large_output_and_counts_its_whole_block) {
+    for (enum result_format format = RESULT_NPZ; format <= RESULT_SAFETENSORS; format++) {
+        struct result result = make_trimmed_result();
+        const void *values = result.outputs[1].tensor.data;
+        struct parts taken = {0}, copied = {0};
+        struct error error;
+        ck_assert_int_eq(result_encode(&result, format, &taken, &error), ST_OK);
+        ck_assert_ptr_eq(parts_at(&taken, 1)->data, values);
+        ck_assert_uint_eq(parts_at(&taken, 1)->size, (size_t)KEPT_ROWS * ROW_BYTES);
+        ck_assert_uint_gt(parts_capacity(&taken), (size_t)ROWS * ROW_BYTES);
+
+        /* The result now only borrows it. */
+        ck_assert_int_eq(result_encode(&result, format, &copied, &error), ST_OK);
+        ck_assert_ptr_ne(parts_at(&copied, 1)->data, values);
+        ck_assert_uint_lt(parts_capacity(&copied), (size_t)ROWS * ROW_BYTES / 2);
+        result_free_outputs(&result);
+
+        struct buffer first = {0}, second = {0};
+        parts_join(&taken, &first);
+        parts_join(&copied, &second);
+        ck_assert_uint_eq(first.size, second.size);
+        ck_assert_mem_eq(first.data, second.data, first.size);
+        buffer_free(&first);
+        buffer_free(&second);
+    }
+}
+
+TEST(a_reply_in_parts_reports_a_lack_of_memory_at_any_point) {
+    for (enum result_format format = RESULT_NPZ; format <= RESULT_SAFETENSORS; format++) {
+        enum status status = ST_OUT_OF_MEMORY;
+        int allowed = 0;
+        for (; status == ST_OUT_OF_MEMORY; allowed++) {
+            fail_allocations_after(-1);
+            struct result result = make_trimmed_result();
+            struct parts parts = {.last.allocator = test_allocator};
+            struct error error;
+            fail_allocations_after(allowed);
+            status = result_encode(&result, format, &parts, &error);
+            ck_assert_int_eq(parts.last.failed, status != ST_OK);
+            result_free_outputs(&result);
+            parts_free(&parts);
+        }
+        ck_assert(status == ST_OK && allowed > 2);
     }
 }
