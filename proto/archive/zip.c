@@ -195,6 +195,12 @@ enum status zip_extract(const struct zip_member *member, uint64_t max_bytes, str
     return ST_OK;
 }
 
+bool zip_is_stored_and_sound(const struct zip_member *member) {
+    struct error error;
+    return member->method == STORED && is_readable(member) && size_is_possible(member) &&
+           unpack(member, NULL, &error) == ST_OK;
+}
+
 bool zip_has_damaged_member(const void *archive, size_t size) {
     struct zip zip = {archive, size};
     struct error error;

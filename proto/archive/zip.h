@@ -46,6 +46,10 @@ bool zip_find(struct zip zip, const char *ending, struct zip_member *member);
 enum status zip_extract(const struct zip_member *member, uint64_t max_bytes, struct buffer *out,
                         struct error *error);
 
+/* Whether the member is not compressed, and zip_extract would accept it. Its contents are then at
+ * `packed`. */
+bool zip_is_stored_and_sound(const struct zip_member *member);
+
 /* True if the directory is damaged or a member differs from its checksum, which libtorch never
  * reads. Bytes that do not begin and end as a zip archive are left to their reader. */
 bool zip_has_damaged_member(const void *archive, size_t size);

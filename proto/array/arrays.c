@@ -74,6 +74,7 @@ static enum status read_any(const struct arrays_request *request, struct arrays 
     TRY(arrays_check_bytes(request, request->size, error));
     struct named_tensor *lone = append(arrays);
     if (!lone) return FAIL_MEMORY(error);
+    if (request->borrows && npy_is_plain(data, request->size, &lone->tensor)) return ST_OK;
     return npy_read(data, request->size, request->allocator, &lone->tensor, error);
 }
 

@@ -11,11 +11,12 @@ struct arrays_request {
     size_t size;
     uint64_t max_bytes; /* of all arrays together, once decompressed */
     struct allocator *allocator;
+    bool borrows; /* An array that stored_array_view takes, in `data`, is given as a view of it. */
 };
 
 /* Zeroed is empty. */
 struct arrays {
-    struct named_tensor *items; /* each owns its data; a lone .npy's name is empty */
+    struct named_tensor *items; /* a lone .npy's name is empty */
     int count;
 };
 

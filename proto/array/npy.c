@@ -153,10 +153,7 @@ bool npy_is_plain(const uint8_t *data, size_t size, struct tensor *view) {
     struct stored_array array = {0};
     struct error error;
     if (!npy_recognise(data, size) || find_array(data, size, &array, &error) != ST_OK) return false;
-    *view = array.layout;
-    view->data = (void *)array.values;
-    return !array.fortran_order && !array.big_endian && !array.narrow && view->dtype != DT_BOOL &&
-           (uintptr_t)view->data % dtype_size(view->dtype) == 0;
+    return stored_array_view(&array, view);
 }
 
 static void write_header(struct buffer *out, char kind, size_t width, const int64_t *shape,

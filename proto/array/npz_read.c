@@ -56,24 +56,41 @@ static enum status read_names(const struct arrays_request *request, struct zip z
     return arrays_check_bytes(request, bytes, error);
 }
 
-static enum status read_contents(const struct zip_member *member, struct buffer *contents,
-                                 struct named_tensor *array, struct error *error) {
-    enum status status = zip_extract(member, member->size, contents, error);
-    if (status == ST_UNSUPPORTED_FORMAT)
-        return FAIL(error, ST_BAD_ARRAY,
-                    "the .npz file's member '%s' cannot be read: %s; write the file again with "
-                    "numpy.savez",
-                    array->name, error->message);
-    TRY(status);
-    const uint8_t *data = (const uint8_t *)contents->data;
-    if (!npy_recognise(data, contents->size))
+static enum status read_npy(const uint8_t *data, size_t size, struct allocator *allocator,
+                            struct named_tensor *array, struct error *error) {
+    if (!npy_recognise(data, size))
         return FAIL(error, ST_UNSUPPORTED_FORMAT,
                     "the file is a zip archive whose member '%s' is not a .npy "
                     "array; " ARRAYS_HOW_TO_WRITE,
                     array->name);
-    status = npy_read(data, contents->size, contents->allocator, &array->tensor, error);
+    enum status status = npy_read(data, size, allocator, &array->tensor, error);
     if (status != ST_OK) error_prefix(error, "in '%s', ", array->name);
     return status;
+}
+
+static enum status read_extracted(const struct zip_member *member, struct allocator *allocator,
+                                  struct named_tensor *array, struct error *error) {
+    struct buffer contents = {.allocator = allocator};
+    enum status status = zip_extract(member, member->size, &contents, error);
+    if (status == ST_UNSUPPORTED_FORMAT)
+        status = FAIL(error, ST_BAD_ARRAY,
+                      "the .npz file's member '%s' cannot be read: %s; write the file again with "
+                      "numpy.savez",
+                      array->name, error->message);
+    if (status == ST_OK)
+        status = read_npy((const uint8_t *)contents.data, contents.size, allocator, array, error);
+    buffer_free(&contents);
+    return status;
+}
+
+static enum status read_member(const struct arrays_request *request,
+                               const struct zip_member *member, struct named_tensor *array,
+                               struct error *error) {
+    if (!zip_is_stored_and_sound(member))
+        return read_extracted(member, request->allocator, array, error);
+    if (request->borrows && npy_is_plain(member->packed, member->size, &array->tensor))
+        return ST_OK;
+    return read_npy(member->packed, member->size, request->allocator, array, error);
 }
 
 enum status npz_read(const struct arrays_request *request, struct arrays *arrays,
@@ -85,11 +102,7 @@ enum status npz_read(const struct arrays_request *request, struct arrays *arrays
     TRY(refuse_other_kinds(zip, error));
     TRY(read_names(request, zip, arrays, error));
     struct zip_member member;
-    for (int i = 0; next_file(&zip, &member); i++) {
-        struct buffer contents = {.allocator = request->allocator};
-        enum status status = read_contents(&member, &contents, &arrays->items[i], error);
-        buffer_free(&contents);
-        TRY(status);
-    }
+    for (int i = 0; next_file(&zip, &member); i++)
+        TRY(read_member(request, &member, &arrays->items[i], error));
     return ST_OK;
 }

@@ -173,9 +173,11 @@ enum status safetensors_read(const struct arrays_request *request, struct arrays
     TRY(arrays_check_bytes(request, reader.value_bytes, error));
     TRY(read_header(&reader, arrays, error));
     TRY(check_coverage(&reader, arrays, error));
-    for (int i = 0; i < arrays->count; i++)
-        TRY(stored_array_load(&reader.stored[i], request->allocator, &arrays->items[i].tensor,
-                              error));
+    for (int i = 0; i < arrays->count; i++) {
+        struct tensor *tensor = &arrays->items[i].tensor;
+        if (request->borrows && stored_array_view(&reader.stored[i], tensor)) continue;
+        TRY(stored_array_load(&reader.stored[i], request->allocator, tensor, error));
+    }
     return ST_OK;
 }
 

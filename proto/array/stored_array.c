@@ -94,11 +94,25 @@ static void convert_values(const struct stored_array *array, const struct tensor
     }
 }
 
+static bool needs_converting(const struct stored_array *array) {
+    return array->fortran_order || array->big_endian || array->narrow;
+}
+
+bool stored_array_view(const struct stored_array *array, struct tensor *view) {
+    enum dtype dtype = array->layout.dtype;
+    if (needs_converting(array) || dtype == DT_BOOL || (uintptr_t)array->values % dtype_size(dtype))
+        return false;
+    *view = array->layout;
+    view->data = (void *)array->values;
+    view->owner = NULL;
+    return true;
+}
+
 enum status stored_array_load(const struct stored_array *array, struct allocator *allocator,
                               struct tensor *tensor, struct error *error) {
     *tensor = array->layout;
     TRY(tensor_allocate(tensor, allocator, error));
-    if (array->fortran_order || array->big_endian || array->narrow)
+    if (needs_converting(array))
         convert_values(array, tensor);
     else
         memcpy(tensor->data, array->values, array->bytes);

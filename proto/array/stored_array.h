@@ -27,6 +27,10 @@ size_t claimed_count(const struct tensor *layout);
 /* ST_BAD_ARRAY unless the bytes are as many as the shape needs. */
 enum status stored_array_check(const struct stored_array *array, struct error *error);
 
+/* For an array that has been checked. Whether loading it would be a mere copy, of values that are
+ * aligned for their type. If so, gives a tensor that borrows them. Booleans never are. */
+bool stored_array_view(const struct stored_array *array, struct tensor *view);
+
 /* For an array that has been checked. The tensor gets data of its own. */
 enum status stored_array_load(const struct stored_array *array, struct allocator *allocator,
                               struct tensor *tensor, struct error *error);

@@ -98,20 +98,31 @@ static void on_client_finished(struct connection *connection) {
     connection_probe(connection);
 }
 
+/* 0 unless the body's length is known. */
+static uint64_t unread_body_bytes(const struct connection *connection) {
+    uint64_t length = connection->has_head ? request_of(connection)->content_length : 0;
+    return length ? length - connection->exchange.received_bytes : 0;
+}
+
 /* Whatever is read beyond the request may have to wait, so only a known body is read in bulk. */
 static size_t readable_bytes(const struct connection *connection) {
     size_t most = sizeof connection->all->read_buffer;
     if (connection->state == LINGERING) return most;
     if (!is_receiving(connection)) return MAX_WAITING_BYTES - connection->waiting.size;
-    uint64_t length = connection->has_head ? request_of(connection)->content_length : 0;
-    uint64_t left = length ? length - connection->exchange.received_bytes : 0;
+    uint64_t left = unread_body_bytes(connection);
     return left < MAX_WAITING_BYTES ? MAX_WAITING_BYTES : left < most ? left : most;
 }
 
+/* The handler's room gets only its body, since the handler may free it before the rest is parsed.
+ */
 static void lend_read_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
     (void)suggested;
     struct connection *connection = handle->data;
     *buffer = uv_buf_init(connection->all->read_buffer, readable_bytes(connection));
+    if (connection->state != READING_BODY || !connection->handler.lend_room) return;
+    uv_buf_t room = connection->handler.lend_room(connection->handler.context);
+    if (room.len > unread_body_bytes(connection)) room.len = unread_body_bytes(connection);
+    if (room.len) *buffer = (uv_buf_t){room.base, room.len < buffer->len ? room.len : buffer->len};
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
@@ -264,6 +275,7 @@ static void consume(struct connection *connection, const char *data, size_t size
         if (event == PARSED_COMPLETE) on_request_complete(connection);
         if (event == PARSED_ERROR) connection_fail_request(connection, &error);
     }
+    if (connection->state == CLOSED) return; /* and the data may have gone with its handler */
     if (connection->state == LINGERING)
         connection_keep_lingering(connection, size);
     else if (!connection->must_close || connection->state == HOLDING)

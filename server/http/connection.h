@@ -74,6 +74,9 @@ struct body_handler {
     /* After each connection_send_part. */
     void (*on_sent)(void *context);
     void *context;
+    /* Optional: where the next bytes of a body of known length belong, or no room. What is read
+     * there comes to on_data like any other. */
+    uv_buf_t (*lend_room)(void *context);
 };
 
 /* The service must be configured. Fails with ST_BAD_SETTING. */

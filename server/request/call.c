@@ -138,6 +138,10 @@ static void on_upload_changed(void *context) {
     }
 }
 
+static uv_buf_t lend_room(void *context) {
+    return upload_lend_room(((struct call *)context)->upload);
+}
+
 static void on_data(void *context, struct slice data) {
     struct call *call = context;
     upload_add(call->upload, data);
@@ -176,7 +180,7 @@ static enum status prepare(struct call *call, struct error *error) {
     TRY(call->translation->read_options(call->request, &call->query, job, error));
     if (offers_one_file(call)) TRY(check_room(call, call->request->content_length, error));
     return upload_create(call->connection, call->request, call->translation->wrapping != NULL,
-                         &call->upload, error);
+                         job->model->allocator, &call->upload, error);
 }
 
 static void take_body(struct call *call) {
@@ -190,7 +194,8 @@ static void take_body(struct call *call) {
     connection_take_body(call->connection, (struct body_handler){.on_data = on_data,
                                                                  .on_end = on_end,
                                                                  .on_abandon = on_abandon,
-                                                                 .context = call});
+                                                                 .context = call,
+                                                                 .lend_room = lend_room});
 }
 
 static void on_ref_settled(void *context, const struct error *outcome) {

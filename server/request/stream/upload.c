@@ -1,5 +1,6 @@
 /* One plain file, the usual body, is gathered on the loop and never meets the unpacker, unless it
- * is so large that faulting in its pages would hold up other clients. */
+ * is so large that moving it as it grows would hold up other clients. If its length is known, the
+ * socket is read straight into it. */
 #include "server/request/stream/upload.h"
 
 #include "proto/http/content_coding.h"
@@ -10,6 +11,7 @@
 enum {
     MAX_ARRIVED_BYTES = 256 << 10,
     MAX_LOOP_FILE_BYTES = 16 << 20,
+    MAX_LOOP_KNOWN_BYTES = 64 << 20, /* Up to here, a file of known length moves only once. */
     TURN_FILES = 16,
     TURN_STEPS = 128, /* each handles at most 64 KiB, so that uploads take turns on the pool */
 };
@@ -44,7 +46,8 @@ struct upload {
 };
 
 enum status upload_create(struct connection *connection, const struct http_request *request,
-                          bool is_opaque, struct upload **created, struct error *error) {
+                          bool is_opaque, struct allocator *allocator, struct upload **created,
+                          struct error *error) {
     struct connections *all = connection_group(connection);
     enum content_coding coding;
     TRY(content_coding_of_body(request, is_opaque ? CODING_DEFLATE : CODING_GZIP, &coding, error));
@@ -52,12 +55,12 @@ enum status upload_create(struct connection *connection, const struct http_reque
     if (!upload) return FAIL_MEMORY(error);
     *upload = (struct upload){.connection = connection,
                               .all = all,
-                              .options = {pool_allocator(all->pool), all->max_body_bytes,
-                                          request->content_length, .is_opaque = is_opaque},
+                              .options = {allocator, all->max_body_bytes, request->content_length,
+                                          .is_opaque = is_opaque},
                               .declares_gzip = coding == CODING_GZIP,
                               .is_lone = is_opaque,
                               .kind = is_opaque ? BODY_FILE : BODY_UNKNOWN_YET,
-                              .plain_file = {pool_allocator(all->pool)},
+                              .plain_file = {allocator},
                               .last_step = UNPACK_NEEDS_INPUT};
     multipart_declared_boundary(http_header(request, "Content-Type"), upload->options.boundary);
     *created = upload;
@@ -88,9 +91,18 @@ static void begin_attempt(struct upload *upload) {
     upload->attempt = attempt_begin(upload->all, own_bytes, false);
 }
 
+uv_buf_t upload_lend_room(const struct upload *upload) {
+    const struct buffer *file = &upload->plain_file;
+    return (uv_buf_t){file->data ? file->data + file->size : NULL, file->capacity - file->size};
+}
+
 static enum status add_to_plain_file(struct upload *upload, struct slice data,
                                      struct error *error) {
     const struct unpack_options *options = &upload->options;
+    if (data.data == upload_lend_room(upload).base) {
+        upload->plain_file.size += data.size;
+        return ST_OK;
+    }
     uint64_t bytes = upload->plain_file.size + data.size;
     if (bytes < options->body_bytes) bytes = options->body_bytes;
     TRY(unpack_check_size("body", bytes, options->max_file_bytes, error));
@@ -100,7 +112,7 @@ static enum status add_to_plain_file(struct upload *upload, struct slice data,
         return error->status;
     }
     if (unpack_gather(&upload->plain_file, data, options->body_bytes) &&
-        (bytes <= MAX_LOOP_FILE_BYTES ||
+        (bytes <= (options->body_bytes ? MAX_LOOP_KNOWN_BYTES : MAX_LOOP_FILE_BYTES) ||
          (upload->unpacker = unpacker_resume_file(options, &upload->plain_file))))
         return ST_OK;
     buffer_free(&upload->plain_file);

@@ -16,16 +16,19 @@ enum upload_state {
 struct upload;
 
 /* An opaque body is given out as one file, just as it was sent. Fails with ST_UNSUPPORTED_FORMAT
- * for a Content-Encoding other than gzip or, if it is opaque, deflate. */
+ * for a Content-Encoding other than gzip or, if it is opaque, deflate. The files are gathered in
+ * memory from `allocator`. */
 enum status upload_create(struct connection *connection, const struct http_request *request,
-                          bool is_opaque, struct upload **upload, struct error *error);
+                          bool is_opaque, struct allocator *allocator, struct upload **upload,
+                          struct error *error);
 /* At any time; no callback follows. upload may be NULL. */
 void upload_destroy(struct upload *upload);
 
 /* on_change is called after each turn on the pool. */
 void upload_watch(struct upload *upload, void (*on_change)(void *context), void *context);
 
-/* From the connection's on_data and on_end. */
+/* From the connection's lend_room, on_data and on_end. */
+uv_buf_t upload_lend_room(const struct upload *upload);
 void upload_add(struct upload *upload, struct slice data);
 void upload_end(struct upload *upload, const struct error *outcome);
 

@@ -1,7 +1,9 @@
 /* Files from NumPy and the safetensors package are read in tests/e2e. */
 #include "proto/array/arrays.h"
+#include "proto/array/npy.h"
 #include "proto/array/npz.h"
 #include "proto/array/safetensors.h"
+#include "proto/array/stored_array.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -131,4 +133,59 @@ TEST(a_lack_of_memory_at_any_point_leaks_nothing) {
         ck_assert(status == ST_OK && allowed > 2);
         buffer_free(&file);
     }
+}
+
+/* Whether the file's first array is a view, with the file that many bytes past an aligned address.
+ */
+static bool gives_view(const struct buffer *file, size_t shift, bool borrows) {
+    uint8_t *block = malloc(shift + file->size);
+    uint8_t *data = memcpy(block + shift, file->data, file->size);
+    struct arrays_request request = {data, file->size, UINT64_MAX, test_allocator, borrows};
+    struct arrays arrays;
+    ck_assert_int_eq(arrays_read(&request, &arrays, &error), ST_OK);
+    const struct tensor *tensor = &arrays.items->tensor;
+    bool is_view = !tensor->owner;
+    ck_assert_int_eq(is_view, tensor->data == memmem(data, file->size, "abcd", 4));
+    ck_assert_uint_eq((uintptr_t)tensor->data % sizeof(int16_t), 0);
+    ck_assert_mem_eq(tensor->data, "abcd", 4);
+    arrays_free(&arrays);
+    free(block);
+    return is_view;
+}
+
+TEST(each_format_lends_its_values_if_asked_and_if_they_are_aligned) {
+    struct buffer files[] = {make_file(false, 2), make_file(true, 2), {0}};
+    npy_write(&files[2], &(struct tensor){DT_INT16, 1, {2}, "abcd"});
+    for (int i = 0; i < LENGTH(files); i++) {
+        size_t shift =
+            ((char *)memmem(files[i].data, files[i].size, "abcd", 4) - files[i].data) % 2;
+        ck_assert(gives_view(&files[i], shift, true));
+        ck_assert(!gives_view(&files[i], shift + 1, true));
+        ck_assert(!gives_view(&files[i], shift, false));
+        buffer_free(&files[i]);
+    }
+}
+
+TEST(a_damaged_member_is_not_lent) {
+    struct buffer file = make_file(true, 1);
+    *(char *)memmem(file.data, file.size, "abcd", 4) ^= 1;
+    struct arrays_request request = {(uint8_t *)file.data, file.size, UINT64_MAX, test_allocator,
+                                     .borrows = true};
+    struct arrays arrays;
+    ck_assert_int_eq(arrays_read(&request, &arrays, &error), ST_BAD_ARRAY);
+    arrays_free(&arrays);
+    buffer_free(&file);
+}
+
+TEST(values_that_loading_would_change_have_no_view) {
+    static const uint32_t values[4];
+    const struct stored_array plain = {{DT_FLOAT32, 2, {2, 2}}, .values = (const uint8_t *)values};
+    struct stored_array others[] = {plain, plain, plain, plain};
+    others[0].narrow = NARROW_FLOAT16;
+    others[1].big_endian = true;
+    others[2].fortran_order = true;
+    others[3].layout.dtype = DT_BOOL;
+    struct tensor view;
+    ck_assert(stored_array_view(&plain, &view));
+    for (int i = 0; i < LENGTH(others); i++) ck_assert(!stored_array_view(&others[i], &view));
 }
