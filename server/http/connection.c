@@ -193,6 +193,19 @@ struct connections *connection_group(const struct connection *connection) {
     return connection->all;
 }
 
+uint64_t connection_id(const struct connection *connection) {
+    return connection->id;
+}
+
+void connections_note_damaged_jpeg(struct connections *all, uint64_t id) {
+    for (struct connection *connection = all->first; connection; connection = connection->next)
+        if (connection->id == id) connection->has_sent_damaged_jpeg = true;
+}
+
+bool connection_has_sent_damaged_jpeg(const struct connection *connection) {
+    return connection->has_sent_damaged_jpeg;
+}
+
 void connection_hold(struct connection *connection, void (*on_abandon)(void *context),
                      void *context) {
     connection->handler = (struct body_handler){.on_abandon = on_abandon, .context = context};
@@ -299,6 +312,7 @@ static struct connection *create(struct connections *all, bool is_tcp) {
     connection->socket.handle.data = connection->timer.data = connection->sent.data = connection;
     connection->open_handles = 3;
     connection->all = all;
+    connection->id = ++all->last_id;
     connection->parser = http_parser_create(on_body_piece, connection);
     connection->next = all->first;
     if (all->first) all->first->previous = connection;

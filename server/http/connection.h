@@ -56,6 +56,7 @@ struct connections {
         int descriptor;
         bool is_open;
     } hangups;
+    uint64_t last_id;
     uint64_t hurried_ms;
     bool draining;
     uint64_t drain_began_ns;
@@ -98,6 +99,13 @@ bool connections_end_lingering(struct connections *all);
 void connections_hurry(struct connections *all);
 
 struct connections *connection_group(const struct connection *connection);
+
+/* No other connection of the group ever has it, so it may be kept after this one has closed. */
+uint64_t connection_id(const struct connection *connection);
+
+/* A connection remembers this for as long as it is open. One that has closed is ignored. */
+void connections_note_damaged_jpeg(struct connections *all, uint64_t id);
+bool connection_has_sent_damaged_jpeg(const struct connection *connection);
 
 /* Of the request that is in flight. */
 struct exchange *connection_exchange(struct connection *connection);

@@ -35,6 +35,8 @@ struct connection {
     int open_handles;
     struct connections *all;
     struct connection *previous, *next;
+    uint64_t id;
+    bool has_sent_damaged_jpeg;
 
     enum { OUTSIDE, PLACED, GUEST } standing;
     struct connection_line *line; /* or NULL */

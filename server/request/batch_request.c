@@ -10,7 +10,7 @@
 
 enum {
     MAX_LOOP_EFFORT = 2 << 20,
-    MAX_SUBMITTED = 64, /* of one batch request at a time, so that it leaves room in the queue */
+    USUAL_SUBMITTED = 64, /* of one batch request at a time */
 };
 
 struct item {
@@ -185,7 +185,7 @@ static enum status submit_item(struct batch_progress *progress, struct error *er
     job->keeps_outputs = true;
     job->given = item->given;
     progress->wrapping->fill(batch, item->index, job);
-    if (task_submit(&item->task) != ST_OK) {
+    if (task_submit(&item->task, connection) != ST_OK) {
         *error = job->error;
         destroy_item(item);
         return error->status;
@@ -196,12 +196,22 @@ static enum status submit_item(struct batch_progress *progress, struct error *er
     return ST_OK;
 }
 
+/* More than usual only if the devices need it, and then no more than streams may have, so that it
+ * leaves room in the queue. */
+static int most_submitted(const struct batch_progress *progress) {
+    if (progress->goes_singly) return 1;
+    int needed = tasks_to_keep_busy(progress->service, progress->batch.model);
+    int allowed = connection_group(progress->connection)->streams.max_running;
+    int most = needed < allowed ? needed : allowed;
+    return most > USUAL_SUBMITTED ? most : USUAL_SUBMITTED;
+}
+
 /* A full queue refuses the request only if it has no item in there, whose end would bring a place.
  */
 static void submit_items(struct batch_progress *progress) {
     struct error error = {ST_OK};
     while (progress->next_index < progress->batch.count && error.status == ST_OK &&
-           progress->submitted_count < (progress->goes_singly ? 1 : MAX_SUBMITTED)) {
+           progress->submitted_count < most_submitted(progress)) {
         if (progress->batch.results[progress->next_index].model)
             progress->next_index++;
         else

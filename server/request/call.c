@@ -108,7 +108,8 @@ static void submit(struct call *call, struct unpacked_file *file) {
         return;
     }
     call->attempt = attempt_begin(connection_group(call->connection), job->body.capacity, true);
-    if (job->error.status != ST_OK || task_submit(&call->task) != ST_OK) fail(call, &job->error);
+    if (job->error.status != ST_OK || task_submit(&call->task, call->connection) != ST_OK)
+        fail(call, &job->error);
 }
 
 static void become_stream(struct call *call) {

@@ -1,6 +1,8 @@
 #include "server/request/task.h"
 
+#include "runtime/device/event_waiter.h"
 #include "runtime/os/clock.h"
+#include "server/http/connection.h"
 #include "server/monitoring/metrics.h"
 #include "server/registry/model_ref.h"
 #include "server/service.h"
@@ -23,6 +25,13 @@ static void finish(struct task *task) {
     model_release(service, model);
 }
 
+/* Before any of them finishes, which may submit others. */
+static void note_damaged_jpegs(struct job_queue jobs) {
+    for (const struct task *task; (task = (struct task *)job_queue_pop(&jobs));)
+        if (task->job.had_damaged_jpeg)
+            connections_note_damaged_jpeg(task->connections, task->connection_id);
+}
+
 static void on_wake(uv_async_t *wake) {
     struct service *service = wake->data;
     pthread_mutex_lock(&service->tasks.lock);
@@ -31,6 +40,7 @@ static void on_wake(uv_async_t *wake) {
     pthread_mutex_unlock(&service->tasks.lock);
     /* Before any reply, so that a client who sees a GPU's failure also finds the server unready. */
     service_hear_news(service);
+    note_damaged_jpegs(finished);
     for (struct task *task; (task = (struct task *)job_queue_pop(&finished));) finish(task);
     service->on_progress(service->context);
 }
@@ -123,8 +133,11 @@ void tasks_give_up(struct service *service, const struct error *cause) {
         overtake(task, cause);
 }
 
-enum status task_submit(struct task *task) {
+enum status task_submit(struct task *task, const struct connection *connection) {
     struct service *service = task->service;
+    task->connections = connection_group(connection);
+    task->connection_id = connection_id(connection);
+    task->job.checks_first = connection_has_sent_damaged_jpeg(connection);
     task->job.done = on_jobs_done;
     task->job.deadline_ns = task->deadline_ns;
     TRY(scheduler_submit(service->scheduler, &task->job));
@@ -134,4 +147,14 @@ enum status task_submit(struct task *task) {
     service->tasks.submissions++;
     task->is_submitted = true;
     return ST_OK;
+}
+
+/* One batch forms behind those that each device runs, and each codec thread has an item coming and
+ * one going. */
+int tasks_to_keep_busy(const struct service *service, const struct model *model) {
+    int threads = service->config.threads;
+    int codecs = threads < MAX_CODEC_THREADS ? threads : MAX_CODEC_THREADS;
+    int batches = (model_is_on_gpu(model) ? MAX_IN_FLIGHT : 1) + 1;
+    return __builtin_popcountll(model->places) * batches * atomic_load(&model->max_batch) +
+           2 * codecs;
 }

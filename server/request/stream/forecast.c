@@ -3,9 +3,8 @@
 enum { WORST_GROWTH = 4096 }; /* deflate's best ratio, and then bytes to floats */
 
 static int class_of(size_t file_bytes) {
-    int bits = 0;
-    while (bits < FORECAST_CLASSES - 1 && file_bytes >> bits) bits++;
-    return bits;
+    int bits = file_bytes ? 64 - __builtin_clzll(file_bytes) : 0;
+    return bits < FORECAST_CLASSES ? bits : FORECAST_CLASSES - 1;
 }
 
 /* A large result is believed at once, and forgotten slowly. */

@@ -240,7 +240,7 @@ void stream_start(struct service *service, struct connection *connection, struct
         .outbox = outbox,
         .first_doubtful = UINT64_MAX,
         .reply = {.format = (enum result_format)pattern->options.format, .began = time(NULL)}};
-    window_init(&stream->window, service, all, pattern, advance, stream);
+    window_init(&stream->window, service, connection, pattern, advance, stream);
     uv_timer_init(all->streams.loop, &stream->tick);
     stream->tick.data = stream;
     uv_timer_start(&stream->tick, on_tick, TICK_MS, TICK_MS);

@@ -24,15 +24,6 @@ static struct streams *streams_of(const struct window *window) {
     return &window->connections->streams;
 }
 
-/* On each device one batch runs while the next forms, and each codec thread has an item coming and
- * one going. Any more would only lengthen other clients' wait. */
-static int full_width(const struct window *window) {
-    const struct scheduler_config *config = &window->service->config;
-    int devices = config->gpus.count > 1 ? config->gpus.count : 1;
-    int codecs = config->threads < MAX_CODEC_THREADS ? config->threads : MAX_CODEC_THREADS;
-    return 2 * (atomic_load(&window->model->max_batch) * devices + codecs);
-}
-
 void item_destroy(struct item *item) {
     task_cancel(&item->task);
     job_dispose(&item->task.job);
@@ -133,7 +124,7 @@ static void settle(struct window *window, struct item *item) {
     size_t neighbours = neighbours_bytes(window, item);
     conclude(window, item);
     if (lacked_memory(item)) explain_lack(window, neighbours, &job->error);
-    if (window->width < full_width(window)) window->width++;
+    if (window->width < tasks_to_keep_busy(window->service, window->model)) window->width++;
 }
 
 /* The scheduler keeps a running item, so another gives its line. NULL if there is no memory. */
@@ -204,7 +195,7 @@ static bool submit(struct window *window, struct item *item) {
     if (!item->is_last_try) job->body.allocator = &lender;
     item->live_bytes_at_start = pool_usage(window->connections->pool).live_bytes;
     item->attempt = attempt_begin(window->connections, item->file.bytes.capacity, true);
-    if (task_submit(&item->task) != ST_OK) {
+    if (task_submit(&item->task, window->connection) != ST_OK) {
         job->body = (struct buffer){0};
         return false;
     }
@@ -324,9 +315,11 @@ size_t windows_held_bytes(const struct streams *all) {
     return bytes;
 }
 
-void window_init(struct window *window, struct service *service, struct connections *connections,
+void window_init(struct window *window, struct service *service, struct connection *connection,
                  const struct job *pattern, void (*on_change)(void *context), void *context) {
+    struct connections *connections = connection_group(connection);
     *window = (struct window){.service = service,
+                              .connection = connection,
                               .connections = connections,
                               .model = pattern->model,
                               .options = pattern->options,

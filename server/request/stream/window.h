@@ -33,6 +33,7 @@ struct surroundings {
 /* The members are private. */
 struct window {
     struct service *service;
+    struct connection *connection;
     struct connections *connections;
     struct model *model;
     struct job_options options;
@@ -51,7 +52,7 @@ struct window {
 };
 
 /* on_change is called when an item is done, or when there may be room to submit one. */
-void window_init(struct window *window, struct service *service, struct connections *connections,
+void window_init(struct window *window, struct service *service, struct connection *connection,
                  const struct job *pattern, void (*on_change)(void *context), void *context);
 /* Drops every item, and cancels those that run. */
 void window_clear(struct window *window);
