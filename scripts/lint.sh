@@ -8,7 +8,7 @@ python=.deps/python/bin/python
 sources() {
     find model proto runtime server tests -type f \( "$@" \) | sort
 }
-c_and_headers=$(sources -name '*.[ch]' -o -name '*.[ch]pp')
+c_and_headers=$(sources -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
 scripts/packages.sh build test lint
 if [ "$1" = format ]; then

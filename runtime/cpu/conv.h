@@ -8,6 +8,7 @@
 #ifndef SACCADE_RUNTIME_CPU_CONV_H
 #define SACCADE_RUNTIME_CPU_CONV_H
 
+#include "runtime/cpu/activation.h"
 #include "runtime/cpu/team.h"
 #include "runtime/cpu/tier.h"
 
@@ -15,26 +16,6 @@
 #include <stdint.h>
 
 enum { CONV_MAX_CHAIN = 16 };
-
-enum activation_kind {
-    ACT_NONE,
-    ACT_CLAMP,      /* between a and b: ReLU, ReLU6 and hardtanh */
-    ACT_LEAKY_RELU, /* with the slope a */
-    ACT_ELU,        /* b * x above zero, and a * (exp(x) - 1) below */
-    ACT_HARDSIGMOID,
-    ACT_HARDSWISH,
-    ACT_SIGMOID,
-    ACT_SILU,
-    ACT_TANH,
-    ACT_GELU,
-    ACT_GELU_TANH,
-    ACT_COUNT,
-};
-
-struct conv_activation {
-    enum activation_kind kind;
-    float a, b;
-};
 
 struct conv_axis {
     int size, stride, dilation;

@@ -1,4 +1,4 @@
-/* Small arithmetic on sizes. Private to runtime/cpu. */
+/* Small arithmetic on sizes, for runtime/cpu and runtime/cuda. */
 #ifndef SACCADE_RUNTIME_CPU_COUNTING_H
 #define SACCADE_RUNTIME_CPU_COUNTING_H
 

@@ -2,7 +2,7 @@
 #ifndef SACCADE_RUNTIME_CPU_FILTER_H
 #define SACCADE_RUNTIME_CPU_FILTER_H
 
-#include "runtime/cpu/conv.h"
+#include "runtime/cpu/shape.h"
 
 enum { MAX_WINOGRAD_IN = 8, STEM_MAX_CHANNELS = 3 };
 
@@ -30,16 +30,6 @@ static inline const float *filter_panels(const struct conv_filter *filter) {
 /* The side of the output tile, or 0 for a method that is not Winograd's. */
 static inline int winograd_side(enum conv_method method) {
     return method < CONV_WINOGRAD_2 ? 0 : 2 + 2 * (int)(method - CONV_WINOGRAD_2);
-}
-
-/* The input positions from an output's first tap to its last. */
-static inline int axis_reach(const struct conv_axis *axis) {
-    return (axis->size - 1) * axis->dilation + 1;
-}
-
-/* The products in one output. */
-static inline size_t shape_depth(const struct conv_shape *shape) {
-    return (size_t)shape->y.size * shape->x.size * (shape->depthwise ? 1 : shape->in_channels);
 }
 
 #endif

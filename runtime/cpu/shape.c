@@ -23,10 +23,6 @@ bool conv_supported(const struct conv_shape *shape) {
     return !(shape->adds && shape->pool);
 }
 
-static bool is_plain_three(const struct conv_axis *axis) {
-    return axis->size == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
 bool conv_method_suits(const struct conv_shape *shape, enum conv_method method) {
     if (shape->depthwise || method == CONV_DEPTHWISE)
         return shape->depthwise && method == CONV_DEPTHWISE;
@@ -44,11 +40,6 @@ const char *conv_method_name(enum conv_method method) {
     static const char *const names[CONV_METHOD_COUNT] = {"direct", "depthwise", "F(2x2)", "F(4x4)",
                                                          "F(6x6)"};
     return names[method];
-}
-
-static int output_side(const struct conv_axis *axis, bool pool, int input_side) {
-    int room = input_side + 2 * axis->padding - axis_reach(axis);
-    return input_side < 1 || room < 0 ? 0 : (room / axis->stride + 1) / (pool ? 2 : 1);
 }
 
 int conv_output_height(const struct conv_shape *shape, int input_height) {

@@ -147,6 +147,7 @@ cudaError_t cudaGetDeviceCount(int *count) {
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int gpu) {
     int capability = abs(capability_of(gpu));
     *value = attribute == cudaDevAttrComputeCapabilityMajor ? capability / 10 : capability % 10;
+    if (attribute == cudaDevAttrMultiProcessorCount) *value = 132;
     return cudaSuccess;
 }
 

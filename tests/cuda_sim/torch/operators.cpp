@@ -144,7 +144,7 @@ struct Call {
         for (size_t i = 0; i < originals.size(); i++) {
             if (!host.is_same(kernel.operands[i].host)) continue;
             if (kernel.operands[i].bytes > 0) return originals[i];
-            target = resize(originals[i], host.sizes(), {});
+            target = ::resize(originals[i], host.sizes(), {});
         }
         if (!target.defined() && kernel.is("aten::copy_")) return result;
         if (!target.defined())
