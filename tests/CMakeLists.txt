@@ -12,6 +12,7 @@ endif()
 
 add_subdirectory(cuda_sim)
 add_subdirectory(fuzz)
+add_subdirectory(kernels/cuda)
 
 # For clang-tidy. The test that runs it compiles it against an installation.
 add_library(mkl_probe OBJECT deploy/mkl_probe.c)

@@ -14,9 +14,14 @@ static void declare_source(cudaStream_t stream, const struct image_arguments *ho
     long long last[] = {host->window_width - 1, host->window_height - 1};
     if (host->footprints) {
         int axis = host->is_vertical;
-        const int *final = footprint_of(host, (int)last[axis]);
-        first[axis] = host->footprints[0];
-        last[axis] = final[0] + final[1] - 1;
+        int count = (int)last[axis] + 1;
+        first[axis] = last[axis] = host->footprints[0];
+        for (int i = 0; i < count; i++) {
+            const int *footprint = footprint_of(host, i);
+            if (footprint[0] < first[axis]) first[axis] = footprint[0];
+            if (footprint[0] + footprint[1] > last[axis])
+                last[axis] = footprint[0] + footprint[1] - 1;
+        }
     }
     const long long steps[] = {host->step_x, host->step_y};
     long long low = 0, high = host->source_channels;

@@ -1,6 +1,8 @@
 /* Chains of convolutions: their values, and that nothing but the weights and the item decides their
  * bits. */
+#include "runtime/cpu/shape.h"
 #include "tests/kernels/harness.h"
+#include "tests/kernels/layers.h"
 #include "tests/kernels/reference.h"
 
 #include <math.h>
@@ -26,41 +28,6 @@ static size_t floats_before(const struct problem *p, int layer) {
     return (size_t)p->heights[layer] * p->widths[layer] * channels;
 }
 
-static size_t depth_of(const struct conv_shape *shape) {
-    return (size_t)shape->y.size * shape->x.size * (shape->depthwise ? 1 : shape->in_channels);
-}
-
-static struct conv_activation random_activation(void) {
-    if (random_between(0, 2) == 0)
-        return (struct conv_activation){random_between(0, ACT_COUNT - 1), 0.25F, 1.5F};
-    return (struct conv_activation){random_between(ACT_NONE, ACT_CLAMP), 0, INFINITY};
-}
-
-static struct conv_axis random_axis(void) {
-    struct conv_axis axis = {random_between(1, 7), random_between(1, 3), 1};
-    if (random_between(0, 2) == 0) axis.dilation = random_between(2, 3);
-    axis.padding = random_between(0, (axis.size - 1) * axis.dilation);
-    return axis;
-}
-
-static struct conv_shape random_shape(int in_channels, bool is_last) {
-    for (;;) {
-        struct conv_shape shape = {in_channels, random_channels(),
-                                   .activation = random_activation()};
-        int kind = random_between(0, 7);
-        shape.y = kind == 0   ? (struct conv_axis){1, random_between(1, 2), 1, 0}
-                  : kind <= 2 ? random_axis()
-                              : (struct conv_axis){3, 1, 1, random_between(1, 7) % 3};
-        shape.x = kind == 1 ? random_axis() : shape.y;
-        shape.depthwise = random_between(0, 5) == 0;
-        if (shape.depthwise) shape.out_channels = in_channels;
-        shape.adds = is_last && random_between(0, 2) == 0;
-        shape.scales = random_between(0, 2) == 0;
-        shape.pool = random_between(0, 3) == 0;
-        if (conv_supported(&shape)) return shape;
-    }
-}
-
 static bool choose_layers(struct problem *p) {
     int form = random_between(0, 3); /* wide, tall or neither */
     *p = (struct problem){.length = random_between(1, MAX_LAYERS), .batch = random_between(1, 3)};
@@ -76,20 +43,10 @@ static bool choose_layers(struct problem *p) {
         p->heights[i + 1] = reference_side(&shape.y, shape.pool, p->heights[i]);
         p->widths[i + 1] = reference_side(&shape.x, shape.pool, p->widths[i]);
         if (!floats_before(p, i + 1)) return false;
-        products += floats_before(p, i + 1) * depth_of(&shape) * (shape.pool ? 4 : 1);
+        products += floats_before(p, i + 1) * shape_depth(&shape) * (shape.pool ? 4 : 1);
         channels = shape.out_channels;
     }
     return products * p->batch <= MAX_PRODUCTS;
-}
-
-/* Scaled so that values stay near one from layer to layer. */
-static struct conv_weights random_weights(const struct conv_shape *shape) {
-    size_t outputs = shape->out_channels;
-    size_t depth = depth_of(shape);
-    float *taps = random_floats(outputs * depth);
-    for (size_t i = 0; i < outputs * depth; i++) taps[i] *= sqrtf(6 / (float)depth);
-    return (struct conv_weights){taps, random_floats(outputs), random_floats(outputs),
-                                 random_floats(outputs)};
 }
 
 static const float *expected_output(const struct problem *p) {
@@ -134,14 +91,7 @@ static void expect(const struct problem *p, enum tier tier, const char *subject,
                    double tolerance) {
     if (judge(tier, subject, error, tolerance)) return;
     printf("%dx%dx%dx%d\n", p->batch, p->heights[0], p->widths[0], p->shapes->in_channels);
-    for (int i = 0; i < p->length; i++) {
-        const struct conv_shape *s = &p->shapes[i];
-        printf("  %s to %d, %dx%d, stride %dx%d, dilation %dx%d, padding %dx%d, curve %d%s%s%s\n",
-               conv_method_name(p->methods[i]), s->out_channels, s->y.size, s->x.size, s->y.stride,
-               s->x.stride, s->y.dilation, s->x.dilation, s->y.padding, s->x.padding,
-               s->activation.kind, s->adds ? ", adds" : "", s->scales ? ", scales" : "",
-               s->pool ? ", pool" : "");
-    }
+    for (int i = 0; i < p->length; i++) print_layer(conv_method_name(p->methods[i]), &p->shapes[i]);
 }
 
 static bool differ(const float *a, const float *b, size_t count) {

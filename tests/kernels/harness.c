@@ -38,19 +38,26 @@ static struct {
 } blocks[MAX_BLOCKS];
 static int block_count;
 
-void *guarded(size_t bytes, size_t alignment) {
+static size_t in_whole_pages(size_t bytes) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    bytes = (bytes + alignment - 1) / alignment * alignment;
-    size_t usable = (bytes + page - 1) / page * page;
-    char *start =
-        mmap(NULL, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return (bytes + page - 1) / page * page;
+}
+
+void *guarded_before(size_t bytes) {
+    size_t page = in_whole_pages(1);
+    size_t usable = in_whole_pages(bytes);
+    char *start = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED || block_count == MAX_BLOCKS) abort();
-    mprotect(start + usable, page, PROT_NONE);
-    madvise(start, usable, MADV_HUGEPAGE);
-    memset(start, 0xff, usable);
+    mprotect(start + page, usable, PROT_READ | PROT_WRITE);
+    madvise(start + page, usable, MADV_HUGEPAGE);
     blocks[block_count].start = start;
-    blocks[block_count++].bytes = usable + page;
-    return start + usable - bytes;
+    blocks[block_count++].bytes = usable + 2 * page;
+    return memset(start + page, 0xff, usable);
+}
+
+void *guarded(size_t bytes, size_t alignment) {
+    bytes = (bytes + alignment - 1) / alignment * alignment;
+    return (char *)guarded_before(bytes) + in_whole_pages(bytes) - bytes;
 }
 
 int mark_blocks(void) {

@@ -15,6 +15,7 @@ int random_channels(void);
 /* Each block starts as NaN, and ends at an inaccessible page: masked loads and stores are invisible
  * to sanitizers. release_blocks frees all that came after the mark. */
 void *guarded(size_t bytes, size_t alignment);
+void *guarded_before(size_t bytes); /* it starts at such a page instead */
 float *floats(size_t count);
 float *random_floats(size_t count); /* from -1 to 1 */
 int mark_blocks(void);

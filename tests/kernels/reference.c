@@ -63,7 +63,7 @@ void reference_conv(const struct conv_shape *shape, const struct conv_weights *w
             if (shape->adds) value += residual[at];
             value = reference_activation(shape->activation, value);
             if (shape->scales) value = value * weights->scale[out] + weights->shift[out];
-            best = fmax(best, value);
+            if (value > best || isnan(value)) best = value;
         }
         output[at] = (float)best;
     }

@@ -71,7 +71,7 @@ __device__ inline void sort_keys(peak_key (&keys)[CHOOSE_THREADS]) {
 // In double precision, since a float would move the weights of a wide map's last cells.
 __device__ inline double cell_coordinate(float pixel, int cells, bool magic_leap) {
     if (magic_leap) return (pixel - 3.5) * (cells - 1) / (8.0 * cells - 4.5);
-    return (pixel + 0.5) / CELL_SIDE - 0.5;
+    return (pixel + 0.5) / double{CELL_SIDE} - 0.5;
 }
 
 // The divisor of torch.nn.functional.normalize, for the vector whose values `at` gives.

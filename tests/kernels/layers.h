@@ -1,0 +1,15 @@
+/* Seeded layers, for the checks of the CPU's kernels and the GPU's. */
+#ifndef SACCADE_TESTS_KERNELS_LAYERS_H
+#define SACCADE_TESTS_KERNELS_LAYERS_H
+
+#include "runtime/cpu/conv.h"
+
+/* One that conv_supported allows. Only a chain's last layer may add a residual. */
+struct conv_shape random_shape(int in_channels, bool is_last);
+
+/* Scaled so that values stay near one from layer to layer. */
+struct conv_weights random_weights(const struct conv_shape *shape);
+
+void print_layer(const char *method, const struct conv_shape *shape);
+
+#endif
