@@ -115,6 +115,7 @@ read_values <- function(bytes, type) {
     readBin(bytes, what, length(bytes) / size, size, signed, endian = "little")
   }
   size <- as.integer(substring(type, 2)) / 8
+  if (type == "F16") return(from_float16(read("integer", 2, signed = FALSE)))
   if (startsWith(type, "F")) return(read("double", size))
   signed <- startsWith(type, "I")
   if (size <= 2) return(read("integer", size, signed))
@@ -125,4 +126,13 @@ read_values <- function(bytes, type) {
   values <- colSums(words * 65536^(seq_len(top) - 1))
   if (any(abs(values) >= 2^53)) warning("integers beyond 2^53 are rounded")
   values
+}
+
+# readBin has no 16-bit floats, so these are worked out from their bits.
+from_float16 <- function(bits) {
+  exponent <- bits %/% 1024 %% 32
+  fraction <- bits %% 1024
+  size <- (fraction + 1024 * (exponent > 0)) * 2^(pmax(exponent, 1) - 25)
+  size[exponent == 31] <- ifelse(fraction[exponent == 31] == 0, Inf, NaN)
+  size * (1 - 2 * (bits >= 32768))
 }

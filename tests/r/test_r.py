@@ -243,6 +243,13 @@ def test_outputs_of_every_type_are_exact(r, folder):
         assert_same(found[name], np.atleast_1d(output[0]))
 
 
+def test_every_float16_is_read_exactly(r, folder):
+    sent = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    (folder / "halves.npy").write_bytes(npy(sent))
+    found = r('ask(saccade_post, readBin("halves.npy", "raw", 1e6), "identity", dtype = "float16")')
+    np.testing.assert_array_equal(found["output0"], sent)
+
+
 @pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
 def test_unsigned_outputs_stay_positive(r, folder, dtype):
     sent = np.array([0, min(np.iinfo(dtype).max, 2**53 - 1)], dtype)

@@ -13,6 +13,7 @@ class Parameters(TypedDict, total=False):
     model: str | None
     version: int | str | None
     outputs: str | Sequence[str] | None
+    dtype: Literal["float32", "float16"] | None
     max_side: int | Literal["none"] | None
     orient: Literal["exif", "stored"] | None
     decode: Literal["full", "reduced"] | None

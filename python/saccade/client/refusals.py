@@ -24,6 +24,7 @@ _FAULTS_OF_ITEMS = frozenset(
         "wrong_size",
         "image_too_small",
         "model_rejected_input",
+        "float16_overflow",
         "unsupported_format",
         "superseded",
         "deadline_exceeded",

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from saccade.client.client import Client
 from saccade.client.parameters import Parameters
 from saccade.client.refusals import is_fault_of_item
@@ -34,8 +36,23 @@ class Answer(NamedTuple):
     result: Result
 
 
+def _in_float16(client: Client, path: Path, parameters: Parameters) -> Result | None:
+    """None if an array must be stored as float32, or if the daemon is too old to have dtype."""
+    try:
+        result = client.infer(path, **parameters)
+    except ServerError as error:
+        if error.code in ("float16_overflow", "bad_parameter"):
+            return None
+        raise
+    return result if all(np.isfinite(array).all() for array in result.values()) else None
+
+
 def _answer(client: Client, path: Path, parameters: Parameters) -> Answer:
     origin = Origin.of(path)  # First, so that the next run notices an edit between the two reads.
+    if parameters.get("dtype") == "float16":
+        if (result := _in_float16(client, path, parameters)) is not None:
+            return Answer(origin, result)
+        parameters = parameters | {"dtype": None}
     return Answer(origin, client.infer(path, **parameters))
 
 

@@ -92,6 +92,8 @@ def extract(
         _check_continues(store, recipe)
         names = _to_do(selection, store, update)
         query = cast(Parameters, {**parameters, "orient": "stored"})
+        if dtype == "float16":
+            query["dtype"] = "float16"
         outcomes = daemons.run(selection.folder, names, query)
         total = len(selection.names)
         left_out = dict(selection.left_out)
