@@ -218,10 +218,11 @@ def test_a_file_beside_a_tensor(daemon, pair):
 
 
 def test_a_raw_body_that_begins_like_gzip_is_a_tensor(daemon):
-    for count in 4, (17 << 20) // 8:  # The second is gathered off the loop.
+    for count in 4, (17 << 20) // 8:  # In chunks, the second is gathered off the loop.
         body = b"\x1f\x8b\x08".ljust(8 * count, b"\0")
-        found = outputs_of(send(daemon, body, {JSON_LENGTH: 0}, "float64"))["output0"]
-        assert found.shape == (1, count) and found.tobytes() == body
+        for sent in body, iter([body]):
+            found = outputs_of(send(daemon, sent, {JSON_LENGTH: 0}, "float64"))["output0"]
+            assert found.shape == (1, count) and found.tobytes() == body
     assert_error(send(daemon, b"12345", {JSON_LENGTH: 0}, "float64"), 400, "bad_array", "5 bytes")
     assert_error(send(daemon, b"1234", {JSON_LENGTH: 0}), 400, "bad_array", "shape of input")
     assert_error(send(daemon, b"1234", {JSON_LENGTH: 0}, "pair"), 400, "bad_array", "has 2")

@@ -67,6 +67,11 @@ def test_a_file_in_any_form_gives_pillows_pixels(client, tmp_path):
         assert_given(client.infer(item), decode(data))
 
 
+def test_dtype_halves_the_floats(client):
+    values = np.float32([0.1, -1000.3])
+    assert_same(client.infer(values, model="bare", dtype="float16")["output0"], np.float16(values))
+
+
 def test_a_large_file_is_read_as_it_is_sent(client, tmp_path, monkeypatch):
     monkeypatch.setattr(items, "MAX_HELD_FILE_BYTES", 1000)
     values = np.arange(700_001, dtype=np.float32)

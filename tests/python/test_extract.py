@@ -535,6 +535,42 @@ def test_an_embedding_is_a_global_descriptor(capsys, others, photos, out):
     np.testing.assert_allclose(found["global_descriptor"], means, atol=1e-3)
 
 
+def test_it_asks_for_float16_only_if_it_stores_that(capsys, daemon, photos, tmp_path):
+    for dtype, halved in (("float16", len(NAMES)), ("float32", 0)):
+        with Proxy(daemon) as proxy:
+            flags = ("--url", proxy.url, "-o", tmp_path / f"{dtype}.h5", "--dtype", dtype)
+            assert run(capsys, "extract", photos, *flags).status == 0
+        posts = [path for path in proxy.paths if "orient=stored" in path]
+        assert (len(posts), sum("dtype=float16" in path for path in posts)) == (len(NAMES), halved)
+
+
+def test_a_daemon_that_has_no_dtype_gives_the_same_file(capsys, daemon, photos, out, expected):
+    def as_release_0_1(handler):
+        refusal = b'{"error":"the parameter \'dtype\' is unknown","code":"bad_parameter"}'
+        (answer(400, refusal) if "dtype" in handler.path else forward)(handler)
+
+    with Proxy(daemon, *[as_release_0_1] * 50) as proxy:
+        assert run(capsys, "extract", photos, "--url", proxy.url, "-o", out).status == 0
+    assert_holds(out, expected)
+
+
+def test_an_array_too_large_for_float16_is_stored_as_float32(capsys, tmp_path, out):
+    network = torch.nn.Threshold(0.5, 1e6 / 3)
+    manifest = {"format": 1, "head": {"type": "embedding", "pool": "mean", "normalize": False}}
+    model = tmp_path / "loud.pt"
+    torch.jit.save(torch.jit.script(network), model)
+    model.with_suffix(".json").write_text(json.dumps(manifest))
+    (folder := tmp_path / "flat").mkdir()
+    for color in ("black", "white"):
+        Image.new("RGB", (8, 8), color).save(folder / f"{color}.png")
+    with Daemon(model, *LIGHT) as daemon:
+        assert run(capsys, "extract", folder, "--url", daemon.url, "-o", out).status == 0
+        loud = daemon.infer((folder / "black.png").read_bytes())["embedding"]
+    found = {name: arrays["global_descriptor"] for name, arrays in contents(out).items()}
+    np.testing.assert_array_equal(found["black.png"], loud, strict=True)
+    np.testing.assert_array_equal(found["white.png"], np.ones(3, np.float16), strict=True)
+
+
 def test_it_names_what_is_wrong_with_a_command(capsys, extract, others, photos, tmp_path, out):
     for more, words in (
         (others, "bare, means, twin; choose one with --model"),
