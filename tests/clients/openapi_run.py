@@ -31,6 +31,7 @@ from support.streams import lines, tar
 
 SEED = int(os.environ.get("TEST_SEED", 1))
 EXAMPLES = int(os.environ.get("TEST_EXAMPLES", 5))
+ARRAY_FORMATS = ("npz", "safetensors")
 BOOLEAN_WORDS = {"0", "1", "no", "yes", "off", "on"}
 OUT_OF_RANGE = {
     CoverageScenario.VALUE_BELOW_MINIMUM,
@@ -125,6 +126,9 @@ def is_fault(document, failure, case, response):
     ):
         # To JSON Schema 5.0 is an integer, but a count must be digits alone.
         return not re.search(r'"classification": -?\d+[.e]', json.dumps(case.body))
+    if isinstance(failure, RejectedPositiveData) and "dtype=float16 is only for" in response.text:
+        # A schema cannot tie one parameter of a query to another.
+        return case.query.get("dtype") != "float16" or case.query.get("format") in ARRAY_FORMATS
     return True
 
 
