@@ -26,6 +26,7 @@ else()
 endif()
 include(cmake/Libtorch.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Nvjpeg.cmake)
 
 # The C++ only makes calls, and libtorch's headers are slow to optimise, more so once instrumented.
 set(cxx_effort -O1 -g1)

@@ -11,12 +11,28 @@ libtorch=$(scripts/torch.sh libtorch)
 werror=OFF
 [ -z "${CI:-}" ] || werror=ON
 
+configure() {
+    cmake --preset "$preset" -B "$folder" --log-level=WARNING -DLIBTORCH="$libtorch" \
+        -DSACCADE_WERROR=$werror >/dev/null
+}
+
+# cmake/Nvjpeg.cmake does the search. The daemon works without it, so an offline build goes on.
+fetch_missing_nvjpeg() {
+    major=$(sed -n 's/^NVJPEG_MISSING:INTERNAL=//p' "$folder/CMakeCache.txt")
+    [ -n "$major" ] || return 0
+    if scripts/torch.sh nvjpeg "$major" >/dev/null; then
+        configure
+    else
+        echo "Building without nvJPEG, so JPEGs are decoded on the CPU. To try again: make clean" >&2
+    fi
+}
+
 options="$PWD $preset $libtorch $werror $(pkg-config --modversion check 2>/dev/null || true)"
 if [ "$(cat "$folder/.options" 2>/dev/null)" != "$options" ]; then
     echo "Building in $folder, against the libtorch in $libtorch" >&2
     rm -f "$folder/.options" "$folder/CMakeCache.txt"
-    cmake --preset "$preset" -B "$folder" --log-level=WARNING -DLIBTORCH="$libtorch" \
-        -DSACCADE_WERROR=$werror >/dev/null
+    configure
+    fetch_missing_nvjpeg
     echo "$options" >"$folder/.options"
 fi
 # The shim takes longest and is one job, so more than this gain little.

@@ -4,6 +4,7 @@
 #        torch.sh pinned-python  the same, but always the one in .deps
 #        torch.sh cuda-python    the one in .deps that has PyPI's torch, with CUDA
 #        torch.sh wheel [VERSION]  a venv in .deps that has PyPI's torch, without most of CUDA
+#        torch.sh nvjpeg [MAJOR]   a folder in .deps that has PyPI's nvJPEG for that CUDA
 # The user's own comes first. Otherwise one goes into .deps: PyPI's on a machine with a GPU, and
 # elsewhere conda-forge's CPU build, at a tenth of the download. Only that step needs the network.
 # CUDA=1 asks for PyPI's, and is remembered until CUDA=0.
@@ -12,6 +13,7 @@ cd "$(dirname "$0")/.."
 
 version=2.14.1
 oldest=2.10.0
+cuda_major=13 # of that version's wheel
 build='cpu_*'
 [ "$(uname -m)" != x86_64 ] || build='cpu_mkl*'
 
@@ -50,6 +52,28 @@ pinned_python() {
     # TorchScript is not supported on Python 3.14.
     install_pinned python 'python 3.13.*' "pytorch ==$version $build" numpy pip >&2
     echo "$PWD/.deps/python/bin/python"
+}
+
+# nvjpeg MAJOR
+# PyTorch's wheel does not bring it. The versions are those of CUDA 13.0 and 12.8.
+nvjpeg() {
+    case $1 in
+    13) spec=nvidia-nvjpeg==13.0.1.86 ;;
+    12) spec=nvidia-nvjpeg-cu12==12.3.5.92 ;;
+    *) echo "No nvJPEG is pinned for CUDA $1." >&2 && exit 1 ;;
+    esac
+    folder=$PWD/.deps/nvjpeg-$1
+    if [ "$(cat "$folder/.specs" 2>/dev/null)" != "$spec" ]; then
+        scripts/packages.sh python
+        echo "Installing $spec from PyPI into .deps/nvjpeg-$1 (4 MB)" >&2
+        rm -rf "$folder"
+        python3 -m venv "$folder/venv"
+        "$folder/venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
+            --retries 1 --target "$folder" "$spec" >&2
+        rm -rf "$folder/venv"
+        echo "$spec" >"$folder/.specs"
+    fi
+    echo "$folder"
 }
 
 cuda_python() {
@@ -116,8 +140,9 @@ python)
 pinned-python) pinned_python ;;
 cuda-python) cuda_python ;;
 wheel) wheel "${2:-$oldest}" ;;
+nvjpeg) nvjpeg "${2:-$cuda_major}" ;;
 *)
-    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python|wheel" >&2
+    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python|wheel|nvjpeg" >&2
     exit 2
     ;;
 esac
