@@ -1,6 +1,7 @@
 // An AOTInductor package (.pt2) as a network.
 #include "runtime/torch/call_spec.hpp"
 #include "runtime/torch/gpu.hpp"
+#include "runtime/torch/libtorch.hpp"
 #include "runtime/torch/network.hpp"
 #include "runtime/torch/package_inputs.hpp"
 
@@ -71,6 +72,7 @@ std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
         TORCH_CHECK(written > 0, "cannot copy it in memory: ", std::strerror(errno));
         bytes.remove_prefix(written);
     }
+    open_libtorch();
     try {
         return std::make_unique<AOTIModelPackageLoader>(
             c10::str("/proc/self/fd/", file), "model", /*run_single_threaded=*/true,

@@ -73,6 +73,7 @@ status attach_thread(device *device, int threads, error *error) {
 
 status load_operators(const char *path, error *error) {
     return guarded(ST_BAD_SETTING, error, [&] {
+        open_libtorch();
         // With no slash in it, dlopen would search the system's folders and not this one.
         if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL)) return;
         throw std::runtime_error(
