@@ -54,7 +54,7 @@ RUN scripts/packages.sh build python
 COPY scripts/torch.sh scripts/conda_install.py scripts/
 RUN CUDA=1 PIP_NO_CACHE_DIR=1 scripts/torch.sh libtorch && scripts/torch.sh nvjpeg
 COPY --from=code / ./
-RUN scripts/build.sh release build saccade saccade_cuda
+RUN scripts/build.sh release build saccade saccade_cuda saccade_nvjpeg
 COPY . ./
 RUN cmake --install build --component carry-all --prefix /installed && mv /installed/lib/saccade/torch /
 

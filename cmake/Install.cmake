@@ -1,11 +1,14 @@
 # cmake --install. The form is chosen then, by component, so that one build serves all three:
-#   carry-none      finds libtorch where it was built against it
+#   carry-none      finds libtorch where it was built against it, and carries only an nvJPEG that make fetched
 #   carry-libtorch  has its own copy, and needs the distribution's other libraries
 #   carry-all       needs only glibc
 # With no component it is the first, unless libtorch would go with the checkout.
 set(torch_targets saccade_torch)
 if(TARGET cudart)
   list(APPEND torch_targets saccade_cuda saccade_torch_cuda)
+endif()
+if(TARGET saccade_nvjpeg)
+  list(APPEND torch_targets saccade_nvjpeg)
 endif()
 set(other_targets saccade ${codec_modules})
 
@@ -24,17 +27,31 @@ foreach(group torch other)
 endforeach()
 
 file(REAL_PATH ${PROJECT_SOURCE_DIR} checkout)
-file(REAL_PATH ${PROJECT_SOURCE_DIR}/.deps downloads)
-cmake_path(IS_PREFIX checkout ${torch_root} in_checkout)
-cmake_path(IS_PREFIX downloads ${torch_root} in_downloads)
-set(default_carry none)
-if(in_checkout OR in_downloads)
-  set(default_carry libtorch)
+set(downloads ${checkout}/.deps)
+if(EXISTS ${downloads}) # It may be a link.
+  file(REAL_PATH ${downloads} downloads)
+endif()
+
+# Sets the variable to `inside` if the path would go with the checkout, and otherwise to none.
+function(choose_carry variable path inside)
+  cmake_path(IS_PREFIX checkout "${path}" in_checkout)
+  cmake_path(IS_PREFIX downloads "${path}" in_downloads)
+  set(${variable} none PARENT_SCOPE)
+  if(in_checkout OR in_downloads)
+    set(${variable} ${inside} PARENT_SCOPE)
+  endif()
+endfunction()
+
+choose_carry(default_carry ${torch_root} libtorch)
+set(least_carry none)
+if(TARGET saccade_nvjpeg)
+  choose_carry(least_carry ${nvjpeg_folder} nvjpeg)
 endif()
 
 function(install_form carry)
   install(CODE "
     set(carry ${carry})
+    set(least_carry ${least_carry})
     set(source [[${PROJECT_SOURCE_DIR}]])
     set(build [[${PROJECT_BINARY_DIR}]])
     set(compiler [[${CMAKE_C_COMPILER}]])

@@ -1,7 +1,8 @@
 #!/bin/sh
-# usage: carry.sh libtorch|all TORCH_LIB HOME DOC
+# usage: carry.sh nvjpeg|libtorch|all TORCH_LIB HOME DOC
 # For cmake --install. Copies the libraries that the daemon and modules in HOME need: libtorch's into
 # HOME/torch, and for `all` the others, but for glibc, into HOME/system. Their licences go into DOC.
+# `nvjpeg` copies that library alone.
 set -eu
 carry=$1 torch_lib=$2 home=$3 doc=$4
 scripts=$(dirname "$0")
@@ -89,18 +90,25 @@ replace_gpl_libraries() {
     done
 }
 
-needs_libtorch='/libsaccade_(torch|cuda|torch_cuda)\.so$'
-find "$home" -maxdepth 1 -type f \( -name saccade -o -name 'libsaccade_*.so' \) >"$scratch/ours"
-opened >"$scratch/opened"
-grep -E "$needs_libtorch" "$scratch/ours" | cat - "$scratch/opened" | linked >"$scratch/for-torch"
-if ! grep -q '/libtorch_cpu\.so$' "$scratch/for-torch"; then
-    echo "The libtorch in $torch_lib has gone since saccade was built. Run make again." >&2
-    exit 1
-fi
-grep -vE "$system" "$scratch/for-torch" | cat - "$scratch/opened" | with_other_names >"$scratch/torch"
-copy_into torch "$scratch/torch"
+needs_libtorch='/libsaccade_(torch|cuda|torch_cuda|nvjpeg)\.so$'
 
-if [ "$carry" = all ]; then
+carry_nvjpeg() {
+    echo "$home/libsaccade_nvjpeg.so" | linked | grep '/libnvjpeg\.so' >"$scratch/torch"
+    copy_into torch "$scratch/torch"
+}
+
+carry_libtorch() {
+    opened >"$scratch/opened"
+    grep -E "$needs_libtorch" "$scratch/ours" | cat - "$scratch/opened" | linked >"$scratch/for-torch"
+    if ! grep -q '/libtorch_cpu\.so$' "$scratch/for-torch"; then
+        echo "The libtorch in $torch_lib has gone since saccade was built. Run make again." >&2
+        exit 1
+    fi
+    grep -vE "$system" "$scratch/for-torch" | cat - "$scratch/opened" | with_other_names >"$scratch/torch"
+    copy_into torch "$scratch/torch"
+}
+
+carry_the_rest() {
     # The replacements are on the run path, so the second look finds nothing that only x265 needs.
     grep -vE "$needs_libtorch" "$scratch/ours" >"$scratch/others"
     linked <"$scratch/others" | replace_gpl_libraries
@@ -109,7 +117,11 @@ if [ "$carry" = all ]; then
         grep -E "$system" "$scratch/for-torch" || true
     } >"$scratch/system"
     copy_into system "$scratch/system"
-fi
+}
+
+find "$home" -maxdepth 1 -type f \( -name saccade -o -name 'libsaccade_*.so' \) >"$scratch/ours"
+if [ "$carry" = nvjpeg ]; then carry_nvjpeg; else carry_libtorch; fi
+[ "$carry" != all ] || carry_the_rest
 
 sed -n 's,^\t\(.*\) => not found$,/\1,p' "$scratch/resolved" | grep -vE "$never" | sort -u |
     while read -r name; do

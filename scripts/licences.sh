@@ -5,7 +5,6 @@
 set -eu
 torch_lib=$1 folder=$2
 conda=$(dirname "$torch_lib")
-site=$(dirname "$conda")
 common=/usr/share/common-licenses
 tab=$(printf '\t')
 
@@ -30,6 +29,10 @@ from_conda() {
 }
 
 from_python() {
+    case $1 in
+    */nvidia/*) site=${1%/nvidia/*} ;; # An nvJPEG that make fetched is not beside torch.
+    *) site=$(dirname "$conda") ;;
+    esac
     record=$(grep -slF "${1#"$site"/}," "$site"/*.dist-info/RECORD | head -n 1)
     [ -n "$record" ] || return 1
     package="$(basename "${record%/*}" .dist-info | tr - ' ') (PyPI)"
