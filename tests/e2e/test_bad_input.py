@@ -140,6 +140,7 @@ def test_size_limits_at_and_past_the_edge(identities):
         assert_error(daemon.post(encode(scene(101, 1))), 413, "too_many_pixels", "--max-pixels")
 
 
+@pytest.mark.cpu_only  # A GPU holds the activations in its own memory.
 def test_an_item_too_large_for_memory_names_max_side():
     large = encode(scene(150, 150).resize((3000, 3000)), "JPEG")
     with Daemon("--max-memory", "128M") as daemon:

@@ -17,6 +17,7 @@ from checks import SANITIZED, as_input, assert_close, assert_error, rewrite_arch
 from support import process
 from support.daemon import DEVICE, REPOSITORY, Daemon, npz, wait_until
 from support.pictures import scene
+from support.tree import locked
 
 pytestmark = [
     pytest.mark.answers,
@@ -65,9 +66,10 @@ def package():
     key = hashlib.sha256(f"{torch.__version__} {DEVICE} {processor} {sources}".encode()).hexdigest()
     path = REPOSITORY / "build" / "packages" / f"{key[:16]}.pt2"
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists():
-        compile_package(path.with_suffix(".partial.pt2"))
-        path.with_suffix(".partial.pt2").rename(path)
+    with locked(path.with_suffix(".lock")):
+        if not path.exists():
+            compile_package(path.with_suffix(".partial.pt2"))
+            path.with_suffix(".partial.pt2").rename(path)
     return path
 
 
