@@ -27,7 +27,7 @@ if sys.argv[1] != "cpu" and not torch.cuda.is_available():
 print(os.path.dirname(torch.__file__))
 PYTHON
 )
-[ -d gpu-kit ] || scripts/gpu_kit.sh
+[ -d gpu-kit/nvjpeg ] || scripts/gpu_kit.sh
 
 mkdir -p "$folder"
 rm -rf "$report" "$folder/python" "$folder/CMakeCache.txt"
@@ -62,15 +62,18 @@ step Machine 30 "$python" -m bench.machine
 # shellcheck disable=SC2016 # the inner shell expands these
 step Build 300 sh -c '
     cmake -S . -B "$1" -DLIBTORCH="$2" -DSACCADE_KIT="$PWD/gpu-kit" -DSACCADE_WERROR="${CI:-OFF}" \
-        >"$1/build.log" && grep "^-- CUDA" "$1/build.log"
-    cmake --build "$1" -j "$(nproc)" >>"$1/build.log" 2>&1 || { tail -n 40 "$1/build.log"; exit 1; }
+        >"$1/build.log" && grep -E "^-- (CUDA|nvJPEG)" "$1/build.log"
+    cmake --build "$1" -j "$(nproc)" --target all load_generator >>"$1/build.log" 2>&1 ||
+        { tail -n 40 "$1/build.log"; exit 1; }
     ' sh "$folder" "$torch"
 if [ -z "$failed" ]; then
-    step Benchmark 150 "$python" -m bench.gpu --device "$device"
+    step Benchmark 240 "$python" -m bench.gpu --device "$device"
     markers="not simulated"
     [ "$device" != cpu ] || markers="$markers and not gpu"
-    step Tests 570 "$python" -m pytest -q -p no:cacheprovider -m "$markers" \
-        -k "${ONLY:-}" tests/e2e
+    # Each process has daemons of its own, and each of those a CUDA context: 10 for 16 cores.
+    processes=$(($(nproc) * 5 / 8))
+    step Tests 570 "$python" -m pytest -q -p no:cacheprovider -p xdist.plugin \
+        --numprocesses $processes --maxprocesses 10 -m "$markers" -k "${ONLY:-}" tests/e2e
 fi
 
 echo

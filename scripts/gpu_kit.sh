@@ -1,8 +1,8 @@
 #!/bin/sh
 # usage: gpu_kit.sh
 # Fills gpu-kit/ with all that make gpu-check needs on an offline node, besides PyTorch, NumPy, CMake
-# and the compilers: this machine's C libraries, and wheels for the tests. The optional decoders
-# (cmake/Codecs.cmake) need too many libraries, so a build from the kit refuses their formats.
+# and the compilers: this machine's C libraries, nvJPEG, and wheels for the tests. The optional
+# decoders (cmake/Codecs.cmake) need too many libraries, so a build from the kit refuses their formats.
 set -eu
 cd "$(dirname "$0")/.."
 limit_mb=40
@@ -37,7 +37,12 @@ else
     cp -L /usr/share/include/llhttp/llhttp.h $kit/include
 fi
 
-wanted=$(grep -oE '^(pillow|pytest)==[^ ]*' tests/requirements.txt)
+# For a node whose toolkit lacks it.
+nvjpeg=$(scripts/torch.sh nvjpeg)
+cp -R "$nvjpeg"/nvidia/* $kit/nvjpeg
+cp "$nvjpeg"/*.dist-info/licenses/* $kit/nvjpeg
+
+wanted=$(grep -oE '^(pillow|pytest|pytest-xdist)==[^ ]*' tests/requirements.txt)
 echo "Downloading with pip into gpu-kit/wheels:" "$(echo "$wanted" | xargs)"
 python3 -m venv $kit/venv
 for version in 3.11 3.12 3.13; do

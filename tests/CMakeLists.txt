@@ -13,6 +13,9 @@ endif()
 add_subdirectory(cuda_sim)
 add_subdirectory(fuzz)
 
+add_executable(load_generator bench/gpu/load_generator.c)
+target_link_libraries(load_generator PRIVATE common Threads::Threads)
+
 # For clang-tidy. The test that runs it compiles it against an installation.
 add_library(mkl_probe OBJECT deploy/mkl_probe.c)
 target_link_libraries(mkl_probe PRIVATE common)

@@ -49,6 +49,12 @@ def npz(*unnamed, **named):
     return file.getvalue()
 
 
+def read_timing(header):
+    """Milliseconds for each stage, and the size of the batch."""
+    entries = (entry.split(";") for entry in header.split(", "))
+    return {name: float(value.partition("=")[2]) for name, value in entries}
+
+
 @dataclass
 class Reply:
     status: int
@@ -68,9 +74,7 @@ class Reply:
             return dict(archive)
 
     def timing(self):
-        """Milliseconds for each stage, and the size of the batch."""
-        entries = (entry.split(";") for entry in self.headers["Server-Timing"].split(", "))
-        return {name: float(value.partition("=")[2]) for name, value in entries}
+        return read_timing(self.headers["Server-Timing"])
 
 
 def send(connection, method, path, body=None, headers=None):

@@ -44,6 +44,31 @@ def resnet18():
     return classifier([*stem, *map(Residual, widths, widths[1:])], 512)
 
 
+class Bottleneck(nn.Module):
+    def __init__(self, inputs, width, stride):
+        super().__init__()
+        outputs = 4 * width
+        narrow = [layer(inputs, width, 1), nn.ReLU(True), layer(width, width, 3, stride)]
+        self.main = nn.Sequential(*narrow, nn.ReLU(True), layer(width, outputs, 1))
+        self.skip = nn.Identity() if inputs == outputs else layer(inputs, outputs, 1, stride)
+        # Small, as training leaves it. At 1, each block would amplify rounding errors.
+        nn.init.constant_(self.main[-1][1].weight, 0.1)
+
+    def forward(self, x):
+        y = self.main(x)
+        y += self.skip(x)  # in place, as torchvision's is
+        return y.relu_()
+
+
+def resnet50(stem=64, depths=(3, 4, 6, 3)):
+    layers, channels = [layer(3, stem, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)], stem
+    for stage, depth in enumerate(depths):
+        for block in range(depth):
+            layers.append(Bottleneck(channels, stem << stage, 2 if stage and not block else 1))
+            channels = 4 * (stem << stage)
+    return classifier(layers, channels)
+
+
 def depthwise():
     layers = [layer(3, 16, 3, 2), nn.Hardswish()]
     for inputs, outputs, size in [(16, 24, 3), (24, 40, 5), (40, 80, 3), (80, 160, 5)]:

@@ -9,13 +9,17 @@ from PIL import Image
 from bench.peers import engines, keypoints
 
 
-def cropped(image, recipe):
+def centre_crop(image, recipe):
     scale = recipe["short_side"] / min(image.size)
     size = [int(side * scale + 1e-9) for side in image.size]
     width, height = recipe["width"], recipe["height"]
     left, top = round((size[0] - width) / 2), round((size[1] - height) / 2)
     image = image.resize(size, Image.Resampling[recipe["filter"].upper()])
-    planes = np.asarray(image)[top : top + height, left : left + width].transpose(2, 0, 1)
+    return np.asarray(image)[top : top + height, left : left + width]
+
+
+def cropped(image, recipe):
+    planes = centre_crop(image, recipe).transpose(2, 0, 1)
     mean, deviation = (255 * np.float32(recipe[key])[:, None, None] for key in ("mean", "std"))
     return (planes.astype(np.float32, order="C") - mean) / deviation
 
