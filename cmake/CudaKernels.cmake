@@ -65,9 +65,9 @@ else()
   endforeach()
 endif()
 
-configure_file(runtime/cuda/code.c.in ${code_folder}/code.c @ONLY)
-set_source_files_properties(${code_folder}/code.c PROPERTIES OBJECT_DEPENDS "${code_files}")
-add_library(cuda_code STATIC ${code_folder}/code.c ${code_files})
+configure_file(runtime/cuda/embedded.c.in ${code_folder}/embedded.c @ONLY)
+set_source_files_properties(${code_folder}/embedded.c PROPERTIES OBJECT_DEPENDS "${code_files}")
+add_library(cuda_code STATIC ${code_folder}/embedded.c ${code_files})
 target_link_libraries(cuda_code PRIVATE common)
 # A compiler cache does not see the files that the assembler includes.
 set_target_properties(cuda_code PROPERTIES C_COMPILER_LAUNCHER "")

@@ -22,6 +22,12 @@ else
     esac
     "$folder/tests/unit_tests"
     "$folder/tests/check_kernels" --cases $cases
+    # The emulator changes stacks, which the sanitizers cannot follow.
+    if [ "$preset" = release ]; then
+        scripts/build.sh "$preset" "$folder" check_gpu_kernels_emulated check_gpu_kernels_simulated
+        "$folder/tests/check_gpu_kernels_emulated"
+        "$folder/tests/check_gpu_kernels_simulated"
+    fi
 fi
 # A file's tests share their daemons, so each file stays on one process.
 .deps/python/bin/python -m pytest -q --numprocesses 2 --dist loadfile "$@"

@@ -1,4 +1,4 @@
-/* The compiled kernels. cmake/CudaKernels.cmake writes the file that defines these. */
+/* The compiled kernels. The build lists them in a copy of embedded.c.in. */
 #ifndef SACCADE_RUNTIME_CUDA_CODE_H
 #define SACCADE_RUNTIME_CUDA_CODE_H
 
@@ -17,5 +17,10 @@ extern const struct cuda_code cuda_codes[];
 
 /* If the list is empty: why, and what to do. */
 extern const char cuda_why_no_code[];
+
+/* NULL if the card can run none. Machine code runs on later cards of its own major version. It is
+ * preferred to PTX, which the driver takes seconds to compile. */
+const struct cuda_code *cuda_code_find(const struct cuda_code *list, const char *file,
+                                       int capability);
 
 #endif

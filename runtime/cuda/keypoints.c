@@ -67,7 +67,7 @@ static enum status suppress_once(void *stream, const struct gpu_keypoints *head,
     if (!suppresses_in_tiles(head->radius)) return suppress_by_axes(stream, head, &round, error);
     size_t tiles = divide_up(round.height, SUPPRESS_TILE) * divide_up(round.width, SUPPRESS_TILE);
     return launch(stream, tile_kernels[head->radius],
-                  (struct grid){tiles, head->items, BLOCK_THREADS}, &round, error);
+                  (struct grid){tiles, 1, head->items, BLOCK_THREADS}, &round, error);
 }
 
 enum status keypoints_find(void *stream, const struct gpu_keypoints *head, struct error *error) {
@@ -98,7 +98,7 @@ enum status keypoints_describe(void *stream, const struct gpu_keypoints *head,
                                             .magic_leap = head->magic_leap,
                                             .halves = head->halves,
                                             .descriptors = head->descriptors};
-    struct grid grid = {divide_up(head->count, CHOOSE_THREADS), head->items, CHOOSE_THREADS};
+    struct grid grid = {divide_up(head->count, CHOOSE_THREADS), 1, head->items, CHOOSE_THREADS};
     TRY(launch(stream, KERNEL_choose_peaks, grid, &arguments, error));
     return launch(stream, KERNEL_sample_descriptors,
                   launch_grid((size_t)head->count * WARP, head->items), &arguments, error);

@@ -41,19 +41,6 @@ static enum status find_current_gpu(int *ordinal, struct error *error) {
 }
 
 #if CUDART_VERSION >= 12080
-/* Machine code runs on later cards of its own major version. It is preferred to PTX, which the
- * driver takes seconds to compile. */
-static const struct cuda_code *find_code(const char *file, int capability) {
-    const struct cuda_code *best = NULL;
-    for (const struct cuda_code *code = cuda_codes; code->file; code++) {
-        if (strcmp(code->file, file) != 0 || code->capability > capability) continue;
-        if (!code->is_ptx && code->capability / 10 != capability / 10) continue;
-        if (!best || best->is_ptx || (!code->is_ptx && code->capability > best->capability))
-            best = code;
-    }
-    return best;
-}
-
 static enum status load_kernel(cudaLibrary_t library, const char *name, const void **loaded,
                                struct error *error) {
     cudaKernel_t kernel;
@@ -69,7 +56,7 @@ static enum status load_kernel(cudaLibrary_t library, const char *name, const vo
 /* Loads every kernel of that file. */
 static enum status load_file(struct loaded *gpu, const char *file, int capability,
                              cudaLibrary_t *library, struct error *error) {
-    const struct cuda_code *code = find_code(file, capability);
+    const struct cuda_code *code = cuda_code_find(cuda_codes, file, capability);
     if (!code)
         return FAIL(error, ST_NOT_SUPPORTED,
                     "this build has no kernels for compute capability %d.%d; add %d to CMake's "
@@ -130,18 +117,19 @@ enum status launch_load_kernels(int ordinal, struct error *error) {
 }
 
 struct grid launch_grid(size_t threads, int items) {
-    return (struct grid){divide_up(threads, BLOCK_THREADS), items, BLOCK_THREADS};
+    return (struct grid){divide_up(threads, BLOCK_THREADS), 1, items, BLOCK_THREADS};
 }
 
 enum status launch(void *stream, enum kernel kernel, struct grid grid, const void *arguments,
                    struct error *error) {
-    if (grid.blocks > INT_MAX || grid.items > LAUNCH_MAX_ITEMS) return FAIL_TOO_LARGE(error);
+    if (grid.blocks > INT_MAX || grid.rows > LAUNCH_MAX_ITEMS || grid.items > LAUNCH_MAX_ITEMS)
+        return FAIL_TOO_LARGE(error);
     if (!grid.blocks || !grid.items) return ST_OK;
     int ordinal;
     TRY(find_current_gpu(&ordinal, error));
     if (ordinal >= MAX_GPUS || !gpus[ordinal].is_ready)
         return FAIL(error, ST_INTERNAL, "the kernels were not loaded for cuda:%d", ordinal);
-    dim3 blocks = {(unsigned)grid.blocks, (unsigned)grid.items, 1};
+    dim3 blocks = {(unsigned)grid.blocks, (unsigned)grid.rows, (unsigned)grid.items};
     dim3 threads = {(unsigned)grid.threads, 1, 1};
     void *list[] = {(void *)arguments};
     return check(cudaLaunchKernel(gpus[ordinal].kernels[kernel], blocks, threads, list, 0, stream),

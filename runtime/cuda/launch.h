@@ -12,14 +12,14 @@
 enum kernel { ALL_KERNELS(KERNEL_ENUMERATOR) KERNEL_COUNT };
 
 enum {
-    LAUNCH_MAX_ITEMS = 65535, /* CUDA's limit on a grid's y */
+    LAUNCH_MAX_ITEMS = 65535, /* CUDA's limit on a grid's y and z */
     /* Of pixels or quads. The kernels count those in ints, and need room to round up. */
     LAUNCH_MAX_INDEX = 1 << 30,
 };
 
 struct grid {
-    size_t blocks;
-    int items; /* the grid's y */
+    size_t blocks, rows; /* its x and y */
+    int items;           /* its z */
     int threads;
 };
 

@@ -91,7 +91,7 @@ static enum status launch_gather(void *stream, const struct gpu_layer *layer, in
     const struct gather_variant *variant = gather_variants;
     while (variant->parts != (int)filter->factors || variant->split != split) variant++;
     size_t blocks = divide_up(tiles, variant->tiles * variant->warps / split) * panels;
-    return launch(stream, variant->kernel, (struct grid){blocks, 1, variant->warps * WARP},
+    return launch(stream, variant->kernel, (struct grid){blocks, 1, 1, variant->warps * WARP},
                   &arguments, error);
 }
 
@@ -127,18 +127,17 @@ static enum status launch_tiled(void *stream, const struct gpu_layer *layer, int
         .weights = weights_of(filter),
         .blocked_output = layer->writes_blocks ? layer->output : NULL,
         .blocks_in = (int)divide_up(filter->shape.in_channels, DEPTH_STEP),
-        .tiles_across = (int)divide_up(width, TILE_WIDTH),
         .y = window_y(layer),
         .x = window_x(layer),
         .epilogue = epilogue_of(layer)};
     if (layer->stem) add_stem(&arguments, layer->stem);
-    size_t strips = arguments.tiles_across * divide_up(filter->shape.out_channels, PANEL);
+    size_t strips = divide_up(width, TILE_WIDTH) * divide_up(filter->shape.out_channels, PANEL);
     int rows = choose_rows(layer, height, strips * layer->items, multiprocessors);
     const struct tiled_variant *variant = tiled_variants;
     while (variant->parts != (int)filter->factors || variant->rows != rows ||
            variant->has_stem != (layer->stem != NULL))
         variant++;
-    struct grid grid = {tiles_down(height, rows) * strips, layer->items, TILE_WARPS * WARP};
+    struct grid grid = {strips, tiles_down(height, rows), layer->items, TILE_WARPS * WARP};
     return launch(stream, variant->kernel, grid, &arguments, error);
 }
 

@@ -43,7 +43,7 @@ def test_every_symbol_resolves_and_both_modules_share_one_runtime():
 
 
 def test_the_simulated_runtime_has_the_real_ones_numbers(tmp_path):
-    header = (REPOSITORY / "tests/cuda_sim/include/cuda_runtime_api.h").read_text()
+    header = "".join(h.read_text() for h in REPOSITORY.glob("tests/cuda_sim/include/cuda_*.h"))
     numbers = re.findall(r"\b(cuda[A-Z]\w+) (?:= )?(\d+)", header)
     checks = "".join(f'_Static_assert({name} == {value}, "");\n' for name, value in numbers)
     (tmp_path / "numbers.c").write_text(f"#include <cuda_runtime_api.h>\n{checks}")

@@ -82,9 +82,10 @@ static cudaError_t check_launch(const struct CUkern_st *kernel, cudaStream_t str
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads, void **arguments,
                              size_t shared_bytes, cudaStream_t stream) {
     const struct CUkern_st *entry = kernel;
-    if (!blocks.x || !blocks.y || blocks.y > 65535 || threads.x > 1024 || shared_bytes)
+    if (!blocks.x || !blocks.y || !blocks.z || blocks.y > 65535 || blocks.z > 65535 ||
+        threads.x > 1024 || shared_bytes)
         sim_mistake("CUDA would refuse the grid of %s", entry->name);
-    struct sim_call call = {(enum kernel)(entry - kernels), (int)blocks.y};
+    struct sim_call call = {(enum kernel)(entry - kernels), (int)blocks.z};
     memcpy(&call.gather, arguments[0], entry->argument_bytes);
     cudaError_t code = check_launch(entry, stream);
     return state_report(code == cudaSuccess ? sim_dispatch(stream, &call) : code);

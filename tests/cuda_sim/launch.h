@@ -14,7 +14,7 @@
 
 struct sim_call {
     enum kernel kernel;
-    int items; /* the grid's y */
+    int items; /* the grid's z */
     union {
         struct gather_arguments gather;
         struct tiled_arguments tiled;

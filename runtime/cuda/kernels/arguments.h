@@ -68,7 +68,7 @@ struct tiled_arguments {
     const void *input; /* blocked; with a stem, float32 of one channel */
     const void *weights;
     void *blocked_output; /* NULL if the epilogue has an output */
-    int blocks_in, tiles_across;
+    int blocks_in;
     struct window_axis y, x;
     struct epilogue epilogue;
 

@@ -2,7 +2,7 @@
 // four channels of one pixel. Memory is the limit, and the caches serve the overlap of windows.
 #include "runtime/cuda/kernels/epilogue.cuh"
 
-KERNEL(depthwise, depthwise, BLOCK_THREADS) {
+KERNEL(depthwise, depthwise, BLOCK_THREADS, 5) {
     const int pixel = thread_number() / p.quads, channel = thread_number() % p.quads * QUAD;
     if (pixel >= p.pixels) return;
     const int line = pixel / p.x.out_length, item = line / p.y.out_length;

@@ -1,5 +1,5 @@
 // The keypoints head, but for suppression: the pixels' scores, the best peaks in order, and their
-// descriptors, as in model/heads/keypoints.c. The grid's y is the item.
+// descriptors, as in model/heads/keypoints.c. The grid's z is the item.
 #include "runtime/cuda/kernels/common.cuh"
 
 namespace {
@@ -95,7 +95,7 @@ struct blend {
         for (int i = 0; i < 4; i++) {
             const int row = top + i / 2, column = left + i % 2;
             if (!is_within(row, p.rows) || !is_within(column, p.columns)) continue;
-            const size_t line = static_cast<size_t>(blockIdx.y) * p.rows + row;
+            const size_t line = static_cast<size_t>(blockIdx.z) * p.rows + row;
             const float *cell = cells[i] = p.map + (line * p.columns + column) * p.depth;
             weights[i] = (i % 2 ? right : 1 - right) * (i / 2 ? down : 1 - down) /
                          length_of(p.depth, [&](int channel) { return __ldg(cell + channel); });
@@ -116,9 +116,9 @@ struct blend {
 // A warp takes a cell's softmax, and unfolds it into pixels.
 KERNEL(keypoints, score_pixels, BLOCK_THREADS) {
     const int cell = thread_number() / WARP, lane = threadIdx.x % WARP;
-    if (thread_number() == 0) p.found[blockIdx.y] = 0;
+    if (thread_number() == 0) p.found[blockIdx.z] = 0;
     if (cell >= p.rows * p.columns) return;
-    const size_t line = static_cast<size_t>(blockIdx.y) * p.rows + cell / p.columns;
+    const size_t line = static_cast<size_t>(blockIdx.z) * p.rows + cell / p.columns;
     const int column = cell % p.columns, width = p.columns * CELL_SIDE;
     const float *logits = p.logits + (line * p.columns + column) * CELL_CLASSES;
     float upper = logits[lane], lower = logits[WARP + lane];
@@ -138,9 +138,9 @@ KERNEL(keypoints, score_pixels, BLOCK_THREADS) {
 KERNEL(keypoints, choose_peaks, CHOOSE_THREADS) {
     __shared__ peak_key chosen[CHOOSE_THREADS];
     __shared__ int taken;
-    const int own = threadIdx.x, width = p.columns * CELL_SIDE, found = p.found[blockIdx.y];
+    const int own = threadIdx.x, width = p.columns * CELL_SIDE, found = p.found[blockIdx.z];
     const int first = blockIdx.x * CHOOSE_THREADS, ranks = min(p.count - first, +CHOOSE_THREADS);
-    const peak_key *keys = p.keys + static_cast<size_t>(blockIdx.y) * p.rows * CELL_SIDE * width;
+    const peak_key *keys = p.keys + static_cast<size_t>(blockIdx.z) * p.rows * CELL_SIDE * width;
     chosen[own] = 0;
     if (first < found) {
         if (own == 0) taken = 0;
@@ -154,7 +154,7 @@ KERNEL(keypoints, choose_peaks, CHOOSE_THREADS) {
     }
     if (own >= ranks) return;
     const unsigned pixel = chosen[own] ? ~static_cast<unsigned>(chosen[own]) : 0;
-    const size_t row = static_cast<size_t>(blockIdx.y) * p.count + first + own;
+    const size_t row = static_cast<size_t>(blockIdx.z) * p.count + first + own;
     reinterpret_cast<float2 *>(p.points)[row] = make_float2(pixel % width, pixel / width);
     p.scores[row] = __uint_as_float(chosen[own] >> 32);
 }
@@ -163,9 +163,9 @@ KERNEL(keypoints, choose_peaks, CHOOSE_THREADS) {
 KERNEL(keypoints, sample_descriptors, BLOCK_THREADS) {
     const int rank = blockIdx.x * (BLOCK_THREADS / WARP) + threadIdx.x / WARP;
     if (rank >= p.count) return;
-    const size_t row = static_cast<size_t>(blockIdx.y) * p.count + rank;
+    const size_t row = static_cast<size_t>(blockIdx.z) * p.count + rank;
     blend sampled;
-    if (rank < p.found[blockIdx.y]) sampled.surround(p, p.points + 2 * row);
+    if (rank < p.found[blockIdx.z]) sampled.surround(p, p.points + 2 * row);
     const float scale = 1 / length_of(p.depth, sampled);
     for (int i = threadIdx.x % WARP; i < p.depth; i += WARP) {
         const float value = sampled(i) * scale;

@@ -1,5 +1,5 @@
 // One round of SuperPoint's non-maximum suppression, as in model/heads/suppress.c: blank all that
-// is near an earlier peak, and add the window maxima of the rest. The grid's y is the item.
+// is near an earlier peak, and add the window maxima of the rest. The grid's z is the item.
 //
 // A small radius takes one kernel, on tiles in shared memory. Any other takes four, which each make
 // one pass along one axis through global memory.
@@ -10,7 +10,7 @@ namespace {
 constexpr float BLANK = -1;
 
 __device__ inline size_t item_start(const suppress_arguments &p) {
-    return static_cast<size_t>(blockIdx.y) * p.height * p.width;
+    return static_cast<size_t>(blockIdx.z) * p.height * p.width;
 }
 
 __device__ inline bool is_on_map(const suppress_arguments &p, int y, int x) {
@@ -24,7 +24,7 @@ __device__ inline void record(const suppress_arguments &p, int y, int x, bool is
     if (min(y, x) < p.border || y >= p.height - p.border || x >= p.width - p.border) return;
     const float score = p.scores[item_start(p) + pixel];
     if (score > p.threshold)
-        p.keys[item_start(p) + atomicAdd(&p.found[blockIdx.y], 1)] =
+        p.keys[item_start(p) + atomicAdd(&p.found[blockIdx.z], 1)] =
             static_cast<unsigned long long>(__float_as_uint(score)) << 32 | ~pixel;
 }
 

@@ -92,12 +92,13 @@ template <int ROWS> struct stem_inputs {
 #pragma unroll
         for (int i = 0; i < 24; i++) v[i / 8][i % 8] = larger(v[i / 8][i % 8], p.stem_least);
         if (p.stem_is_plain) return;
-        float shift[8];
         read_term(group, SCALE, w);
-        read_term(group, SHIFT, shift);
 #pragma unroll
         for (int i = 0; i < 24; i++)
-            v[i / 8][i % 8] = smaller(v[i / 8][i % 8], p.stem_most) * w[i % 8] + shift[i % 8];
+            v[i / 8][i % 8] = smaller(v[i / 8][i % 8], p.stem_most) * w[i % 8];
+        read_term(group, SHIFT, w);
+#pragma unroll
+        for (int i = 0; i < 24; i++) v[i / 8][i % 8] += w[i % 8];
     }
 };
 
@@ -210,7 +211,7 @@ __device__ inline void store_pixel(const tiled_arguments &p, const float (*tiles
 
 // The packing gives a lane eight adjacent channels in each half of the panel.
 template <int PARTS, bool PLAIN, bool DENSE, int ROWS>
-__device__ inline void store_sums(const tiled_arguments &p, const tile_place &at,
+__device__ inline void store_sums(const tiled_arguments &p, const tile_place at,
                                   const float (&sums)[ROWS][8][4]) {
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, g = lane / 4;
     const int pool = p.epilogue.pool;
@@ -234,21 +235,19 @@ __device__ inline void store_sums(const tiled_arguments &p, const tile_place &at
 }
 
 template <int ROWS> __device__ inline tile_place place_of_block(const tiled_arguments &p) {
-    const unsigned panels = (p.epilogue.channels + PANEL - 1) / PANEL, tile = blockIdx.x / panels;
-    const int y = tile / p.tiles_across * TILE_WARPS * ROWS, x = tile % p.tiles_across * TILE_WIDTH;
-    return {static_cast<int>(blockIdx.y),
-            static_cast<int>(blockIdx.x % panels),
-            y,
-            x,
-            y - p.y.padding,
-            x - p.x.padding};
+    const unsigned panels = (p.epilogue.channels + PANEL - 1) / PANEL;
+    const int item = blockIdx.z, panel = blockIdx.x % panels;
+    const int y = blockIdx.y * TILE_WARPS * ROWS, x = blockIdx.x / panels * TILE_WIDTH;
+    return {item, panel, y, x, y - p.y.padding, x - p.x.padding};
 }
 
 // The host never pools with ROWS 1.
 template <int PARTS, int ROWS, bool STEM> __device__ inline void tiled(const tiled_arguments &p) {
     __shared__ patch<PARTS, ROWS> patches[2];
     __shared__ stem_inputs<ROWS> stem;
+    __shared__ tile_place saved; // for the epilogue, since the loop has no register to spare
     const tile_place at = place_of_block<ROWS>(p);
+    if (threadIdx.x == 0) saved = at;
     auto fetch = [&](int block) {
         if constexpr (STEM)
             compute_patch(p, at, block, stem, patches[block % 2]);
@@ -270,11 +269,11 @@ template <int PARTS, int ROWS, bool STEM> __device__ inline void tiled(const til
 
     if (p.epilogue.pool) pool_squares(sums);
     if (!p.epilogue.is_plain)
-        store_sums<PARTS, false, false>(p, at, sums);
+        store_sums<PARTS, false, false>(p, saved, sums);
     else if (p.blocked_output)
-        store_sums<PARTS, true, false>(p, at, sums);
+        store_sums<PARTS, true, false>(p, saved, sums);
     else
-        store_sums<PARTS, true, true>(p, at, sums);
+        store_sums<PARTS, true, true>(p, saved, sums);
 }
 
 } // namespace

@@ -101,6 +101,7 @@ static void run_cases(long cases, const char *only) {
     end_case();
     check_gpu_limits();
     end_case();
+    check_gpu_code_choice();
     if (cases >= FEWEST_CASES) expect_every_kernel_ran();
 }
 

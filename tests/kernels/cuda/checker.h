@@ -37,5 +37,6 @@ void check_gpu_image(int number);
 /* These have one case. */
 void check_gpu_slices(void);
 void check_gpu_limits(void);
+void check_gpu_code_choice(void);
 
 #endif

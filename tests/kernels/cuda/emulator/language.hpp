@@ -3,6 +3,8 @@
 
 #include "tests/kernels/cuda/emulator/emulator.h"
 
+// C's own header. The C++ one around it would be most of each file's compile time.
+#define _GLIBCXX_INCLUDE_NEXT_C_HEADERS
 #include <math.h>
 
 #define __device__

@@ -51,8 +51,8 @@ static struct {
 } shared;
 
 void emulator_mistake(const char *what) {
-    printf("emulated CUDA: %s, in %s, block %u,%u, thread %u\n", what, running.name, blockIdx.x,
-           blockIdx.y, threadIdx.x);
+    printf("emulated CUDA: %s, in %s, block %u,%u,%u, thread %u\n", what, running.name, blockIdx.x,
+           blockIdx.y, blockIdx.z, threadIdx.x);
     exit(1);
 }
 
@@ -191,7 +191,8 @@ void emulator_launch(const char *name, dim3 blocks, unsigned threads,
     running.kernel = kernel;
     running.arguments = arguments;
     size_t count = (size_t)blocks.x * blocks.y * blocks.z;
-    if (!count || blocks.y > 65535 || threads % LANES || !threads || threads > MAX_WARPS * LANES)
+    if (!count || blocks.y > 65535 || blocks.z > 65535 || threads % LANES || !threads ||
+        threads > MAX_WARPS * LANES)
         emulator_mistake("CUDA would refuse the grid");
     dl_iterate_phdr(find_shared, NULL);
     signal(SIGSEGV, report_signal);
