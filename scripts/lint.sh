@@ -33,6 +33,7 @@ scripts/build.sh release build/lint build.ninja >/dev/null
 grouped=$(find build/lint -name '*UnifiedSource*.cxx')
 # shellcheck disable=SC2086 # one word for each file
 alone=$(sources -name '*.cpp' | while read -r file; do grep -qF "$file" $grouped || echo "$file"; done)
+# The kernels' compiler needs NVRTC's header, which this build lacks.
 # shellcheck disable=SC2016 # the inner shell expands these
-{ echo "$grouped" "$alone" && sources -name '*.c'; } | xargs -P "$(nproc)" -n 1 sh -c '
+{ echo "$grouped" "$alone" && sources -name '*.c' ! -path 'runtime/cuda/compiler/*'; } | xargs -P "$(nproc)" -n 1 sh -c '
     report=$(clang-tidy-14 --quiet --config-file=.clang-tidy -p build/lint "$1" 2>&1) || { echo "$report"; exit 1; }' sh

@@ -63,7 +63,7 @@ static void report_signal(int number) {
         signal(number, SIG_DFL);
         return;
     }
-    emulator_mistake(number == SIGSEGV // NOLINT(bugprone-signal-handler)
+    emulator_mistake(number == SIGSEGV
                          ? "an access outside a buffer"
                          : "a misaligned access, an index out of range or an overflow");
 }
@@ -195,9 +195,9 @@ void emulator_launch(const char *name, dim3 blocks, unsigned threads,
         threads > MAX_WARPS * LANES)
         emulator_mistake("CUDA would refuse the grid");
     dl_iterate_phdr(find_shared, NULL);
-    signal(SIGSEGV, report_signal);
-    signal(SIGILL, report_signal);
-    signal(SIGTRAP, report_signal);
+    static const int faults[] = {SIGSEGV, SIGILL, SIGTRAP};
+    for (int i = 0; i < LENGTH(faults); i++)
+        sigaction(faults[i], &(struct sigaction){.sa_handler = report_signal}, NULL);
     blockDim = (dim3){threads, 1, 1};
     bool is_reversed = random_between(0, 1);
     for (size_t i = 0; i < count; i++) {
