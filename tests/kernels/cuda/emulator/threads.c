@@ -51,8 +51,8 @@ static struct {
 } shared;
 
 void emulator_mistake(const char *what) {
-    printf("emulated CUDA: %s, in %s, block %u,%u, thread %u\n", what, running.name, blockIdx.x,
-           blockIdx.y, threadIdx.x);
+    printf("emulated CUDA: %s, in %s, block %u,%u,%u, thread %u\n", what, running.name, blockIdx.x,
+           blockIdx.y, blockIdx.z, threadIdx.x);
     exit(1);
 }
 
@@ -63,7 +63,7 @@ static void report_signal(int number) {
         signal(number, SIG_DFL);
         return;
     }
-    emulator_mistake(number == SIGSEGV // NOLINT(bugprone-signal-handler)
+    emulator_mistake(number == SIGSEGV
                          ? "an access outside a buffer"
                          : "a misaligned access, an index out of range or an overflow");
 }
@@ -191,12 +191,13 @@ void emulator_launch(const char *name, dim3 blocks, unsigned threads,
     running.kernel = kernel;
     running.arguments = arguments;
     size_t count = (size_t)blocks.x * blocks.y * blocks.z;
-    if (!count || blocks.y > 65535 || threads % LANES || !threads || threads > MAX_WARPS * LANES)
+    if (!count || blocks.y > 65535 || blocks.z > 65535 || threads % LANES || !threads ||
+        threads > MAX_WARPS * LANES)
         emulator_mistake("CUDA would refuse the grid");
     dl_iterate_phdr(find_shared, NULL);
-    signal(SIGSEGV, report_signal);
-    signal(SIGILL, report_signal);
-    signal(SIGTRAP, report_signal);
+    static const int faults[] = {SIGSEGV, SIGILL, SIGTRAP};
+    for (int i = 0; i < LENGTH(faults); i++)
+        sigaction(faults[i], &(struct sigaction){.sa_handler = report_signal}, NULL);
     blockDim = (dim3){threads, 1, 1};
     bool is_reversed = random_between(0, 1);
     for (size_t i = 0; i < count; i++) {
