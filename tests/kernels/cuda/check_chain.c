@@ -87,7 +87,7 @@ static struct conv_shape shape_for(enum gpu_method method, bool is_stem, int cha
     }
 }
 
-/* A chain starts with one of these, on a card of such a size as to choose each variant. */
+/* A chain starts with one of these, on a card of such a size that each variant has its turn. */
 static const struct opening {
     enum gpu_method method;
     bool has_stem;
@@ -192,36 +192,38 @@ static void compare_with_reference(void) {
                   has_float16 ? 1e-2 : 2e-4);
 }
 
-static enum kernel first_convolution;
+#define LISTED(file, name, ...) KERNEL_##name,
+static const enum kernel variants[] = {GATHER_KERNELS(LISTED) TILED_KERNELS(LISTED)
+                                           KERNEL_depthwise};
+static bool is_launched[KERNEL_COUNT];
 
-static bool note_first_convolution(enum kernel kernel, struct grid grid, const void *arguments) {
+static bool note_launch(enum kernel kernel, struct grid grid, const void *arguments) {
     (void)grid, (void)arguments;
-    if (first_convolution > KERNEL_depthwise) first_convolution = kernel;
+    is_launched[kernel] = true;
     return false;
 }
 
-/* Whether the chain would start with a variant that has not yet started one. It launches nothing.
- */
-static bool starts_with_new_variant(void) {
-    static bool started[KERNEL_COUNT];
-    first_convolution = KERNEL_COUNT;
-    checker.on_launch = note_first_convolution;
+static bool would_launch(enum kernel variant) {
+    is_launched[variant] = false;
+    checker.on_launch = note_launch;
     expect_ok(checker.kernels->convolve(checker.stream, &p.chain, &checker.error));
     checker.on_launch = NULL;
-    bool is_new = !started[first_convolution];
-    started[first_convolution] = true;
-    return is_new;
+    return is_launched[variant];
+}
+
+static void choose_chain_with(enum kernel variant) {
+    for (int tries = 0; tries < 100000; tries++) {
+        const struct opening *opening = &openings[random_between(0, LENGTH(openings) - 1)];
+        checker.multiprocessors = opening->multiprocessors;
+        choose_layers(opening, random_between(GPU_FLOAT16, GPU_TWO_BFLOAT16));
+        size_t products = padded_products();
+        if (products && products <= MAX_PADDED_PRODUCTS && would_launch(variant)) return;
+    }
+    expect_ok(FAIL(&checker.error, ST_INTERNAL, "no shape chooses kernel %d", variant));
 }
 
 void check_gpu_chain(int number) {
-    const struct opening *opening = &openings[number / 2 % LENGTH(openings)];
-    checker.multiprocessors = opening->multiprocessors;
-    /* The first round looks hard for variants that few shapes choose. */
-    for (int tries = number < 2 * LENGTH(openings) ? 500 : 0;; tries--) {
-        do choose_layers(opening, number % 2 ? GPU_FLOAT16 : GPU_TWO_BFLOAT16);
-        while (!padded_products() || padded_products() > MAX_PADDED_PRODUCTS);
-        if (tries <= 0 || starts_with_new_variant()) break;
-    }
+    choose_chain_with(variants[number % LENGTH(variants)]);
     p.form = random_between(0, 1) ? DENSE : random_between(0, FORM_COUNT - 1);
     fill_problem();
     if (random_between(0, 3) == 0)

@@ -16,7 +16,12 @@ BARRIER = "wait_for_copies();\n        __syncthreads();"
 
 # The file, its right text, the wrong text, and what the checker says.
 MISTAKES = {
-    "missing barrier": ("tiled", BARRIER, "wait_for_copies();", WRONG_VALUES),
+    "missing barrier": (
+        "tiled",
+        BARRIER,
+        "wait_for_copies(); if (!block) __syncthreads();",
+        WRONG_VALUES,
+    ),
     "wait after the barrier": (
         "tiled",
         BARRIER,
