@@ -72,6 +72,11 @@ set_source_files_properties(model/repository/builtin.c PROPERTIES
   COMPILE_DEFINITIONS BUILTIN_MODEL_PATH="${builtin_model}"
   OBJECT_DEPENDS ${builtin_model})
 
+file(GLOB jpeg_samples ${PROJECT_SOURCE_DIR}/model/load/samples/*.jpg)
+set_source_files_properties(model/load/jpeg_check.c PROPERTIES
+  COMPILE_DEFINITIONS JPEG_SAMPLES="${PROJECT_SOURCE_DIR}/model/load/samples"
+  OBJECT_DEPENDS "${jpeg_samples}")
+
 include(cmake/Page.cmake)
 set(openapi ${PROJECT_SOURCE_DIR}/server/openapi.json)
 set_source_files_properties(server/routes/native/openapi.c PROPERTIES
@@ -86,7 +91,7 @@ function(compile_as_one target)
 endfunction()
 
 # A module that the daemon opens, not one that it links: runtime/engine.c says why.
-file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp)
+file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp runtime/torch/gpu/*.cpp)
 add_library(saccade_torch MODULE ${shim_sources} proto/core/status.c)
 target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers PkgConfig::CJSON)
 compile_as_one(saccade_torch ${shim_sources})
@@ -127,6 +132,21 @@ function(add_cuda_modules suffix cudart libtorch_cuda)
     set_target_properties(${module}${suffix} PROPERTIES OUTPUT_NAME ${module})
   endforeach()
 endfunction()
+
+function(add_jpeg_module suffix nvjpeg)
+  add_library(saccade_nvjpeg${suffix} MODULE
+    ${PROJECT_SOURCE_DIR}/runtime/cuda/jpeg/decoder.c ${PROJECT_SOURCE_DIR}/proto/core/status.c)
+  target_link_libraries(saccade_nvjpeg${suffix} PRIVATE common ${nvjpeg})
+  target_link_options(saccade_nvjpeg${suffix} PRIVATE -Wl,--no-undefined)
+  set_target_properties(saccade_nvjpeg${suffix} PROPERTIES OUTPUT_NAME saccade_nvjpeg)
+endfunction()
+
+if(TARGET nvjpeg)
+  add_jpeg_module("" nvjpeg)
+  add_dependencies(saccade saccade_nvjpeg)
+else()
+  file(REMOVE ${PROJECT_BINARY_DIR}/libsaccade_nvjpeg.so)
+endif()
 
 if(TARGET cudart)
   include(cmake/CudaKernels.cmake)

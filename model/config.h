@@ -3,6 +3,7 @@
 #define SACCADE_MODEL_CONFIG_H
 
 #include "model/model.h"
+#include "runtime/device/pinned.h"
 #include "runtime/memory/pool.h"
 
 enum cpu_bfloat16 { BFLOAT16_ABSENT, BFLOAT16_NATIVE, BFLOAT16_EMULATED };
@@ -34,10 +35,13 @@ struct scheduler_config {
     int threads; /* that the CPU's workers share */
     int workers; /* that they form, or 0 to time each model */
     struct gpus gpus;
-    bool gpus_chosen;    /* every model must run on them, whatever is faster */
+    bool gpus_chosen; /* every model must run on them, whatever is faster */
+    struct pinned *pinned;
     size_t pinned_bytes; /* for each GPU */
+    bool hardware_jpeg, allows_device_asserts;
     struct tuning tuning;
     uint64_t max_batch_pixels, max_wait_ns;
+    bool max_batch_pixels_chosen;
     struct input_limits limits;
     int max_jobs; /* at all stages together */
 

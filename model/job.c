@@ -3,6 +3,7 @@
 #include "runtime/os/clock.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 void job_init(struct job *job, struct model *model) {
     *job = (struct job){
@@ -19,7 +20,14 @@ void job_free_input(struct job *job) {
     input_free(&job->input);
 }
 
+void job_free_gpu_picture(struct job *job) {
+    if (job->gpu_picture) gpu_picture_dispose(job->gpu_picture);
+    free(job->gpu_picture);
+    job->gpu_picture = NULL;
+}
+
 void job_dispose(struct job *job) {
+    job_free_gpu_picture(job);
     job_free_input(job);
     tensor_free(&job->picture);
     result_free_outputs(&job->result);
@@ -44,7 +52,10 @@ bool job_is_over(struct job *job) {
 struct keypoints_plan job_plan(const struct job *job) {
     const struct manifest *manifest = &job->model->manifest;
     if (!manifest->head->plan) return (struct keypoints_plan){0};
-    return manifest->head->plan(&job->options.head, &manifest->head_options);
+    struct keypoints_plan plan =
+        manifest->head->plan(&job->options.head, &manifest->head_options, &job->map);
+    plan.halves = job->options.dtype == REPLY_FLOAT16;
+    return plan;
 }
 
 const char *stage_name(enum stage stage) {

@@ -4,6 +4,7 @@
 #define SACCADE_MODEL_JOB_H
 
 #include "model/model.h"
+#include "model/preprocess/gpu_picture.h"
 #include "model/preprocess/input.h"
 #include "proto/array/stored_array.h"
 
@@ -55,6 +56,9 @@ struct job {
 
     /* On the way. */
     struct model_input input;
+    /* If not NULL, the input has no data yet, since a GPU is to decode this. */
+    struct gpu_picture *gpu_picture;
+    bool decodes_on_cpu; /* because its turn on a GPU's decoder has failed */
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t submitted_ns;
@@ -67,14 +71,14 @@ struct job {
     uint64_t ticket;    /* its own serial, or that of the first job that it stands in for */
     uint64_t queued_ns; /* when it was ready for a batch */
     bool is_overtaken;  /* by a newer job of its key, while it was decoded */
-    bool runs_alone;    /* it ran out of memory beside other batches */
+    bool runs_alone;    /* it has failed beside others */
 
     /* The outcome: an error, or a reply and the result that it describes. */
     struct error error;
     struct result result;
     struct parts reply;
     bool is_encoded;
-    bool had_damaged_jpeg; /* which was found only after it had been offered to the GPU */
+    bool had_damaged_jpeg; /* or another image that could not be read */
     uint64_t stage_ns[STAGE_COUNT];
     int batch_size;
 };
@@ -83,6 +87,7 @@ struct job {
 void job_init(struct job *job, struct model *model);
 /* Frees what it holds, but not the struct. */
 void job_dispose(struct job *job);
+void job_free_gpu_picture(struct job *job);
 
 /* Once it has run. That includes the body, which the input may be a view of. */
 void job_free_input(struct job *job);

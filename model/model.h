@@ -43,7 +43,11 @@ struct model {
     /* For its jobs' bodies, inputs, results and replies. On a GPU it gives pinned memory while
      * there is some. It outlives the model. */
     struct allocator *allocator;
-    int cuda_graphs; /* on each of its GPUs */
+    int cuda_graphs; /* that loading made, on each of its GPUs */
+    bool gpus_decode_jpeg;
+    /* From the timing on a GPU, in place of --max-batch-pixels; 0 if there was none. */
+    uint64_t timed_batch_pixels;
+    bool rounds_batches; /* as round_batch does, so that each has a CUDA graph */
 
     /* What verification allows. Until it has run, the model is plain and unbatched. */
     atomic_bool verification_begun, verified;

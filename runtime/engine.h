@@ -8,6 +8,7 @@
 
 #include "runtime/cpu/conv.h"
 #include "runtime/device/device.h"
+#include "runtime/device/kernels.h"
 #include "runtime/engine_io.h"
 #include "runtime/io_binding.h"
 #include "runtime/operator.h"
@@ -34,7 +35,8 @@ struct engine_facts {
     bool takes_one_dict; /* and nothing else, so that its inputs go by name alone */
     bool takes_other_keys;
     struct input_spec other_key;
-    bool unchecked_indices;  /* it makes indices from its input that no index_limit bounds */
+    bool may_assert; /* its compiled GPU code stops the device at an index out of range */
+    bool writes_its_state;
     bool decides_by_value;   /* so that an output's shape may follow its input's values */
     int64_t max_batch;       /* 0 if its file shows no limit */
     char why_unbatched[160]; /* for a max_batch of 1 */
@@ -45,6 +47,10 @@ struct engine_facts {
  * of each item, as keypoints, scores and descriptors. Those that are no peak have a score of 0. */
 struct keypoints_plan {
     int count; /* 0 to do none of this */
+    /* Wait for the GPU to count the peaks, and give only as many rows as they need. */
+    bool is_counted;
+    float threshold; /* lower scores may be left out */
+    bool halves;     /* descriptors may be float16 */
     int radius, border;
     bool magic_leap;                  /* that layout's sampling */
     const char *logits, *descriptors; /* the outputs' names, or ""; they outlive the model */
@@ -52,7 +58,8 @@ struct keypoints_plan {
 
 static inline bool keypoints_plans_equal(struct keypoints_plan a, struct keypoints_plan b) {
     /* The rest comes from the manifest, and so is the same for one model. */
-    return a.count == b.count && a.radius == b.radius;
+    return a.count == b.count && a.is_counted == b.is_counted && a.threshold == b.threshold &&
+           a.halves == b.halves && a.radius == b.radius;
 }
 
 struct engine_call {
@@ -67,6 +74,7 @@ struct engine_call {
     /* On the CPU, for TorchScript and in place of tuned: as under torch.autocast. The engine must
      * have been started with that precision. */
     bool bfloat16;
+    bool may_capture; /* a CUDA graph, if calls of this shape recur and the model has one already */
     bool channels_last; /* give outputs of four axes as NHWC */
     bool defers;        /* with channels_last: an output may have no values until it is completed */
     struct keypoints_plan keypoints;
@@ -80,13 +88,32 @@ struct engine_tuning {
     /* Around each run, which then has the cores to itself. */
     void (*begin_turn)(void *context), (*end_turn)(void *context);
     void *context;
+
+    /* On a GPU. */
+    unsigned gpu_methods; /* the set of enum gpu_method that may be used */
+    bool has_keypoints;   /* so that the head's kernels are tried too */
+    int64_t timed_pixels; /* the most in a batch that is timed */
+    int timed_items;      /* like the example, in such a batch */
+    /* Gets a sentence for each kernel that is switched off. */
+    void (*note)(void *model, const char *line);
+    void *model;
 };
 
 /* Dense tensors in device memory, valid until release. */
 struct engine_outputs {
     const struct engine_output *list;
     int count;
+    /* NULL, or a byte in device memory. Unless it is 0, the model used an index that was out of
+     * range, and the outputs mean nothing. */
+    const void *bad_index;
     struct engine_storage *storage;
+};
+
+/* What a batch costs on a GPU. */
+struct engine_cost {
+    double ms;
+    size_t bytes;      /* the most that it holds at once */
+    size_t room_bytes; /* that the card and libtorch's cache had free before it */
 };
 
 /* Any entry may fail with ST_OUT_OF_MEMORY for the host's memory, or ST_DEVICE_FULL for a GPU's. */
@@ -109,20 +136,26 @@ struct engine {
     enum status (*load)(const void *archive, size_t size, const struct io_binding *io_binding,
                         struct engine_model **model, struct engine_facts *facts,
                         struct error *error);
-    /* model may be NULL. On a GPU it also gives cached memory back to the driver, and waits as
-     * capture does. */
+    /* model may be NULL. On a GPU it waits as capture does, and then trims. */
     void (*unload)(struct engine_model *model);
+    /* Gives a GPU's cached memory back to the driver, which waits for all its streams. */
+    void (*trim)(void);
 
-    /* On the CPU: makes a frozen copy of the graph, with the convolutions that match swapped for
-     * our kernels, and counts them. With none, there is no tuned graph. The call is one item. */
+    /* Makes a frozen copy of the graph, with the layers that match swapped for our kernels, and
+     * counts them. With none, the CPU has no tuned graph. The call is one item. */
     enum status (*tune)(struct engine_model *model, const struct engine_call *call,
                         const struct engine_tuning *tuning, int *swapped, struct error *error);
     /* On a GPU: records a CUDA graph that later tuned calls of the same shape and plan replay. It
-     * waits for the calls of every other GPU to return, and holds up their next. */
+     * waits for other threads' calls on GPUs to return, and holds up their next while it records,
+     * so the same call must have run before. */
     enum status (*capture)(struct engine_model *model, const struct engine_call *call,
                            struct error *error);
-    /* Undoes tune and every capture. */
+    void (*drop_graphs)(struct engine_model *model);
+    /* Undoes every capture, and what tune did to the graph. */
     void (*drop_tuning)(struct engine_model *model);
+    /* On a GPU: runs the call a few times, and waits. */
+    enum status (*measure)(struct engine_model *model, const struct engine_call *call,
+                           struct engine_cost *cost, struct error *error);
 
     /* ST_MODEL_REJECTED_INPUT carries what the model threw; ST_BAD_MODEL, what it returned;
      * ST_WRONG_SIZE, why it cannot take the shape. */

@@ -67,6 +67,12 @@ step Build 300 sh -c '
         { tail -n 40 "$1/build.log"; exit 1; }
     ' sh "$folder" "$torch"
 if [ -z "$failed" ]; then
+    if [ "$device" != cpu ]; then
+        # shellcheck disable=SC2016 # the inner shell expands these
+        step Kernels 90 sh -c '
+            cmake --build "$1" -j "$(nproc)" --target check_gpu_kernels >>"$1/build.log" 2>&1
+            "$1/tests/check_gpu_kernels" --cases 200' sh "$folder"
+    fi
     step Benchmark 240 "$python" -m bench.gpu --device "$device"
     markers="not simulated"
     [ "$device" != cpu ] || markers="$markers and not gpu"

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { DEFAULT_MAX_BATCH = 8 };
+enum { DEFAULT_MAX_BATCH = 8, DEFAULT_MAX_BATCH_PIXELS = 1300000 };
 
 /* Under auto, the lack of a GPU is no failure. */
 static enum status choose_gpus(struct service *service, const char *name, struct error *error) {
@@ -93,13 +93,19 @@ enum status service_configure(struct service *service, const struct settings *se
         .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
         .workers = (int)settings->workers,
         .pinned_bytes = settings->pinned_memory,
-        .max_batch_pixels = settings->max_batch_pixels,
+        .hardware_jpeg = settings->hardware_jpeg,
+        .allows_device_asserts = settings->allow_device_asserts,
+        .max_batch_pixels =
+            settings->max_batch_pixels ? settings->max_batch_pixels : DEFAULT_MAX_BATCH_PIXELS,
+        .max_batch_pixels_chosen = settings->max_batch_pixels != 0,
         .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
         .lost = on_gpu_lost,
         .context = service,
         .limits = {settings->max_pixels, settings->max_body},
         .max_jobs = (int)settings->max_queue};
     if (!service->config.pool) return FAIL_MEMORY(error);
+    service->config.pinned = pinned_create(pool_allocator(service->config.pool));
+    if (!service->config.pinned) return FAIL_MEMORY(error);
     TRY(metrics_create(&service->metrics, error));
     TRY(choose_gpus(service, settings->device, error));
     return choose_tuning(settings, &service->config.tuning, error);
@@ -243,6 +249,7 @@ void service_dispose(struct service *service) {
     access_destroy(service->access);
     metrics_destroy(service->metrics);
     registry_dispose(&service->registry);
+    pinned_destroy(config->pinned);
     /* Once libtorch has the pool, it keeps blocks of it for good. */
     if (config->pool && !config->engine) pool_destroy(config->pool);
     pthread_mutex_destroy(&service->lock);

@@ -57,8 +57,14 @@ static enum status upload_input(const struct executor *executor, struct inflight
     if (tensor_allocate(&whole->tensor, executor->device->memory, error) != ST_OK)
         return executor->device->is_gpu ? FAIL_DEVICE_FULL(error) : error->status;
     void *items[BATCH_MAX_ITEMS];
-    for (int i = 0; i < batch->count; i++)
+    struct gpu_picture *pictures[BATCH_MAX_ITEMS];
+    for (int i = 0; i < batch->count; i++) {
         items[i] = batch->jobs[i]->input.tensors.items[index].tensor.data;
+        pictures[i] = batch->jobs[i]->gpu_picture;
+    }
+    if (executor->jpeg.decoder)
+        TRY(hardware_jpeg_decode(&executor->jpeg, pictures, &whole->tensor, &inflight->jpeg_scratch,
+                                 error));
     return staging_upload(executor->staging, whole->tensor.data,
                           (struct rows){items, batch->count, tensor_bytes(&item->tensor)}, error);
 }
@@ -77,6 +83,7 @@ static enum status upload(const struct executor *executor, struct inflight_batch
     call->bfloat16 = tuned && !executor->device->is_gpu &&
                      (inflight->method.bfloat16 || atomic_load(&first->model->cpu_bfloat16));
     call->tuned = tuned && !call->bfloat16;
+    call->may_capture = call->tuned && executor->device->is_gpu && first->done;
     call->channels_last = manifest->head->channels_last;
     call->defers = head_reads_in_place(executor, inflight) && manifest->head->asks;
     if (head_of(inflight) && executor->device->is_gpu) call->keypoints = job_plan(first);
@@ -106,13 +113,17 @@ static enum status download(const struct executor *executor, struct inflight_bat
         for (int item = 0; item < count; item++) {
             if (!belongs_to(&outputs->list[i], item)) continue;
             struct tensor *own = &inflight->batch.jobs[item]->result.outputs[filled[item]++].tensor;
-            TRY(tensor_allocate(own, executor->allocator, error));
+            TRY(tensor_allocate(own, model_of(inflight)->allocator, error));
             items[rows.count++] = own->data;
             rows.item_bytes = tensor_bytes(own);
         }
         TRY(staging_download(executor->staging, rows, outputs->list[i].value.tensor.data, error));
     }
-    return ST_OK;
+    if (!outputs->bad_index) return ST_OK;
+    void **flag = inflight->rows + (size_t)outputs->count * count;
+    *flag = &inflight->bad_index;
+    return staging_download(executor->staging, (struct rows){flag, 1, 1}, outputs->bad_index,
+                            error);
 }
 
 /* On the CPU, in place of a download. */
@@ -129,6 +140,7 @@ static void release(const struct executor *executor, struct inflight_batch *infl
     executor->engine->release(&inflight->outputs);
     for (int i = 0; i < inflight->call.inputs.count; i++)
         tensor_free(&inflight->call.inputs.items[i].tensor);
+    tensor_free(&inflight->jpeg_scratch);
     free(inflight->rows);
     inflight->rows = NULL;
     inflight->end_ns = clock_now_ns();
@@ -143,9 +155,7 @@ static void drop_results(const struct inflight_batch *inflight) {
  * libtorch reports a lost GPU as it does any other error. */
 static enum status abandon(const struct executor *executor, struct inflight_batch *inflight,
                            enum status status, struct error *error) {
-    if (staging_mark(executor->staging, &inflight->mark, error) != ST_OK ||
-        staging_deliver(executor->staging, inflight->mark, error) != ST_OK)
-        status = error->status;
+    if (staging_drain(executor->staging, error) != ST_OK) status = error->status;
     release(executor, inflight);
     drop_results(inflight);
     return status;
@@ -206,6 +216,8 @@ static enum status apply_head(const struct executor *executor,
 enum status executor_finish(const struct executor *executor, struct inflight_batch *inflight,
                             struct error *error) {
     enum status status = staging_deliver(executor->staging, inflight->mark, error);
+    if (status == ST_OK && inflight->bad_index)
+        status = FAIL(error, ST_MODEL_REJECTED_INPUT, "index out of range");
     uint64_t model_ns = clock_now_ns() - inflight->start_ns;
     for (int i = 0; status == ST_OK && i < inflight->batch.count; i++) {
         struct job *job = inflight->batch.jobs[i];
@@ -223,12 +235,24 @@ enum status executor_finish(const struct executor *executor, struct inflight_bat
     return status;
 }
 
+static void begin_turn(void *context) {
+    const struct executor *executor = context;
+    if (executor->is_loader && !executor->device->is_gpu)
+        cpu_reservation_begin(&executor->scheduler->queue, false);
+}
+
+static void end_turn(void *context) {
+    const struct executor *executor = context;
+    if (executor->is_loader && !executor->device->is_gpu)
+        cpu_reservation_end(&executor->scheduler->queue);
+}
+
 enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error) {
-    if (executor->is_loader) cpu_reservation_begin(&executor->scheduler->queue, false);
+    begin_turn((void *)executor);
     enum status status = executor_launch(executor, inflight, error);
     if (status == ST_OK) status = executor_finish(executor, inflight, error);
-    if (executor->is_loader) cpu_reservation_end(&executor->scheduler->queue);
+    end_turn((void *)executor);
     TRY(status);
     for (int i = 0; i < inflight->batch.count; i++) {
         *error = inflight->batch.jobs[i]->error;
@@ -237,14 +261,8 @@ enum status executor_run(const struct executor *executor, struct inflight_batch 
     return ST_OK;
 }
 
-static void begin_turn(void *context) {
-    const struct executor *executor = context;
-    if (executor->is_loader) cpu_reservation_begin(&executor->scheduler->queue, false);
-}
-
-static void end_turn(void *context) {
-    const struct executor *executor = context;
-    if (executor->is_loader) cpu_reservation_end(&executor->scheduler->queue);
+static void add_note(void *model, const char *line) {
+    model_note(model, "%s", line);
 }
 
 enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
@@ -253,9 +271,19 @@ enum status executor_tune(const struct executor *executor, struct inflight_batch
     tuning.begin_turn = begin_turn;
     tuning.end_turn = end_turn;
     tuning.context = (void *)executor;
+    tuning.note = add_note;
+    tuning.model = model_of(inflight);
     enum status status = upload(executor, inflight, error);
     if (status == ST_OK)
         status = executor->engine->tune(network, &inflight->call, &tuning, swapped, error);
+    return abandon(executor, inflight, status, error);
+}
+
+enum status executor_measure(const struct executor *executor, struct inflight_batch *inflight,
+                             struct engine_cost *cost, struct error *error) {
+    struct engine_model *network = model_of(inflight)->networks[executor->place];
+    enum status status = upload(executor, inflight, error);
+    if (status == ST_OK) status = executor->engine->measure(network, &inflight->call, cost, error);
     return abandon(executor, inflight, status, error);
 }
 

@@ -3,6 +3,7 @@
 #ifndef SACCADE_MODEL_EXECUTE_EXECUTOR_H
 #define SACCADE_MODEL_EXECUTE_EXECUTOR_H
 
+#include "model/execute/hardware_jpeg.h"
 #include "model/schedule/batcher.h"
 #include "model/schedule/run_timer.h"
 #include "runtime/device/staging.h"
@@ -12,12 +13,13 @@ struct scheduler;
 struct executor {
     const struct engine *engine;
     struct device *device;
-    struct staging *staging;     /* NULL on the CPU */
-    struct allocator *allocator; /* for results */
+    struct staging *staging; /* NULL on the CPU */
+    struct hardware_jpeg jpeg;
+    struct allocator *allocator; /* for made-up jobs, and for a head on the host */
     int place;
     struct scheduler *scheduler;
     struct run_timer *run_timer;
-    bool is_loader; /* the CPU's loading worker, whose runs take turns with requests */
+    bool is_loader; /* on the CPU, its runs take turns with requests */
 };
 
 /* Zeroed is how requests are served. The rest is for verifications. */
@@ -35,7 +37,9 @@ struct inflight_batch {
     struct method method;
     struct engine_call call; /* its inputs live as long as the outputs, which may be views of it */
     struct engine_outputs outputs;
-    void **rows; /* where each output of each item is copied to */
+    struct tensor jpeg_scratch;
+    void **rows; /* where each output of each item is copied to, and then bad_index */
+    uint8_t bad_index;
     uint64_t mark, start_ns, end_ns;
     struct timed_run timed_run;
 };
@@ -46,7 +50,8 @@ enum status executor_launch(const struct executor *executor, struct inflight_bat
                             struct error *error);
 
 /* Sleeps until the batch is back, and gives each job a result or an error. Batches finish in the
- * order of their launches. Fails only with ST_DEVICE_LOST. */
+ * order of their launches. Fails with ST_DEVICE_LOST, or with ST_MODEL_REJECTED_INPUT if
+ * some item made the model use an index that was out of range. The jobs are then as they were. */
 enum status executor_finish(const struct executor *executor, struct inflight_batch *inflight,
                             struct error *error);
 
@@ -56,9 +61,14 @@ enum status executor_finish(const struct executor *executor, struct inflight_bat
 enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error);
 
-/* Swaps the kernels in, for items like this one. The executor supplies the tuning's turns. */
+/* Swaps the kernels in, for items like this one. The executor supplies the tuning's turns and
+ * notes. */
 enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error);
+
+/* On a GPU: times batches like this one, and leaves its jobs as they were. */
+enum status executor_measure(const struct executor *executor, struct inflight_batch *inflight,
+                             struct engine_cost *cost, struct error *error);
 
 /* Makes a CUDA graph for batches like this one, and leaves its jobs as they were. */
 enum status executor_capture(const struct executor *executor, struct inflight_batch *inflight,

@@ -16,8 +16,9 @@ static void on_arrival(void *context) {
 
 enum status serving_open(struct serving *serving, struct error *error) {
     struct device *device = serving->executor.device;
-    return device->is_gpu ? event_waiter_start(device, on_arrival, serving, &serving->waiter, error)
-                          : ST_OK;
+    return device->is_gpu && !serving->slot.is_loader
+               ? event_waiter_start(device, on_arrival, serving, &serving->waiter, error)
+               : ST_OK;
 }
 
 void serving_close(struct serving *serving) {
@@ -57,6 +58,8 @@ static void fail_batch(struct serving *serving, const struct batch *batch,
     notice_loss(serving, cause);
     for (int i = 0; i < batch->count; i++) {
         failure_explain(batch->jobs[i], cause);
+        if (cause->status == ST_BAD_IMAGE && batch->jobs[i]->gpu_picture)
+            batch->jobs[i]->gpu_picture->is_refused = true;
         give_back(serving, batch->jobs[i]);
     }
 }
@@ -103,7 +106,14 @@ static void finish_and_verify(struct serving *serving, struct job *job) {
 
 static void finish(struct serving *serving, struct inflight_batch *inflight) {
     struct error error;
-    if (executor_finish(&serving->executor, inflight, &error) != ST_OK) {
+    enum status status = executor_finish(&serving->executor, inflight, &error);
+    if (status == ST_MODEL_REJECTED_INPUT && inflight->batch.count > 1) {
+        /* Any of them may be at fault, and later batches are already on the device. */
+        for (int i = 0; i < inflight->batch.count; i++)
+            queue_retry_alone(&serving->scheduler->queue, inflight->batch.jobs[i]);
+        return;
+    }
+    if (status != ST_OK) {
         fail_batch(serving, &inflight->batch, &error);
         return;
     }

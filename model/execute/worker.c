@@ -1,11 +1,12 @@
 #include "model/execute/worker.h"
 
 #include "model/execute/serving.h"
+#include "model/load/jpeg_check.h"
 #include "runtime/os/thread.h"
 
 #include <stdlib.h>
 
-enum { RING_SLOTS = 32 };
+enum { RING_SLOTS = 32, MAX_RING_BYTES = 32 << 20, MAX_LOADER_RING_BYTES = 8 << 20 };
 
 struct worker {
     struct serving serving;
@@ -15,23 +16,49 @@ struct worker {
     _Atomic(struct worker_command *) command;
     sem_t command_done;
     bool stopping;
+    struct error why_no_jpeg;
 };
 
+static size_t ring_bytes(size_t pinned_bytes, bool is_loader) {
+    size_t share = pinned_bytes / (is_loader ? 4 : 2);
+    size_t most = is_loader ? MAX_LOADER_RING_BYTES : MAX_RING_BYTES;
+    return share < most ? share : most;
+}
+
+/* What the rings leave of --pinned-memory holds the jobs' own bodies, inputs and results. */
 static enum status make_staging(struct worker *worker, struct error *error) {
     struct executor *executor = &worker->serving.executor;
     struct device *device = &worker->device;
-    size_t pinned_bytes = worker->serving.scheduler->config->pinned_bytes;
-    size_t slot_bytes = pinned_bytes / RING_SLOTS / 2 & -(size_t)ALLOCATOR_ALIGNMENT;
-    enum status status = staging_create(device, RING_SLOTS, slot_bytes, &executor->staging, error);
+    const struct scheduler_config *config = worker->serving.scheduler->config;
+    size_t all = config->pinned_bytes;
+    size_t slot_bytes =
+        ring_bytes(all, executor->is_loader) / RING_SLOTS / 2 & -(size_t)ALLOCATOR_ALIGNMENT;
+    enum status status =
+        staging_create(device, config->pinned, RING_SLOTS, slot_bytes, &executor->staging, error);
+    if (status == ST_OK && executor->is_loader)
+        status = pinned_add(config->pinned, device,
+                            all - ring_bytes(all, true) - ring_bytes(all, false), error);
     if (status != ST_OUT_OF_MEMORY) return status;
     return FAIL(error, ST_DEVICE_FULL, "cannot pin memory for %s; lower --pinned-memory",
                 device->name);
 }
 
+static enum status open_jpeg(struct worker *worker, struct error *error) {
+    struct executor *executor = &worker->serving.executor;
+    struct error *why = &worker->why_no_jpeg;
+    enum status status =
+        hardware_jpeg_open(&executor->jpeg, &worker->device, executor->staging, why);
+    if (status == ST_OK) status = jpeg_check(&executor->jpeg, executor->allocator, why);
+    if (status != ST_OK) hardware_jpeg_close(&executor->jpeg);
+    if (status != ST_DEVICE_LOST) return ST_OK;
+    *error = *why;
+    return status;
+}
+
 static int team_size(const struct serving *serving) {
     const struct team_sizes *team_sizes = &serving->scheduler->queue.batcher.team_sizes;
     if (serving->slot.level != NO_LEVEL) return team_sizes->levels[serving->slot.level].threads;
-    return serving->executor.is_loader ? team_sizes->levels[0].threads : 1;
+    return serving->slot.place == PLACE_CPU ? team_sizes->levels[0].threads : 1;
 }
 
 static enum status open_device(const struct executor *executor, void *argument,
@@ -49,10 +76,12 @@ static enum status open_device(const struct executor *executor, void *argument,
                     error->message);
     }
     /* Only now, so that the team inherits the name and libtorch's idle pool does not. */
-    pthread_setname_np(pthread_self(), opened.is_gpu         ? "saccade-gpu"
-                                       : executor->is_loader ? "saccade-load"
-                                                             : "saccade-model");
+    pthread_setname_np(pthread_self(), executor->is_loader ? "saccade-load"
+                                       : opened.is_gpu     ? "saccade-gpu"
+                                                           : "saccade-model");
     if (opened.is_gpu) TRY(make_staging(worker, error));
+    if (opened.is_gpu && !executor->is_loader && config->hardware_jpeg)
+        TRY(open_jpeg(worker, error));
     return serving_open(&worker->serving, error);
 }
 
@@ -63,6 +92,7 @@ static enum status close_device(const struct executor *executor, void *argument,
     worker->stopping = true;
     serving_close(&worker->serving);
     staging_destroy(executor->staging);
+    hardware_jpeg_close(&worker->serving.executor.jpeg);
     if (worker->device.close) worker->device.close(&worker->device);
     return ST_OK;
 }
@@ -87,21 +117,20 @@ static void destroy(struct worker *worker) {
     free(worker);
 }
 
-static enum status start(struct scheduler *scheduler, struct worker_slot slot,
+enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
                          struct worker **started, struct error *error) {
     const struct scheduler_config *config = scheduler->config;
     struct worker *worker = calloc(1, sizeof *worker);
     if (!worker) return FAIL_MEMORY(error);
     worker->serving.scheduler = scheduler;
     worker->serving.slot = slot;
-    worker->serving.executor =
-        (struct executor){.engine = config->engine,
-                          .device = &worker->device,
-                          .allocator = pool_allocator(config->pool),
-                          .place = slot.place,
-                          .scheduler = scheduler,
-                          .run_timer = &worker->run_timer,
-                          .is_loader = slot.place == PLACE_CPU && slot.level == NO_LEVEL};
+    worker->serving.executor = (struct executor){.engine = config->engine,
+                                                 .device = &worker->device,
+                                                 .allocator = pool_allocator(config->pool),
+                                                 .place = slot.place,
+                                                 .scheduler = scheduler,
+                                                 .run_timer = &worker->run_timer,
+                                                 .is_loader = slot.is_loader};
     sem_init(&worker->command_done, 0, 0);
     scheduler_add_run_timer(scheduler, &worker->run_timer);
     if (thread_start(&worker->thread, run_worker, worker, error) != ST_OK) {
@@ -114,16 +143,6 @@ static enum status start(struct scheduler *scheduler, struct worker_slot slot,
     else
         worker_stop(worker);
     return status;
-}
-
-enum status worker_start(struct scheduler *scheduler, int place, struct worker **worker,
-                         struct error *error) {
-    return start(scheduler, (struct worker_slot){place, NO_LEVEL}, worker, error);
-}
-
-enum status worker_start_on_level(struct scheduler *scheduler, int level, struct worker **worker,
-                                  struct error *error) {
-    return start(scheduler, (struct worker_slot){PLACE_CPU, level}, worker, error);
 }
 
 void worker_send(struct worker *worker, struct worker_command *command) {
@@ -150,6 +169,10 @@ void worker_stop(struct worker *worker) {
     worker_call(worker, close_device, worker, &unused);
     pthread_join(worker->thread, NULL);
     destroy(worker);
+}
+
+const char *worker_why_no_jpeg(const struct worker *worker) {
+    return worker->serving.executor.jpeg.decoder ? NULL : worker->why_no_jpeg.message;
 }
 
 const struct device *worker_device(const struct worker *worker) {

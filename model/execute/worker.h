@@ -1,6 +1,5 @@
-/* A thread that runs models. A GPU has one, which loads its models and keeps up to three batches in
- * batch in flight. The CPU has one that only loads, so that requests need not wait for it, and a
- * pool that serves. */
+/* A thread that runs models. Each device has one that only loads, so that requests need not wait
+ * for it. A GPU has one more, which keeps up to three batches in flight, and the CPU a pool. */
 #ifndef SACCADE_MODEL_EXECUTE_WORKER_H
 #define SACCADE_MODEL_EXECUTE_WORKER_H
 
@@ -21,16 +20,12 @@ struct worker_command {
 
 /* These block, and for each worker are for one thread at a time. */
 
-/* Starts the place's loading worker, and returns once the device is open. */
-enum status worker_start(struct scheduler *scheduler, int place, struct worker **worker,
-                         struct error *error);
-
-/* The same for one of the CPU workers. */
-enum status worker_start_on_level(struct scheduler *scheduler, int level, struct worker **worker,
-                                  struct error *error);
+/* Returns once the device is open. A GPU's loader comes before its other worker. */
+enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
+                         struct worker **worker, struct error *error);
 
 /* Runs the command on the worker's thread, with nothing in flight. libtorch keeps its streams,
- * thread teams and cuDNN's plans for each thread, so loading and warming must happen there. */
+ * thread teams and cuDNN's plans for each thread. */
 enum status worker_call(struct worker *worker, worker_command_fn *command, void *argument,
                         struct error *error);
 
@@ -40,6 +35,9 @@ enum status worker_await(struct worker *worker, const struct worker_command *com
 
 /* No job may be left for it. Nor may a model be loaded on it. worker may be NULL. */
 void worker_stop(struct worker *worker);
+
+/* For a GPU's serving worker: NULL if its hardware decodes JPEGs, or else why not. */
+const char *worker_why_no_jpeg(const struct worker *worker);
 
 /* Its name and description may be read on any thread. */
 const struct device *worker_device(const struct worker *worker);

@@ -94,7 +94,7 @@ struct head {
     enum status (*apply)(const struct head_call *call, struct result *result, struct error *error);
     /* Optional: the part of that work which a GPU can do, given the manifest's defaults. */
     struct keypoints_plan (*plan)(const union head_options *options,
-                                  const union head_options *defaults);
+                                  const union head_options *defaults, const struct image_map *map);
     /* In place of apply, where a plan has run: turns its outputs, in the result, into the answer.
      */
     void (*finish)(const struct head_call *call, struct result *result);

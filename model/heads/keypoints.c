@@ -1,5 +1,5 @@
 /* The keypoints head: SuperPoint's dense outputs to points, scores and descriptors. On a GPU,
- * runtime/torch/keypoints.cpp does the dense work, and only the planning and the last step are
+ * runtime/torch/gpu/keypoints.cpp does the dense work, and only the planning and the last step are
  * here. */
 #include "model/heads/outputs.h"
 #include "model/heads/suppress.h"
@@ -12,7 +12,7 @@
 
 enum { CELL = 8, CLASSES = CELL * CELL + 1 /* the last means "no keypoint here" */ };
 
-/* Beyond this, the points' descriptors are more to copy than a camera frame's dense maps. */
+/* Beyond this, waiting for the peaks to be counted costs less than copying empty rows back. */
 enum { MAX_PLANNED_KEYPOINTS = 8192, MIN_PLANNED_KEYPOINTS = 1024 };
 
 /* One output: [rows][columns][depth]. */
@@ -217,21 +217,33 @@ static enum status apply_keypoints(const struct head_call *call, struct result *
     return status;
 }
 
+static bool has_padding(const struct image_map *map) {
+    return is_in_padding(map, 0, 0) ||
+           is_in_padding(map, map->seen_width - 1, map->seen_height - 1);
+}
+
 /* Counts are rounded up, so that requests share batches and the manifest's CUDA graphs. */
 static struct keypoints_plan plan_keypoints(const union head_options *options,
-                                            const union head_options *defaults) {
+                                            const union head_options *defaults,
+                                            const struct image_map *map) {
     const struct keypoints_options *fixed = &defaults->keypoints;
-    int64_t wanted = options->keypoints.max_keypoints;
-    if (wanted > MAX_PLANNED_KEYPOINTS) return (struct keypoints_plan){0};
+    struct keypoints_plan plan = {.radius = (int)options->keypoints.nms_radius,
+                                  .border = (int)fixed->border,
+                                  .magic_leap = fixed->sampling == SAMPLING_MAGIC_LEAP,
+                                  .logits = fixed->logits,
+                                  .descriptors = fixed->descriptors};
+    /* Any number of the best peaks may lie in the padding, where finish_keypoints drops them. */
+    int64_t wanted = has_padding(map) ? INT32_MAX : options->keypoints.max_keypoints;
     int64_t count = fixed->max_keypoints;
-    if (wanted > count || count > MAX_PLANNED_KEYPOINTS)
+    if (wanted > MAX_PLANNED_KEYPOINTS) {
+        plan.is_counted = true;
+        plan.threshold = (float)options->keypoints.threshold;
+        count = wanted < INT32_MAX ? wanted : INT32_MAX;
+    } else if (wanted > count || count > MAX_PLANNED_KEYPOINTS) {
         for (count = MIN_PLANNED_KEYPOINTS; count < wanted;) count *= 2;
-    return (struct keypoints_plan){.count = (int)count,
-                                   .radius = (int)options->keypoints.nms_radius,
-                                   .border = (int)fixed->border,
-                                   .magic_leap = fixed->sampling == SAMPLING_MAGIC_LEAP,
-                                   .logits = fixed->logits,
-                                   .descriptors = fixed->descriptors};
+    }
+    plan.count = (int)count;
+    return plan;
 }
 
 static void move_point(const struct result *result, int from, int to) {

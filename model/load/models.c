@@ -6,7 +6,7 @@
 #include <malloc.h>
 
 const struct device *scheduler_device(const struct scheduler *scheduler, int place) {
-    return scheduler->workers[place] ? worker_device(scheduler->workers[place]) : NULL;
+    return scheduler->loaders[place] ? worker_device(scheduler->loaders[place]) : NULL;
 }
 
 static void return_memory(const struct scheduler *scheduler) {
@@ -49,6 +49,13 @@ void models_unload(struct scheduler *scheduler, struct model *model) {
     return_memory(scheduler);
 }
 
+/* What loading has left in its cache would be of no use to the worker that serves. */
+static enum status trim_gpu(const struct executor *executor, void *argument, struct error *error) {
+    (void)argument, (void)error;
+    executor->engine->trim();
+    return ST_OK;
+}
+
 /* A cache that cannot be filled now only makes the first requests slower. */
 static enum status warm_gpu(const struct executor *executor, void *argument, struct error *error) {
     const struct scheduler *scheduler = argument;
@@ -60,21 +67,29 @@ static enum status warm_gpu(const struct executor *executor, void *argument, str
     return ST_OK;
 }
 
+static void stop_workers(struct scheduler *scheduler, int place) {
+    worker_stop(scheduler->gpu_workers[place]);
+    worker_stop(scheduler->loaders[place]);
+    scheduler->gpu_workers[place] = scheduler->loaders[place] = NULL;
+}
+
 enum status models_settle(struct scheduler *scheduler, struct error *error) {
+    const struct scheduler_config *config = scheduler->config;
     uint64_t used = 0;
     if (!scheduler->gpus_are_cold) return ST_OK;
     scheduler->gpus_are_cold = false;
     for (const struct model *model = LIST_FIRST(&scheduler->loaded); model;
          model = LIST_NEXT(model, among_loaded))
         used |= model->places;
-    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
-        if (used & place_set(place)) {
-            TRY(worker_call(scheduler->workers[place], warm_gpu, scheduler, error));
-            continue;
+    for (int place = PLACE_CPU + 1; place <= config->gpus.count; place++) {
+        if (!(used & place_set(place))) {
+            /* A GPU that serves nothing need not keep its pinned memory. */
+            stop_workers(scheduler, place);
+            pinned_remove(config->pinned, config->gpus.ordinals[place - 1]);
+        } else if (!atomic_load(&scheduler->jobs)) { /* which these two would hold up */
+            TRY(worker_call(scheduler->loaders[place], trim_gpu, NULL, error));
+            TRY(worker_call(scheduler->gpu_workers[place], warm_gpu, scheduler, error));
         }
-        /* A GPU that serves nothing need not keep its pinned memory. */
-        worker_stop(scheduler->workers[place]);
-        scheduler->workers[place] = NULL;
     }
     return ST_OK;
 }
@@ -82,5 +97,5 @@ enum status models_settle(struct scheduler *scheduler, struct error *error) {
 void models_unload_all(struct scheduler *scheduler) {
     while (!LIST_EMPTY(&scheduler->loaded))
         models_unload(scheduler, LIST_FIRST(&scheduler->loaded));
-    for (int place = 0; place < MAX_PLACES; place++) worker_stop(scheduler->workers[place]);
+    for (int place = 0; place < MAX_PLACES; place++) stop_workers(scheduler, place);
 }

@@ -15,8 +15,8 @@ enum status models_load(struct scheduler *scheduler, struct model *model, struct
 /* It must have no job. */
 void models_unload(struct scheduler *scheduler, struct model *model);
 
-/* After loads and unloads: fills the GPUs' caches again, which those have emptied, and stops the
- * workers of GPUs that have no model. Fails only with ST_DEVICE_LOST. */
+/* After loads and unloads: fills the GPUs' caches unless requests would wait for that, and stops
+ * the workers of GPUs that have no model. Fails only with ST_DEVICE_LOST. */
 enum status models_settle(struct scheduler *scheduler, struct error *error);
 
 /* Also stops the workers that loaded them. Every job must be finished. */

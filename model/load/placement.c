@@ -11,22 +11,16 @@ struct placement {
 
 static enum status call(struct placement *placement, int place, worker_command_fn *command,
                         struct error *error) {
-    struct worker **worker = &placement->scheduler->workers[place];
-    if (!*worker) TRY(worker_start(placement->scheduler, place, worker, error));
+    struct worker **worker = &placement->scheduler->loaders[place];
+    if (!*worker)
+        TRY(worker_start(placement->scheduler,
+                         (struct worker_slot){place, NO_LEVEL, .is_loader = true}, worker, error));
     return worker_call(*worker, command, &placement->loading, error);
 }
 
 static void unload(struct placement *placement, int place) {
     struct error unused;
-    if (placement->scheduler->workers[place]) call(placement, place, replica_unload, &unused);
-}
-
-/* Why a GPU is not tried under --device auto, or NULL. */
-static const char *reason_to_stay(const struct loading *loading) {
-    if (loading->model->facts.unchecked_indices)
-        return "it makes indices from its input's values or shape, and on a GPU one out of range "
-               "ends the process";
-    return loading->model->has_example ? NULL : "it cannot be timed without an example";
+    if (placement->scheduler->loaders[place]) call(placement, place, replica_unload, &unused);
 }
 
 static bool is_fatal(enum status status) {
@@ -54,6 +48,26 @@ static enum status add_gpu(struct placement *placement, int *next, struct error 
     }
 }
 
+/* The model's JPEGs go to the hardware only if all its GPUs can decode them. */
+static enum status start_serving(struct placement *placement, struct error *error) {
+    struct scheduler *scheduler = placement->scheduler;
+    struct model *model = placement->loading.model;
+    bool decodes = scheduler->config->hardware_jpeg;
+    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
+        struct worker **worker = &scheduler->gpu_workers[place];
+        if (!(placement->gpus & place_set(place))) continue;
+        if (!*worker)
+            TRY(worker_start(scheduler, (struct worker_slot){place, NO_LEVEL}, worker, error));
+        if (!decodes || !worker_why_no_jpeg(*worker)) continue;
+        decodes = false;
+        model_note(model, "its JPEGs are decoded on the CPU and not on %s, since %s",
+                   worker_device(*worker)->name, worker_why_no_jpeg(*worker));
+    }
+    model->gpus_decode_jpeg = decodes;
+    model->allocator = pinned_allocator(scheduler->config->pinned);
+    return ST_OK;
+}
+
 static enum status add_other_gpus(struct placement *placement, int next, struct error *error) {
     struct model *model = placement->loading.model;
     while (next <= placement->loading.config->gpus.count) {
@@ -61,19 +75,16 @@ static enum status add_other_gpus(struct placement *placement, int next, struct 
         if (is_fatal(status)) return status;
         if (status != ST_OK) model_note(model, "a GPU is left out: %s", error->message);
     }
+    TRY(start_serving(placement, error));
     unload(placement, PLACE_CPU);
     pool_trim(placement->loading.config->pool);
-    atomic_store(&model->swapped_convolutions, 0);
     model->cuda_graphs = placement->graphs;
     model->places = placement->gpus;
     return ST_OK;
 }
 
 static enum status place_on_gpus(struct placement *placement, struct error *error) {
-    const struct loading *loading = &placement->loading;
     int next = 1;
-    if (loading->model->facts.unchecked_indices)
-        model_note(loading->model, "beware: %s", reason_to_stay(loading));
     TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
     TRY(add_gpu(placement, &next, error));
     return add_other_gpus(placement, next, error);
@@ -87,6 +98,7 @@ static enum status place_by_timing(struct placement *placement, struct error *er
     TRY(call(placement, PLACE_CPU, replica_time, error));
     double cpu_ms = loading->best_ms;
     int cpu_max_batch = atomic_load(&model->max_batch);
+    int cpu_swapped = atomic_load(&model->swapped_convolutions);
 
     int next = 1;
     enum status status = add_gpu(placement, &next, error);
@@ -102,6 +114,9 @@ static enum status place_by_timing(struct placement *placement, struct error *er
     if (gpu_wins) return add_other_gpus(placement, next, error);
     unload(placement, next - 1);
     atomic_store(&model->max_batch, cpu_max_batch);
+    atomic_store(&model->swapped_convolutions, cpu_swapped);
+    model->timed_batch_pixels = 0;
+    model->rounds_batches = false;
     return ST_OK;
 }
 
@@ -110,6 +125,11 @@ static enum status check_compiled_device(const struct loading *loading, struct e
     if (device == DEVICE_CUDA && !loading->config->gpus.count)
         return FAIL(error, ST_BAD_MODEL,
                     "it was compiled for a GPU, and none is in use; export it again for the CPU");
+    if (loading->model->facts.may_assert && !loading->config->allows_device_asserts)
+        return FAIL(error, ST_BAD_MODEL,
+                    "its compiled kernels stop the GPU at an index that is out of range, so one "
+                    "request could stop every model; export it as TorchScript, or give "
+                    "--allow-device-asserts if no input can cause that");
     if (device == DEVICE_CPU && loading->config->gpus_chosen)
         return FAIL(error, ST_BAD_MODEL,
                     "it was compiled for the CPU; export it again for a GPU, or use --device auto");
@@ -126,9 +146,9 @@ static enum status choose(struct placement *placement, struct error *error) {
     loading->gpu_chosen = config->gpus_chosen || (wish == DEVICE_CUDA && config->gpus.count);
     if (loading->gpu_chosen) return place_on_gpus(placement, error);
     if (config->gpus.count && wish == DEVICE_AUTO) {
-        if (!reason_to_stay(loading)) return place_by_timing(placement, error);
-        model_note(loading->model, "runs on the CPU, since %s; --device cuda overrides that",
-                   reason_to_stay(loading));
+        if (loading->model->has_example) return place_by_timing(placement, error);
+        model_note(loading->model, "runs on the CPU, since it cannot be timed without an example; "
+                                   "--device cuda overrides that");
     }
     return call(placement, PLACE_CPU, replica_ready_cpu, error);
 }

@@ -1,6 +1,8 @@
 #include "model/load/replica.h"
 
+#include "model/load/batch_size.h"
 #include "model/load/example.h"
+#include "model/load/gpu_kernels.h"
 #include "model/load/teams.h"
 #include "model/load/verification.h"
 #include "model/load/warmup.h"
@@ -119,9 +121,14 @@ enum status replica_ready_gpu(const struct executor *executor, void *argument,
     TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
     if (!runs_on_cpu(model) && !model->has_example) TRY(find_example(executor, loading, error));
     if (!model->has_example) return ST_OK;
+    int swapped;
+    TRY(gpu_kernels_choose(executor, &config->tuning, model, &loading->example, &swapped, error));
     if (runs_on_cpu(model)) TRY(check_answer(executor, loading, error));
-    if (loading->first_gpu)
-        TRY(verify_model(executor, &config->tuning, model, &loading->example, error));
+    if (loading->first_gpu) {
+        atomic_store(&model->swapped_convolutions, swapped);
+        TRY(verify_batches(executor, &config->tuning, model, &loading->example, error));
+        TRY(batch_size_choose(executor, config, model, error));
+    }
     return warm_up(executor, config, model, &loading->graphs, error);
 }
 
@@ -133,7 +140,7 @@ enum status replica_time(const struct executor *executor, void *argument, struct
 enum status replica_unload(const struct executor *executor, void *argument, struct error *error) {
     (void)error;
     struct loading *loading = argument;
-    if (executor->is_loader) queue_await_model(&executor->scheduler->queue, loading->model);
+    queue_await_model(&executor->scheduler->queue, loading->model);
     model_unload(loading->model, executor->place, executor->engine);
     return ST_OK;
 }

@@ -29,11 +29,12 @@ enum status trial_init(struct trial *trial, struct model *model, const struct mo
         int divisor = 1 + (skip + trial->count) % VARIANTS;
         struct job *job = &trial->jobs[trial->count++];
         job_init(job, model);
-        job->input = *example;
+        bool repeats = trial->count > VARIANTS;
+        job->input = repeats ? job[-VARIANTS].input : *example;
         job->map = input_plain_map(example);
         struct engine_inputs *tensors = &job->input.tensors;
         for (int i = 0; i < tensors->count; i++) tensors->items[i].tensor.owner = NULL;
-        for (int i = 0; divisor > 1 && i < tensors->count; i++)
+        for (int i = 0; divisor > 1 && !repeats && i < tensors->count; i++)
             TRY(vary(&tensors->items[i].tensor, divisor, allocator, error));
     }
     return ST_OK;
@@ -87,8 +88,8 @@ enum status trial_time(struct trial *trial, const struct executor *executor, str
 
 static double relative_difference(const struct tensor *expected, const struct tensor *actual) {
     size_t count = tensor_count(expected);
-    if (dtype_kind(expected->dtype) != 'f')
-        return memcmp(expected->data, actual->data, tensor_bytes(expected)) != 0;
+    if (memcmp(expected->data, actual->data, tensor_bytes(expected)) == 0) return 0;
+    if (dtype_kind(expected->dtype) != 'f') return 1;
     double largest = 0;
     double difference = 0;
     for (size_t i = 0; i < count; i++) {

@@ -11,7 +11,7 @@ struct trial {
     uint64_t timed_ns; /* leaves out the turns of requests, which must not cut a timing short */
 };
 
-/* Item 0 borrows the example, and the others differ from it and from their neighbours. With
+/* Item 0 borrows the example, and each of the others differs from its neighbours. With
  * `skip`, that many are left out from the start. trial_dispose is due whatever the outcome. */
 enum status trial_init(struct trial *trial, struct model *model, const struct model_input *example,
                        int skip, int count, struct allocator *allocator, struct error *error);

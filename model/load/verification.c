@@ -1,5 +1,6 @@
 #include "model/load/verification.h"
 
+#include "model/load/gpu_kernels.h"
 #include "model/load/precision.h"
 #include "model/load/trial.h"
 #include "runtime/os/clock.h"
@@ -66,15 +67,14 @@ static enum status hold_contest(const struct executor *executor, const struct tu
     return status;
 }
 
-static enum status swap_kernels(const struct executor *executor, const struct tuning *tuning,
-                                struct model *model, const struct model_input *example,
-                                enum conv_method last_method, int *swapped, struct error *error) {
+enum status swap_kernels(const struct executor *executor, const struct tuning *tuning,
+                         struct model *model, const struct model_input *example,
+                         struct engine_tuning asked, int *swapped, struct error *error) {
     const struct input_spec *spec = example->tensors.items->spec;
     bool is_fixed = spec->shape_checked || model->manifest.fit.resize != RESIZE_NONE;
-    struct engine_tuning asked = {.tier = tuning->tier,
-                                  .last_method = last_method,
-                                  .is_timed = !tuning->kernels_chosen,
-                                  .free_pixels = is_fixed ? 0 : (int64_t)input_pixels(example)};
+    asked.tier = tuning->tier;
+    asked.is_timed = !tuning->kernels_chosen;
+    asked.free_pixels = is_fixed ? 0 : (int64_t)input_pixels(example);
     struct trial trial;
     struct inflight_batch inflight;
     enum status status = trial_init(&trial, model, example, 0, 1, executor->allocator, error);
@@ -101,8 +101,9 @@ static void verify_kernels(const struct executor *executor, const struct tuning 
         struct error before = error;
         int swapped = 0;
         contest.differs = false;
-        if (swap_kernels(executor, tuning, model, example, last_methods[i], &swapped, &error) !=
-                ST_OK ||
+        if (swap_kernels(executor, tuning, model, example,
+                         (struct engine_tuning){.last_method = last_methods[i]}, &swapped,
+                         &error) != ST_OK ||
             (swapped &&
              hold_contest(executor, tuning, model, example, &contest, &error) != ST_OK)) {
             executor->engine->drop_tuning(network);
@@ -121,7 +122,7 @@ static int lower(int limit, int64_t other) {
     return other && other < limit ? (int)other : limit;
 }
 
-static enum status verify_batching(const struct executor *executor, const struct tuning *tuning,
+static enum status compare_batches(const struct executor *executor, const struct tuning *tuning,
                                    struct model *model, const struct model_input *example,
                                    struct error *error) {
     /* Half precision's own error could hide a model that mixes its items. */
@@ -156,18 +157,18 @@ bool verification_can_use(const struct model_input *input) {
     return input->finite && varied && tensor_count(largest) <= MAX_EXAMPLE_VALUES;
 }
 
-enum status verify_model(const struct executor *executor, const struct tuning *tuning,
-                         struct model *model, const struct model_input *example,
-                         struct error *error) {
-    if (tuning->kernels && !executor->device->is_gpu)
-        verify_kernels(executor, tuning, model, example);
-    precision_choose(executor, tuning, model, example);
-    int wanted = lower(tuning->max_batch, model->manifest.max_batch);
-    int max_batch = lower(wanted, model->facts.max_batch);
-    if (wanted > 1 && max_batch == 1)
+int model_batch_limit(const struct model *model, int wanted) {
+    return lower(lower(wanted, model->manifest.max_batch), model->facts.max_batch);
+}
+
+enum status verify_batches(const struct executor *executor, const struct tuning *tuning,
+                           struct model *model, const struct model_input *example,
+                           struct error *error) {
+    int max_batch = model_batch_limit(model, tuning->max_batch);
+    if (lower(tuning->max_batch, model->manifest.max_batch) > 1 && max_batch == 1)
         model_note(model, "batching is off, because %s", model->facts.why_unbatched);
     enum status status =
-        max_batch > 1 ? verify_batching(executor, tuning, model, example, error) : ST_OK;
+        max_batch > 1 ? compare_batches(executor, tuning, model, example, error) : ST_OK;
     if (status == ST_DEVICE_LOST) return status;
     if (status != ST_OK)
         model_note(model, "batching is off on %s, because in a batch %s", executor->device->name,
@@ -176,4 +177,18 @@ enum status verify_model(const struct executor *executor, const struct tuning *t
     atomic_store(&model->max_batch, status == ST_OK ? max_batch : 1);
     atomic_store(&model->verified, true);
     return ST_OK;
+}
+
+enum status verify_model(const struct executor *executor, const struct tuning *tuning,
+                         struct model *model, const struct model_input *example,
+                         struct error *error) {
+    if (executor->device->is_gpu) {
+        int swapped;
+        TRY(gpu_kernels_choose(executor, tuning, model, example, &swapped, error));
+        atomic_store(&model->swapped_convolutions, swapped);
+    } else if (tuning->kernels) {
+        verify_kernels(executor, tuning, model, example);
+    }
+    precision_choose(executor, tuning, model, example);
+    return verify_batches(executor, tuning, model, example, error);
 }

@@ -3,12 +3,13 @@
 #include "model/load/example.h"
 #include "model/load/trial.h"
 #include "model/load/verification.h"
+#include "model/schedule/scheduler.h"
 #include "runtime/device/event_waiter.h"
 #include "runtime/os/clock.h"
 
 #include <math.h>
 
-enum { EVERY_BATCH_SIZE_UP_TO = 8, MIN_TIMED_RUNS = 3, MAX_TIMED_RUNS = 50 };
+enum { MIN_TIMED_RUNS = 3, MAX_TIMED_RUNS = 50 };
 /* One more than serving has, for the gaps that a mixture of batch sizes leaves in the cache. */
 enum { WARM_BATCHES = MAX_IN_FLIGHT + 1 };
 #define TIMING_BUDGET_NS (NS_PER_S / 2)
@@ -27,14 +28,16 @@ struct warming {
 typedef enum status step_fn(struct warming *warming, const struct model_input *noise, int count,
                             int limit, struct error *error);
 
-static bool is_usual(int count, int limit) {
-    return count <= EVERY_BATCH_SIZE_UP_TO || count == limit || (count & (count - 1)) == 0;
+static bool is_usual(const struct model *model, int count, int limit) {
+    if (count <= BATCH_SIZE_STEP || count == limit) return true;
+    return model->rounds_batches ? count == round_batch(model, count) : (count & (count - 1)) == 0;
 }
 
-static bool wants_graph(const struct manifest *manifest, int count, int limit) {
+static bool wants_graph(const struct model *model, int count, int limit) {
+    const struct manifest *manifest = &model->manifest;
     for (int i = 0; i < manifest->batch_size_count; i++)
         if (manifest->batch_sizes[i] == count) return true;
-    return !manifest->has_batch_sizes && is_usual(count, limit);
+    return !manifest->has_batch_sizes && is_usual(model, count, limit);
 }
 
 /* The graph is checked on other items than it was captured with, since it freezes whatever the
@@ -59,7 +62,7 @@ static enum status capture(struct warming *warming, const struct model_input *no
                            int limit, struct error *error) {
     const struct executor *executor = warming->executor;
     struct model *model = warming->model;
-    if (!warming->capturable || !wants_graph(&model->manifest, count, limit)) return ST_OK;
+    if (!warming->capturable || !wants_graph(model, count, limit)) return ST_OK;
     int graphs_before = warming->graphs;
     struct trial trials[3] = {0};
     enum status status = ST_OK;
@@ -70,12 +73,13 @@ static enum status capture(struct warming *warming, const struct model_input *no
 
     if (status == ST_OK || status == ST_DEVICE_LOST) return status;
     /* A smaller batch may still fit. A graph that could not be checked must not stay. */
-    if (status == ST_DEVICE_FULL && warming->graphs == graphs_before) {
+    if ((status == ST_DEVICE_FULL || status == ST_OUT_OF_MEMORY) &&
+        warming->graphs == graphs_before) {
         model_note(model, "has no CUDA graph for batches of %d on %s (%s)", count,
                    executor->device->name, error->message);
         return ST_OK;
     }
-    executor->engine->drop_tuning(model->networks[executor->place]);
+    executor->engine->drop_graphs(model->networks[executor->place]);
     warming->graphs = 0;
     warming->capturable = false;
     model_note(model, "runs without CUDA graphs on %s (%s)", executor->device->name,
@@ -88,7 +92,8 @@ static enum status fill_cache(struct warming *warming, const struct model_input 
                               int limit, struct error *error) {
     const struct executor *executor = warming->executor;
     struct model *model = warming->model;
-    if (!is_usual(count, limit) && !wants_graph(&model->manifest, count, limit)) return ST_OK;
+    if (!is_usual(model, count, limit) && !wants_graph(model, count, limit)) return ST_OK;
+    if (atomic_load(&executor->scheduler->jobs)) return ST_OK;
     struct inflight_batch batches[WARM_BATCHES];
     struct trial trial;
     int launched = 0;
@@ -100,7 +105,8 @@ static enum status fill_cache(struct warming *warming, const struct model_input 
         launched += status == ST_OK;
     }
     for (int i = 0; i < launched; i++)
-        if (executor_finish(executor, &batches[i], error) != ST_OK) status = ST_DEVICE_LOST;
+        if (executor_finish(executor, &batches[i], error) == ST_DEVICE_LOST)
+            status = ST_DEVICE_LOST;
     trial_dispose(&trial);
     /* A batch that does not fit will be split when it comes. */
     return status == ST_DEVICE_LOST ? status : ST_OK;
@@ -110,7 +116,7 @@ static int size_count(const struct model *model) {
     return model->manifest.warmup_count ? model->manifest.warmup_count : 1;
 }
 
-static struct image_size size_at(const struct model *model, int index) {
+struct image_size warm_size(const struct model *model, int index) {
     return model->manifest.warmup_count ? example_seen_size(model, model->manifest.warmup[index])
                                         : model->example;
 }
@@ -122,7 +128,7 @@ static enum status for_each_shape(struct warming *warming, step_fn *step, struct
     for (int i = 0; status == ST_OK && i < size_count(model); i++) {
         struct model_input noise;
         status =
-            example_make(model, size_at(model, i), warming->executor->allocator, &noise, error);
+            example_make(model, warm_size(model, i), warming->executor->allocator, &noise, error);
         int limit = batch_limit(model, &noise, warming->config->max_batch_pixels);
         for (int count = limit; status == ST_OK && count > 0; count--)
             status = step(warming, &noise, count, limit, error);
@@ -136,7 +142,7 @@ enum status warm_up(const struct executor *executor, const struct scheduler_conf
     struct warming warming = {executor, config, model, .capturable = !model->facts.compiled};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < size_count(model); i++)
-        status = example_rehearse(executor, model, size_at(model, i), error);
+        status = example_rehearse(executor, model, warm_size(model, i), error);
     if (status == ST_OK && executor->device->is_gpu)
         status = for_each_shape(&warming, capture, error);
     if (status != ST_OK) error_prefix(error, "its warm-up failed: ");
@@ -153,7 +159,8 @@ enum status warm_time(const struct executor *executor, struct model *model, doub
                       struct error *error) {
     struct model_input noise;
     struct trial trial = {0};
-    enum status status = example_make(model, size_at(model, 0), executor->allocator, &noise, error);
+    enum status status =
+        example_make(model, warm_size(model, 0), executor->allocator, &noise, error);
     if (status == ST_OK)
         status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
     *best_ms = INFINITY;

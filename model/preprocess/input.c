@@ -18,6 +18,12 @@ void input_free(struct model_input *input) {
     for (int i = 0; i < input->tensors.count; i++) tensor_free(&input->tensors.items[i].tensor);
 }
 
+bool input_borrows(const struct model_input *input) {
+    for (int i = 0; i < input->tensors.count; i++)
+        if (!input->tensors.items[i].tensor.owner) return true;
+    return false;
+}
+
 int input_order(int slot, const char *name, int other_slot, const char *other_name) {
     if (slot == other_slot) return strcmp(name, other_name);
     return (unsigned)slot < (unsigned)other_slot ? -1 : 1;

@@ -16,6 +16,9 @@ struct model_input {
 struct engine_input *input_add(struct model_input *input, const struct input_spec *spec);
 void input_free(struct model_input *input);
 
+/* Whether any of its tensors is a view of other memory. */
+bool input_borrows(const struct model_input *input);
+
 /* As strcmp does, in the order of engine_inputs. */
 int input_order(int slot, const char *name, int other_slot, const char *other_name);
 

@@ -1,7 +1,5 @@
 #include "model/preprocess/picture.h"
 
-#include "model/preprocess/resize.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -21,10 +19,6 @@ static void fill_image(const struct tensor *image, int level) {
     else
         for (size_t i = 0; i < count; i++) ((float *)image->data)[i] = (float)level / 255;
 }
-
-struct span {
-    size_t from, to, length;
-};
 
 static struct span overlap(int offset, int length, int frame_length) {
     int start = offset > 0 ? offset : 0;
@@ -60,9 +54,9 @@ static enum status check_growth(const struct picture_request *request, struct im
 }
 
 static struct image_size size_as_sent(const struct picture_request *request,
-                                      const struct tensor *upright) {
+                                      struct image_size upright) {
     const struct reduced_from *full = &request->full;
-    if (!full->divisor) return (struct image_size){image_width(upright), image_height(upright)};
+    if (!full->divisor) return upright;
     return picture_upright_size(full->width, full->height, request->orientation);
 }
 
@@ -75,28 +69,40 @@ static struct resize_axis plan_axis(const struct picture_request *request, int64
                                 (int)kept.from, (int)kept.length};
 }
 
-static enum status fit_image(const struct picture_request *request, struct tensor *image,
-                             struct image_map *map, struct error *error) {
+enum status picture_plan(const struct picture_request *request, struct image_size upright,
+                         struct picture_plan *plan, struct error *error) {
     const struct fit *fit = &request->fit;
-    struct image_size sent = size_as_sent(request, image);
+    struct image_size sent = size_as_sent(request, upright);
     struct image_size scaled = fit_scale(fit, sent);
     TRY(check_growth(request, scaled, error));
-    *map = fit_place(fit, sent, scaled);
-    TRY(check_growth(request, (struct image_size){map->seen_width, map->seen_height}, error));
-    TRY(picture_check_size(map, request->min_side, error));
-    struct span columns = overlap(map->left, (int)scaled.width, map->seen_width);
-    struct span rows = overlap(map->top, (int)scaled.height, map->seen_height);
-    if (scaled.width != image_width(image) || scaled.height != image_height(image)) {
-        int turn = request->orientation;
-        bool reverses_x = turn == 2 || turn == 3 || turn == 6 || turn == 7;
-        bool reverses_y = turn == 3 || turn == 4 || turn == 7 || turn == 8;
-        /* What a crop would cut off is never made. */
-        TRY(resize_image(image, plan_axis(request, sent.width, scaled.width, columns, reverses_x),
-                         plan_axis(request, sent.height, scaled.height, rows, reverses_y),
-                         (enum resize_filter)fit->filter, request->allocator, error));
-        columns.from = rows.from = 0;
-    }
-    return reframe(request, image, map, columns, rows, error);
+    struct image_map map = fit_place(fit, sent, scaled);
+    TRY(check_growth(request, (struct image_size){map.seen_width, map.seen_height}, error));
+    TRY(picture_check_size(&map, request->min_side, error));
+    *plan =
+        (struct picture_plan){map, .columns = overlap(map.left, (int)scaled.width, map.seen_width),
+                              .rows = overlap(map.top, (int)scaled.height, map.seen_height)};
+    if (scaled.width == upright.width && scaled.height == upright.height) return ST_OK;
+    int turn = request->orientation;
+    bool reverses_x = turn == 2 || turn == 3 || turn == 6 || turn == 7;
+    bool reverses_y = turn == 3 || turn == 4 || turn == 7 || turn == 8;
+    /* What a crop would cut off is never made. */
+    plan->resize =
+        resize_plan((int)upright.width, (int)upright.height,
+                    plan_axis(request, sent.width, scaled.width, plan->columns, reverses_x),
+                    plan_axis(request, sent.height, scaled.height, plan->rows, reverses_y),
+                    (enum resize_filter)fit->filter);
+    plan->columns.from = plan->rows.from = 0;
+    return ST_OK;
+}
+
+static enum status fit_image(const struct picture_request *request, struct tensor *image,
+                             struct image_map *map, struct error *error) {
+    struct picture_plan plan;
+    TRY(picture_plan(request, (struct image_size){image_width(image), image_height(image)}, &plan,
+                     error));
+    TRY(resize_image(image, &plan.resize, request->allocator, error));
+    *map = plan.map;
+    return reframe(request, image, map, plan.columns, plan.rows, error);
 }
 
 enum status picture_prepare(const struct picture_request *request, struct tensor *image,

@@ -3,6 +3,7 @@
 #define SACCADE_MODEL_PREPROCESS_PICTURE_H
 
 #include "model/preprocess/fit.h"
+#include "model/preprocess/resize.h"
 #include "proto/image/decode.h"
 
 struct picture_request {
@@ -19,6 +20,22 @@ static inline struct image_size picture_upright_size(int width, int height, int 
     return orientation >= 5 ? (struct image_size){height, width}
                             : (struct image_size){width, height};
 }
+
+/* Along one axis, the pixels of the scaled image that the model sees, and where it sees them. */
+struct span {
+    size_t from, to, length;
+};
+
+/* What is to become of an upright image, on whichever device has it. */
+struct picture_plan {
+    struct image_map map;
+    struct resize_plan resize;
+    struct span columns, rows; /* of what the resize gives */
+};
+
+/* For an image of that size once it is decoded and upright. */
+enum status picture_plan(const struct picture_request *request, struct image_size upright,
+                         struct picture_plan *plan, struct error *error);
 
 /* Turns, converts, scales, and crops or pads the image. The caller frees it, and the copy, whatever
  * the outcome. */

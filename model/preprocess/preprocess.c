@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct preparation {
     struct job *job;
@@ -77,7 +78,10 @@ static enum status prepare_image(const struct preparation *work, struct engine_i
     }
     struct image_map map;
     input->is_image = true;
-    TRY(picture_prepare(&request, &input->tensor, &map, work->error));
+    if (job->gpu_picture)
+        TRY(gpu_picture_plan(job->gpu_picture, &request, &input->tensor, &map, work->error));
+    else
+        TRY(picture_prepare(&request, &input->tensor, &map, work->error));
     if (!first) return ST_OK;
     job->map = map;
     job->result.image = (struct image_info){map.width, map.height, request.orientation};
@@ -207,15 +211,58 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
     return ST_OK;
 }
 
+/* A drawing needs the pixels on the host, and the hardware cannot reduce an image. */
+static bool may_decode_on_gpu(const struct job *job) {
+    return job->model->gpus_decode_jpeg && atomic_load(&job->model->verified) &&
+           !job->decodes_on_cpu && job->given_count <= 1 && job->options.format != RESULT_PNG &&
+           job->options.decode == DECODE_FULL;
+}
+
+/* Otherwise the check runs beside the GPU. A model that keeps state must never see leaked pixels,
+ * and a damaged frame must not take the place of a whole one in the queue. */
+static bool must_check_first(const struct job *job) {
+    return job->checks_first || job->model->facts.writes_its_state || *job->options.latest;
+}
+
+/* False if the CPU is to decode the file, or to say what is wrong with it. */
+static bool leave_to_gpu(const struct preparation *work, struct slice file,
+                         struct reading *reading) {
+    struct job *job = work->job;
+    struct baseline_jpeg jpeg;
+    if (!may_decode_on_gpu(job) || !jpeg_read_baseline(file, &jpeg) ||
+        (uint64_t)jpeg.width * jpeg.height > work->max_pixels)
+        return false;
+    bool is_checked = must_check_first(job);
+    if (is_checked && !jpeg_scan_is_whole(jpeg.file)) {
+        job->had_damaged_jpeg = true;
+        return false;
+    }
+    if (!(job->gpu_picture = malloc(sizeof *job->gpu_picture))) return false;
+    *job->gpu_picture = (struct gpu_picture){
+        jpeg, buffer_take(&job->body), .unfinished = is_checked ? 1 : 2, .is_whole = is_checked};
+    struct tensor stored = image_layout(DT_UINT8, jpeg.width, jpeg.height, 3);
+    reading->images[reading->image_count++].decoded =
+        (struct decoded_image){stored, jpeg.orientation};
+    reading->tensors[reading->count++].tensor = stored;
+    return true;
+}
+
+/* A GPU copies from the body itself. But the input that verifies a model outlives its job. */
+static bool borrows_arrays(const struct job *job) {
+    return model_is_on_gpu(job->model) && atomic_load(&job->model->verified);
+}
+
 static enum status add_image(const struct preparation *work, const void *file, size_t bytes,
                              struct reading *reading) {
-    const struct job *job = work->job;
+    struct job *job = work->job;
+    if (leave_to_gpu(work, (struct slice){file, bytes}, reading)) return ST_OK;
     struct reduction reduction = {choose_divisor, job, takes_only_gray(&job->model->signature)};
     struct decode_request request = {file, bytes, work->max_pixels, work->allocator,
                                      job->options.decode == DECODE_REDUCED ? &reduction : NULL};
     struct source *source = &reading->images[reading->image_count++];
     enum status status = decode_image(&request, &source->decoded, work->error);
     reading->tensors[reading->count++].tensor = source->decoded.image;
+    job->had_damaged_jpeg |= status == ST_BAD_IMAGE;
     if (status != ST_OK || !source->decoded.full.divisor || job->options.format != RESULT_PNG)
         return status;
     /* A drawing shows the same result as any other format, on the image as sent. */
@@ -232,6 +279,7 @@ static enum status add_given(const struct preparation *work, const struct given_
     snprintf(named->name, sizeof named->name, "%s", given->name);
     if (given->is_file) return add_image(work, given->array.values, given->array.bytes, reading);
     reading->count++;
+    if (borrows_arrays(work->job) && stored_array_view(&given->array, &named->tensor)) return ST_OK;
     return stored_array_load(&given->array, work->allocator, &named->tensor, work->error);
 }
 
@@ -253,13 +301,14 @@ static enum status read_image_or_given(const struct preparation *work) {
 static enum status read_arrays(const struct preparation *work, uint64_t max_bytes) {
     struct job *job = work->job;
     struct arrays_request request = {(const uint8_t *)job->body.data, job->body.size, max_bytes,
-                                     work->allocator};
+                                     work->allocator, .borrows = borrows_arrays(job)};
     struct arrays arrays = {0};
     enum status status = arrays_read(&request, &arrays, work->error);
-    buffer_free(&job->body);
+    if (!request.borrows) buffer_free(&job->body);
     if (status == ST_OK)
         status = prepare_inputs(work, &(struct reading){arrays.items, arrays.count});
     arrays_free(&arrays);
+    if (!input_borrows(&job->input)) buffer_free(&job->body);
     return status;
 }
 
@@ -277,8 +326,8 @@ bool preprocess_is_quick(const struct job *job) {
     return view_body(job, &view);
 }
 
-enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator) {
-    struct preparation work = {job, limits.max_pixels, allocator, &job->error};
+enum status preprocess(struct job *job, struct input_limits limits) {
+    struct preparation work = {job, limits.max_pixels, job->model->allocator, &job->error};
     if (!job->body.size && !job->given_count)
         return FAIL(&job->error, ST_EMPTY_BODY,
                     "the body is empty; send an image, as in curl --data-binary @photo.jpg");

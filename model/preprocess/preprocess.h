@@ -9,7 +9,7 @@
 bool preprocess_is_quick(const struct job *job);
 
 /* Decodes job->body, and frees it unless the input is a view of it. Sets the job's input, map and
- * result.image, or its error. */
-enum status preprocess(struct job *job, struct input_limits limits, struct allocator *allocator);
+ * result.image, or its error. A JPEG that a GPU is to decode becomes the job's gpu_picture. */
+enum status preprocess(struct job *job, struct input_limits limits);
 
 #endif

@@ -25,22 +25,20 @@ static inline double filter_weight(enum resize_filter filter, double distance) {
 struct sampling {
     struct resize_axis axis;
     int source_length;
-    enum resize_filter filter;
     double scale;
     double stretch; /* the curve widens as the image shrinks, which is the antialiasing */
     double reach;
 };
 
-static struct sampling sampling_of(struct resize_axis axis, int source_length,
-                                   enum resize_filter filter) {
-    double scale = axis.extent / axis.length;
+static struct sampling sampling_of(const struct resize_pass *pass) {
+    double scale = pass->axis.extent / pass->axis.length;
     double stretch = fmax(scale, 1);
-    double radius = filter == FILTER_BICUBIC ? 2 : 1;
-    return (struct sampling){axis, source_length, filter, scale, stretch, radius * stretch};
+    double radius = pass->filter == FILTER_BICUBIC ? 2 : 1;
+    return (struct sampling){pass->axis, pass->source_length, scale, stretch, radius * stretch};
 }
 
-static bool keeps_pixels(const struct sampling *sampling) {
-    return sampling->scale == 1 && sampling->axis.count == sampling->source_length;
+static bool keeps_pixels(const struct resize_pass *pass) {
+    return sampling_of(pass).scale == 1 && pass->axis.count == pass->source_length;
 }
 
 static double centre_of(const struct sampling *sampling, int index) {
@@ -60,24 +58,29 @@ static struct run sources_of(const struct sampling *sampling, int first, int las
     return (struct run){start, end - start};
 }
 
-/* heights is room for one footprint's. The source's first `skipped` pixels are not in memory. */
-static void fill_footprints(const struct resample_pass *pass, const struct sampling *sampling,
-                            int skipped, double *heights) {
-    double step = 1 / sampling->stretch;
-    for (int index = 0; index < sampling->axis.count; index++) {
-        double centre = centre_of(sampling, index);
-        struct run run = sources_of(sampling, index, index);
-        struct footprint *footprint = footprint_at(pass, index);
-        *footprint = (struct footprint){run.first - skipped, run.count};
+size_t resize_footprint_bytes(const struct resize_pass *pass) {
+    size_t taps = 2 * (size_t)ceil(sampling_of(pass).reach) + 1;
+    return sizeof(struct footprint) + taps * sizeof(union resample_weight);
+}
+
+void resize_write_footprints(const struct resize_pass *pass, bool floats, void *footprints) {
+    struct sampling sampling = sampling_of(pass);
+    size_t footprint_bytes = resize_footprint_bytes(pass);
+    double step = 1 / sampling.stretch;
+    for (int index = 0; index < pass->axis.count; index++) {
+        double centre = centre_of(&sampling, index);
+        struct run run = sources_of(&sampling, index, index);
+        struct footprint *footprint =
+            (struct footprint *)((char *)footprints + index * footprint_bytes);
+        *footprint = (struct footprint){run.first - pass->skipped, run.count};
         double total = 0;
+        for (int i = 0; i < run.count; i++)
+            total += filter_weight(pass->filter, fabs(run.first + i - centre + 0.5) * step);
         for (int i = 0; i < run.count; i++) {
-            heights[i] = filter_weight(sampling->filter, fabs(run.first + i - centre + 0.5) * step);
-            total += heights[i];
-        }
-        for (int i = 0; i < run.count; i++) {
-            double weight = heights[i] / total;
+            double weight =
+                filter_weight(pass->filter, fabs(run.first + i - centre + 0.5) * step) / total;
             double fixed = weight * (1 << RESAMPLE_FRACTION_BITS);
-            if (pass->floats)
+            if (floats)
                 footprint->weights[i].real = (float)weight;
             else
                 footprint->weights[i].fixed = (int32_t)(fixed + copysign(0.5, fixed));
@@ -85,15 +88,31 @@ static void fill_footprints(const struct resample_pass *pass, const struct sampl
     }
 }
 
-/* If that would change nothing, target borrows the source. */
-static enum status resample_axis(const struct tensor *source, enum axis axis,
-                                 const struct sampling *sampling, int skipped,
-                                 struct allocator *allocator, struct tensor *target,
-                                 struct error *error) {
-    int length = sampling->axis.count;
+struct resize_plan resize_plan(int width, int height, struct resize_axis across,
+                               struct resize_axis down, enum resize_filter filter) {
+    struct resize_pass passes[] = {[HEIGHT] = {true, down, height, .filter = filter},
+                                   [WIDTH] = {false, across, width, .filter = filter}};
+    struct sampling vertical = sampling_of(&passes[HEIGHT]);
+    struct run rows = sources_of(&vertical, 0, down.count - 1);
+    passes[HEIGHT].skipped = rows.first;
+    /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */
+    int rows_lost = height - down.length;
+    bool tall = rows_lost > 0 && rows_lost > 2 * (int64_t)(width - across.length);
+    struct resize_plan plan = {rows.first, rows.count};
+    for (int i = 0; i < 2; i++) {
+        const struct resize_pass *pass = &passes[tall == (i == 0) ? HEIGHT : WIDTH];
+        if (!keeps_pixels(pass)) plan.passes[plan.pass_count++] = *pass;
+    }
+    return plan;
+}
+
+static enum status run_pass(const struct tensor *source, const struct resize_pass *planned,
+                            struct allocator *allocator, struct tensor *target,
+                            struct error *error) {
+    enum axis axis = planned->is_vertical ? HEIGHT : WIDTH;
+    int length = planned->axis.count;
     *target = *source;
     target->owner = NULL;
-    if (keeps_pixels(sampling)) return ST_OK;
     target->shape[axis] = length;
     TRY(tensor_allocate(target, allocator, error));
 
@@ -101,16 +120,14 @@ static enum status resample_axis(const struct tensor *source, enum axis axis,
                                  .source_length = source->shape[axis],
                                  .target_length = length,
                                  .breadth = source->shape[!axis],
-                                 .channels = image_channels(source)};
-    size_t taps = 2 * (size_t)ceil(sampling->reach) + 1;
-    pass.footprint_bytes = sizeof(struct footprint) + taps * sizeof(union resample_weight);
+                                 .channels = image_channels(source),
+                                 .footprint_bytes = resize_footprint_bytes(planned)};
     size_t band_bytes = axis == WIDTH ? resample_width_scratch_bytes(&pass) : 0;
     band_bytes += -band_bytes % ALLOCATOR_ALIGNMENT;
-    size_t scratch_bytes = band_bytes + taps * sizeof(double);
-    char *scratch = allocator->allocate(allocator, scratch_bytes + length * pass.footprint_bytes);
+    char *scratch = allocator->allocate(allocator, band_bytes + length * pass.footprint_bytes);
     if (!scratch) return FAIL_MEMORY(error);
-    pass.footprints = scratch + scratch_bytes;
-    fill_footprints(&pass, sampling, skipped, (double *)(scratch + band_bytes));
+    pass.footprints = scratch + band_bytes;
+    resize_write_footprints(planned, pass.floats, pass.footprints);
 
     if (axis == WIDTH)
         resample_width(tier_best(), &pass, source->data, target->data, scratch);
@@ -120,37 +137,20 @@ static enum status resample_axis(const struct tensor *source, enum axis axis,
     return ST_OK;
 }
 
-static struct tensor borrow_rows(const struct tensor *image, struct run rows) {
-    struct tensor part =
-        image_layout(image->dtype, image_width(image), rows.count, image_channels(image));
-    part.data = (char *)image->data + tensor_bytes(image) / image_height(image) * rows.first;
-    return part;
-}
-
-enum status resize_image(struct tensor *image, struct resize_axis across, struct resize_axis down,
-                         enum resize_filter filter, struct allocator *allocator,
-                         struct error *error) {
-    const struct sampling samplings[] = {[HEIGHT] = sampling_of(down, image_height(image), filter),
-                                         [WIDTH] = sampling_of(across, image_width(image), filter)};
-    /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */
-    int rows_lost = image_height(image) - down.length;
-    bool tall = rows_lost > 0 && rows_lost > 2 * (int64_t)(image_width(image) - across.length);
-    enum axis last = tall ? WIDTH : HEIGHT;
-    if (keeps_pixels(&samplings[last])) last = !last;
-    if (keeps_pixels(&samplings[last])) return ST_OK;
-
-    struct run rows = sources_of(&samplings[HEIGHT], 0, down.count - 1);
-    struct tensor source = borrow_rows(image, rows);
-    const int skipped[] = {[HEIGHT] = rows.first, [WIDTH] = 0};
-    struct tensor halfway = {0};
-    struct tensor resized = {0};
-    enum status status = resample_axis(&source, !last, &samplings[!last], skipped[!last], allocator,
-                                       &halfway, error);
-    if (status == ST_OK)
-        status = resample_axis(&halfway, last, &samplings[last], skipped[last], allocator, &resized,
-                               error);
-    tensor_free(&halfway);
-    tensor_free(status == ST_OK ? image : &resized);
-    if (status == ST_OK) *image = resized;
+enum status resize_image(struct tensor *image, const struct resize_plan *plan,
+                         struct allocator *allocator, struct error *error) {
+    if (!plan->pass_count) return ST_OK;
+    struct tensor current =
+        image_layout(image->dtype, image_width(image), plan->rows, image_channels(image));
+    current.data =
+        (char *)image->data + tensor_bytes(image) / image_height(image) * plan->first_row;
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < plan->pass_count; i++) {
+        struct tensor source = current;
+        status = run_pass(&source, &plan->passes[i], allocator, &current, error);
+        tensor_free(&source);
+    }
+    tensor_free(status == ST_OK ? image : &current);
+    if (status == ST_OK) *image = current;
     return status;
 }

@@ -13,9 +13,31 @@ struct resize_axis {
     int length, first, count;
 };
 
-/* Replaces the image with one of across.count x down.count. Unchanged on failure. */
-enum status resize_image(struct tensor *image, struct resize_axis across, struct resize_axis down,
-                         enum resize_filter filter, struct allocator *allocator,
-                         struct error *error);
+struct resize_pass {
+    bool is_vertical;
+    struct resize_axis axis;
+    int source_length;
+    int skipped; /* the source's first pixels, which the pass is not given */
+    enum resize_filter filter;
+};
+
+/* The passes that make an image of across.count x down.count, from the source's rows that matter.
+ */
+struct resize_plan {
+    int first_row, rows;
+    struct resize_pass passes[2];
+    int pass_count;
+};
+
+struct resize_plan resize_plan(int width, int height, struct resize_axis across,
+                               struct resize_axis down, enum resize_filter filter);
+
+/* A pass has a struct footprint (runtime/cpu/resample.h) of this size for each target pixel. */
+size_t resize_footprint_bytes(const struct resize_pass *pass);
+void resize_write_footprints(const struct resize_pass *pass, bool floats, void *footprints);
+
+/* Replaces the image. Unchanged on failure. */
+enum status resize_image(struct tensor *image, const struct resize_plan *plan,
+                         struct allocator *allocator, struct error *error);
 
 #endif

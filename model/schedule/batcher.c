@@ -8,6 +8,9 @@
 
 enum { MAX_LEADERS = 64 }; /* bounds the search for a full batch while others wait to fill */
 
+/* In a batch's JPEGs as they were sent: eight photographs, which take 300 MB on the GPU. */
+enum { MAX_DECODED_PIXELS = 100000000 };
+
 /* On a CPU each item adds to a batch's time, so a lower priority would hold a higher one up. */
 static bool can_share_batch(const struct job *a, const struct job *b) {
     return a->options.priority == b->options.priority && !a->runs_alone && !b->runs_alone &&
@@ -56,10 +59,13 @@ void batcher_remove(struct batcher *batcher, struct job *job) {
 }
 
 int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels) {
+    if (model->timed_batch_pixels) max_pixels = model->timed_batch_pixels;
     uint64_t by_pixels = max_pixels / input_pixels(input);
     int by_items = atomic_load(&model->max_batch);
     if (by_items > 1 && input_kind(input) != atomic_load(&model->verified_kind)) return 1;
-    return by_pixels < 1 ? 1 : by_pixels < (uint64_t)by_items ? (int)by_pixels : by_items;
+    return by_pixels < 1                    ? 1
+           : by_pixels < (uint64_t)by_items ? round_batch(model, (int)by_pixels)
+                                            : by_items;
 }
 
 /* A second worker would only halve the batches and double the wake-ups. That ends when the first
@@ -114,6 +120,11 @@ static int share_of(const struct batcher *batcher, const struct job *leader, int
     return share < limit ? share : limit;
 }
 
+static uint64_t pixels_for_decoder(const struct job *job) {
+    const struct gpu_picture *picture = job->gpu_picture;
+    return picture ? (uint64_t)picture->jpeg.width * picture->jpeg.height : 0;
+}
+
 /* Returns when the batch is due: 0 if it is full. */
 static uint64_t gather(const struct batcher *batcher, struct job *leader, struct batch *batch,
                        struct turn *turn) {
@@ -125,8 +136,17 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
                                    : batch_limit(model, &leader->input, batcher->max_pixels);
     batch->jobs[0] = leader;
     batch->count = 1;
-    for (struct job *job = leader->next; job && batch->count < limit; job = job->next)
-        if (can_share_batch(leader, job)) batch->jobs[batch->count++] = job;
+    uint64_t decoded_pixels = pixels_for_decoder(leader);
+    for (struct job *job = leader->next; job && batch->count < limit; job = job->next) {
+        if (!can_share_batch(leader, job)) continue;
+        decoded_pixels += pixels_for_decoder(job);
+        if (decoded_pixels > MAX_DECODED_PIXELS && job->gpu_picture)
+            limit = batch->count;
+        else
+            batch->jobs[batch->count++] = job;
+    }
+    bool is_full = batch->count == limit;
+    if (!is_full) batch->count = round_batch(model, batch->count);
 
     *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
     if (on_cpu && leader->runs_alone) {
@@ -139,7 +159,7 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
         turn->level = lone_level > level ? lone_level : level;
         turn->threads = batcher->team_sizes.levels[turn->level].threads;
     }
-    return batch->count == limit ? 0 : leader->queued_ns + batcher->max_wait_ns;
+    return is_full ? 0 : leader->queued_ns + batcher->max_wait_ns;
 }
 
 static bool plan_model(const struct batcher *batcher, struct model *model, uint64_t now_ns,

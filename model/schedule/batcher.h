@@ -39,6 +39,14 @@ struct taker {
     uint64_t leaves_to; /* a model that runs on any of these is passed over */
 };
 
+enum { BATCH_SIZE_STEP = 8 };
+
+/* For a model that rounds its batches: any size up to the step, and then its multiples. */
+static inline int round_batch(const struct model *model, int count) {
+    return model->rounds_batches && count > BATCH_SIZE_STEP ? count - count % BATCH_SIZE_STEP
+                                                            : count;
+}
+
 /* The most items like this one that a batch may hold. */
 int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels);
 

@@ -12,17 +12,51 @@ static void complete(struct scheduler *scheduler, struct job *job) {
     scheduler_hand_back(scheduler, jobs);
 }
 
-void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake) {
-    const struct scheduler_config *config = scheduler->config;
-    uint64_t start_ns = clock_now_ns();
-    if (!job_is_over(job) && preprocess(job, config->limits, pool_allocator(config->pool)) == ST_OK)
-        job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
-    if (!queue_decoded(&scheduler->queue, job, wake)) complete(scheduler, job);
+/* The result, or the model's complaint, may have come of another client's pixels, so none of it is
+ * kept. libjpeg then decodes the file, or says what is wrong with it. */
+static void start_again_on_cpu(struct scheduler *scheduler, struct job *job) {
+    job_free_input(job);
+    result_free_outputs(&job->result);
+    job->input = (struct model_input){0};
+    job->result.image = (struct image_info){0};
+    job->error.status = ST_OK;
+    job->body = buffer_take(&job->gpu_picture->body);
+    job->decodes_on_cpu = true;
+    job_free_gpu_picture(job);
+    queue_add(&scheduler->queue, job, false);
 }
 
-static void encode(struct scheduler *scheduler, struct job *job) {
+/* Every job comes here on its way back, and one that a GPU decodes comes twice, in either order:
+ * from the queue, and from the check of its scan. Only the later of the two goes on. */
+static void encode(struct scheduler *scheduler, struct job *job, struct gpu_picture *picture) {
+    if (picture) {
+        if (atomic_fetch_sub(&picture->unfinished, 1) > 1) return;
+        job->had_damaged_jpeg |= !picture->is_whole;
+        enum status status = job->error.status;
+        bool has_ended = status == ST_DEVICE_LOST || status == ST_SUPERSEDED;
+        if ((!picture->is_whole || picture->is_refused) && !has_ended) {
+            start_again_on_cpu(scheduler, job);
+            return;
+        }
+        job_free_gpu_picture(job);
+    }
     reply_write(job, pool_allocator(scheduler->config->pool));
     complete(scheduler, job);
+}
+
+void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake) {
+    uint64_t start_ns = clock_now_ns();
+    if (!job_is_over(job) && preprocess(job, scheduler->config->limits) == ST_OK)
+        job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
+    /* Once the queue has the job, only its unchecked picture is still this thread's to read. */
+    struct gpu_picture *unchecked =
+        job->gpu_picture && !job->gpu_picture->is_whole ? job->gpu_picture : NULL;
+    if (!queue_decoded(&scheduler->queue, job, wake)) {
+        complete(scheduler, job);
+    } else if (unchecked) {
+        unchecked->is_whole = jpeg_scan_is_whole(unchecked->jpeg.file);
+        encode(scheduler, job, unchecked);
+    }
 }
 
 static void *run_codec(void *argument) {
@@ -31,7 +65,7 @@ static void *run_codec(void *argument) {
     for (struct codec codec = {0};;) {
         switch (queue_take_codec_work(&scheduler->queue, &codec)) {
         case CODEC_DECODE: codec_decode(scheduler, codec.job, WAKE_NOW); break;
-        case CODEC_ENCODE: encode(scheduler, codec.job); break;
+        case CODEC_ENCODE: encode(scheduler, codec.job, codec.job->gpu_picture); break;
         case CODEC_STOP: return NULL;
         }
     }

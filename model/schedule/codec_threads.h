@@ -1,10 +1,10 @@
-/* The threads that decode requests and encode replies. */
+/* The threads that decode requests and encode replies: one for each of the budget's. */
 #ifndef SACCADE_MODEL_SCHEDULE_CODEC_THREADS_H
 #define SACCADE_MODEL_SCHEDULE_CODEC_THREADS_H
 
 #include "model/schedule/queue.h"
 
-enum { MAX_CODEC_THREADS = 8 };
+enum { MAX_CODEC_THREADS = 256 };
 
 struct scheduler;
 

@@ -16,8 +16,8 @@ static enum status hire(struct cpu_workers *cpu_workers, int level, int count,
     if (!hired->workers) hired->workers = calloc(most, sizeof(struct worker *));
     if (!hired->workers) return FAIL_MEMORY(error);
     for (; hired->count < count && hired->count < most; hired->count++)
-        TRY(worker_start_on_level(cpu_workers->scheduler, level, &hired->workers[hired->count],
-                                  error));
+        TRY(worker_start(cpu_workers->scheduler, (struct worker_slot){PLACE_CPU, level},
+                         &hired->workers[hired->count], error));
     return ST_OK;
 }
 

@@ -54,7 +54,9 @@ static int items_ahead(const struct decode_queue *decode_queue, struct model *mo
     if (items < MIN_ITEMS_AHEAD) items = MIN_ITEMS_AHEAD;
     const struct job *last = model->schedule.ready.last;
     if (!last) return items;
-    uint64_t in_batch = decode_queue->batch_pixels / input_pixels(&last->input);
+    uint64_t batch_pixels =
+        model->timed_batch_pixels ? model->timed_batch_pixels : decode_queue->batch_pixels;
+    uint64_t in_batch = batch_pixels / input_pixels(&last->input);
     uint64_t by_pixels = batches * (in_batch ? in_batch : 1);
     return by_pixels < (uint64_t)items ? (int)by_pixels : items;
 }

@@ -11,7 +11,8 @@ void queue_init(struct queue *queue, struct batcher limits) {
     *queue = (struct queue){.decode_queue.batch_pixels = limits.max_pixels, .batcher = limits};
     condition_init(&queue->for_codecs);
     for (int i = 0; i < MAX_LEVELS; i++) condition_init(&queue->for_levels[i]);
-    condition_init(&queue->for_others);
+    condition_init(&queue->for_gpus);
+    condition_init(&queue->for_loaders);
     condition_init(&queue->turn_ended);
     pthread_mutex_init(&queue->lock, NULL);
 }
@@ -19,7 +20,8 @@ void queue_init(struct queue *queue, struct batcher limits) {
 void queue_dispose(struct queue *queue) {
     pthread_cond_destroy(&queue->for_codecs);
     for (int i = 0; i < MAX_LEVELS; i++) pthread_cond_destroy(&queue->for_levels[i]);
-    pthread_cond_destroy(&queue->for_others);
+    pthread_cond_destroy(&queue->for_gpus);
+    pthread_cond_destroy(&queue->for_loaders);
     pthread_cond_destroy(&queue->turn_ended);
     pthread_mutex_destroy(&queue->lock);
 }
@@ -81,7 +83,7 @@ void queue_wake_cpu(struct queue *queue) {
 
 static void wake_workers(struct queue *queue, const struct model *model) {
     if (model_is_on_gpu(model))
-        pthread_cond_broadcast(&queue->for_others);
+        pthread_cond_broadcast(&queue->for_gpus);
     else
         queue_wake_cpu(queue);
 }
@@ -191,7 +193,7 @@ void queue_flush(struct queue *queue) {
     for (const struct model *model = queue->batcher.models; model;
          model = model->schedule.next_ready)
         for_gpu = for_gpu || model_is_on_gpu(model);
-    if (for_gpu) pthread_cond_broadcast(&queue->for_others);
+    if (for_gpu) pthread_cond_broadcast(&queue->for_gpus);
     if (queue->batcher.models) queue_wake_cpu(queue);
     queue_unlock(queue);
 }
@@ -211,12 +213,13 @@ void queue_stop_codecs(struct queue *queue) {
 }
 
 static pthread_cond_t *condition_of(struct queue *queue, const struct worker_slot *slot) {
-    return slot->level == NO_LEVEL ? &queue->for_others : &queue->for_levels[slot->level];
+    if (slot->is_loader) return &queue->for_loaders;
+    return slot->level == NO_LEVEL ? &queue->for_gpus : &queue->for_levels[slot->level];
 }
 
 static bool plan_for(struct queue *queue, const struct worker_slot *slot, enum load load,
                      struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
-    if (load == LOAD_FULL || (slot->place == PLACE_CPU && slot->level == NO_LEVEL)) return false;
+    if (load == LOAD_FULL || slot->is_loader) return false;
     if (slot->place != PLACE_CPU) {
         struct taker taker = {place_set(slot->place), load == LOAD_NONE ? 0 : queue->idle_gpus};
         return batcher_plan(&queue->batcher, taker, clock_now_ns(), batch, turn, wake_ns);
@@ -228,7 +231,7 @@ static bool plan_for(struct queue *queue, const struct worker_slot *slot, enum l
 
 bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
                 struct turn *turn) {
-    uint64_t gpu = slot->place == PLACE_CPU ? 0 : place_set(slot->place);
+    uint64_t gpu = slot->place == PLACE_CPU || slot->is_loader ? 0 : place_set(slot->place);
     bool taken = false;
     pthread_mutex_lock(&queue->lock);
     if (load == LOAD_NONE) queue->idle_gpus |= gpu;
@@ -248,8 +251,7 @@ bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, s
     }
     /* Others may have been leaving these to this worker, or there may be threads to spare. */
     if (queue->batcher.models && !gpu) queue_wake_cpu(queue);
-    if (queue->batcher.models && gpu && load == LOAD_NONE)
-        pthread_cond_broadcast(&queue->for_others);
+    if (queue->batcher.models && gpu && load == LOAD_NONE) pthread_cond_broadcast(&queue->for_gpus);
     queue_unlock(queue);
     return taken;
 }

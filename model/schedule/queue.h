@@ -11,7 +11,7 @@ struct queue {
     pthread_mutex_t lock; /* over all of it, and over each model's schedule */
     pthread_cond_t for_codecs;
     pthread_cond_t for_levels[MAX_LEVELS];
-    pthread_cond_t for_others; /* the GPUs' workers and the loading one */
+    pthread_cond_t for_gpus, for_loaders;
     pthread_cond_t turn_ended;
     struct signals { /* that are given once the lock is free, or who woke would wait for it */
         bool codec;
@@ -35,10 +35,11 @@ struct queue {
 
 enum { NO_LEVEL = -1 };
 
-/* A worker, as the queue knows it. On the CPU, one with NO_LEVEL takes no batches. */
+/* A worker, as the queue knows it. Only one that serves on the CPU has a level. */
 struct worker_slot {
     int place, level;
-    bool nudged; /* the queue's */
+    bool is_loader; /* and so takes no batches */
+    bool nudged;    /* the queue's */
 };
 
 /* How much a worker has on its device. */
@@ -77,7 +78,8 @@ void queue_stop_codecs(struct queue *queue);
  * busy GPU leaves to an idle one what that one can run. With LOAD_FULL the last two may be NULL. */
 bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
                 struct turn *turn);
-/* Takes back a job of a batch that is still running, to run when nothing else is on the CPU. */
+/* Takes back a job of a batch that is still running, to run in a batch of its own, and on the CPU
+ * with nothing beside it. */
 void queue_retry_alone(struct queue *queue, struct job *job);
 /* Due for each batch that was taken, as the worker's last use of its model. run_ns is the time of
  * one whole run that succeeded, or 0. */

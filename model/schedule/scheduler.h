@@ -20,7 +20,8 @@ struct scheduler {
     struct run_timer *run_timers;
 
     /* For model/load/models.h. */
-    struct worker *workers[MAX_PLACES]; /* NULL for a place that is not in use */
+    struct worker *loaders[MAX_PLACES];     /* NULL for a place that is not in use */
+    struct worker *gpu_workers[MAX_PLACES]; /* that serve; NULL until a model is placed there */
     LIST_HEAD(, model) loaded;
     bool gpus_are_cold;
 };

@@ -72,15 +72,11 @@ enum status image_set_channels(struct tensor *image, int channels, struct alloca
     return ST_OK;
 }
 
-/* Where an upright pixel is stored: origin + x * across + y * down, in pixels. */
-struct walk {
-    ptrdiff_t origin, across, down;
-};
-
-static struct walk walk_for(int orientation, ptrdiff_t width, ptrdiff_t height) {
+struct walk image_walk(int orientation, ptrdiff_t width, ptrdiff_t height) {
     ptrdiff_t last_column = width - 1;
     ptrdiff_t last_row = (height - 1) * width;
     switch (orientation) {
+    case 1: return (struct walk){0, 1, width};
     case 2: return (struct walk){last_column, -1, width};
     case 3: return (struct walk){last_row + last_column, -1, -width};
     case 4: return (struct walk){last_row, 1, -width};
@@ -122,7 +118,7 @@ enum status image_orient(struct tensor *image, int orientation, struct allocator
     struct tensor upright = image_layout(image->dtype, transposed ? height : width,
                                          transposed ? width : height, image_channels(image));
     TRY(tensor_allocate(&upright, allocator, error));
-    struct walk walk = walk_for(orientation, width, height);
+    struct walk walk = image_walk(orientation, width, height);
     /* A constant size turns each pixel's copy into plain moves. */
     switch (dtype_size(image->dtype) * image_channels(image)) {
     case 1: gather(image->data, walk, &upright, 1); break;

@@ -31,6 +31,14 @@ enum status image_check_size(uint64_t width, uint64_t height, uint64_t max_pixel
 enum status image_set_channels(struct tensor *image, int channels, struct allocator *allocator,
                                struct error *error);
 
+/* Where an upright pixel is stored: origin + x * across + y * down, in pixels. */
+struct walk {
+    ptrdiff_t origin, across, down;
+};
+
+/* For an image of that size as stored, with that EXIF orientation. */
+struct walk image_walk(int orientation, ptrdiff_t width, ptrdiff_t height);
+
 /* Turns an image that was stored with this EXIF orientation (1 to 8) upright. */
 enum status image_orient(struct tensor *image, int orientation, struct allocator *allocator,
                          struct error *error);

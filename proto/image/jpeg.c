@@ -1,67 +1,18 @@
 /* JPEG through libjpeg-turbo's own interface. TurboJPEG's tells of only the first warning, so a
  * harmless one would hide the damage after it. */
 #include "proto/image/decoder.h"
-#include "proto/image/exif.h"
+#include "proto/image/jpeg_outline.h"
 
 #include <setjmp.h>
 #include <stdio.h>
-#include <string.h>
 
 #include <jpeglib.h>
 
 #include <jerror.h> /* after jpeglib.h, whose options number its codes */
 
-enum { EOI = 0xD9, SOS = 0xDA, APP1 = 0xE1 };
 enum { MAX_SCANS = 500 }; /* Each costs a pass over the image, however few bytes it takes. */
 
-struct outline {
-    int width, height, components, precision;
-    int orientation; /* 0 until an EXIF block is seen */
-    bool scanned, ends_with_scan;
-    const uint8_t *end; /* where the closing marker begins; NULL if there is none */
-};
-
-static bool is_frame_header(int marker) {
-    return marker >= 0xC0 && marker <= 0xCF && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
-}
-
-static void read_segment(struct outline *outline, int marker, const uint8_t *data, size_t size) {
-    if (is_frame_header(marker) && size >= 6 && !outline->components) {
-        outline->precision = data[0];
-        outline->height = data[1] << 8 | data[2];
-        outline->width = data[3] << 8 | data[4];
-        outline->components = data[5];
-    }
-    if (marker == APP1 && !outline->orientation && size >= 6 && memcmp(data, "Exif\0\0", 6) == 0)
-        outline->orientation = exif_orientation(data + 6, size - 6);
-    outline->ends_with_scan = marker == SOS;
-    outline->scanned |= marker == SOS;
-}
-
-/* Finds a file that is cut short or too large before libjpeg takes any memory for it. */
-static struct outline read_outline(const uint8_t *start, size_t size) {
-    struct outline outline = {0};
-    const uint8_t *at = start;
-    const uint8_t *end = at + size;
-    while ((at = memchr(at, 0xFF, end - at)) && ++at < end) {
-        int marker = *at;
-        if (marker == EOI) {
-            for (outline.end = at; outline.end > start && outline.end[-1] == 0xFF;) outline.end--;
-            break;
-        }
-        /* Stuffed bytes, padding, restarts and the start of the image carry no length. */
-        if (marker <= 1 || marker == 0xFF || (marker >= 0xD0 && marker <= 0xD8)) continue;
-        if (end - at < 3) break;
-        ptrdiff_t length = at[1] << 8 | at[2];
-        if (length < 2) continue;
-        if (length > end - at - 1) break;
-        read_segment(&outline, marker, at + 3, length - 2);
-        at += 1 + length;
-    }
-    return outline;
-}
-
-static enum status check_outline(const struct outline *outline, uint64_t max_pixels,
+static enum status check_outline(const struct jpeg_outline *outline, uint64_t max_pixels,
                                  struct error *error) {
     TRY(image_check_size(outline->width, outline->height, max_pixels, error));
     if (!outline->end) return FAIL_CUT_SHORT(error, "JPEG");
@@ -82,7 +33,7 @@ struct reader {
     struct jpeg_decompress_struct jpeg; /* first, since callbacks get only this */
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
-    const struct outline *outline;
+    const struct jpeg_outline *outline;
     bool gave_zeros;
     jmp_buf failure;
     struct error *error;
@@ -121,7 +72,7 @@ static void limit_scans(j_common_ptr jpeg) {
  * nothing. A progressive one may need a bit for each block, and cannot be judged. */
 static boolean give_zeros_then_end(j_decompress_ptr jpeg) {
     static const JOCTET zeros[256];
-    static const JOCTET end[] = {0xFF, EOI};
+    static const JOCTET end[] = {0xFF, MARKER_END};
     struct reader *reader = (struct reader *)jpeg;
     if (reader->gave_zeros && jpeg->input_iMCU_row < jpeg->total_iMCU_rows) {
         (void)FAIL_CUT_SHORT(reader->error, "JPEG");
@@ -134,7 +85,7 @@ static boolean give_zeros_then_end(j_decompress_ptr jpeg) {
 }
 
 static void limit_implied_zeros(struct jpeg_decompress_struct *jpeg,
-                                const struct outline *outline) {
+                                const struct jpeg_outline *outline) {
     struct jpeg_source_mgr *source = jpeg->src;
     if (!jpeg->arith_code || jpeg->progressive_mode || !outline->ends_with_scan ||
         source->next_input_byte > outline->end)
@@ -218,7 +169,7 @@ static enum status read_or_jump(struct reader *reader, const struct decode_reque
 
 enum status decode_jpeg(const struct decode_request *request, struct decoded_image *decoded,
                         struct error *error) {
-    struct outline outline = read_outline(request->data, request->size);
+    struct jpeg_outline outline = jpeg_read_outline(request->data, request->size);
     TRY(check_outline(&outline, request->max_pixels, error));
     if (outline.orientation) decoded->orientation = outline.orientation;
     struct reader reader = {

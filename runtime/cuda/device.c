@@ -1,5 +1,7 @@
 #include "runtime/cuda/device.h"
 
+#include "runtime/cuda/library.h"
+
 #include <cuda_runtime_api.h>
 #include <stdio.h>
 
@@ -97,6 +99,8 @@ static enum status take_resources(struct device *device, struct error *error) {
     TRY(check_setup(cudaGetDeviceProperties(&properties, device->ordinal), device, error));
     snprintf(device->description, sizeof device->description, "%.96s, %.0f GiB", properties.name,
              (double)properties.totalGlobalMem / (1 << 30));
+    if (cuda_kernels_open(device->ordinal, &device->kernels, &device->why_no_kernels) != ST_OK)
+        device->kernels = NULL;
     return ST_OK;
 }
 

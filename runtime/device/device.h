@@ -16,13 +16,16 @@ enum device_stream { STREAM_IN, STREAM_COMPUTE, STREAM_OUT, STREAM_COUNT };
 enum event_use { EVENT_FOR_STREAM, EVENT_FOR_THREAD };
 
 struct device_event;
+struct gpu_kernels;
 
 struct device {
     char name[16];         /* as --device spells it */
     char description[128]; /* a GPU's make and memory */
     bool is_gpu;           /* if so, the host cannot read its memory */
     int ordinal;
-    void *streams[STREAM_COUNT]; /* CUDA's, for libtorch to work in */
+    void *streams[STREAM_COUNT];       /* CUDA's, for libtorch to work in */
+    const struct gpu_kernels *kernels; /* NULL if there are none for this GPU */
+    struct error why_no_kernels;
 
     struct allocator *memory;  /* for inputs; on a GPU, the engine's attach_thread supplies it */
     struct allocator *staging; /* host memory that copy can use without blocking; for load time */

@@ -24,6 +24,7 @@ struct ring {
 
 struct staging {
     struct device *device;
+    struct pinned *pinned;
     struct device_event *uploaded, *computed;
     struct ring in, out;
     struct error failure; /* the first; after it, nothing is copied or delivered */
@@ -82,12 +83,39 @@ static enum status send_piece(struct staging *staging, struct ring *ring, struct
     return ST_OK;
 }
 
-static enum status send_rows(struct staging *staging, struct ring *ring, struct rows rows,
-                             char *on_device) {
+static enum status send_through_ring(struct staging *staging, struct ring *ring, struct rows rows,
+                                     char *on_device) {
     size_t total = rows.count * rows.item_bytes;
     for (size_t sent = 0; sent < total; sent += staging->slot_bytes) {
         struct piece piece = {rows, sent, smaller(staging->slot_bytes, total - sent)};
         TRY(send_piece(staging, ring, piece, on_device + sent));
+    }
+    return ST_OK;
+}
+
+static bool takes_the_ring(const struct staging *staging, struct rows rows, int item) {
+    return rows.items[item] && !(rows.item_bytes >= PINNED_MIN_BYTES &&
+                                 pinned_holds(staging->pinned, rows.items[item]));
+}
+
+static enum status send_rows(struct staging *staging, struct ring *ring, struct rows rows,
+                             char *on_device) {
+    struct device *device = staging->device;
+    bool is_inward = ring->stream == STREAM_IN;
+    for (int item = 0, end; item < rows.count; item = end) {
+        char *place = on_device + item * rows.item_bytes;
+        char *row = rows.items[item];
+        for (end = item; end < rows.count && takes_the_ring(staging, rows, end);) end++;
+        if (end > item) {
+            TRY(send_through_ring(staging, ring,
+                                  (struct rows){rows.items + item, end - item, rows.item_bytes},
+                                  place));
+            continue;
+        }
+        if (row)
+            TRY(device->copy(device, ring->stream, is_inward ? place : row, is_inward ? row : place,
+                             rows.item_bytes, &staging->failure));
+        end++;
     }
     return ST_OK;
 }
@@ -141,6 +169,13 @@ enum status staging_deliver(struct staging *staging, uint64_t mark, struct error
     return report(staging, error);
 }
 
+enum status staging_drain(struct staging *staging, struct error *error) {
+    uint64_t mark = 0;
+    if (staging && is_sound(staging)) hold_stream(staging, STREAM_COMPUTE);
+    TRY(staging_mark(staging, &mark, error));
+    return staging_deliver(staging, mark, error);
+}
+
 static enum status take_resources(struct staging *staging, struct error *error) {
     struct device *device = staging->device;
     size_t bytes = staging->slot_bytes * staging->ring_slots * 2;
@@ -156,12 +191,13 @@ static enum status take_resources(struct staging *staging, struct error *error) 
     return ST_OK;
 }
 
-enum status staging_create(struct device *device, int slots, size_t slot_bytes,
-                           struct staging **staging, struct error *error) {
+enum status staging_create(struct device *device, struct pinned *pinned, int slots,
+                           size_t slot_bytes, struct staging **staging, struct error *error) {
     struct staging *made = calloc(1, sizeof *made + sizeof(struct slot) * slots * 2);
     *staging = NULL;
     if (!made) return FAIL_MEMORY(error);
     made->device = device;
+    made->pinned = pinned;
     made->ring_slots = slots;
     made->slot_bytes = slot_bytes;
     made->in = (struct ring){STREAM_IN, made->slots};

@@ -1,18 +1,13 @@
 #include "runtime/memory/pool.h"
 
+#include "runtime/memory/poison.h"
+
 #include "proto/core/text.h"
 
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#endif
 
 enum {
     MAPPED_BYTES = 32 << 10, /* malloc recycles smaller blocks without faults */

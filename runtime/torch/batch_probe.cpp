@@ -63,9 +63,9 @@ bool is_wrong_alone(const c10::IValue &alone, const c10::IValue &copies, int64_t
     return false;
 }
 
-class Student {
+class Prober {
 public:
-    Student(Network &network, Arguments batch)
+    Prober(Network &network, Arguments batch)
         : network_(network), traits_(network.traits), item_(std::move(batch)) {
         for (Argument &argument : item_) argument.tensor = argument.tensor.narrow(0, 0, 1);
     }
@@ -165,10 +165,7 @@ private:
     // A blank item shows a length that was 1 by chance. That and a bright one also show a model
     // that pads its items to one length, or guesses their range from the whole batch.
     void try_extremes(const c10::IValue &alone) {
-        std::vector<Arguments> extremes = {varied(0)};
-        // On a GPU an index that is out of range would end the process.
-        if (!traits_.makes_indices || item_[0].tensor.is_cpu()) extremes.push_back(varied(255));
-        for (const Arguments &extreme : extremes) {
+        for (const Arguments &extreme : {varied(0), varied(255)}) {
             Returned own = attempt({extreme});
             if (!own) continue;
             for (const auto &[name, axis] : learn_layout(*own, 1, std::nullopt, 2).axes)
@@ -201,7 +198,7 @@ private:
 } // namespace
 
 BatchProbe probe_batch_axes(Network &network, const Arguments &batch) {
-    return Student(network, batch).probe_batch();
+    return Prober(network, batch).probe_batch();
 }
 
 Arguments pad_batch(Arguments batch, int64_t rows) {

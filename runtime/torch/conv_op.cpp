@@ -1,9 +1,11 @@
 #include "runtime/torch/conv_op.hpp"
 
+#include "runtime/torch/gpu/filters.hpp"
 #include "runtime/torch/team.hpp"
 #include "runtime/torch/watching.hpp"
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <torch/library.h>
@@ -18,11 +20,29 @@ constexpr size_t band_bytes_per_thread = size_t{2} << 20;
 
 thread_local std::vector<DeferredOutput> *deferred_outputs = nullptr;
 
-const conv_shape &shape_of(const at::Tensor &filter) {
-    return *conv_filter_shape(as_filter(filter));
+const conv_filter *as_filter(const at::Tensor &packed) {
+    return static_cast<const conv_filter *>(packed.const_data_ptr());
 }
 
-void check_input(const at::Tensor &input, const conv_shape &shape) {
+// Under autocast, libtorch's layers give halves.
+at::Tensor widen(const at::Tensor &tensor) {
+    bool is_half = tensor.scalar_type() == at::kHalf || tensor.scalar_type() == at::kBFloat16;
+    return is_half && tensor.is_cuda() && at::autocast::is_autocast_enabled(at::kCUDA)
+               ? tensor.to(at::kFloat)
+               : tensor;
+}
+
+at::Tensor ending_at_bias(const at::Tensor &filter) {
+    if (is_gpu_filter(filter)) return gpu_filter_ending_at_bias(filter);
+    at::Tensor copy = filter.clone();
+    conv_filter_end_at_bias(static_cast<conv_filter *>(copy.mutable_data_ptr()));
+    return copy;
+}
+
+void check_input(const at::Tensor &input, const at::Tensor &filter) {
+    const conv_shape &shape = shape_of(filter);
+    TORCH_CHECK(input.is_cuda() == is_gpu_filter(filter),
+                "a layer expected its input and its weights to be on the same device");
     TORCH_CHECK(input.dim() == 3 || input.dim() == 4,
                 "a convolution expected an input of 3 or 4 axes, but got ", input.sizes());
     TORCH_CHECK(input.size(-3) == shape.in_channels, "a convolution expected ", shape.in_channels,
@@ -67,12 +87,12 @@ void run_chain(conv_chain chain) {
 }
 
 // For a residual that the sum would be broadcast or promoted to.
-at::Tensor add_apart(const at::Tensor &input, at::TensorList filters, const at::Tensor &residual) {
+at::Tensor add_apart(decltype(&convolve) layers, const at::Tensor &input, at::TensorList filters,
+                     const at::Tensor &residual) {
     conv_activation activation = shape_of(filters.back()).activation;
     std::vector<at::Tensor> shortened = filters.vec();
-    shortened.back() = filters.back().clone();
-    conv_filter_end_at_bias(static_cast<conv_filter *>(shortened.back().mutable_data_ptr()));
-    at::Tensor sum = convolve(input, shortened).add(residual);
+    shortened.back() = ending_at_bias(filters.back());
+    at::Tensor sum = layers(input, shortened, {}, false).add(residual);
     return activation.kind == ACT_CLAMP ? sum.clamp_(activation.a, activation.b) : sum;
 }
 
@@ -89,7 +109,29 @@ at::Tensor convolve_pass_by_pass(at::Tensor values, at::TensorList filters,
     return values;
 }
 
+at::Tensor apply_linear(const at::Tensor &input, at::TensorList filters,
+                        const std::optional<at::Tensor> &residual, bool /*is_output*/) {
+    const conv_shape &shape = shape_of(filters.front());
+    TORCH_CHECK(input.dim() > 0 && input.size(-1) == shape.in_channels, "a linear layer expected ",
+                shape.in_channels, " features, but got the shape ", input.sizes());
+    std::vector<int64_t> sizes = input.sizes().vec();
+    sizes.back() = shape.out_channels;
+    if (residual && !at::is_expandable_to(residual->sizes(), sizes))
+        return add_apart(apply_linear, input, filters, *residual);
+    int64_t rows = input.numel() / shape.in_channels;
+    auto as_map = [&](const at::Tensor &tensor) {
+        return tensor.reshape({rows > 0, std::max<int64_t>(rows, 1), 1, tensor.size(-1)})
+            .permute({0, 3, 1, 2});
+    };
+    std::optional<at::Tensor> addend;
+    if (residual) addend = as_map(residual->expand(sizes));
+    return convolve(as_map(input), filters, addend).permute({0, 2, 3, 1}).reshape(sizes);
+}
+
 TORCH_LIBRARY(saccade, library) {
+    library.def(
+        "linear(Tensor input, Tensor[] filters, Tensor? residual, bool is_output) -> Tensor",
+        apply_linear);
     library.def(
         "conv2d(Tensor input, Tensor[] filters, Tensor? residual, bool is_output) -> Tensor",
         convolve);
@@ -97,20 +139,33 @@ TORCH_LIBRARY(saccade, library) {
 
 } // namespace
 
-at::Tensor convolve(const at::Tensor &input, at::TensorList filters,
-                    const std::optional<at::Tensor> &residual, bool is_output) {
-    if (is_watched() && !is_one_pass(filters))
-        return convolve_pass_by_pass(input, filters, residual);
-    check_input(input, shape_of(filters.front()));
-    bool batched = input.dim() == 4;
-    at::Tensor dense =
-        (batched ? input : input.unsqueeze(0)).contiguous(at::MemoryFormat::ChannelsLast);
-    std::array<int64_t, 4> sizes = output_sizes(dense, filters);
-    if (residual && (residual->scalar_type() != at::kFloat || residual->dim() > input.dim() ||
-                     !at::is_expandable_to(residual->sizes(), sizes)))
-        return add_apart(input, filters, *residual);
+const conv_shape &shape_of(const at::Tensor &filter) {
+    return is_gpu_filter(filter) ? as_gpu_filter(filter).shape
+                                 : *conv_filter_shape(as_filter(filter));
+}
 
-    at::Tensor output = at::empty(sizes, dense.options(), at::MemoryFormat::ChannelsLast);
+at::Tensor convolve(const at::Tensor &given, at::TensorList filters,
+                    const std::optional<at::Tensor> &given_residual, bool is_output) {
+    if (is_watched() && !is_one_pass(filters))
+        return convolve_pass_by_pass(given, filters, given_residual);
+    at::Tensor input = widen(given);
+    std::optional<at::Tensor> residual;
+    if (given_residual) residual = widen(*given_residual);
+    check_input(input, filters.front());
+    bool batched = input.dim() == 4;
+    at::Tensor maps = batched ? input : input.unsqueeze(0);
+    std::array<int64_t, 4> sizes = output_sizes(maps, filters);
+    if (residual &&
+        (residual->scalar_type() != at::kFloat || residual->device() != input.device() ||
+         residual->dim() > input.dim() || !at::is_expandable_to(residual->sizes(), sizes)))
+        return add_apart(convolve, input, filters, *residual);
+
+    at::Tensor output = at::empty(sizes, maps.options(), at::MemoryFormat::ChannelsLast);
+    if (maps.is_cuda()) {
+        convolve_on_gpu(maps, filters, residual ? residual->expand(sizes) : at::Tensor(), output);
+        return batched ? output : output.squeeze(0);
+    }
+    at::Tensor dense = maps.contiguous(at::MemoryFormat::ChannelsLast);
     if (is_output && batched && deferred_outputs && !residual) {
         deferred_outputs->push_back({dense, output, filters.vec()});
         return output;
@@ -126,8 +181,9 @@ at::Tensor convolve(const at::Tensor &input, at::TensorList filters,
 }
 
 bool is_one_pass(at::TensorList filters) {
-    return filters.size() == 1 ||
-           (filters.size() == 2 && conv_is_stem(as_filter(filters[0]), as_filter(filters[1])));
+    if (filters.size() != 2) return filters.size() == 1;
+    return is_gpu_filter(filters[0]) ? is_gpu_stem(filters[0], filters[1])
+                                     : conv_is_stem(as_filter(filters[0]), as_filter(filters[1]));
 }
 
 void DeferredOutput::complete(const void *item_data, const uint8_t *wanted) const {

@@ -1,6 +1,7 @@
 // The convolution kernels as a TorchScript operator:
 //     saccade::conv2d(Tensor input, Tensor[] filters, Tensor? residual, bool is_output) -> Tensor
-// A filter is a byte tensor that holds a packed conv_filter, so the graph owns it like any weight.
+// A filter is a tensor that holds a packed conv_filter, or for a GPU a gpu_filter, so the graph
+// owns it like any weight.
 // The result has NCHW axes and channels-last strides. is_output says that the graph only returns
 // it.
 #pragma once
@@ -15,9 +16,11 @@ namespace saccade {
 
 inline constexpr const char *conv_op_name = "saccade::conv2d";
 
-inline const conv_filter *as_filter(const at::Tensor &packed) {
-    return static_cast<const conv_filter *>(packed.const_data_ptr());
-}
+// Only for a GPU. The first has the same arguments, and works on its input's last axis.
+inline constexpr const char *linear_op_name = "saccade::linear";
+inline constexpr const char *cudnn_op_name = "saccade::cudnn_conv2d"; // see gpu/libtorch_layers.hpp
+
+const conv_shape &shape_of(const at::Tensor &filter);
 
 at::Tensor convolve(const at::Tensor &input, at::TensorList filters,
                     const std::optional<at::Tensor> &residual = {}, bool is_output = false);

@@ -13,6 +13,9 @@ namespace saccade {
 // Inlines forward, and gives its constants the device. Before anything below, and any run.
 void retarget(const torch::jit::Module &module, at::Device device, engine_facts &facts);
 
+// A frozen copy, with the arithmetic that follows a convolution folded into its weights.
+torch::jit::Module freeze_copy(const torch::jit::Module &plain);
+
 // The value, if it is a constant or one of the module's own.
 std::optional<c10::IValue> resolve_constant(torch::jit::Value *value,
                                             const torch::jit::Module &module);
@@ -33,8 +36,8 @@ void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, 
                     engine_facts &facts);
 
 // For inspect_inputs. Returns each embedding whose indices are an input's own values.
-std::vector<torch::jit::Node *> inspect_indices(const torch::jit::Module &module,
-                                                torch::jit::Graph &graph, engine_facts &facts);
+std::vector<torch::jit::Node *> find_lookups(const torch::jit::Module &module,
+                                             torch::jit::Graph &graph);
 
 // Also limits the facts' shapes and batch. Throws BadModel for a graph that has no right answer.
 GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &graph,
@@ -47,8 +50,8 @@ void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, GraphTrait
 
 // Swaps in our operators, and returns how many convolutions they stand for. The graph must be
 // frozen, and must not have run. The example is its inputs, or empty if it may not be run.
-int swap_kernels(const std::shared_ptr<torch::jit::Graph> &graph, torch::jit::Stack example,
-                 const engine_tuning &tuning);
+int swap_cpu_kernels(const std::shared_ptr<torch::jit::Graph> &graph, torch::jit::Stack example,
+                     const engine_tuning &tuning);
 
 // Every node, those inside branches and loops too, in order.
 inline void collect_nodes(torch::jit::Block *block, std::vector<torch::jit::Node *> &nodes) {

@@ -65,8 +65,6 @@ GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &
     const input_spec &first = facts.inputs[0];
     traits.has_one_in_second_axis = traits.example_batch > 1 && first.rank == 2 &&
                                     first.axes[0].example == 1 && first.conv_channels == 0;
-    traits.makes_indices =
-        facts.unchecked_indices || std::ranges::any_of(facts.inputs, &input_spec::index_limit);
     return traits;
 }
 

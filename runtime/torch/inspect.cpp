@@ -96,7 +96,7 @@ void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, 
         return from | (is_one_of(node, {"to", "type_as"}) ? cast_mark : 0) |
                (drops_color(node) ? recolor_mark : 0);
     });
-    for (Node *lookup : inspect_indices(module, graph, facts)) {
+    for (Node *lookup : find_lookups(module, graph)) {
         uint32_t from = marks[lookup->input(1)];
         for_each_input(facts, from, [&](input_spec &spec) {
             learn_from_lookup(resolve_weight(lookup->input(0), module).value(), from, spec);

@@ -1,7 +1,7 @@
 #include "runtime/torch/layers.hpp"
 
 #include "runtime/torch/conv_op.hpp"
-#include "runtime/torch/team.hpp"
+#include "runtime/torch/gpu/device.hpp"
 #include "runtime/torch/transposed.hpp"
 
 #include <cmath>
@@ -48,7 +48,8 @@ std::optional<at::Tensor> weight_argument(Node *node, const char *name) {
     if (value && value->isNone()) return at::Tensor();
     if (!value || !value->isTensor()) return std::nullopt;
     const at::Tensor &tensor = value->toTensor();
-    if (tensor.scalar_type() != at::kFloat || !tensor.is_cpu() || tensor.layout() != at::kStrided)
+    if (tensor.scalar_type() != at::kFloat || tensor.device() != attached_device() ||
+        tensor.layout() != at::kStrided)
         return std::nullopt;
     return tensor.detach();
 }
@@ -80,8 +81,32 @@ bool recast_transposed(Node *node, Layer &layer) {
     return true;
 }
 
-std::optional<Layer> match_convolution(Node *node) {
-    if (!may_start_layer(node)) return std::nullopt;
+std::optional<Layer> with_bias(Layer layer) {
+    int channels = layer.shape.out_channels;
+    if (!layer.bias.defined()) layer.bias = layer.taps.new_zeros({channels});
+    if (!layer.supports(&layer.shape) || layer.bias.dim() != 1 || layer.bias.numel() != channels)
+        return std::nullopt;
+    return layer;
+}
+
+std::optional<Layer> match_linear(Node *node, Supports supports) {
+    auto taps = weight_argument(node, "weight");
+    auto bias = weight_argument(node, "bias");
+    if (!taps || !bias || !taps->defined() || taps->dim() != 2 || taps->numel() == 0 ||
+        taps->numel() > INT32_MAX)
+        return std::nullopt;
+    conv_shape shape = {static_cast<int>(taps->size(1)),
+                        static_cast<int>(taps->size(0)),
+                        {1, 1, 1, 0},
+                        {1, 1, 1, 0}};
+    return with_bias({.supports = supports,
+                      .shape = shape,
+                      .taps = taps->unsqueeze(2).unsqueeze(3),
+                      .bias = *bias,
+                      .nodes = {node}});
+}
+
+std::optional<Layer> match_convolution(Node *node, Supports supports) {
     auto taps = weight_argument(node, "weight");
     auto bias = weight_argument(node, "bias");
     auto groups = constant_argument(node, "groups");
@@ -89,7 +114,7 @@ std::optional<Layer> match_convolution(Node *node) {
         taps->numel() > INT32_MAX || (bias->defined() && bias->dim() != 1))
         return std::nullopt;
 
-    Layer layer = {.taps = *taps, .bias = *bias, .nodes = {node}};
+    Layer layer = {.supports = supports, .taps = *taps, .bias = *bias, .nodes = {node}};
     conv_shape &shape = layer.shape;
     shape.y = axis_of(node, *taps, 0);
     shape.x = axis_of(node, *taps, 1);
@@ -100,9 +125,7 @@ std::optional<Layer> match_convolution(Node *node) {
         return std::nullopt;
     shape.out_channels = static_cast<int>(layer.taps.size(0));
     shape.in_channels = shape.depthwise ? shape.out_channels : static_cast<int>(layer.taps.size(1));
-    if (!layer.bias.defined()) layer.bias = taps->new_zeros({shape.out_channels});
-    if (!conv_supported(&shape) || layer.bias.numel() != shape.out_channels) return std::nullopt;
-    return layer;
+    return with_bias(layer);
 }
 
 std::optional<conv_activation> activation_of(Node *node) {
@@ -131,7 +154,7 @@ std::optional<conv_activation> activation_of(Node *node) {
 }
 
 bool adopt(Layer &layer, const conv_shape &shape) {
-    if (!conv_supported(&shape)) return false;
+    if (!layer.supports(&shape)) return false;
     layer.shape = shape;
     return true;
 }
@@ -189,7 +212,8 @@ bool fuse_pool(Layer &layer, Node *node) {
 }
 
 bool is_ours(const Node *node) {
-    return node->kind() == c10::Symbol::fromQualString(conv_op_name);
+    return node->kind() == c10::Symbol::fromQualString(conv_op_name) ||
+           node->kind() == c10::Symbol::fromQualString(cudnn_op_name);
 }
 
 bool fuse_residual(Layer &layer, Node *node, Node *start) {
@@ -219,8 +243,10 @@ bool fuse_residual(Layer &layer, Node *node, Node *start) {
 bool fuse(Layer &layer, Node *node, Node *start) {
     if (layer.spreads()) return false;
     if (fuse_residual(layer, node, start)) return true;
-    return node->input(0) == layer.nodes.back()->output() &&
-           (fuse_activation(layer, node) || fuse_batch_norm(layer, node) || fuse_pool(layer, node));
+    if (node->input(0) != layer.nodes.back()->output()) return false;
+    // A linear layer's channels are its last axis, which is not the one that the other two take.
+    return fuse_activation(layer, node) ||
+           (!layer.is_linear() && (fuse_batch_norm(layer, node) || fuse_pool(layer, node)));
 }
 
 bool may_write(Node *node) {
@@ -232,25 +258,25 @@ bool may_write(Node *node) {
 
 } // namespace
 
-at::Tensor Layer::pack(tier tier, conv_method method) const {
-    std::vector<at::Tensor> held;
+conv_weights Layer::weights(std::vector<at::Tensor> &held) const {
     auto floats = [&](const at::Tensor &tensor) -> const float * {
         if (!tensor.defined()) return nullptr;
-        return held.emplace_back(tensor.to(at::kFloat).contiguous()).const_data_ptr<float>();
+        return held.emplace_back(tensor.to(at::kCPU, at::kFloat).contiguous())
+            .const_data_ptr<float>();
     };
-    conv_weights weights = {floats(taps), floats(bias), floats(scale), floats(shift)};
-    at::Tensor packed = empty_bytes(conv_filter_bytes(tier, &shape, method));
-    conv_filter_pack(packed.mutable_data_ptr(), tier, &shape, method, &weights);
-    return packed;
+    return {floats(taps), floats(bias), floats(scale), floats(shift)};
 }
 
 // transposed.hpp has by now swapped every transposed convolution.
 bool may_start_layer(const Node *node) {
-    return is_convolution(node) || node->kind() == c10::Symbol::fromQualString(transposed_op_name);
+    return is_convolution(node) ||
+           node->kind() == c10::Symbol::fromQualString(transposed_op_name) ||
+           (node->kind() == aten::linear && attached_device().is_cuda());
 }
 
-std::optional<Layer> match_layer(Node *node, Node *start) {
-    auto layer = match_convolution(node);
+std::optional<Layer> match_layer(Node *node, Node *start, Supports supports) {
+    if (!may_start_layer(node)) return std::nullopt;
+    auto layer = (node->kind() == aten::linear ? match_linear : match_convolution)(node, supports);
     while (Node *next = layer ? sole_reader(*layer) : nullptr) {
         if (!fuse(*layer, next, start)) break;
         layer->nodes.push_back(next);

@@ -1,51 +1,24 @@
 #include "runtime/torch/methods.hpp"
 
 #include "runtime/torch/conv_op.hpp"
-#include "runtime/torch/layout.hpp"
+#include "runtime/torch/team.hpp"
 
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/max_pool2d.h>
 #include <c10/core/InferenceMode.h>
-#include <torch/csrc/jit/runtime/graph_executor.h>
-
-#include <map>
-#include <mutex>
 
 namespace saccade {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Size = MethodChooser::Size;
 
-constexpr Size unseen_size = {56, 56}; // of a layer inside a branch or a loop
-constexpr double camera_pixels = 640 * 480;
 constexpr double closest_rival = 1.35; // of the lowest estimate; a dearer method is not timed
 constexpr double least_cycles = 1.5e6; // a shorter layer is not worth its timing
 constexpr double most_timed_cycles = 5e6;
 // A rival must win clearly, so that noise seldom decides. libtorch's layer also breaks a chain.
 constexpr double own_handicap = 1.1, libtorch_handicap = 1.25;
 constexpr int least_rounds = 2, most_rounds = 8;
-
-class Turn {
-public:
-    explicit Turn(const engine_tuning &tuning) : tuning_(tuning) {
-        tuning_.begin_turn(tuning_.context);
-    }
-    Turn(const Turn &) = delete;
-    ~Turn() {
-        tuning_.end_turn(tuning_.context);
-    }
-
-private:
-    const engine_tuning &tuning_;
-};
-
-bool holds_a_map(const Member &member) {
-    if (member.value.isTensor()) return member.value.toTensor().dim() == 4;
-    auto members = members_of(member);
-    return members && std::ranges::any_of(*members, holds_a_map);
-}
 
 struct Candidate {
     Method method;
@@ -127,79 +100,34 @@ Size timed_part(const conv_shape &shape, Size size, double cycles) {
     return {rows > 0 ? std::min(size.height, rows) : size.height, size.width};
 }
 
-// What the process has timed, so that a reload keeps the same bits, and like layers are timed once.
-class Verdicts {
-public:
-    template <typename Judge>
-    Method find(const conv_shape &shape, Size size, const engine_tuning &tuning,
-                const Judge &judge) {
-        std::vector<int> key = {size.height,       size.width,         tuning.last_method,
-                                shape.in_channels, shape.out_channels, shape.depthwise,
-                                shape.pool};
-        for (const conv_axis &axis : {shape.y, shape.x})
-            key.insert(key.end(), {axis.size, axis.stride, axis.dilation, axis.padding});
-        {
-            std::scoped_lock lock(mutex_);
-            if (auto found = known_.find(key); found != known_.end()) return found->second;
-        }
-        Method verdict = judge(); // which waits for a turn, and so must hold no lock
-        std::scoped_lock lock(mutex_);
-        if (known_.size() < most_kept) known_.emplace(key, verdict);
-        return verdict;
-    }
-
-private:
-    static constexpr size_t most_kept = 4096;
-    std::mutex mutex_;
-    std::map<std::vector<int>, Method> known_;
-};
-
 } // namespace
+
+at::Tensor pack_for_cpu(const Layer &layer, tier tier, conv_method method) {
+    std::vector<at::Tensor> held;
+    conv_weights weights = layer.weights(held);
+    at::Tensor packed = empty_bytes(conv_filter_bytes(tier, &layer.shape, method));
+    conv_filter_pack(packed.mutable_data_ptr(), tier, &layer.shape, method, &weights);
+    return packed;
+}
 
 MethodChooser::MethodChooser(torch::jit::Graph &graph, torch::jit::Stack example,
                              const engine_tuning &tuning)
-    : tuning_(tuning) {
-    std::vector<const torch::jit::Node *> layers;
-    for (const torch::jit::Node *node : graph.nodes())
-        if (may_start_layer(node)) layers.push_back(node);
-    if (example.empty() || layers.empty()) return;
-    auto copy = graph.copy();
-    for (torch::jit::Node *node : copy->nodes()) {
-        if (!may_start_layer(node)) continue;
-        torch::jit::WithInsertPoint before(node);
-        copy->registerOutput(copy->insert(c10::aten::size, {node->input(0)}));
-    }
-    {
-        c10::InferenceMode inference;
-        Turn turn(tuning);
-        torch::jit::GraphExecutor(copy, "sizes").run(example);
-    }
-    // A model that returns maps, at whatever size it is sent, is mostly sent photographs.
-    double zoom = 1;
-    if (tuning.free_pixels > 0 && holds_a_map({"", example[0]}))
-        zoom = std::max(1.0, std::sqrt(camera_pixels / static_cast<double>(tuning.free_pixels)));
-    auto zoomed = [&](int64_t side) {
-        return side == 1 ? 1 : static_cast<int>(static_cast<double>(side) * zoom);
-    };
-    for (size_t i = 0; i < layers.size(); i++) {
-        std::vector<int64_t> sizes = example[1 + i].toIntVector();
-        sizes_[layers[i]] = {zoomed(sizes.end()[-2]), zoomed(sizes.back())};
-    }
+    : tuning_(tuning), sizes_(graph, std::move(example), tuning) {
 }
 
 Method MethodChooser::choose(const Layer &layer) {
-    static Verdicts &verdicts = *new Verdicts; // a load may outlive the static destructors
-    auto seen = sizes_.find(layer.nodes.front());
-    Size size = seen == sizes_.end() ? unseen_size : seen->second;
+    static auto &verdicts = *new Verdicts<Method>; // a load may outlive the static destructors
+    Size size = sizes_.of(layer);
     std::vector<Candidate> candidates = list_candidates(layer.shape, size, tuning_);
     double cycles = candidates[0].estimate;
-    if (!tuning_.is_timed || seen == sizes_.end() || candidates.size() == 1 ||
+    if (!tuning_.is_timed || !sizes_.has_seen(layer) || candidates.size() == 1 ||
         cycles < least_cycles || layer.spreads())
         return candidates[0].method;
-    return verdicts.find(layer.shape, size, tuning_, [&] {
+    return verdicts.find(layer.shape, size, {tuning_.last_method}, [&] {
         if (time_left_ <= Clock::duration::zero()) return candidates[0].method;
         for (Candidate &candidate : candidates)
-            if (candidate.method) candidate.filter = layer.pack(tuning_.tier, *candidate.method);
+            if (candidate.method)
+                candidate.filter = pack_for_cpu(layer, tuning_.tier, *candidate.method);
         c10::InferenceMode inference;
         Turn turn(tuning_);
         Clock::time_point start = Clock::now();

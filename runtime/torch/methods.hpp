@@ -1,30 +1,27 @@
-// Chooses how each layer is computed: by an estimate, and where that is close, by timing.
+// Chooses how each layer is computed on the CPU: by an estimate, and where that is close, by
+// timing.
 #pragma once
 
-#include "runtime/torch/layers.hpp"
+#include "runtime/torch/layer_timing.hpp"
 
 #include <chrono>
-#include <unordered_map>
 
 namespace saccade {
 
 // The kernels' method, or none to leave the layer to libtorch.
 using Method = std::optional<conv_method>;
 
+at::Tensor pack_for_cpu(const Layer &layer, tier tier, conv_method method);
+
 class MethodChooser {
 public:
-    // Runs a copy of the graph on that stack, unless it is empty, to see each layer's input.
     MethodChooser(torch::jit::Graph &graph, torch::jit::Stack example, const engine_tuning &tuning);
 
     Method choose(const Layer &layer);
 
-    struct Size {
-        int height, width;
-    };
-
 private:
     const engine_tuning &tuning_;
-    std::unordered_map<const torch::jit::Node *, Size> sizes_;
+    LayerSizes sizes_;
     std::chrono::steady_clock::duration time_left_ = std::chrono::milliseconds(500);
 };
 

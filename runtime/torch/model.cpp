@@ -1,7 +1,8 @@
 #include "runtime/torch/model.hpp"
 
 #include "runtime/torch/bfloat16.hpp"
-#include "runtime/torch/keypoints.hpp"
+#include "runtime/torch/gpu/index_guard.hpp"
+#include "runtime/torch/gpu/keypoints.hpp"
 #include "runtime/torch/outputs.hpp"
 #include "runtime/torch/watching.hpp"
 
@@ -16,6 +17,7 @@ engine_model::engine_model(std::string_view bytes, const io_binding *terms, engi
     enter_device(false);
     network_ = archive.compiled ? load_package(archive, found) : load_script(archive, found);
     found.decides_by_value |= network_->traits.decides_by_value;
+    found.writes_its_state = network_->traits.writes_its_state;
     if (terms) network_ = apply_io_binding(std::move(network_), *terms);
     if (network_->traits.runs_along_first_axis) throw BadModel(sequence_first);
     if (facts) *facts = found;
@@ -25,12 +27,29 @@ int engine_model::tune(const engine_call &call, const engine_tuning &tuning) {
     Arguments example = make_arguments(call, wrap_inputs(call, attached_device()));
     int64_t rows = std::max<int64_t>(probe_.layout.padded_batch, 1);
     enter_device(false);
+    if (tuning.has_keypoints) {
+        std::string fault = judge_keypoints_kernels(tuning.is_timed);
+        head_in_kernels_ = fault.empty();
+        if (!head_in_kernels_)
+            note(tuning, "the keypoints kernels are off on ", attached_gpu().name, ", because ",
+                 fault);
+    }
     return network_->tune(pad_batch(example, rows), tuning);
+}
+
+void engine_model::drop_graphs() {
+    graphs_.clear();
 }
 
 void engine_model::drop_tuning() {
     network_->drop_tuning();
-    captured_.clear();
+}
+
+engine_cost engine_model::measure(const engine_call &call) {
+    double ms = 0;
+    cuda_memory_use use =
+        cuda().memory_use(attached_gpu().ordinal, [&] { ms = best_gpu_ms([&] { run(call); }); });
+    return {ms, use.peak_bytes, use.room_bytes};
 }
 
 bool engine_model::keeps_batch_axes() const {
@@ -53,6 +72,7 @@ std::vector<NamedTensor> engine_model::compute(const engine_call &call,
     bool is_for_one_size =
         network_->traits.folds_into_batch && !call.inputs.items[0].spec->shape_checked;
     Arguments arguments = pad_batch(make_arguments(call, inputs), rows);
+    IndexWatch indices;
     enter_device(call.tuned);
     std::optional<CpuAutocast> autocast;
     if (call.bfloat16) autocast.emplace();
@@ -62,14 +82,23 @@ std::vector<NamedTensor> engine_model::compute(const engine_call &call,
     std::vector<NamedTensor> outputs =
         flatten_outputs(returned, layout, is_for_one_size, items, rows, inputs[0].device());
     rename_outputs(outputs, *call.recipe, items);
-    if (call.keypoints.count > 0) outputs = find_keypoints(outputs, call.keypoints);
+    if (call.keypoints.count > 0)
+        outputs = find_keypoints(outputs, call.keypoints, head_in_kernels_);
     make_dense(outputs, call.channels_last);
+    if (indices.any_bad.defined()) outputs.push_back({"", indices.any_bad, bad_index_flag});
     return outputs;
 }
 
 void engine_model::capture(const engine_call &call) {
     c10::InferenceMode inference;
-    captured_.emplace_back(call, [&](const auto &inputs) { return compute(call, inputs); });
+    // Its graph would go on reading the tensors that the model has since replaced and freed.
+    if (network_->traits.writes_its_state) throw BadModel("it writes its own state");
+    graphs_.capture(call, [&](const auto &inputs) { return compute(call, inputs); });
+}
+
+void engine_model::capture_if_recurring(const engine_call &call) {
+    c10::InferenceMode inference;
+    graphs_.capture_if_recurring(call, [&](const auto &inputs) { return compute(call, inputs); });
 }
 
 std::vector<NamedTensor> engine_model::run(const engine_call &call) {
@@ -81,7 +110,9 @@ std::vector<NamedTensor> engine_model::run(const engine_call &call) {
         probe_ = probe_batch_axes(*network_, make_arguments(call, inputs));
         reentrant_ = probe_.final && network_->is_reentrant() && attached_device().is_cpu();
     }
-    for (const CapturedCall &captured : captured_)
-        if (captured.matches(call) && !is_watched()) return captured.replay(inputs);
-    return compute(call, inputs);
+    if (auto replayed = is_watched() ? std::nullopt : graphs_.replay(call, inputs))
+        return std::move(*replayed);
+    std::vector<NamedTensor> outputs = compute(call, inputs);
+    graphs_.count_eager_run(call);
+    return outputs;
 }

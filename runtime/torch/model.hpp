@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/torch/batch_probe.hpp"
-#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/gpu/graphs.hpp"
 
 #include <atomic>
 
@@ -11,7 +11,10 @@ struct engine_model {
 
     int tune(const engine_call &call, const engine_tuning &tuning);
     void capture(const engine_call &call);
+    void capture_if_recurring(const engine_call &call);
+    void drop_graphs();
     void drop_tuning();
+    engine_cost measure(const engine_call &call);
     std::vector<saccade::NamedTensor> run(const engine_call &call);
     bool keeps_batch_axes() const;
     bool is_reentrant() const;
@@ -23,6 +26,7 @@ private:
     std::unique_ptr<saccade::Network> network_;
     saccade::BatchProbe probe_ = {.final = false};
     std::atomic<bool> reentrant_ = false; // while true, run writes no member
-    std::vector<saccade::CapturedCall> captured_;
+    saccade::Graphs graphs_;
+    bool head_in_kernels_ = false;
     std::string manifest_;
 };

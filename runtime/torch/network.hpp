@@ -14,7 +14,6 @@ struct GraphTraits {
     bool runs_along_first_axis = false;  // as nn.GRU does by default
     bool folds_into_batch = false;       // as view(-1, 400) does with whatever is extra
     bool decides_by_value = false;       // as nonzero and `if` do, so that noise shows little
-    bool makes_indices = false;          // from its input
     bool writes_its_state = false;
 };
 

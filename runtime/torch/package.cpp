@@ -1,6 +1,6 @@
 // An AOTInductor package (.pt2) as a network.
 #include "runtime/torch/call_spec.hpp"
-#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/gpu/device.hpp"
 #include "runtime/torch/libtorch.hpp"
 #include "runtime/torch/network.hpp"
 #include "runtime/torch/package_inputs.hpp"
@@ -94,6 +94,11 @@ public:
             throw BadModel("it was compiled for the device '" + device +
                            "'; export it again for cpu or cuda");
         facts.device = device == "cpu" ? DEVICE_CPU : DEVICE_CUDA;
+        // A package is stored uncompressed. The first name is in each kernel that can assert, and
+        // the second calls one of libtorch's without the dispatcher.
+        for (std::string_view name : {"__assertfail", "aoti_torch_cuda_index_"})
+            facts.may_assert |=
+                facts.device == DEVICE_CUDA && archive.bytes.find(name) != std::string_view::npos;
         check_processor(metadata);
         // The loader has the call spec too, but a package for a GPU is described before it loads.
         std::string source = archive.read_compiled(".cpp");
@@ -138,9 +143,6 @@ private:
         facts.max_batch = batch.low > 1 ? batch.low : batch.high;
         set_text(facts.why_unbatched,
                  "it was compiled for one item; export it with a dynamic first axis");
-        facts.unchecked_indices = std::ranges::any_of(inputs_, [](const CompiledInput &input) {
-            return input.type == at::kLong || input.type == at::kInt;
-        });
     }
 
     std::vector<CompiledInput> inputs_;

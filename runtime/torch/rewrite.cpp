@@ -32,19 +32,21 @@ bool is_undisturbed(const Chain &chain, Node *next) {
     return true;
 }
 
-Chain find_chain(Node *start, MethodChooser &chooser, tier tier) {
+Chain find_chain(Node *start, const Packer &pack) {
     Chain chain;
     for (Node *node = start; node && chain.filters.size() < CONV_MAX_CHAIN;) {
         auto layer = match_layer(node, start);
         if (!layer || (layer->residual && !is_undisturbed(chain, node)) ||
-            (node != start && layer->shape.in_channels != chain.last.shape.out_channels))
+            (node != start &&
+             (layer->is_linear() || layer->shape.in_channels != chain.last.shape.out_channels)))
             break;
-        Method method = chooser.choose(*layer);
-        if (!method) break;
+        at::Tensor filter = pack(*layer, chain.filters);
+        if (!filter.defined()) break;
         chain.nodes.insert(chain.nodes.end(), layer->nodes.begin(), layer->nodes.end());
-        chain.filters.push_back(layer->pack(tier, *method));
+        chain.filters.push_back(filter);
         chain.last = *layer;
-        node = layer->residual || layer->spreads() ? nullptr : sole_reader(*layer);
+        node = layer->residual || layer->spreads() || layer->is_linear() ? nullptr
+                                                                         : sole_reader(*layer);
     }
     return chain;
 }
@@ -59,26 +61,19 @@ bool is_only_returned(Value *value) {
     });
 }
 
-Node *insert_operator(Graph &graph, const char *name, at::ArrayRef<Value *> arguments) {
-    Node *node = graph.insertNode(graph.create(c10::Symbol::fromQualString(name), arguments));
-    node->output()->setType(c10::TensorType::get());
-    return node;
-}
-
 // The new node takes the first convolution's place, so it reads its input at the same moment.
 void replace(Graph &graph, const Chain &chain) {
     const Layer &last = chain.last;
     torch::jit::WithInsertPoint guard(chain.nodes.front());
     Node *fused = insert_operator(
-        graph, conv_op_name,
+        graph, last.is_linear() ? linear_op_name : conv_op_name,
         {chain.nodes.front()->input(0), graph.insertConstant(chain.filters),
          last.residual ? last.residual : graph.insertConstant({}), graph.insertConstant(false)});
     if (last.spreads())
         fused = insert_operator(graph, spread_op_name,
                                 {fused->output(), graph.insertConstant(last.patch[0]),
                                  graph.insertConstant(last.patch[1])});
-    for (Node *node : chain.nodes) node->output()->replaceAllUsesWith(fused->output());
-    for (Node *node : chain.nodes) node->destroy();
+    replace_nodes(chain.nodes, fused);
 }
 
 // These may be computed after the graph has returned, since nothing changes what they read.
@@ -110,9 +105,24 @@ void swap_other_operators(Graph &graph, tier tier) {
     }
 }
 
+} // namespace
+
+Node *insert_operator(Graph &graph, const char *name, at::ArrayRef<Value *> arguments) {
+    Node *node = graph.insertNode(graph.create(c10::Symbol::fromQualString(name), arguments));
+    node->output()->setType(c10::TensorType::get());
+    return node;
+}
+
+void replace_nodes(const std::vector<Node *> &nodes, Node *replacement) {
+    for (Node *node : nodes) node->output()->replaceAllUsesWith(replacement->output());
+    for (Node *node : nodes) node->destroy();
+}
+
 // Channels-last strides spread to later tensors, and view refuses them. reshape copies instead,
 // which is the same thing unless someone writes to the tensor afterwards.
-void loosen_views(const std::shared_ptr<Graph> &graph, const std::vector<Node *> &nodes) {
+void loosen_views(const std::shared_ptr<Graph> &graph) {
+    std::vector<Node *> nodes;
+    collect_nodes(graph->block(), nodes);
     std::vector<Node *> views;
     torch::jit::AliasDb aliases(graph);
     for (Node *node : nodes) {
@@ -128,27 +138,32 @@ void loosen_views(const std::shared_ptr<Graph> &graph, const std::vector<Node *>
     }
 }
 
-} // namespace
-
-int swap_kernels(const std::shared_ptr<Graph> &graph, torch::jit::Stack example,
-                 const engine_tuning &tuning) {
+int swap_layers(Graph &graph, const Packer &pack) {
     std::vector<Node *> nodes;
-    collect_nodes(graph->block(), nodes);
-    std::vector<Node *> starts;
-    std::ranges::copy_if(nodes, std::back_inserter(starts), may_start_layer);
-    if (starts.empty()) return 0;
-    MethodChooser chooser(*graph, std::move(example), tuning);
-    loosen_views(graph, nodes);
-
+    collect_nodes(graph.block(), nodes);
     int swapped = 0;
     std::unordered_set<const Node *> gone;
-    for (Node *node : starts) {
-        Chain chain = gone.contains(node) ? Chain() : find_chain(node, chooser, tuning.tier);
+    for (Node *node : nodes) {
+        Chain chain = gone.contains(node) ? Chain() : find_chain(node, pack);
         if (chain.filters.empty()) continue;
         swapped += static_cast<int>(chain.filters.size());
         gone.insert(chain.nodes.begin(), chain.nodes.end());
-        replace(*graph, chain);
+        replace(graph, chain);
     }
+    return swapped;
+}
+
+int swap_cpu_kernels(const std::shared_ptr<Graph> &graph, torch::jit::Stack example,
+                     const engine_tuning &tuning) {
+    std::vector<Node *> nodes;
+    collect_nodes(graph->block(), nodes);
+    if (std::ranges::none_of(nodes, may_start_layer)) return 0;
+    MethodChooser chooser(*graph, std::move(example), tuning);
+    loosen_views(graph);
+    int swapped = swap_layers(*graph, [&](const Layer &layer, at::TensorList /*earlier*/) {
+        Method method = chooser.choose(layer);
+        return method ? pack_for_cpu(layer, tuning.tier, *method) : at::Tensor();
+    });
     swap_other_operators(*graph, tuning.tier);
     torch::jit::EliminateDeadCode(graph);
     mark_outputs(*graph);

@@ -1,5 +1,7 @@
 // A TorchScript file as a network.
-#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/batch_probe.hpp"
+#include "runtime/torch/gpu/device.hpp"
+#include "runtime/torch/gpu/tuning.hpp"
 #include "runtime/torch/literals.hpp"
 #include "runtime/torch/transposed.hpp"
 
@@ -51,17 +53,17 @@ public:
     }
 
     int tune(const Arguments &example, const engine_tuning &tuning) override {
-        // Freezing copies a module, unless it is frozen already.
-        torch::jit::Module frozen =
-            torch::jit::freeze(plain_.hasattr("training") ? plain_ : plain_.clone());
-        torch::jit::Method method = frozen.get_method("forward");
-        torch::jit::Stack stack;
-        if (!traits.writes_its_state) {
-            stack = signature_->assemble(example);
-            stack.insert(stack.begin(), frozen._ivalue());
-            method.function().getSchema().checkAndNormalizeInputs(stack); // which adds defaults
+        Tunable tunable = {plain_, [&](const torch::jit::Module &frozen, int items) {
+                               return stack_for(frozen, pad_batch(example, items));
+                           }};
+        if (attached_device().is_cuda()) {
+            TunedModule tuned = tune_for_gpu(tunable, tuning);
+            tuned_ = tuned.module;
+            return tuned.swapped;
         }
-        int swapped = swap_kernels(method.graph(), std::move(stack), tuning);
+        torch::jit::Module frozen = freeze_copy(plain_);
+        int swapped = swap_cpu_kernels(frozen.get_method("forward").graph(),
+                                       tunable.stack(frozen, 1), tuning);
         if (swapped > 0) tuned_ = frozen;
         return swapped;
     }
@@ -80,6 +82,17 @@ public:
     }
 
 private:
+    torch::jit::Stack stack_for(const torch::jit::Module &frozen, Arguments example) const {
+        if (traits.writes_its_state) return {};
+        for (Argument &argument : example)
+            argument.tensor = argument.tensor.clone(); // which it may overwrite
+        torch::jit::Stack stack = signature_->assemble(example);
+        stack.insert(stack.begin(), frozen._ivalue());
+        frozen.get_method("forward").function().getSchema().checkAndNormalizeInputs(
+            stack); // which adds defaults
+        return stack;
+    }
+
     torch::jit::Module plain_; // as the user's own Python would run it, but for transposed.hpp
     std::optional<torch::jit::Module> tuned_, as_loaded_;
     std::unique_ptr<Signature> signature_;

@@ -90,15 +90,26 @@ status load(const void *bytes, size_t size, const io_binding *terms, engine_mode
     });
 }
 
-void unload(engine_model *model) {
-    GpuTurn turn(GpuTurn::alone);
+void trim() {
+    GpuTurn turn(GpuTurn::shared);
     error ignored;
-    delete model;
     guarded(ST_INTERNAL, &ignored, trim_device);
+}
+
+void drop_graphs(engine_model *model) {
+    GpuTurn turn(GpuTurn::alone);
+    model->drop_graphs();
+}
+
+void unload(engine_model *model) {
+    if (model) drop_graphs(model);
+    delete model;
+    trim();
 }
 
 status tune(engine_model *model, const engine_call *call, const engine_tuning *tuning, int *swapped,
             error *error) {
+    GpuTurn turn(GpuTurn::shared);
     return guarded(ST_BAD_MODEL, error, [&] { *swapped = model->tune(*call, *tuning); });
 }
 
@@ -108,13 +119,19 @@ status capture(engine_model *model, const engine_call *call, error *error) {
 }
 
 void drop_tuning(engine_model *model) {
-    GpuTurn turn(GpuTurn::alone);
+    drop_graphs(model);
     model->drop_tuning();
 }
 
-status run(engine_model *model, const engine_call *call, engine_outputs *outputs, error *error) {
+status measure(engine_model *model, const engine_call *call, engine_cost *cost, error *error) {
     GpuTurn turn(GpuTurn::shared);
+    return guarded(ST_MODEL_REJECTED_INPUT, error, [&] { *cost = model->measure(*call); });
+}
+
+status run(engine_model *model, const engine_call *call, engine_outputs *outputs, error *error) {
     return guarded(ST_MODEL_REJECTED_INPUT, error, [&] {
+        if (call->may_capture) model->capture_if_recurring(*call);
+        GpuTurn turn(GpuTurn::shared);
         std::vector<DeferredOutput> deferred;
         Deferral deferral(call->defers && !is_watched() ? &deferred : nullptr);
         *outputs = export_outputs(model->run(*call));
@@ -162,9 +179,12 @@ extern "C" __attribute__((visibility("default"))) const engine saccade_engine = 
     .load_operators = saccade::load_operators,
     .load = saccade::load,
     .unload = saccade::unload,
+    .trim = saccade::trim,
     .tune = saccade::tune,
     .capture = saccade::capture,
+    .drop_graphs = saccade::drop_graphs,
     .drop_tuning = saccade::drop_tuning,
+    .measure = saccade::measure,
     .run = saccade::run,
     .complete = saccade::complete,
     .is_reentrant = saccade::is_reentrant,

@@ -100,7 +100,12 @@ void make_dense(std::vector<NamedTensor> &outputs, bool channels_last) {
 engine_outputs export_outputs(std::vector<NamedTensor> outputs) {
     auto storage = std::make_unique<engine_storage>();
     storage->held = std::move(outputs);
+    const void *bad_index = nullptr;
     for (const auto &[name, tensor, item] : storage->held) {
+        if (item == bad_index_flag) {
+            bad_index = tensor.const_data_ptr();
+            continue;
+        }
         named_tensor &described = storage->described.emplace_back(engine_output{{}, item}).value;
         set_text(described.name, name);
         described.tensor.dtype = dtype_of(tensor.scalar_type());
@@ -108,7 +113,7 @@ engine_outputs export_outputs(std::vector<NamedTensor> outputs) {
         std::ranges::copy(tensor.sizes(), described.tensor.shape);
         described.tensor.data = tensor.data_ptr();
     }
-    return {storage->described.data(), static_cast<int>(storage->described.size()),
+    return {storage->described.data(), static_cast<int>(storage->described.size()), bad_index,
             storage.release()};
 }
 

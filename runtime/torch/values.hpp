@@ -28,6 +28,9 @@ struct Argument {
 };
 using Arguments = std::vector<Argument>;
 
+// In place of an item, for the last of a run's outputs if that is engine_outputs.bad_index.
+constexpr int bad_index_flag = EVERY_ITEM - 1;
+
 struct NamedTensor {
     std::string name;
     at::Tensor tensor;
@@ -43,6 +46,10 @@ void set_type(input_spec &spec, at::ScalarType type);
 // Copies with a final NUL, cutting the text short if it must.
 template <size_t size> void set_text(char (&to)[size], std::string_view text) {
     to[text.copy(to, size - 1)] = '\0';
+}
+
+template <typename... Parts> void note(const engine_tuning &tuning, const Parts &...parts) {
+    tuning.note(tuning.model, c10::str(parts...).c_str());
 }
 
 // Adds a line to the facts' remarks.

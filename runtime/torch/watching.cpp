@@ -1,7 +1,7 @@
 #include "runtime/torch/watching.hpp"
 
 #include "runtime/torch/conv_op.hpp"
-#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/gpu/device.hpp"
 #include "runtime/torch/transposed.hpp"
 
 #include <ATen/ops/ones.h>
@@ -86,7 +86,7 @@ void describe_fused(Running &running, const at::Tensor &input,
     double items = input.dim() == 4 ? length_of(input, 4) : 1;
     std::string shapes = c10::str(input.sizes());
     for (const at::Tensor &filter : filters) {
-        conv_shape shape = *conv_filter_shape(as_filter(filter));
+        conv_shape shape = shape_of(filter);
         shape.pool = false;
         height = conv_output_height(&shape, height);
         width = conv_output_width(&shape, width);
@@ -101,19 +101,21 @@ void describe_fused(Running &running, const at::Tensor &input,
 
 void describe_work(Running &running, std::string_view name, Values inputs,
                    const std::vector<at::Tensor> &tensors) {
-    if (name.starts_with("saccade::") && name != transposed_op_name) {
+    if (name.starts_with("saccade::") && name != transposed_op_name && name != cudnn_op_name) {
         set_text(running.call.name, name.substr(name.rfind(':') + 1));
         running.call.kernel = KERNEL_SACCADE;
     }
     if (tensors.size() < 2) return;
     if (name == conv_op_name) {
         describe_fused(running, tensors[0], inputs[1].toTensorVector());
+    } else if (name == linear_op_name) {
+        running.flops_per_output = 2 * length_of(tensors[0], 1);
     } else if (name == transposed_op_name) {
         describe_convolution(running, tensors[0], tensors[1], true);
         running.call.kernel = transposed_kernel(inputs);
     } else if (is_among(name, {"_convolution", "convolution"})) {
         describe_convolution(running, tensors[0], tensors[1], inputs[6].toBool());
-    } else if (is_among(name, {"conv1d", "conv2d", "conv3d", "_convolution_mode"})) {
+    } else if (is_among(name, {"conv1d", "conv2d", "conv3d", "_convolution_mode", cudnn_op_name})) {
         describe_convolution(running, tensors[0], tensors[1], false);
     } else if (is_among(name, {"linear", "matmul", "mm", "bmm"})) {
         running.flops_per_output = 2 * length_of(tensors[0], 1);

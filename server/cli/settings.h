@@ -33,6 +33,7 @@ struct settings {
     int64_t precision;
     bool emulate_bfloat16;
     int64_t threads, workers, kernels;
+    bool hardware_jpeg, allow_device_asserts;
     int64_t max_batch, max_batch_pixels;
     double max_wait_ms;
     int64_t max_body, max_pixels, max_memory, cache_memory, pinned_memory;

@@ -13,7 +13,11 @@ compile_as_one(simulated_torch ${torch_sources})
 target_link_libraries(simulated_torch PRIVATE simulated_cudart libtorch)
 target_compile_options(simulated_torch PRIVATE ${cxx_effort})
 
+add_library(simulated_nvjpeg SHARED jpeg/nvjpeg.c)
+target_link_libraries(simulated_nvjpeg PUBLIC simulated_cudart PRIVATE PkgConfig::JPEG)
+
 add_cuda_modules(_simulated simulated_cudart simulated_torch)
+add_jpeg_module(_simulated simulated_nvjpeg)
 
 set(links)
 foreach(module saccade_torch ${codec_modules})
@@ -25,4 +29,5 @@ add_custom_command(OUTPUT ${folder}/saccade DEPENDS saccade
   COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:saccade> ${folder}
   ${links})
 add_custom_target(simulation DEPENDS ${folder}/saccade)
-add_dependencies(simulation saccade_cuda_simulated saccade_torch_cuda_simulated)
+add_dependencies(simulation saccade_cuda_simulated saccade_torch_cuda_simulated
+  saccade_nvjpeg_simulated)

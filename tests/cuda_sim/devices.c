@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@ enum { EXIT_MISTAKE = 97 };
 struct state sim = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 static _Thread_local int current_gpu = -1;
 static _Thread_local cudaError_t last_error;
+static _Thread_local bool came_before_serving;
 
 int state_lock(void) {
     return pthread_mutex_lock(&sim.lock);
@@ -43,7 +45,7 @@ __attribute__((constructor)) static void check_at_quick_exit_too(void) {
     if (at_quick_exit(check_released)) abort();
 }
 
-long state_setting(const char *name, long otherwise) {
+long sim_setting(const char *name, long otherwise) {
     const char *text = getenv(name);
     return text ? strtol(text, NULL, 10) : otherwise;
 }
@@ -66,6 +68,15 @@ bool state_remove_file(const char *name) {
 
 bool sim_is_serving(void) {
     return state_has_file("ready");
+}
+
+bool state_thread_is(const char *name) {
+    char own[16];
+    return pthread_getname_np(pthread_self(), own, sizeof own) == 0 && strcmp(own, name) == 0;
+}
+
+bool sim_thread_serves(void) {
+    return came_before_serving && state_thread_is("saccade-gpu") && sim_is_serving();
 }
 
 uint64_t state_now_ns(void) {
@@ -127,7 +138,7 @@ static int capability_of(int gpu) {
 }
 
 cudaError_t cudaDriverGetVersion(int *version) {
-    *version = (int)state_setting("SIM_DRIVER", CUDART_VERSION);
+    *version = (int)sim_setting("SIM_DRIVER", CUDART_VERSION);
     return cudaSuccess;
 }
 
@@ -138,7 +149,7 @@ cudaError_t cudaRuntimeGetVersion(int *version) {
 
 cudaError_t cudaGetDeviceCount(int *count) {
     int capabilities[SIM_MAX_GPUS];
-    if (state_setting("SIM_DRIVER", CUDART_VERSION) < CUDART_VERSION)
+    if (sim_setting("SIM_DRIVER", CUDART_VERSION) < CUDART_VERSION)
         return state_report(cudaErrorInsufficientDriver);
     *count = read_gpus(capabilities);
     return state_report(*count ? cudaSuccess : cudaErrorNoDevice);
@@ -153,7 +164,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) {
     snprintf(properties->name, sizeof properties->name, "Simulated sm_%d", capability_of(gpu));
-    properties->totalGlobalMem = (size_t)state_setting("SIM_MEMORY_MB", 8192) << 20;
+    properties->totalGlobalMem = (size_t)sim_setting("SIM_MEMORY_MB", 8192) << 20;
     return cudaSuccess;
 }
 
@@ -161,6 +172,7 @@ cudaError_t cudaSetDevice(int gpu) {
     if (capability_of(gpu) < 0) return state_report(cudaErrorDevicesUnavailable);
     bool first = current_gpu != gpu;
     current_gpu = gpu;
+    if (first) came_before_serving = !sim_is_serving();
     if (first) sim_note("enter");
     return cudaSuccess;
 }

@@ -74,11 +74,22 @@ void *sim_host_address(const void *device_address) {
     return (char *)device_address - ((uintptr_t)device_address & DEVICE_BIT);
 }
 
-static cudaError_t allocate(void **memory, size_t bytes, int gpu, long limit_mb) {
-    size_t used = bytes;
+static size_t used_bytes(int gpu) {
+    size_t used = 0;
     for (const struct block *block = blocks; block; block = block->next)
         if (block->gpu == gpu) used += block->range.end - block->range.start;
-    bool fits = used <= (size_t)limit_mb << 20;
+    return used;
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+    LOCKED;
+    *total = (size_t)sim_setting("SIM_MEMORY_MB", 8192) << 20;
+    *free = *total - used_bytes(sim_current_gpu());
+    return cudaSuccess;
+}
+
+static cudaError_t allocate(void **memory, size_t bytes, int gpu, long limit_mb) {
+    bool fits = used_bytes(gpu) + bytes <= (size_t)limit_mb << 20;
     const char *kind = gpu == PINNED ? "pin" : "malloc";
     state_trace(sim_current_gpu(), fits ? kind : "refused", state_now_ns(), bytes);
     if (!fits) return state_report(cudaErrorMemoryAllocation);
@@ -108,7 +119,7 @@ static void release(void *memory) {
 
 cudaError_t cudaMalloc(void **memory, size_t bytes) {
     LOCKED;
-    return allocate(memory, bytes, sim_current_gpu(), state_setting("SIM_MEMORY_MB", 8192));
+    return allocate(memory, bytes, sim_current_gpu(), sim_setting("SIM_MEMORY_MB", 8192));
 }
 
 cudaError_t cudaFree(void *memory) {
@@ -122,9 +133,9 @@ cudaError_t cudaFree(void *memory) {
 
 cudaError_t cudaHostAlloc(void **memory, size_t bytes, unsigned flags) {
     LOCKED;
-    if (sim_is_serving()) sim_mistake("memory was pinned while serving");
+    if (sim_thread_serves()) sim_mistake("memory was pinned while serving");
     if (flags != cudaHostAllocPortable) sim_mistake("pinned memory must be portable, and no more");
-    cudaError_t code = allocate(memory, bytes, PINNED, state_setting("SIM_PINNED_MB", 1024));
+    cudaError_t code = allocate(memory, bytes, PINNED, sim_setting("SIM_PINNED_MB", 2048));
     sim.live_objects += code == cudaSuccess;
     return code;
 }

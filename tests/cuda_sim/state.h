@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdint.h>
 
-enum { SIM_MAX_GPUS = 8, SIM_MAX_STREAMS = 64 };
+enum { SIM_MAX_GPUS = 8, SIM_MAX_STREAMS = 96 };
 
 /* For each stream, a number of its tasks. */
 struct progress {
@@ -18,6 +18,8 @@ struct CUstream_st {
     int id, gpu;
     struct progress after; /* what its next task is ordered behind, its own tasks included */
     struct task *first, *last;
+    uint64_t last_copy; /* the number of its tasks up to its last copy */
+    double clock_us;    /* what events read */
     unsigned seed;
     bool stopping;
     pthread_t thread;
@@ -40,7 +42,7 @@ extern struct state {
 int state_lock(void);
 void state_unlock(const int *unused);
 
-long state_setting(const char *name, long otherwise);
+bool state_thread_is(const char *name);
 bool state_has_file(const char *name);
 bool state_remove_file(const char *name);
 uint64_t state_now_ns(void);

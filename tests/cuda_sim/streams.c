@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { BYTES_PER_US = 100000 };
+
 struct task {
     const char *kind; /* "in", "out" or "kernel" */
     struct progress after;
@@ -17,7 +19,8 @@ struct task {
 
 struct CUevent_st {
     int gpu;
-    bool sleeps, recorded;
+    bool sleeps, is_timed, recorded;
+    double clock_us;
     struct progress after;
 };
 
@@ -48,7 +51,8 @@ static void perform(cudaStream_t stream, const struct task *task) {
     while (is_kernel && state_has_file("hold")) usleep(1000);
     if (!is_kernel) memcpy(task->to, task->from, task->bytes);
     pthread_mutex_lock(&sim.lock);
-    if (is_kernel && state_remove_file("fault"))
+    if (is_kernel && (long)sim.done.tasks[stream->id] >= sim_setting("SIM_FAULT_AFTER", 0) &&
+        state_remove_file("fault"))
         sim.failures[stream->gpu] = cudaErrorIllegalAddress;
     state_trace(stream->gpu, task->kind, start_ns, task->bytes);
 }
@@ -75,13 +79,21 @@ static void enqueue(cudaStream_t stream, struct task wanted) {
     *task = wanted;
     task->after = stream->after;
     stream->after.tasks[stream->id]++;
+    stream->clock_us += (double)task->mean_us;
+    if (task->to) stream->last_copy = stream->after.tasks[stream->id];
     *(stream->first ? &stream->last->next : &stream->first) = task;
     stream->last = task;
     pthread_cond_broadcast(&sim.changed);
 }
 
+cudaStream_t sim_pool_stream(void) {
+    static struct CUstream_st stream;
+    return &stream;
+}
+
 static cudaError_t check_stream(cudaStream_t stream) {
     if (!stream) sim_mistake("work went to the default stream, which stops overlap");
+    if (stream == sim_pool_stream()) sim_mistake("work ran on the stream that is only for capture");
     if (stream->gpu != sim_current_gpu()) sim_mistake("a stream of another GPU was used");
     return state_report(sim.failures[stream->gpu]);
 }
@@ -98,7 +110,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *made, unsigned flags) {
     if (!stream || sim.stream_count == SIM_MAX_STREAMS) abort();
     stream->id = sim.stream_count++;
     stream->gpu = sim_current_gpu();
-    stream->seed = state_setting("SIM_SEED", 1) * SIM_MAX_STREAMS + stream->id;
+    stream->seed = sim_setting("SIM_SEED", 1) * SIM_MAX_STREAMS + stream->id;
     if (pthread_create(&stream->thread, NULL, run_stream, stream) != 0) abort();
     sim.live_objects++;
     *made = sim.streams[stream->id] = stream;
@@ -126,9 +138,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaM
     bool inward = kind == cudaMemcpyHostToDevice;
     memory_use(stream, from, bytes, false, !inward);
     memory_use(stream, to, bytes, true, inward);
-    enqueue(stream,
-            (struct task){inward ? "in" : "out", .mean_us = state_setting("SIM_COPY_US", 200),
-                          sim_host_address(to), sim_host_address(from), bytes});
+    enqueue(stream, (struct task){inward ? "in" : "out", .mean_us = sim_setting("SIM_COPY_US", 200),
+                                  sim_host_address(to), sim_host_address(from), bytes});
     return cudaSuccess;
 }
 
@@ -137,15 +148,29 @@ void sim_kernel_uses(cudaStream_t stream, const void *address, size_t bytes, boo
     if (check_stream(stream) != cudaSuccess) return;
     memory_use(stream, address, bytes, writes, true);
     struct progress inputs = stream->after;
-    inputs.tasks[stream->id] = 0;
+    inputs.tasks[stream->id] = stream->last_copy;
+    stream->clock_us += (double)bytes / BYTES_PER_US;
     sleep_until(inputs, stream->gpu);
 }
 
-void sim_launch(cudaStream_t stream, int kernels) {
+unsigned long sim_launch(cudaStream_t stream, int kernels, int own_kernels) {
+    while (state_thread_is("saccade-load") && state_has_file("slow")) {
+        sim_note("stopped");
+        usleep(10000);
+    }
+    long each_us = sim_setting("SIM_KERNEL_US", 20);
     LOCKED;
-    if (check_stream(stream) != cudaSuccess) return;
+    if (check_stream(stream) != cudaSuccess) return 0;
     enqueue(stream,
-            (struct task){"kernel", .mean_us = kernels * state_setting("SIM_KERNEL_US", 20)});
+            (struct task){"kernel",
+                          .mean_us = kernels * each_us +
+                                     own_kernels * sim_setting("SIM_OWN_KERNEL_US", each_us)});
+    return stream->after.tasks[stream->id];
+}
+
+bool sim_has_passed(cudaStream_t stream, unsigned long task) {
+    LOCKED;
+    return sim.known.tasks[stream->id] >= task || sim.failures[stream->gpu];
 }
 
 void sim_wait_for(cudaStream_t stream) {
@@ -178,10 +203,12 @@ cudaError_t cudaDeviceSynchronize(void) {
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     LOCKED;
-    if (sim_is_serving()) sim_mistake("an event was created while serving");
+    bool is_timed = !(flags & cudaEventDisableTiming);
+    if (!is_timed && sim_thread_serves()) sim_mistake("an event was created while serving");
     *event = malloc(sizeof **event);
     if (!*event) abort();
-    **event = (struct CUevent_st){sim_current_gpu(), .sleeps = flags & cudaEventBlockingSync};
+    **event = (struct CUevent_st){sim_current_gpu(), .sleeps = flags & cudaEventBlockingSync,
+                                  .is_timed = is_timed};
     sim.live_objects++;
     return cudaSuccess;
 }
@@ -198,6 +225,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     cudaError_t code = check_stream(stream);
     if (event->gpu != stream->gpu) sim_mistake("an event was recorded on another GPU");
     event->recorded = true;
+    event->clock_us = stream->clock_us;
     event->after = stream->after;
     return code;
 }
@@ -215,4 +243,11 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     check_recorded(event);
     if (!event->sleeps) sim_mistake("a wait on an event would spin");
     return state_report(host_waits(event->after, sim_current_gpu()));
+}
+
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
+    LOCKED;
+    if (!start->is_timed || !end->is_timed) sim_mistake("an event that keeps no time was timed");
+    *ms = (float)((end->clock_us - start->clock_us) / 1000);
+    return cudaSuccess;
 }

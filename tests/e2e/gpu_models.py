@@ -28,14 +28,3 @@ def pixels(seed, side=SIDE):
 
 def assert_affine(reply, sent):
     np.testing.assert_allclose(reply.arrays()["output0"], sent[None] + 1.0, rtol=1e-6)
-
-
-class Lookup(nn.Module):
-    """Makes its indices from its input, so that no check on the host can guard it."""
-
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("table", torch.arange(256.0))
-
-    def forward(self, x):
-        return self.table.index_select(0, (x * 255).round().long().flatten()).view_as(x)

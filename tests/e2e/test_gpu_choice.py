@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from checks import assert_refuses_to_start, save
-from gpu_models import Affine, Lookup, assert_affine, gray_at, pixels, save_affine
+from gpu_models import Affine, assert_affine, gray_at, pixels, save_affine
 from support import process
 from support.daemon import BINARY, BUILD, npy
 from support.simulation import SIMULATED_BINARY, SimulatedDaemon
@@ -113,7 +113,6 @@ def test_auto_puts_each_model_where_it_is_faster_or_safe(tmp_path):
         "tiny": (Affine(), gray_at(), "runs on the CPU, since an item takes"),
         "differs": (DiffersOnGpu(), gray_at(), "runs on the CPU, since .* output0 changes"),
         "fails": (FailsOnGpu(), gray_at(), "runs on the CPU, since it cannot run on cuda:0"),
-        "lookup": (Lookup(), gray_at(), "runs on the CPU, since it makes indices"),
         "unknown": (Affine(), None, "runs on the CPU, since it cannot be timed"),
         "asks_cpu": (SlowOnCpu(), gray_at(device="cpu"), None),
         "asks_gpu": (Affine(), gray_at(device="cuda"), None),
@@ -146,57 +145,3 @@ def test_cuda_serves_another_answer_with_a_warning_and_refuses_what_cannot_run(t
         assert (daemon.infer(npy(np.zeros((4, 4), np.uint8)))["output0"] == 1).all()
     path = save(FailsOnGpu(), tmp_path / "m.pt", gray_at())
     assert_refuses_to_start(path, "--device", "cuda", saying="same device", binary=daemon.binary)
-
-
-class Indexes(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("table", torch.rand(256))
-
-
-class ByRank(Indexes):
-    def forward(self, x):
-        flat = x.flatten(1)
-        return flat.gather(1, flat.topk(3)[1]) + self.table[flat.argmax(1) % 9][:, None]
-
-
-class ByMask(Indexes):
-    def forward(self, x):
-        return x[x > 0.5].sum() + self.table[(x * 255).long().clamp(0, 255)]
-
-
-class InABranch(Indexes):
-    def forward(self, x):
-        index = (x * 9).long() if x.size(0) > 0 else torch.zeros_like(x).long()
-        return self.table[index]
-
-
-class InPlace(Indexes):
-    def forward(self, x):
-        index = torch.zeros_like(x)
-        index.add_(x)
-        return self.table.take(index.long())
-
-
-class ByLength(Indexes):
-    def forward(self, x):
-        return x + self.table[torch.arange(x.size(3), device=x.device)]
-
-
-class HalfClamped(Indexes):
-    def forward(self, x):
-        return self.table[x.long().clamp(min=0)]
-
-
-class ClampedAsFloats(Indexes):
-    def forward(self, x):
-        return self.table[(x.clamp(0, 1) * 255).long()]
-
-
-@pytest.mark.answers
-def test_only_indices_that_a_request_decides_count_as_a_risk(tmp_path):
-    risky = dict.fromkeys([InABranch, InPlace, ByLength, HalfClamped, ClampedAsFloats], True)
-    risky |= {ByRank: False, ByMask: False}
-    paths = [save(kind(), tmp_path / f"{kind.__name__}.pt", gray_at()) for kind in risky]
-    with SimulatedDaemon(*paths, "--max-batch", 1) as daemon:
-        assert {kind: f"{kind.__name__}: beware" in daemon.log() for kind in risky} == risky

@@ -4,14 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 from torch import nn
 
 from checks import assert_error, assert_refuses_to_start, save
-from gpu_models import Lookup, assert_affine, gray_at, pixels, save_affine
+from gpu_models import assert_affine, gray_at, pixels, save_affine
 from support import process
 from support.daemon import PATIENCE_S, npy, wait_until
-from support.simulation import GpuDaemon, SimulatedDaemon
+from support.simulation import SimulatedDaemon
 
 
 class Hungry(nn.Module):
@@ -117,23 +116,12 @@ def test_one_lost_gpu_spares_the_batch_on_the_other(tmp_path):
         assert_exits_for_restart(daemon, 700)
 
 
-class AssertsOnGpu(nn.Module):
-    def forward(self, x):
-        index = torch.full([1], 99 if x.is_cuda else 0, device=x.device)
-        return x.index_select(1, index)
-
-
 @pytest.mark.simulated
 def test_a_sticky_error_while_loading_stops_the_start(tmp_path):
-    path = save(AssertsOnGpu(), tmp_path / "m.pt", gray_at())
+    path = save_affine(tmp_path)
+    folder = tmp_path / "simulation"
+    folder.mkdir()
+    (folder / "fault").touch()
     flags = ("--device", "auto", "--max-batch", 1, "--workers", 1)
-    assert_refuses_to_start(path, *flags, saying="CUDA error 710", binary=SimulatedDaemon.binary)
-
-
-@pytest.mark.gpu
-def test_a_device_assert_is_a_500_and_not_a_rejected_input(tmp_path):
-    with GpuDaemon(save(Lookup(), tmp_path / "m.pt", gray_at())) as daemon:
-        assert "beware: it makes indices" in daemon.log()
-        np.testing.assert_array_equal(daemon.infer(npy(pixels(0)))["output0"][0], pixels(0))
-        assert_error(daemon.post(npy(np.full((5, 5), 9, np.float32))), 500, "device_lost")
-        assert_exits_for_restart(daemon, 710)
+    options = {"binary": SimulatedDaemon.binary, "SIM_FOLDER": str(folder), "SIM_FAULT_AFTER": "20"}
+    assert_refuses_to_start(path, *flags, saying="CUDA error 700", **options)

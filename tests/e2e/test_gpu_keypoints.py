@@ -1,4 +1,4 @@
-"""The keypoints head in ATen's operators, against the native head and against eager PyTorch."""
+"""The keypoints head on a GPU, against the CPU's head and against eager PyTorch."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,23 +34,27 @@ def paths(tmp_path_factory):
         "half_pixel": {},
         "magic_leap": {"sampling": "magic_leap", "border": 0},
         "wide_border": {"border": 20, "max_keypoints": "all"},
+        "padded": {},
     }
     warmup = {"color": "gray", "warmup": [{"width": 96, "height": 64}]}
     return [
         save(
             PixelsAsLogits(),
             folder / f"{name}.pt",
-            {"input": warmup, "head": {"type": "keypoints"} | head},
+            {
+                "input": warmup | {"multiple_of": 96} if name == "padded" else warmup,
+                "head": {"type": "keypoints"} | head,
+            },
         )
         for name, head in heads.items()
     ]
 
 
-@pytest.fixture(scope="module")
-def twins(paths):
+@pytest.fixture(scope="module", params=["portable", "off"], ids=["kernels", "operators"])
+def twins(paths, request):
     with (
         Daemon(*paths, "--device", "cpu") as native,
-        GpuDaemon(*paths, "--max-batch", 4) as on_gpu,
+        GpuDaemon(*paths, "--max-batch", 4, "--kernels", request.param) as on_gpu,
     ):
         assert (native.model()["device"], on_gpu.model()["device"]) == ("cpu", "cuda")
         yield native, on_gpu
@@ -99,6 +103,15 @@ def test_it_equals_the_native_head_with_any_parameters(twins, query):
     native, on_gpu = twins
     body = npy(noise(128, 192, seed=1))
     found, expected = (each.infer(body, model="magic_leap", **query) for each in (on_gpu, native))
+    assert_same_points(found, expected)
+
+
+@pytest.mark.answers
+def test_peaks_in_the_padding_take_no_keypoints_place(twins):
+    """The padding's scores are the higher, and there are more of them than a request's rows."""
+    query = {"model": "padded", "threshold": 0, "max_keypoints": 20}
+    expected, found = (daemon.infer(npy(noise(40, 100) - 1), **query) for daemon in twins)
+    assert len(expected["scores"]) == 20
     assert_same_points(found, expected)
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from gpu_models import pixels, save_affine
 from support.daemon import BUILD, PATIENCE_S, REPOSITORY, npy, wait_until
+from support.pictures import encode, scene
 from support.simulation import SIMULATED_BINARY, SimulatedDaemon
 
 pytestmark = [pytest.mark.simulated, pytest.mark.unsanitized]
@@ -59,7 +60,8 @@ MISTAKES = {
     "outputs freed before the copy out": (
         EXECUTOR,
         "outputs->list[i].value.tensor.data, error));",
-        "outputs->list[i].value.tensor.data, error));executor->engine->release(&inflight->outputs);",
+        "outputs->list[i].value.tensor.data, error));"
+        "executor->engine->release(&inflight->outputs);",
         "no event between them",
     ),
     "spinning wait": (DEVICE, "cudaEventBlockingSync", "0", "would spin"),
@@ -111,7 +113,21 @@ def test_the_runtime_catches(tmp_path, name):
                 contextlib.suppress(ConnectionError, http.client.HTTPException),
                 ThreadPoolExecutor(3) as clients,
             ):
-                list(clients.map(daemon.infer, [npy(pixels(0, 801))] * 3))
+                list(clients.map(daemon.infer, [npy(pixels(0, 1001))] * 3))
         if saying:
             daemon.process.wait(PATIENCE_S)
             assert re.search(f"simulated CUDA: .*{saying}", daemon.log())
+
+
+def test_the_simulated_decoder_leaks_unless_the_scan_is_checked(tmp_path):
+    """test_gpu_jpeg.py shows that nothing gets out of the daemon as it ships."""
+    check = "jpeg_scan_is_whole(unchecked->jpeg.file)"
+
+    class Trusting(SimulatedDaemon):
+        binary = build_with(tmp_path, "model/schedule/codec_threads.c", check, "true")
+
+    private, other = (encode(scene(64, 64, seed), "JPEG") for seed in (1, 2))
+    with Trusting(save_affine(tmp_path), "--max-batch", 1) as daemon:
+        first = daemon.infer(private)["output0"]
+        second = daemon.infer(other[:700] + b"\xff\xd9")["output0"]
+    assert (first[:, 32:] == second[:, 32:]).all()

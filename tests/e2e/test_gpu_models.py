@@ -113,7 +113,9 @@ def test_a_reduced_precision_is_used_and_its_error_reported(tmp_path, precision,
     sent = pixels(0)
     with torch.inference_mode():
         expected = module(torch.from_numpy(sent)[None, None] / 255)[0].numpy()
-    with GpuDaemon(*paths, "--precision", precision, "--max-batch", 2) as daemon:
+    with GpuDaemon(
+        *paths, "--precision", precision, "--max-batch", 2, "--kernels", "off"
+    ) as daemon:
         for name in ("traced", "frozen"):
             model = daemon.model(name)
             assert (model["precision"], model["max_batch"], model["cuda_graphs"]) == (

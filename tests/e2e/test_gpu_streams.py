@@ -1,22 +1,36 @@
 """What the simulated runtime's trace shows of streams, staging and memory."""
 
 import itertools
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from checks import read_manifest, save
 from gpu_models import assert_affine, pixels, save_affine
-from support import process
+from support import oip, process
 from support.daemon import npy, wait_until
+from support.metrics import Metrics
 from support.pictures import encode, scene
 from support.simulation import SimulatedDaemon
 from support.superpoint import NARROW, export_random
 
 pytestmark = pytest.mark.simulated
+RING_SLOT_BYTES = 512 << 10  # at the default --pinned-memory, 256M
+
+
+def as_png(array):
+    return encode(Image.fromarray(array))
+
+
+def as_safetensors(array):
+    header = {"x": {"dtype": "U8", "shape": array.shape, "data_offsets": [0, array.nbytes]}}
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + array.tobytes()
 
 
 def exchange(daemon, seed, side=16):
@@ -83,7 +97,7 @@ def test_superpoint_when_warm_allocates_nothing_and_moves_only_pixels_and_result
         results = [daemon.infer(body), *clients.map(daemon.infer, [body] * (count - 1))]
         assert not daemon.trace("malloc", "free", "pin", "wait", "capture")
         assert bool(daemon.trace("replay")) == graphs
-        assert [step.bytes for step in daemon.trace("pin", serving=False)] == [64 << 20]
+        assert sum(step.bytes for step in daemon.trace("pin", serving=False)) == 256 << 20
         assert sum(step.bytes for step in daemon.trace("in")) == count * 160 * 120
         returned = sum(array.nbytes for result in results for array in result.values())
         assert sum(step.bytes for step in daemon.trace("out")) == returned
@@ -106,8 +120,32 @@ def test_a_new_shape_allocates_once(tmp_path):
 
 def test_items_larger_than_the_ring_cross_in_pieces(tmp_path):
     with SimulatedDaemon(save_affine(tmp_path), "--pinned-memory", "1M") as daemon:
-        exchange_many(daemon, 6, clients=3, side=801)
-        assert max(step.bytes for step in daemon.trace("in", "out")) == (1 << 20) // 64
+        exchange_many(daemon, 6, clients=3, side=1001)
+        assert max(step.bytes for step in daemon.trace("in", "out")) == (1 << 20) // 2 // 64
+        assert Metrics.of(daemon).total("saccade_unpinned_bytes_total") >= 6 * 5 * 1001 * 1001
+
+
+@pytest.mark.parametrize("kind", ["npy", "safetensors", "png", "v2"])
+def test_an_item_crosses_from_where_it_was_read_and_its_result_to_where_it_is_sent(tmp_path, kind):
+    """Through the ring it would cross in pieces."""
+    sent = pixels(0, 1001)
+    assert sent.nbytes > RING_SLOT_BYTES
+    with SimulatedDaemon(save_affine(tmp_path)) as daemon:
+        if kind == "v2":
+            reply = oip.outputs_of(
+                oip.post(
+                    daemon,
+                    "affine",
+                    oip.in_binary("x", sent[None, :, :, None]),
+                    parameters={"binary_data_output": True},
+                )
+            )
+            np.testing.assert_allclose(reply["output0"][0], sent[None] + 1.0, rtol=1e-6)
+        else:
+            bodies = {"npy": npy, "safetensors": as_safetensors, "png": as_png}
+            assert_affine(daemon.post(bodies[kind](sent), format="npz"), sent)
+        assert [step.bytes for step in daemon.trace("in", "out")] == [sent.nbytes, 4 * sent.nbytes]
+        assert Metrics.of(daemon).total("saccade_unpinned_bytes_total") == 0
 
 
 def test_an_idle_gpu_is_given_work_before_a_busy_one(tmp_path):

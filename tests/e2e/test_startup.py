@@ -54,7 +54,7 @@ def test_the_manual_lists_every_flag_and_error_code():
     flags = re.findall(r"^  (--[a-z0-9-]+)", run_daemon("serve", "--help").stdout, re.MULTILINE)
     manual = (REPOSITORY / "docs" / "settings.md").read_text()
     assert len(flags) > 10 and flags == re.findall(r"^\| `(--[a-z0-9-]+)", manual, re.MULTILINE)
-    codes = re.findall(r'"(\w+)", ([45]\d\d)', (REPOSITORY / "proto" / "status.h").read_text())
+    codes = re.findall(r'"(\w+)", ([45]\d\d)', (REPOSITORY / "proto/core/status.h").read_text())
     never_sent = {"cancelled", "bad_setting"}
     manual = (REPOSITORY / "docs" / "api.md").read_text()
     listed = re.findall(r"^\| (\d+) \| `(\w+)`", manual, re.MULTILINE)

@@ -20,7 +20,9 @@ BUILD = BINARY.parent
 # Where the tests' daemons run their models: cpu, cuda, or sim for the simulated runtime.
 DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 PRESET = os.environ.get("TEST_PRESET", "release")
-PATIENCE_S = 180  # Only a failure waits this long; sanitizers are slow.
+PATIENCE_S = int(
+    os.environ.get("TEST_PATIENCE_S", 180)
+)  # Only a failure waits this long; sanitizers are slow.
 
 
 def environment(**variables):
@@ -98,6 +100,8 @@ class Daemon:
         variables = {"SACCADE_DEVICE": self.device, "SIM_FOLDER": self.folder.name} | variables
         if DEVICE == "sim":  # Its graphs for batches of large images take long to make.
             variables.setdefault("SACCADE_MAX_BATCH_PIXELS", "250000")
+        if self.binary.parent.name == "sim":  # Timing layers at a camera's size is slow there.
+            variables.setdefault("SACCADE_KERNELS", "portable")
         if PRESET == "tsan":  # The kernels would be timed for seconds, and found slower.
             variables.setdefault("SACCADE_KERNELS", "off")
         with self.log_file.open("wb") as log:

@@ -26,12 +26,19 @@ class SimulatedDaemon(Daemon):
     def file(self, name):
         return Path(self.folder.name) / name
 
-    def trace(self, *kinds, serving=True):
-        """What has happened while serving, or else before, in the order in which it ended."""
+    def steps(self):
         text = self.file("trace").read_text()
         rows = (line.split() for line in text[: text.rfind("\n")].splitlines())
-        steps = (Step(int(gpu), kind, *map(int, rest)) for gpu, kind, *rest in rows)
-        return [step for step in steps if step.kind in kinds and step.serving == serving]
+        return [Step(int(gpu), kind, *map(int, rest)) for gpu, kind, *rest in rows]
+
+    def trace(self, *kinds, serving=True):
+        """What has happened while serving, or else before, in the order in which it ended."""
+        return [step for step in self.steps() if step.kind in kinds and step.serving == serving]
+
+    def operators(self):
+        """The names of libtorch's that have run while serving, under SIM_OPERATORS."""
+        kinds = {step.kind for step in self.steps() if step.serving}
+        return {kind.removeprefix("aten::") for kind in kinds if kind.startswith("aten::")}
 
     @contextlib.contextmanager
     def kernels_held(self):

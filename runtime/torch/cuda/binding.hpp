@@ -4,16 +4,35 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
+
+struct cuda_graph;
+
+struct cuda_memory_use {
+    size_t room_bytes; // free on the card or in the cache, before the work
+    size_t peak_bytes; // more than before
+};
 
 struct cuda_binding {
     // Makes the GPU and its stream current on this thread.
     void (*enter)(int ordinal, void *stream);
+    // The stream that a graph of this GPU is captured on. Nothing ever runs there.
+    void *(*capture_stream)(int ordinal);
 
     // From libtorch's cache for that stream, on the current GPU.
     void *(*allocate)(size_t bytes, void *stream);
     void (*release)(void *memory);
     void (*empty_cache)();
+    // Other threads' tensors count too.
+    cuda_memory_use (*memory_use)(int ordinal, const std::function<void()> &work);
 
-    // Runs the work twice, the second time into a CUDA graph, and returns what replays it.
-    std::function<void()> (*capture)(const std::function<void()> &work);
+    // The milliseconds that the stream takes over what the work queues there.
+    double (*time)(void *stream, const std::function<void()> &work);
+
+    // Throws if the work waits for the GPU. That mode is process-wide.
+    void (*run_without_waiting)(const std::function<void()> &work);
+    // Records the work, on the current stream. The graph shares the memory pool of its sibling,
+    // which may be null, so the two must never run at once.
+    std::shared_ptr<cuda_graph> (*capture)(const std::function<void()> &work, cuda_graph *sibling);
+    void (*replay)(cuda_graph &graph);
 };

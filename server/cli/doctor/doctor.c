@@ -89,7 +89,7 @@ static void examine(void *context, struct model *model, bool is_current) {
     report->model = model;
     *doctor->last = report;
     time_limit_renew(&doctor->limit, model->name);
-    struct worker *worker = doctor->service.scheduler->workers[__builtin_ctzll(model->places)];
+    struct worker *worker = doctor->service.scheduler->loaders[__builtin_ctzll(model->places)];
     struct error error;
     if (worker_call(worker, examine_on_worker, doctor, &error) != ST_OK) {
         report->failure = doctor->outcome = error;

@@ -24,7 +24,8 @@ static void write_device(struct buffer *out, const struct scheduler_config *conf
     }
     write_text_member(out, "],", "precision",
                       precision_name(model_precision(model, &config->tuning)));
-    buffer_printf(out, ",\"cuda_graphs\":%d", model->cuda_graphs);
+    buffer_printf(out, ",\"cuda_graphs\":%d,\"hardware_jpeg\":%s", model->cuda_graphs,
+                  model->gpus_decode_jpeg ? "true" : "false");
 }
 
 /* -1 is a length that may vary. */
@@ -82,7 +83,10 @@ static void write_model(struct buffer *out, const struct scheduler_config *confi
     write_inputs(out, &model->signature);
     write_outputs(out, model);
     write_device(out, config, model);
-    write_text_member(out, ",", "kernels", swapped ? tier_name(config->tuning.tier) : "off");
+    write_text_member(out, ",", "kernels",
+                      !swapped                 ? "off"
+                      : model_is_on_gpu(model) ? "cuda"
+                                               : tier_name(config->tuning.tier));
     buffer_printf(out, ",\"swapped_convolutions\":%d,\"threads\":%d,\"max_batch\":%d,\"proved\":%s",
                   swapped, config->threads, atomic_load(&model->max_batch),
                   atomic_load(&model->verified) ? "true" : "false");

@@ -70,6 +70,9 @@ static void write_limits(struct buffer *out, const struct service *service,
                  (double)memory.cached_bytes);
     write_single(out, "saccade_memory_limit_bytes", "The limit on live and cached memory.",
                  (double)memory.limit_bytes);
+    write_single(out, "saccade_unpinned_bytes_total",
+                 "Blocks for a GPU that found no room in pinned memory.",
+                 (double)pinned_overflow_bytes(config->pinned));
     write_single(out, "saccade_spill_bytes", "Results that wait on disk for slow readers.",
                  (double)spill->used_bytes);
     write_single(out, "saccade_spill_limit_bytes", "The limit on results on disk.",

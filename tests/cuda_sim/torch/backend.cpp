@@ -41,6 +41,10 @@ at::cuda::CUDAGraph *simulated::current_capture() {
     return capture_now;
 }
 
+bool simulated::is_anyone_capturing() {
+    return captures > 0;
+}
+
 void simulated::check_device() {
     cudaError_t code = sim_failure();
     TORCH_CHECK(code == cudaSuccess, "CUDA error: ", cudaGetErrorString(code));
@@ -53,10 +57,11 @@ void sim_run_kernel(cudaStream_t stream, void (*work)(cudaStream_t, const void *
     if (capture_now) {
         if (stream != stream_now) sim_mistake("a kernel was launched outside the captured stream");
         capture_now->steps.emplace_back([work, copy] { work(stream_now, copy.data()); });
+        capture_now->own_steps++;
         return;
     }
     work(stream, copy.data());
-    sim_launch(stream, 1);
+    sim_launch(stream, 0, 1);
 }
 
 namespace c10::cuda {
@@ -74,8 +79,12 @@ CUDAStream getStreamFromExternal(cudaStream_t stream, DeviceIndex /*index*/) {
     return {stream};
 }
 
+CUDAStream getStreamFromPool(bool /*is_urgent*/, DeviceIndex /*index*/) {
+    return {sim_pool_stream()};
+}
+
 void setCurrentCUDAStream(CUDAStream stream) {
-    stream_now = stream.stream;
+    stream_now = stream.handle;
 }
 
 } // namespace c10::cuda
@@ -88,13 +97,12 @@ __attribute__((visibility("default"))) void clearCublasWorkspaces() {
 
 CUDAGraph::~CUDAGraph() {
     if (capture_now == this) sim_mistake("a capture was never ended");
-    simulated::retire_pool(this);
+    if (pool_number) simulated::leave_pool(pool_number);
 }
 
-void CUDAGraph::capture_begin(std::pair<int, int> pool, cudaStreamCaptureMode mode) {
-    if (sim_is_serving()) sim_mistake("a graph was captured while serving");
+void CUDAGraph::capture_begin(c10::MempoolId_t shared, cudaStreamCaptureMode mode) {
     if (mode == cudaStreamCaptureModeGlobal) sim_mistake("a capture forbids other threads' calls");
-    if (pool != std::pair(0, 0)) sim_mistake("graphs that share a pool must replay in order");
+    pool_number = simulated::join_pool(shared.first);
     if (captures++ > 0) sim_mistake("two captures ran at once");
     capture_now = this;
 }
@@ -108,7 +116,7 @@ void CUDAGraph::capture_end() {
 void CUDAGraph::replay() {
     simulated::check_device();
     for (const auto &step : steps) step();
-    sim_launch(stream_now, static_cast<int>(steps.size()));
+    sim_launch(stream_now, static_cast<int>(steps.size()) - own_steps, own_steps);
     sim_note("replay");
 }
 

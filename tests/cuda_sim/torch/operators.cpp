@@ -5,6 +5,7 @@
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/conv2d.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/util/ScopeExit.h>
@@ -182,16 +183,27 @@ void check_cudnn_switches(const Kernel &kernel) {
         sim_mistake("a convolution's TF32 is not the process's");
 }
 
+// A capture runs nothing, but needs the results' shapes. So it computes, in no stream and no time,
+// into the graphs' pool, where nothing lives between replays.
+void record(Call &call, torch::jit::Stack &stack) {
+    torch::jit::Stack results = call.kernel.arguments;
+    call.kernel.op.callBoxed(results);
+    torch::jit::drop(stack, call.kernel.arguments.size());
+    for (size_t i = 0; i < results.size(); i++) stack.push_back(call.to_device(results[i], i));
+    for (const auto &[position, target] : call.kernel.fresh_results)
+        target.host.copy_(results[position].toTensor());
+    current_capture()->steps.emplace_back(
+        [kernel = call.kernel] { kernel.store(kernel.compute()); });
+}
+
 void launch(Call &call, torch::jit::Stack &stack) {
+    if (sim_setting("SIM_OPERATORS", 0)) sim_note(call.kernel.op.schema().name().c_str());
     // Even if it throws, since the memory that it has declared waits for this kernel.
-    auto time_passes = c10::make_scope_exit([] { sim_launch(current_stream(), 1); });
+    auto time_passes = c10::make_scope_exit([] { sim_launch(current_stream(), 1, 0); });
     torch::jit::Stack results = call.kernel.compute();
     torch::jit::drop(stack, call.kernel.arguments.size());
     for (size_t i = 0; i < results.size(); i++) stack.push_back(call.to_device(results[i], i));
     call.kernel.store(results);
-    if (current_capture())
-        current_capture()->steps.emplace_back(
-            [kernel = call.kernel] { kernel.store(kernel.compute()); });
 }
 
 void run_operator(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
@@ -211,12 +223,38 @@ void run_operator(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
                     "called a synchronizing CUDA operation");
     }
 
-    launch(call, *stack);
+    (current_capture() ? record : launch)(call, *stack);
     if (call.must_wait()) sim_wait_for(current_stream());
     simulated::check_device();
 }
 
+// cuDNN's fused calls, which a CPU-only libtorch only declares.
+at::Tensor fused_add_relu(const at::Tensor &input, const at::Tensor &weight,
+                          const at::Tensor &residual, const std::optional<at::Scalar> & /*alpha*/,
+                          const std::optional<at::Tensor> &bias, at::IntArrayRef stride,
+                          at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups) {
+    at::Tensor sums = at::conv2d(input, weight, bias, stride, padding, dilation, groups);
+    for (const at::Tensor &map : {input, weight, residual.defined() ? residual : sums})
+        if (map.scalar_type() != weight.scalar_type() ||
+            !map.is_contiguous(at::MemoryFormat::ChannelsLast))
+            sim_mistake("a fused convolution's tensors differ in type or layout");
+    if (residual.defined() && residual.sizes() != sums.sizes())
+        sim_mistake("cuDNN broadcasts no residual");
+    return (residual.defined() ? sums.add_(residual) : sums).relu_();
+}
+
+at::Tensor fused_relu(const at::Tensor &input, const at::Tensor &weight,
+                      const std::optional<at::Tensor> &bias, at::IntArrayRef stride,
+                      at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups) {
+    return fused_add_relu(input, weight, {}, {}, bias, stride, padding, dilation, groups);
+}
+
 } // namespace
+
+TORCH_LIBRARY_IMPL(aten, CPU, library) {
+    library.impl("cudnn_convolution_relu", fused_relu);
+    library.impl("cudnn_convolution_add_relu", fused_add_relu);
+}
 
 TORCH_LIBRARY_IMPL(_, CUDA, library) {
     library.fallback(torch::CppFunction::makeFromBoxedFunction<run_operator>());

@@ -11,6 +11,8 @@ TEST(an_allocation_that_fails_at_any_step_is_reported_and_leaks_nothing) {
         .signature = {
             .ports = {{.spec.dtype = DT_FLOAT32, .image_channels = 1, .takes_images = true}},
             .count = 1}};
+    model.allocator = test_allocator;
+    model.places = place_set(PLACE_CPU);
     enum status status = ST_OUT_OF_MEMORY;
     int successes = 0;
     for (; status == ST_OUT_OF_MEMORY; successes++) {
@@ -19,7 +21,7 @@ TEST(an_allocation_that_fails_at_any_step_is_reported_and_leaks_nothing) {
         job.options.format = RESULT_PNG;
         npy_write(&job.body, &(struct tensor){DT_FLOAT64, 3, {40, 30, 3}, pixels});
         fail_allocations_after(successes);
-        status = preprocess(&job, (struct input_limits){1200, 1 << 20}, test_allocator);
+        status = preprocess(&job, (struct input_limits){1200, 1 << 20});
         ck_assert_int_eq(job.error.status, status);
         if (status == ST_OK) {
             struct tensor expected = image_layout(DT_FLOAT32, 16, 20, 1);

@@ -1,5 +1,5 @@
 /* The CPU copies at once, which would hide a slot that is reused or read too early. This device
- * copies as late as the I/O binding allows: only when something waits for it. */
+ * copies as late as its interface allows: only when something waits for it. */
 #include "runtime/device/staging.h"
 #include "tests/unit/unit.h"
 
@@ -86,7 +86,8 @@ static struct device *late_device(void) {
 static struct staging *create(void) {
     struct staging *staging;
     struct error error;
-    ck_assert_int_eq(staging_create(late_device(), SLOTS, SLOT_BYTES, &staging, &error), ST_OK);
+    ck_assert_int_eq(staging_create(late_device(), NULL, SLOTS, SLOT_BYTES, &staging, &error),
+                     ST_OK);
     fail_allocations_after(0); /* Nothing is taken after load. */
     return staging;
 }
@@ -175,7 +176,7 @@ TEST(creation_that_fails_at_any_step_holds_nothing) {
         struct staging *staging;
         struct error error;
         fail_allocations_after(successes);
-        ck_assert_int_eq(staging_create(late_device(), SLOTS, SLOT_BYTES, &staging, &error),
+        ck_assert_int_eq(staging_create(late_device(), NULL, SLOTS, SLOT_BYTES, &staging, &error),
                          ST_OUT_OF_MEMORY);
         ck_assert_ptr_null(staging);
     }

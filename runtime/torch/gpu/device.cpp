@@ -1,6 +1,6 @@
-#include "runtime/torch/gpu.hpp"
+#include "runtime/torch/gpu/device.hpp"
 
-#include "runtime/torch/cuda/binding.hpp"
+#include "runtime/torch/gpu/index_guard.hpp"
 
 #include <ATen/Context.h>
 #include <ATen/autocast_mode.h>
@@ -12,10 +12,11 @@
 namespace saccade {
 namespace {
 
-const cuda_binding *cuda = nullptr;
+const cuda_binding *binding = nullptr;
 precision chosen_precision = PRECISION_FLOAT32;
 const device no_gpu = {};
 thread_local const device *attached = &no_gpu;
+thread_local bool is_capturing = false;
 // std::shared_mutex prefers readers, and two busy GPUs would keep a load waiting for ever.
 pthread_rwlock_t turns = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
@@ -24,27 +25,37 @@ pthread_rwlock_t turns = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 void *allocate_input(allocator * /*self*/, size_t bytes) {
     try {
         // For an empty array libtorch would give a null pointer, which here means failure.
-        return cuda->allocate(std::max<size_t>(bytes, 1), attached->streams[STREAM_IN]);
+        return binding->allocate(std::max<size_t>(bytes, 1), attached->streams[STREAM_IN]);
     } catch (const std::exception &) {
         return nullptr;
     }
 }
 
 void release_input(allocator * /*self*/, void *memory) {
-    if (memory) cuda->release(memory);
+    if (memory) binding->release(memory);
 }
 
 allocator input_memory = {allocate_input, release_input};
 
 } // namespace
 
-void start_gpus(const cuda_binding *binding, precision precision) {
-    cuda = binding;
+void start_gpus(const cuda_binding *given, precision precision) {
+    binding = given;
     chosen_precision = precision;
-    if (!cuda) return;
+    if (!binding) return;
+    install_index_guard();
     // libtorch's default is TF32 for convolutions, which keeps 10 bits of each factor.
     at::globalContext().setAllowTF32CuDNN(allows_tf32());
     at::globalContext().setAllowTF32CuBLAS(allows_tf32());
+}
+
+precision gpu_precision() {
+    return chosen_precision;
+}
+
+at::ScalarType reduced_type() {
+    if (chosen_precision == PRECISION_FLOAT16) return at::kHalf;
+    return chosen_precision == PRECISION_BFLOAT16 ? at::kBFloat16 : at::kFloat;
 }
 
 bool allows_tf32() {
@@ -59,8 +70,7 @@ void attach_device(device &device) {
     at::globalContext().lazyInitDevice(at::kCUDA);
     // Cached casts would be freed under a CUDA graph that refers to them.
     at::autocast::set_autocast_cache_enabled(false);
-    at::autocast::set_autocast_dtype(
-        at::kCUDA, chosen_precision == PRECISION_BFLOAT16 ? at::kBFloat16 : at::kHalf);
+    if (reduced_type() != at::kFloat) at::autocast::set_autocast_dtype(at::kCUDA, reduced_type());
     enter_device(false);
     // Each libtorch has kernels for only some cards, and running one is the way to find out.
     at::ones({1}, attached_device()).add_(1).item();
@@ -73,13 +83,16 @@ at::Device attached_device() {
 
 void enter_device(bool reduce_precision) {
     if (!attached->is_gpu) return;
-    cuda->enter(attached->ordinal, attached->streams[STREAM_COMPUTE]);
-    bool half = chosen_precision == PRECISION_FLOAT16 || chosen_precision == PRECISION_BFLOAT16;
-    at::autocast::set_autocast_enabled(at::kCUDA, reduce_precision && half);
+    binding->enter(attached->ordinal, current_stream());
+    at::autocast::set_autocast_enabled(at::kCUDA, reduce_precision && reduced_type() != at::kFloat);
 }
 
 GpuTurn::GpuTurn(Kind kind) : held_(attached->is_gpu) {
-    if (held_) (kind == alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&turns);
+    if (!held_) return;
+    if (kind == alone_if_free)
+        held_ = pthread_rwlock_trywrlock(&turns) == 0;
+    else
+        (kind == alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&turns);
 }
 
 GpuTurn::~GpuTurn() {
@@ -87,27 +100,44 @@ GpuTurn::~GpuTurn() {
 }
 
 void trim_device() {
-    if (attached->is_gpu) cuda->empty_cache();
+    if (attached->is_gpu) binding->empty_cache();
 }
 
-CapturedCall::CapturedCall(const engine_call &call, const Work &work)
-    : call_(call), inputs_(wrap_inputs(call, attached_device())) {
-    for (at::Tensor &input : inputs_) input = input.clone();
-    replay_ = cuda->capture([&] { outputs_ = work(inputs_); });
+const device &attached_gpu() {
+    return *attached;
 }
 
-bool CapturedCall::matches(const engine_call &call) const {
-    return call.tuned == call_.tuned && call.channels_last == call_.channels_last &&
-           keypoints_plans_equal(call.keypoints, call_.keypoints) &&
-           engine_inputs_alike(&call.inputs, &call_.inputs);
+const cuda_binding &cuda() {
+    return *binding;
 }
 
-std::vector<NamedTensor> CapturedCall::replay(const std::vector<at::Tensor> &inputs) const {
-    for (size_t i = 0; i < inputs.size(); i++) inputs_[i].copy_(inputs[i]);
-    replay_();
-    std::vector<NamedTensor> copies = outputs_;
-    for (NamedTensor &output : copies) output.tensor = output.tensor.clone();
-    return copies;
+void *current_stream() {
+    return is_capturing ? binding->capture_stream(attached->ordinal)
+                        : attached->streams[STREAM_COMPUTE];
+}
+
+void check_launch(status status, const error &error) {
+    // Inside the interpreter only an exception's text survives, and faults.cpp knows these words.
+    TORCH_CHECK(status == ST_OK, status == ST_DEVICE_FULL ? "CUDA out of memory: " : "",
+                error.message);
+}
+
+double best_gpu_ms(const std::function<void()> &work) {
+    constexpr int rounds = 3;
+    double best = INFINITY;
+    work();
+    for (int round = 0; round < rounds; round++)
+        best = std::min(best, binding->time(current_stream(), work));
+    return best;
+}
+
+OnCaptureStream::OnCaptureStream() {
+    is_capturing = true;
+    enter_device(false);
+}
+
+OnCaptureStream::~OnCaptureStream() {
+    is_capturing = false;
 }
 
 } // namespace saccade

@@ -1,4 +1,4 @@
-#include "runtime/torch/keypoints.hpp"
+#include "runtime/torch/gpu/keypoints.hpp"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
@@ -12,17 +12,6 @@ namespace saccade {
 namespace {
 
 constexpr int64_t cell = 8;
-constexpr int64_t classes = cell * cell + 1;
-
-const at::Tensor &find_map(const std::vector<NamedTensor> &outputs, std::string_view name,
-                           size_t position) {
-    for (size_t i = 0; i < outputs.size(); i++)
-        if ((name.empty() ? i == position : outputs[i].name == name) &&
-            outputs[i].item == EVERY_ITEM && outputs[i].tensor.dim() == 4 &&
-            outputs[i].tensor.scalar_type() == at::kFloat)
-            return outputs[i].tensor;
-    throw BadModel("the keypoints head needs two float32 maps of four axes");
-}
 
 at::Tensor window_maxima(const at::Tensor &map, int64_t radius) {
     int64_t side = 2 * radius + 1;
@@ -81,27 +70,21 @@ at::Tensor sample(const at::Tensor &map, const at::Tensor &x, const at::Tensor &
 
 } // namespace
 
-std::vector<NamedTensor> find_keypoints(const std::vector<NamedTensor> &outputs,
-                                        const keypoints_plan &plan) {
-    const at::Tensor &logits = find_map(outputs, plan.logits, 0);
-    const at::Tensor &descriptors = find_map(outputs, plan.descriptors, 1);
-    if (logits.size(1) != classes || logits.sizes().slice(2) != descriptors.sizes().slice(2))
-        throw BadModel("the keypoints head needs logits of 65 channels and descriptors on the "
-                       "same grid");
-
+Keypoints keypoints_in_aten(const at::Tensor &logits, const at::Tensor &map,
+                            const keypoints_plan &plan) {
     // A NaN is no peak, and must not hide its neighbours.
-    at::Tensor shares = logits.softmax(1).narrow(1, 0, classes - 1).nan_to_num(0);
+    at::Tensor shares = logits.softmax(1).narrow(1, 0, cell * cell).nan_to_num(0);
     at::Tensor peaks = suppress(at::pixel_shuffle(shares, cell), plan.radius);
     clear_border(peaks, plan.border);
 
     int64_t width = peaks.size(3);
     at::Tensor scores = peaks.flatten(1);
-    at::Tensor best = best_pixels(scores, plan.count);
+    at::Tensor best =
+        best_pixels(scores, plan.is_counted ? counted_rows(scores.gt(plan.threshold).sum(1), plan)
+                                            : plan.count);
     at::Tensor x = best.remainder(width).to(at::kFloat);
     at::Tensor y = best.div(width, "floor").to(at::kFloat);
-    return {{"keypoints", at::stack({x, y}, 2)},
-            {"scores", scores.gather(1, best)},
-            {"descriptors", sample(descriptors, x, y, plan.magic_leap)}};
+    return {at::stack({x, y}, 2), scores.gather(1, best), sample(map, x, y, plan.magic_leap)};
 }
 
 } // namespace saccade

@@ -1,0 +1,82 @@
+#include "model/load/batch_size.h"
+
+#include "model/load/example.h"
+#include "model/load/trial.h"
+#include "model/load/verification.h"
+#include "model/load/warmup.h"
+
+/* Past these, no measured model gains. The second is sixteen frames of 640x480. */
+enum { MAX_ITEMS = 64, MAX_PIXELS = 5000000 };
+/* A doubled batch must take at most this share of the time for each item. */
+#define DOUBLED_TIME 0.98
+/* Every other model's requests wait behind three such batches. */
+#define MAX_BATCH_MS 20
+/* Of the card's free memory. Batches in flight, graphs and other models need the rest. */
+#define MEMORY_SHARE 0.25
+
+struct search {
+    const struct executor *executor;
+    struct trial trial;
+    int count; /* the best so far */
+    struct engine_cost cost;
+};
+
+static enum status measure(const struct search *search, int count, struct engine_cost *cost,
+                           struct error *error) {
+    struct inflight_batch inflight;
+    trial_fill_batch(&search->trial, 0, count, (struct method){0}, &inflight);
+    return executor_measure(search->executor, &inflight, cost, error);
+}
+
+static bool has_room_to_double(const struct search *search) {
+    return 2 * (double)search->cost.bytes <= MEMORY_SHARE * (double)search->cost.room_bytes;
+}
+
+static enum status grow(struct search *search, bool must_gain, struct error *error) {
+    TRY(measure(search, 1, &search->cost, error));
+    while (search->count < search->trial.count && has_room_to_double(search)) {
+        int count =
+            2 * search->count < search->trial.count ? 2 * search->count : search->trial.count;
+        struct engine_cost cost;
+        TRY(measure(search, count, &cost, error));
+        bool gains = cost.ms / count <= DOUBLED_TIME * search->cost.ms / search->count;
+        if (must_gain && (!gains || cost.ms > MAX_BATCH_MS)) break;
+        search->count = count;
+        search->cost = cost;
+    }
+    return ST_OK;
+}
+
+enum status batch_size_choose(const struct executor *executor,
+                              const struct scheduler_config *config, struct model *model,
+                              struct error *error) {
+    const struct tuning *tuning = &config->tuning;
+    if (atomic_load(&model->max_batch) == 1 ||
+        (tuning->max_batch_chosen && config->max_batch_pixels_chosen))
+        return ST_OK;
+    struct search search = {executor, .count = 1};
+    struct model_input noise;
+    enum status status =
+        example_make(model, warm_size(model, 0), executor->allocator, &noise, error);
+    uint64_t pixels = input_pixels(&noise);
+    uint64_t fitting =
+        (config->max_batch_pixels_chosen ? config->max_batch_pixels : MAX_PIXELS) / pixels;
+    int most = model_batch_limit(model, tuning->max_batch_chosen ? tuning->max_batch : MAX_ITEMS);
+    if (fitting < (uint64_t)most) most = fitting ? (int)fitting : 1;
+    if (status == ST_OK)
+        status = trial_init(&search.trial, model, &noise, 0, most, executor->allocator, error);
+    /* Any other failure, such as a full card, only ends the search. */
+    if (status == ST_OK) status = grow(&search, !tuning->max_batch_chosen, error);
+    trial_dispose(&search.trial);
+    input_free(&noise);
+    if (status == ST_DEVICE_LOST) return status;
+
+    /* The CPU's limits stay as the least, for requests that are smaller than the one timed. */
+    if (!config->max_batch_pixels_chosen && search.count * pixels > config->max_batch_pixels)
+        model->timed_batch_pixels = search.count * pixels;
+    if (search.count > atomic_load(&model->max_batch)) {
+        atomic_store(&model->max_batch, search.count);
+        model->rounds_batches = true;
+    }
+    return ST_OK;
+}

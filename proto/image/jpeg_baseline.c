@@ -1,0 +1,148 @@
+#include "proto/image/jpeg_baseline.h"
+
+#include "proto/image/jpeg_outline.h"
+#include "proto/image/jpeg_scan.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jpeglib.h>
+
+/* The largest that the hardware takes. Below the least, libjpeg is done before it has begun. */
+enum { MIN_SIDE = 32, MAX_SIDE = 16384 };
+enum { REDUCTION = 8, MAX_DC_BITS = 11, MAX_AC_BITS = 10 };
+
+struct strict_reader {
+    struct jpeg_decompress_struct jpeg; /* first, since callbacks get only this */
+    struct jpeg_error_mgr errors;
+    jmp_buf failure;
+};
+
+static void give_up(j_common_ptr jpeg) {
+    longjmp(((struct strict_reader *)jpeg)->failure, 1);
+}
+
+static void give_up_at_warning(j_common_ptr jpeg, int level) {
+    if (level < 0) give_up(jpeg);
+}
+
+typedef bool judge_fn(struct jpeg_decompress_struct *jpeg);
+
+static bool judge_or_jump(struct strict_reader *reader, struct slice file, judge_fn *judge) {
+    if (setjmp(reader->failure)) return false;
+    jpeg_create_decompress(&reader->jpeg);
+    jpeg_mem_src(&reader->jpeg, (const unsigned char *)file.data, file.size);
+    jpeg_read_header(&reader->jpeg, TRUE);
+    return judge(&reader->jpeg);
+}
+
+/* Gives `judge` the file with its headers read. Any warning makes the answer false. */
+static bool judge_strictly(struct slice file, judge_fn *judge) {
+    struct strict_reader reader = {0};
+    reader.jpeg.err = jpeg_std_error(&reader.errors);
+    reader.errors.error_exit = give_up;
+    reader.errors.emit_message = give_up_at_warning;
+    bool verdict = judge_or_jump(&reader, file, judge);
+    jpeg_destroy_decompress(&reader.jpeg);
+    return verdict;
+}
+
+/* libjpeg gives a meaning to symbols that the standard does not have. */
+static bool has_standard_symbols(const JHUFF_TBL *table, bool is_dc) {
+    int count = 0;
+    for (int length = 1; table && length <= 16; length++) count += table->bits[length];
+    for (int i = 0; i < count; i++) {
+        int symbol = table->huffval[i];
+        int bits = symbol & 15;
+        if (is_dc ? symbol > MAX_DC_BITS
+                  : bits > MAX_AC_BITS || (!bits && symbol && symbol != 0xF0))
+            return false;
+    }
+    return count > 0;
+}
+
+static bool has_byte_steps(const JQUANT_TBL *table) {
+    for (int i = 0; table && i < DCTSIZE2; i++)
+        if (table->quantval[i] < 1 || table->quantval[i] > 255) return false;
+    return table;
+}
+
+static bool is_plain_component(const struct jpeg_decompress_struct *jpeg, int index) {
+    const jpeg_component_info *component = &jpeg->comp_info[index];
+    int most_samples = index == 0 && jpeg->num_components == 3 ? 2 : 1;
+    return jpeg->cur_comp_info[index] == component &&
+           component->component_id == jpeg->comp_info[0].component_id + index &&
+           component->h_samp_factor <= most_samples &&
+           component->v_samp_factor <= component->h_samp_factor && component->dc_tbl_no < 2 &&
+           component->ac_tbl_no < 2 && component->quant_tbl_no < NUM_QUANT_TBLS &&
+           has_standard_symbols(jpeg->dc_huff_tbl_ptrs[component->dc_tbl_no], true) &&
+           has_standard_symbols(jpeg->ac_huff_tbl_ptrs[component->ac_tbl_no], false) &&
+           has_byte_steps(jpeg->quant_tbl_ptrs[component->quant_tbl_no]);
+}
+
+/* The hardware takes a file that is stored as RGB for YCbCr. */
+static bool is_plain(struct jpeg_decompress_struct *jpeg) {
+    bool plain = (jpeg->jpeg_color_space == JCS_YCbCr || jpeg->jpeg_color_space == JCS_GRAYSCALE) &&
+                 jpeg->comps_in_scan == jpeg->num_components && jpeg->Ss == 0 &&
+                 jpeg->Se == DCTSIZE2 - 1 && jpeg->Ah == 0 && jpeg->Al == 0;
+    for (int i = 0; plain && i < jpeg->num_components; i++) plain = is_plain_component(jpeg, i);
+    return plain;
+}
+
+static bool is_side(int length) {
+    return length >= MIN_SIDE && length <= MAX_SIDE;
+}
+
+bool jpeg_read_baseline(struct slice file, struct baseline_jpeg *jpeg) {
+    const uint8_t *start = (const uint8_t *)file.data;
+    if (file.size < 2 || start[0] != 0xFF || start[1] != 0xD8) return false;
+    struct jpeg_outline outline = jpeg_read_outline(start, file.size);
+    if (outline.process != MARKER_BASELINE || outline.precision != 8 || !outline.end ||
+        outline.end[1] != MARKER_END || !is_side(outline.width) || !is_side(outline.height))
+        return false;
+    *jpeg = (struct baseline_jpeg){{file.data, outline.end + 2 - start},
+                                   outline.width,
+                                   outline.height,
+                                   outline.orientation ? outline.orientation : 1};
+    return judge_strictly(jpeg->file, is_plain);
+}
+
+static struct huffman_table table_of(const JHUFF_TBL *table) {
+    return (struct huffman_table){table->bits, table->huffval};
+}
+
+static bool has_exact_scan(const struct jpeg_decompress_struct *jpeg) {
+    int unit_width = DCTSIZE * jpeg->max_h_samp_factor;
+    int unit_height = DCTSIZE * jpeg->max_v_samp_factor;
+    struct jpeg_scan scan = {.data = jpeg->src->next_input_byte,
+                             .bytes = jpeg->src->bytes_in_buffer,
+                             .units = (jpeg->image_width + unit_width - 1) / unit_width *
+                                      ((jpeg->image_height + unit_height - 1) / unit_height),
+                             .restart_units = jpeg->restart_interval,
+                             .component_count = jpeg->num_components};
+    for (int i = 0; i < jpeg->num_components; i++) {
+        const jpeg_component_info *component = &jpeg->comp_info[i];
+        scan.components[i] =
+            (struct scan_component){component->h_samp_factor * component->v_samp_factor,
+                                    table_of(jpeg->dc_huff_tbl_ptrs[component->dc_tbl_no]),
+                                    table_of(jpeg->ac_huff_tbl_ptrs[component->ac_tbl_no])};
+    }
+    return jpeg_scan_is_exact(&scan);
+}
+
+/* Gray at an eighth of the size is little more than Huffman decoding. */
+static bool reads_whole(struct jpeg_decompress_struct *jpeg) {
+    JSAMPLE pixels[MAX_SIDE / REDUCTION];
+    JSAMPROW row = pixels;
+    if (!is_plain(jpeg) || jpeg->image_width > MAX_SIDE || !has_exact_scan(jpeg)) return false;
+    jpeg->scale_denom = REDUCTION;
+    jpeg->out_color_space = JCS_GRAYSCALE;
+    jpeg_start_decompress(jpeg);
+    while (jpeg->output_scanline < jpeg->output_height) jpeg_read_scanlines(jpeg, &row, 1);
+    jpeg_finish_decompress(jpeg);
+    return true;
+}
+
+bool jpeg_scan_is_whole(struct slice file) {
+    return judge_strictly(file, reads_whole);
+}

@@ -1,0 +1,20 @@
+/* The JPEGs that a hardware decoder may be given, and the check that makes its pixels safe to use.
+ * Any thread. */
+#ifndef SACCADE_PROTO_IMAGE_JPEG_BASELINE_H
+#define SACCADE_PROTO_IMAGE_JPEG_BASELINE_H
+
+#include "proto/core/slice.h"
+
+struct baseline_jpeg {
+    struct slice file; /* up to its closing marker */
+    int width, height, orientation;
+};
+
+/* True for a baseline JPEG of one scan, in gray or in YCbCr at 4:4:4, 4:2:2 or 4:2:0, with its own
+ * tables and nothing irregular in its headers. It does not read the scan. */
+bool jpeg_read_baseline(struct slice file, struct baseline_jpeg *jpeg);
+
+/* For such a file: true if its scan is exact to the bit, and libjpeg reads it with no warning. */
+bool jpeg_scan_is_whole(struct slice file);
+
+#endif

@@ -1,0 +1,125 @@
+#include "proto/image/jpeg_scan.h"
+
+#include "proto/image/jpeg_outline.h"
+
+#include <endian.h>
+#include <string.h>
+
+enum { MAX_CODE_BITS = 16, QUICK_BITS = 11, MAX_STEP_BITS = 31, BLOCK_COEFFICIENTS = 64 };
+enum { END_OF_BLOCK = 128 }; /* as a number of coefficients, more than any run can reach */
+
+/* A code with the value's bits after it. Zeroed for no such code. */
+struct step {
+    uint8_t bits, coefficients;
+};
+
+struct decoder {
+    struct step quick[1 << QUICK_BITS]; /* by the next bits */
+    struct huffman_table table;
+    bool is_dc;
+};
+
+struct reader {
+    const uint8_t *at, *end; /* at stops on a marker */
+    uint64_t bits;           /* from the top down, and then zeros */
+    int count;               /* negative once more have been taken than there were */
+};
+
+static struct step step_of(int symbol, int code_bits, bool is_dc) {
+    int coefficients = is_dc ? 1 : symbol ? (symbol >> 4) + 1 : END_OF_BLOCK;
+    return (struct step){code_bits + (symbol & 15), coefficients};
+}
+
+/* False if the table has more codes than fit, or one of all ones, which padding would match. */
+static bool make_decoder(struct huffman_table table, bool is_dc, struct decoder *decoder) {
+    *decoder = (struct decoder){.table = table, .is_dc = is_dc};
+    const uint8_t *symbol = table.symbols;
+    uint32_t code = 0;
+    for (int length = 1; length <= MAX_CODE_BITS; length++, code *= 2) {
+        if (code + table.counts[length] >= 1U << length) return false;
+        for (int i = 0; i < table.counts[length]; i++, code++, symbol++)
+            for (uint32_t rest = 0; length <= QUICK_BITS && rest < 1U << (QUICK_BITS - length);
+                 rest++)
+                decoder->quick[code << (QUICK_BITS - length) | rest] =
+                    step_of(*symbol, length, is_dc);
+    }
+    return true;
+}
+
+static struct step find_long_code(const struct decoder *decoder, uint64_t bits) {
+    const uint8_t *symbols = decoder->table.symbols;
+    uint32_t first = 0;
+    for (int length = 1; length <= MAX_CODE_BITS; length++) {
+        uint32_t count = decoder->table.counts[length];
+        uint32_t rank = (uint32_t)(bits >> (64 - length)) - first;
+        if (rank < count) return step_of(symbols[rank], length, decoder->is_dc);
+        symbols += count;
+        first = (first + count) * 2;
+    }
+    return (struct step){0};
+}
+
+/* A data byte of 0xFF is followed by a zero. Anything else after one is a marker. */
+static inline void refill(struct reader *reader) {
+    uint32_t word = UINT32_MAX;
+    if (reader->count < 0) return;
+    if (reader->end - reader->at >= 4) memcpy(&word, reader->at, 4);
+    bool has_ff = (~word - 0x01010101U) & word & 0x80808080U;
+    if (!has_ff) {
+        reader->bits |= (uint64_t)be32toh(word) << (32 - reader->count);
+        reader->count += 32;
+        reader->at += 4;
+        return;
+    }
+    while (reader->count <= 56 && reader->end - reader->at >= 2 &&
+           (reader->at[0] != 0xFF || !reader->at[1])) {
+        reader->bits |= (uint64_t)reader->at[0] << (56 - reader->count);
+        reader->count += 8;
+        reader->at += reader->at[0] == 0xFF ? 2 : 1;
+    }
+}
+
+/* Returns the coefficients that the next code stands for, or 0. */
+static inline int take_step(struct reader *reader, const struct decoder *decoder) {
+    if (reader->count < MAX_STEP_BITS) refill(reader);
+    struct step step = decoder->quick[reader->bits >> (64 - QUICK_BITS)];
+    if (!step.bits) step = find_long_code(decoder, reader->bits);
+    reader->bits <<= step.bits;
+    reader->count -= step.bits;
+    return step.coefficients;
+}
+
+static inline bool skip_block(struct reader *reader, const struct decoder decoders[2]) {
+    int covered = take_step(reader, &decoders[0]);
+    for (int more = covered; more && covered < BLOCK_COEFFICIENTS; covered += more)
+        more = take_step(reader, &decoders[1]);
+    return (covered == BLOCK_COEFFICIENTS || covered > END_OF_BLOCK) && reader->count >= 0;
+}
+
+static inline bool skip_marker(struct reader *reader, int marker) {
+    if (reader->count >= 8 || reader->end - reader->at < 2 || reader->at[0] != 0xFF ||
+        reader->at[1] != marker)
+        return false;
+    *reader = (struct reader){reader->at + 2, reader->end};
+    return true;
+}
+
+bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
+    struct decoder decoders[3][2];
+    for (int i = 0; i < scan->component_count; i++)
+        if (!make_decoder(scan->components[i].dc, true, &decoders[i][0]) ||
+            !make_decoder(scan->components[i].ac, false, &decoders[i][1]))
+            return false;
+    struct reader reader = {scan->data, scan->data + scan->bytes};
+    for (uint32_t unit = 0, in_interval = 0, restarts = 0; unit < scan->units;
+         unit++, in_interval++) {
+        if (scan->restart_units && in_interval == scan->restart_units) {
+            if (!skip_marker(&reader, MARKER_FIRST_RESTART + (int)(restarts++ % 8))) return false;
+            in_interval = 0;
+        }
+        for (int i = 0; i < scan->component_count; i++)
+            for (int block = 0; block < scan->components[i].blocks; block++)
+                if (!skip_block(&reader, decoders[i])) return false;
+    }
+    return skip_marker(&reader, MARKER_END) && reader.at == reader.end;
+}
