@@ -55,7 +55,8 @@ list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${prefix}/bin/saccade")
 
 install_to(share/man/man1 "${build}/saccade.1")
 install_to(share/bash-completion/completions "${build}/saccade.bash" RENAME saccade)
-install_to(share/doc/saccade "${source}/LICENSE" "${source}/README.md" "${source}/docs")
+install_to(share/doc/saccade "${source}/LICENSE" "${source}/README.md"
+  "${source}/CHANGELOG.md" "${source}/docs")
 install_to(share/doc/saccade "${source}/model/builtin/NOTICE" RENAME NOTICE.superpoint-slim)
 
 install_units("${source}/deploy/systemd" lib/systemd/system)

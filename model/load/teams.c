@@ -184,9 +184,8 @@ void teams_tune(const struct executor *executor, struct model *model,
     }
     int threads = team_sizes->levels[tuner.level].threads;
     if (tuner.level_count)
-        model_note(model, "a lone item gets %d thread%s and a queue %d worker%s, since %s", threads,
-                   threads == 1 ? "" : "s", workers, workers == 1 ? "" : "s",
-                   buffer_text(&search.reasons));
+        model_note(model, "threads: %d for a single request; %d worker%s under load, since %s",
+                   threads, workers, workers == 1 ? "" : "s", buffer_text(&search.reasons));
     buffer_free(&search.reasons);
     pthread_mutex_lock(&queue->lock);
     model->schedule.tuner = tuner;

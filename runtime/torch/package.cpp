@@ -63,6 +63,20 @@ void describe_input(const CompiledInput &input, input_spec &spec) {
     }
 }
 
+// The first symbol is in each kernel that can assert. The others call libtorch's own such kernels,
+// past the dispatcher and so past the guard of gpu/index_guard.hpp.
+bool may_assert(const Archive &archive) {
+    std::string code = archive.read_compiled(".cubin") + archive.read_compiled(".so");
+    constexpr std::array symbols = {"__assertfail",
+                                    "aoti_torch_cuda_index_",
+                                    "aoti_torch_cuda_scatter_",
+                                    "aoti_torch_cuda_masked_scatter",
+                                    "aoti_torch_cuda_max_unpool",
+                                    "aoti_torch_cuda__embedding_bag"};
+    return std::ranges::any_of(
+        symbols, [&](const char *symbol) { return code.find(symbol) != std::string::npos; });
+}
+
 // The loader reads only files, and the one on disk may have changed since it was hashed.
 std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
     int file = memfd_create("package", MFD_CLOEXEC);
@@ -94,11 +108,7 @@ public:
             throw BadModel("it was compiled for the device '" + device +
                            "'; export it again for cpu or cuda");
         facts.device = device == "cpu" ? DEVICE_CPU : DEVICE_CUDA;
-        // A package is stored uncompressed. The first name is in each kernel that can assert, and
-        // the second calls one of libtorch's without the dispatcher.
-        for (std::string_view name : {"__assertfail", "aoti_torch_cuda_index_"})
-            facts.may_assert |=
-                facts.device == DEVICE_CUDA && archive.bytes.find(name) != std::string_view::npos;
+        facts.may_assert = facts.device == DEVICE_CUDA && may_assert(archive);
         check_processor(metadata);
         // The loader has the call spec too, but a package for a GPU is described before it loads.
         std::string source = archive.read_compiled(".cpp");

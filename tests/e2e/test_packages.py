@@ -13,10 +13,11 @@ import pytest
 import torch
 from torch import nn
 
-from checks import SANITIZED, as_input, assert_close, assert_error, rewrite_archive
+from checks import SANITIZED, as_input, assert_close, assert_error, rewrite_archive, run_daemon
 from support import process
 from support.daemon import DEVICE, REPOSITORY, Daemon, npz, wait_until
 from support.pictures import scene
+from support.simulation import SIMULATED_BINARY
 from support.tree import locked
 
 pytestmark = [
@@ -186,3 +187,20 @@ def test_a_shape_that_it_was_not_compiled_for_never_reaches_it(
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_package_that_cannot_run_here_is_refused(daemon, name):
     assert re.search(REFUSED[name][3], daemon.post(b"x", model=name).json()["error"])
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("asserts", [True, False])
+def test_a_package_whose_kernels_can_stop_the_gpu_needs_the_operators_word(
+    package, tmp_path, asserts
+):
+    """It is only dressed as a GPU's, so whatever passes that check fails a later one."""
+    path = Path(shutil.copy(package, tmp_path))
+    rewrite_archive(path, b'KEY": "cpu', b'KEY": "cuda', ".json")
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        source = next(name for name in archive.namelist() if name.endswith(".cpp"))
+        archive.writestr(f"{source}.cubin", b"\0triton_\0" + b"__assertfail\0" * asserts)
+    for flags in ((), ("--allow-device-asserts",)):
+        result = run_daemon("check", path, "--device", "cuda", *flags, binary=SIMULATED_BINARY)
+        is_refused = "one request could stop every model" in result.stdout + result.stderr
+        assert result.returncode == 1 and is_refused == (asserts and not flags)

@@ -66,14 +66,14 @@ def test_the_worker_has_exactly_its_budget_of_threads(jpeg, flags, options, thre
         assert daemon.post(jpeg).status == 200 and daemon.model()["threads"] == threads
         # A team's threads inherit the name of the worker that starts them.
         assert process.thread_names(daemon.process.pid).count("saccade-model") == threads
-        assert "a lone item" not in daemon.log()
+        assert "for a single request" not in daemon.log()
 
 
 def test_the_choice_follows_from_the_timings_that_are_logged(identities, tmp_path):
     network, arrays = small_network(), torch.rand(40, 2, 32, 32)
     path = save(network, tmp_path / "small.pt", trace_with=arrays[:1])
     with Daemon(path, identities["bare"], "--threads", 4) as daemon:
-        choice = r"small: a lone item gets (\d) threads? and a queue (\d) workers?, since (.*)"
+        choice = r"small: threads: (\d) for a single request; (\d) workers? under load, since (.*)"
         threads, workers, reasons = re.search(choice, daemon.log()).groups()
         described = daemon.model("small")
         assert (described["lone_threads"], described["workers"]) == (int(threads), int(workers))
@@ -88,7 +88,7 @@ def test_the_choice_follows_from_the_timings_that_are_logged(identities, tmp_pat
 
         # One with no example is timed on its first real input, while others wait.
         assert_close(at_once(daemon, arrays, model="bare"), arrays)
-        wait_until(lambda: "bare: a lone item gets" in daemon.log(), "its timing")
+        wait_until(lambda: "bare: threads: " in daemon.log(), "its timing")
 
 
 def test_narrow_workers_give_the_same_answers_and_never_share_a_stateful_model(tmp_path):
