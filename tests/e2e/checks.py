@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from support.daemon import DEVICE, PATIENCE_S, PRESET, Daemon, environment
+from support.daemon import PATIENCE_S, PRESET, Daemon, environment
 from support.pictures import DATA
 
 SANITIZED = PRESET != "release"
@@ -82,11 +82,6 @@ def read_manifest(path):
     with zipfile.ZipFile(path) as archive:
         name = next(name for name in archive.namelist() if name.endswith("saccade.json"))
         return json.loads(archive.read(name))
-
-
-def swapped(convolutions):
-    """How many of those that the CPU's kernels support are swapped on the device under test."""
-    return convolutions if DEVICE == "cpu" else 0
 
 
 def processor_tiers():

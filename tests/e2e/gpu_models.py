@@ -1,7 +1,6 @@
 """Small models for the GPU tests."""
 
 import numpy as np
-import torch
 from torch import nn
 
 from checks import save

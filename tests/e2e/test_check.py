@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from checks import processor_tiers, rewrite_archive, run_daemon, save, swapped
-from support.daemon import REPOSITORY
+from checks import processor_tiers, rewrite_archive, run_daemon, save
+from support.daemon import DEVICE, REPOSITORY
 
 pytestmark = pytest.mark.answers
 
@@ -164,4 +164,4 @@ def test_a_good_model_is_described(tmp_path):
         rows["input"] == "input: float32, traced as [3, 10, 20]; takes rgb images, cropped to 20x10"
     )
     assert rows["batching"] == "up to 2 items"
-    assert rows["kernels"].startswith(f"{tier} kernels on 1 conv" if swapped(1) else "GPU in")
+    assert rows["kernels"].startswith(f"{tier} kernels on 1 conv" if DEVICE == "cpu" else "GPU in")

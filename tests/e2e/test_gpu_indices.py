@@ -1,4 +1,4 @@
-"""On a GPU an index that is out of range would stop every model. It must be a 400, as on the CPU."""
+"""On a GPU an index that is out of range would stop every model. It must be a 400 instead."""
 
 from concurrent.futures import ThreadPoolExecutor
 

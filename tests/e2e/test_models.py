@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from checks import as_input, assert_close, assert_error, processor_tiers, save, swapped
+from checks import as_input, assert_close, assert_error, processor_tiers, save
 from support.daemon import DEVICE, Daemon, npy, wait_until
 from support.pictures import encode, scene
 
@@ -171,7 +171,7 @@ def graphs(tmp_path_factory):
 def test_patterns_are_swapped_in_any_graph(graphs, name, form):
     daemon, modules = graphs
     model = daemon.model(f"{name}-{form}")
-    expected = (swapped(GRAPHS[name][1]), 4)
+    expected = (GRAPHS[name][1], 4)
     assert (model["swapped_convolutions"], model["max_batch"]) == expected, daemon.log()
     for size in ((61, 35), (30, 47)):
         image = scene(*size)
@@ -283,7 +283,7 @@ def test_a_model_with_no_example_is_proved_on_real_input(tmp_path):
             assert_close(daemon.infer(npy(array[0].numpy()))["output0"], eager(module, array))
         wait_until(lambda: daemon.model()["proved"], "the proofs")
         model = daemon.model()
-        assert (model["swapped_convolutions"], model["max_batch"]) == (swapped(1), 4)
+        assert (model["swapped_convolutions"], model["max_batch"]) == (1, 4)
         assert_close(daemon.infer(npy(array[0].numpy()))["output0"], eager(module, array))
 
 

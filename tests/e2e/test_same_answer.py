@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from checks import assert_same_arrays, needs_data, processor_tiers, read_manifest, swapped
+from checks import assert_same_arrays, needs_data, processor_tiers, read_manifest
 from support.daemon import Daemon, npy
 from support.keypoints import SAMPLING, agreement, extract, gray_tensor
 from support.pictures import DATA, decode, encode, scene
@@ -21,9 +21,7 @@ layouts = pytest.mark.parametrize("layout", SAMPLING)
 def daemon(superpoints):
     paths = [path for path, _ in superpoints.values()]
     with Daemon(*paths, "--kernels", processor_tiers()[-1]) as daemon:
-        assert {daemon.model(layout)["swapped_convolutions"] for layout in SAMPLING} == {
-            swapped(12)
-        }
+        assert {daemon.model(layout)["swapped_convolutions"] for layout in SAMPLING} == {12}
         yield daemon
 
 

@@ -100,7 +100,8 @@ class Daemon:
         variables = {"SACCADE_DEVICE": self.device, "SIM_FOLDER": self.folder.name} | variables
         if DEVICE == "sim":  # Its graphs for batches of large images take long to make.
             variables.setdefault("SACCADE_MAX_BATCH_PIXELS", "250000")
-        if self.binary.parent.name == "sim":  # Timing layers at a camera's size is slow there.
+        # Timing layers is slow on a simulated GPU, and noisy on a real one that tests share.
+        if self.device == "cuda":
             variables.setdefault("SACCADE_KERNELS", "portable")
         if PRESET == "tsan":  # The kernels would be timed for seconds, and found slower.
             variables.setdefault("SACCADE_KERNELS", "off")
