@@ -21,9 +21,11 @@ struct gpu_picture {
     int pass_count;
 
     /* For model/schedule/codec_threads.c. */
-    atomic_int unfinished; /* of the GPU's work and the check of the scan */
-    bool is_whole;         /* the check has passed */
-    bool is_refused;       /* by the GPU */
+    bool is_unchecked; /* when it is queued, so that two checks of its scan run beside the GPU */
+    atomic_int unfinished; /* of the GPU's work and those checks */
+    atomic_bool is_damaged;
+    bool is_refused;           /* by the GPU */
+    struct job *next_to_check; /* the queue's */
 };
 
 /* Makes the passes, and gives the layout that they end in. */

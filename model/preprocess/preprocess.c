@@ -238,8 +238,9 @@ static bool leave_to_gpu(const struct preparation *work, struct slice file,
         return false;
     }
     if (!(job->gpu_picture = malloc(sizeof *job->gpu_picture))) return false;
-    *job->gpu_picture = (struct gpu_picture){
-        jpeg, buffer_take(&job->body), .unfinished = is_checked ? 1 : 2, .is_whole = is_checked};
+    *job->gpu_picture =
+        (struct gpu_picture){jpeg, buffer_take(&job->body), .is_unchecked = !is_checked,
+                             .unfinished = is_checked ? 1 : 3};
     struct tensor stored = image_layout(DT_UINT8, jpeg.width, jpeg.height, 3);
     reading->images[reading->image_count++].decoded =
         (struct decoded_image){stored, jpeg.orientation};

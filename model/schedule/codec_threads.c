@@ -26,15 +26,17 @@ static void start_again_on_cpu(struct scheduler *scheduler, struct job *job) {
     queue_add(&scheduler->queue, job, false);
 }
 
-/* Every job comes here on its way back, and one that a GPU decodes comes twice, in either order:
- * from the queue, and from the check of its scan. Only the later of the two goes on. */
-static void encode(struct scheduler *scheduler, struct job *job, struct gpu_picture *picture) {
+/* Every job comes here on its way back, and one that a GPU decodes may come three times, in any
+ * order: from the queue, and from each check of its scan. Only the last goes on. */
+static void encode(struct scheduler *scheduler, struct job *job) {
+    struct gpu_picture *picture = job->gpu_picture;
     if (picture) {
         if (atomic_fetch_sub(&picture->unfinished, 1) > 1) return;
-        job->had_damaged_jpeg |= !picture->is_whole;
+        bool is_damaged = atomic_load(&picture->is_damaged);
+        job->had_damaged_jpeg |= is_damaged;
         enum status status = job->error.status;
         bool has_ended = status == ST_DEVICE_LOST || status == ST_SUPERSEDED;
-        if ((!picture->is_whole || picture->is_refused) && !has_ended) {
+        if ((is_damaged || picture->is_refused) && !has_ended) {
             start_again_on_cpu(scheduler, job);
             return;
         }
@@ -44,19 +46,22 @@ static void encode(struct scheduler *scheduler, struct job *job, struct gpu_pict
     complete(scheduler, job);
 }
 
+/* Another thread may have the job meanwhile, but leaves its picture alone. */
+static void check(struct scheduler *scheduler, struct job *job, bool (*passes)(struct slice file)) {
+    struct gpu_picture *picture = job->gpu_picture;
+    if (!passes(picture->jpeg.file)) atomic_store(&picture->is_damaged, true);
+    encode(scheduler, job);
+}
+
 void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake) {
     uint64_t start_ns = clock_now_ns();
     if (!job_is_over(job) && preprocess(job, scheduler->config->limits) == ST_OK)
         job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
-    /* Once the queue has the job, only its unchecked picture is still this thread's to read. */
-    struct gpu_picture *unchecked =
-        job->gpu_picture && !job->gpu_picture->is_whole ? job->gpu_picture : NULL;
-    if (!queue_decoded(&scheduler->queue, job, wake)) {
+    bool is_unchecked = job->gpu_picture && job->gpu_picture->is_unchecked;
+    if (!queue_decoded(&scheduler->queue, job, wake))
         complete(scheduler, job);
-    } else if (unchecked) {
-        unchecked->is_whole = jpeg_scan_is_whole(unchecked->jpeg.file);
-        encode(scheduler, job, unchecked);
-    }
+    else if (is_unchecked)
+        check(scheduler, job, jpeg_passes_libjpeg);
 }
 
 static void *run_codec(void *argument) {
@@ -65,7 +70,8 @@ static void *run_codec(void *argument) {
     for (struct codec codec = {0};;) {
         switch (queue_take_codec_work(&scheduler->queue, &codec)) {
         case CODEC_DECODE: codec_decode(scheduler, codec.job, WAKE_NOW); break;
-        case CODEC_ENCODE: encode(scheduler, codec.job, codec.job->gpu_picture); break;
+        case CODEC_ENCODE: encode(scheduler, codec.job); break;
+        case CODEC_CHECK: check(scheduler, codec.job, jpeg_passes_bit_count); break;
         case CODEC_STOP: return NULL;
         }
     }

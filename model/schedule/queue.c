@@ -89,7 +89,7 @@ static void wake_workers(struct queue *queue, const struct model *model) {
 }
 
 void queue_wake_codec(struct queue *queue) {
-    if (queue->to_encode.first || decode_queue_has_work(&queue->decode_queue))
+    if (queue->to_encode.first || queue->to_check || decode_queue_has_work(&queue->decode_queue))
         queue->owed.codec = true;
 }
 
@@ -146,6 +146,12 @@ void queue_withdraw(struct queue *queue, struct job *job) {
     queue_unlock(queue);
 }
 
+static struct job *take_to_check(struct queue *queue) {
+    struct job *job = queue->to_check;
+    if (job) queue->to_check = job->gpu_picture->next_to_check;
+    return job;
+}
+
 enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) {
     enum codec_work work = CODEC_STOP;
     struct job **job = &codec->job;
@@ -156,6 +162,8 @@ enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) 
         /* Replies first: they free memory, and decoding takes more. */
         if ((*job = job_queue_pop(&queue->to_encode)))
             work = CODEC_ENCODE;
+        else if ((*job = take_to_check(queue)))
+            work = CODEC_CHECK;
         else if ((*job = decode_queue_take(&queue->decode_queue)))
             work = CODEC_DECODE;
         if (*job || queue->codecs_stop) break;
@@ -173,6 +181,11 @@ bool queue_decoded(struct queue *queue, struct job *job, enum wake wake) {
     pthread_mutex_lock(&queue->lock);
     /* Under the lock, since a cancellation finds nothing to withdraw while the job is decoded. */
     bool goes_on = !job_is_over(job);
+    if (goes_on && job->gpu_picture && job->gpu_picture->is_unchecked) {
+        job->gpu_picture->next_to_check = queue->to_check;
+        queue->to_check = job;
+        queue_wake_codec(queue);
+    }
     if (goes_on) {
         supersede(queue, decode_queue_pass_on(job, &queue->batcher, clock_now_ns()));
         if (wake == WAKE_NOW || model->schedule.ready.count >= atomic_load(&model->max_batch))

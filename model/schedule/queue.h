@@ -21,6 +21,7 @@ struct queue {
     struct decode_queue decode_queue;
     struct batcher batcher;
     struct job_queue to_encode; /* and those that are over, to be given back */
+    struct job *to_check;       /* whose gpu_picture waits for its second check */
     bool codecs_stop;
 
     uint64_t idle_gpus; /* a set of places */
@@ -48,7 +49,7 @@ enum load { LOAD_NONE, LOAD_SOME, LOAD_FULL };
 /* When workers hear of a decoded job. With the second, queue_flush is due. */
 enum wake { WAKE_NOW, WAKE_IF_FULL };
 
-enum codec_work { CODEC_STOP, CODEC_DECODE, CODEC_ENCODE };
+enum codec_work { CODEC_STOP, CODEC_DECODE, CODEC_ENCODE, CODEC_CHECK };
 
 /* A codec thread, as the queue knows it. Zeroed at first. */
 struct codec {
@@ -68,7 +69,8 @@ void queue_withdraw(struct queue *queue, struct job *job);
 
 /* Sleeps until it has a job for the thread. After CODEC_DECODE, queue_decoded is due. */
 enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec);
-/* The job has its input. With an error instead, it stays the caller's and this returns false. */
+/* The job has its input. With an error instead, it stays the caller's and this returns false.
+ * One with an unchecked gpu_picture also goes to a codec thread, once, as CODEC_CHECK. */
 bool queue_decoded(struct queue *queue, struct job *job, enum wake wake);
 void queue_flush(struct queue *queue);
 void queue_to_encode(struct queue *queue, struct job *job);

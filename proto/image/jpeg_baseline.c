@@ -111,7 +111,8 @@ static struct huffman_table table_of(const JHUFF_TBL *table) {
     return (struct huffman_table){table->bits, table->huffval};
 }
 
-static bool has_exact_scan(const struct jpeg_decompress_struct *jpeg) {
+static bool has_exact_scan(struct jpeg_decompress_struct *jpeg) {
+    if (!is_plain(jpeg)) return false;
     int unit_width = DCTSIZE * jpeg->max_h_samp_factor;
     int unit_height = DCTSIZE * jpeg->max_v_samp_factor;
     struct jpeg_scan scan = {.data = jpeg->src->next_input_byte,
@@ -134,7 +135,7 @@ static bool has_exact_scan(const struct jpeg_decompress_struct *jpeg) {
 static bool reads_whole(struct jpeg_decompress_struct *jpeg) {
     JSAMPLE pixels[MAX_SIDE / REDUCTION];
     JSAMPROW row = pixels;
-    if (!is_plain(jpeg) || jpeg->image_width > MAX_SIDE || !has_exact_scan(jpeg)) return false;
+    if (jpeg->image_width > MAX_SIDE) return false;
     jpeg->scale_denom = REDUCTION;
     jpeg->out_color_space = JCS_GRAYSCALE;
     jpeg_start_decompress(jpeg);
@@ -143,6 +144,10 @@ static bool reads_whole(struct jpeg_decompress_struct *jpeg) {
     return true;
 }
 
-bool jpeg_scan_is_whole(struct slice file) {
+bool jpeg_passes_bit_count(struct slice file) {
+    return judge_strictly(file, has_exact_scan);
+}
+
+bool jpeg_passes_libjpeg(struct slice file) {
     return judge_strictly(file, reads_whole);
 }

@@ -14,7 +14,13 @@ struct baseline_jpeg {
  * tables and nothing irregular in its headers. It does not read the scan. */
 bool jpeg_read_baseline(struct slice file, struct baseline_jpeg *jpeg);
 
-/* For such a file: true if its scan is exact to the bit, and libjpeg reads it with no warning. */
-bool jpeg_scan_is_whole(struct slice file);
+/* The two checks of such a file's scan, which may run at once: that libjpeg reads it with no
+ * warning, and that it is exact to the bit, as jpeg_scan.h has it. */
+bool jpeg_passes_libjpeg(struct slice file);
+bool jpeg_passes_bit_count(struct slice file);
+
+static inline bool jpeg_scan_is_whole(struct slice file) {
+    return jpeg_passes_bit_count(file) && jpeg_passes_libjpeg(file);
+}
 
 #endif

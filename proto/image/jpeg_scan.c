@@ -14,15 +14,17 @@ struct step {
 };
 
 struct decoder {
-    struct step quick[1 << QUICK_BITS]; /* by the next bits */
+    struct step quick[1 << QUICK_BITS];   /* by the next bits */
+    struct step several[1 << QUICK_BITS]; /* for AC: all the codes that lie in those bits, as one */
+    uint8_t code_bits[1 << QUICK_BITS];   /* of the code alone */
     struct huffman_table table;
     bool is_dc;
 };
 
 struct reader {
     const uint8_t *at, *end; /* at stops on a marker */
-    uint64_t bits;           /* from the top down, and then zeros */
-    int count;               /* negative once more have been taken than there were */
+    uint64_t bits; /* from the top down; those past the count are the next ones, or zeros */
+    int count;     /* negative once more have been taken than there were */
 };
 
 static struct step step_of(int symbol, int code_bits, bool is_dc) {
@@ -32,18 +34,38 @@ static struct step step_of(int symbol, int code_bits, bool is_dc) {
 
 /* False if the table has more codes than fit, or one of all ones, which padding would match. */
 static bool make_decoder(struct huffman_table table, bool is_dc, struct decoder *decoder) {
-    *decoder = (struct decoder){.table = table, .is_dc = is_dc};
+    memset(decoder->quick, 0, sizeof decoder->quick);
+    decoder->table = table;
+    decoder->is_dc = is_dc;
     const uint8_t *symbol = table.symbols;
     uint32_t code = 0;
     for (int length = 1; length <= MAX_CODE_BITS; length++, code *= 2) {
         if (code + table.counts[length] >= 1U << length) return false;
         for (int i = 0; i < table.counts[length]; i++, code++, symbol++)
             for (uint32_t rest = 0; length <= QUICK_BITS && rest < 1U << (QUICK_BITS - length);
-                 rest++)
+                 rest++) {
                 decoder->quick[code << (QUICK_BITS - length) | rest] =
                     step_of(*symbol, length, is_dc);
+                decoder->code_bits[code << (QUICK_BITS - length) | rest] = (uint8_t)length;
+            }
     }
     return true;
+}
+
+/* Each lookup waits for the one before, so fewer of them is what makes the walk quick. */
+static void join_steps(struct decoder *decoder) {
+    for (uint32_t bits = 0; bits < 1U << QUICK_BITS; bits++) {
+        struct step joined = decoder->quick[bits];
+        while (joined.bits && joined.bits < QUICK_BITS &&
+               joined.coefficients < BLOCK_COEFFICIENTS) {
+            uint32_t rest = bits << joined.bits & ((1U << QUICK_BITS) - 1);
+            if (!decoder->quick[rest].bits || decoder->code_bits[rest] > QUICK_BITS - joined.bits)
+                break;
+            joined.bits += decoder->quick[rest].bits;
+            joined.coefficients += decoder->quick[rest].coefficients;
+        }
+        decoder->several[bits] = joined;
+    }
 }
 
 static struct step find_long_code(const struct decoder *decoder, uint64_t bits) {
@@ -59,19 +81,21 @@ static struct step find_long_code(const struct decoder *decoder, uint64_t bits) 
     return (struct step){0};
 }
 
-/* A data byte of 0xFF is followed by a zero. Anything else after one is a marker. */
+/* A data byte of 0xFF is followed by a zero. Anything else after one is a marker. It is called at
+ * every step, since a branch on the count would be mispredicted. */
 static inline void refill(struct reader *reader) {
-    uint32_t word = UINT32_MAX;
+    const uint64_t ones = UINT64_MAX / 0xFF;
+    uint64_t word = UINT64_MAX;
     if (reader->count < 0) return;
-    if (reader->end - reader->at >= 4) memcpy(&word, reader->at, 4);
-    bool has_ff = (~word - 0x01010101U) & word & 0x80808080U;
+    if (reader->end - reader->at >= 8) memcpy(&word, reader->at, 8);
+    bool has_ff = (~word - ones) & word & ones << 7;
     if (!has_ff) {
-        reader->bits |= (uint64_t)be32toh(word) << (32 - reader->count);
-        reader->count += 32;
-        reader->at += 4;
+        reader->bits |= be64toh(word) >> reader->count;
+        reader->at += (63 - reader->count) / 8U;
+        reader->count |= 56;
         return;
     }
-    while (reader->count <= 56 && reader->end - reader->at >= 2 &&
+    while (reader->count < MAX_STEP_BITS && reader->end - reader->at >= 2 &&
            (reader->at[0] != 0xFF || !reader->at[1])) {
         reader->bits |= (uint64_t)reader->at[0] << (56 - reader->count);
         reader->count += 8;
@@ -79,20 +103,26 @@ static inline void refill(struct reader *reader) {
     }
 }
 
-/* Returns the coefficients that the next code stands for, or 0. */
-static inline int take_step(struct reader *reader, const struct decoder *decoder) {
-    if (reader->count < MAX_STEP_BITS) refill(reader);
-    struct step step = decoder->quick[reader->bits >> (64 - QUICK_BITS)];
-    if (!step.bits) step = find_long_code(decoder, reader->bits);
+/* Returns the coefficients that the next codes stand for, or 0. Several are taken together only if
+ * they leave room in the block, since otherwise the later ones may be the next block's. */
+static inline int take_step(struct reader *reader, const struct decoder *decoder, int room) {
+    refill(reader);
+    size_t next = reader->bits >> (64 - QUICK_BITS);
+    struct step step = room ? decoder->several[next] : (struct step){0};
+    if (!step.bits || step.coefficients % END_OF_BLOCK >= room) {
+        step = decoder->quick[next];
+        if (!step.bits) step = find_long_code(decoder, reader->bits);
+    }
     reader->bits <<= step.bits;
     reader->count -= step.bits;
     return step.coefficients;
 }
 
-static inline bool skip_block(struct reader *reader, const struct decoder decoders[2]) {
-    int covered = take_step(reader, &decoders[0]);
+static inline bool skip_block(struct reader *reader, const struct decoder *dc,
+                              const struct decoder *ac) {
+    int covered = take_step(reader, dc, 0);
     for (int more = covered; more && covered < BLOCK_COEFFICIENTS; covered += more)
-        more = take_step(reader, &decoders[1]);
+        more = take_step(reader, ac, BLOCK_COEFFICIENTS - covered);
     return (covered == BLOCK_COEFFICIENTS || covered > END_OF_BLOCK) && reader->count >= 0;
 }
 
@@ -105,11 +135,18 @@ static inline bool skip_marker(struct reader *reader, int marker) {
 }
 
 bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
-    struct decoder decoders[3][2];
-    for (int i = 0; i < scan->component_count; i++)
-        if (!make_decoder(scan->components[i].dc, true, &decoders[i][0]) ||
-            !make_decoder(scan->components[i].ac, false, &decoders[i][1]))
+    struct decoder made[3][2];
+    const struct decoder *decoders[3];
+    for (int i = 0; i < scan->component_count; i++) {
+        const struct scan_component *own = &scan->components[i];
+        bool repeats =
+            i > 0 && own->dc.counts == own[-1].dc.counts && own->ac.counts == own[-1].ac.counts;
+        decoders[i] = repeats ? decoders[i - 1] : made[i];
+        if (repeats) continue;
+        if (!make_decoder(own->dc, true, &made[i][0]) || !make_decoder(own->ac, false, &made[i][1]))
             return false;
+        join_steps(&made[i][1]);
+    }
     struct reader reader = {scan->data, scan->data + scan->bytes};
     for (uint32_t unit = 0, in_interval = 0, restarts = 0; unit < scan->units;
          unit++, in_interval++) {
@@ -119,7 +156,7 @@ bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
         }
         for (int i = 0; i < scan->component_count; i++)
             for (int block = 0; block < scan->components[i].blocks; block++)
-                if (!skip_block(&reader, decoders[i])) return false;
+                if (!skip_block(&reader, &decoders[i][0], &decoders[i][1])) return false;
     }
     return skip_marker(&reader, MARKER_END) && reader.at == reader.end;
 }

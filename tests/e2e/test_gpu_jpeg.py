@@ -162,6 +162,22 @@ def test_a_damaged_file_never_shows_the_picture_before_it(twins):
     assert statuses == {200, 400}
 
 
+@pytest.mark.simulated
+def test_damage_that_libjpeg_passes_in_silence_is_not_answered_from_the_hardware(twins):
+    file = jpeg(restart_marker_blocks=2)
+    at = file.index(b"\xff\xd0", file.index(b"\xff\xda"))
+    _, daemon = twins
+    connection, before = daemon.connect(), decoded_in_hardware(daemon)
+    for _ in range(2):
+        reply = send(
+            connection, "POST", "/infer?model=rgb&format=npz", file[:at] + b"\0" + file[at:]
+        )
+        np.testing.assert_array_equal(reply.arrays()["output0"], as_given(decode(file), "rgb"))
+    connection.close()
+    # The first was thrown away, and so the second was checked first.
+    assert decoded_in_hardware(daemon) - before == 1
+
+
 @pytest.mark.gpu
 def test_a_batch_may_mix_whole_damaged_and_other_files(tmp_path):
     files = [jpeg(0), jpeg(1)[:900] + END, jpeg(2, progressive=True), jpeg(3)]

@@ -121,7 +121,7 @@ def test_the_runtime_catches(tmp_path, name):
 
 def test_the_simulated_decoder_leaks_unless_the_scan_is_checked(tmp_path):
     """test_gpu_jpeg.py shows that nothing gets out of the daemon as it ships."""
-    check = "jpeg_scan_is_whole(unchecked->jpeg.file)"
+    check = "passes(picture->jpeg.file)"
 
     class Trusting(SimulatedDaemon):
         binary = build_with(tmp_path, "model/schedule/codec_threads.c", check, "true")
