@@ -47,10 +47,9 @@ struct job {
     struct buffer body;
     struct given_input *given; /* in place of a body, if there are any; borrowed */
     int given_count;
-    /* Its connection has sent a damaged JPEG, so this one is checked before the GPU decodes it. */
-    bool checks_first;
-    bool keeps_outputs;                  /* in the result, in place of a reply */
-    uint64_t deadline_ns;                /* 0 for none; it does not begin to run after this */
+    uint64_t sender;      /* a number, above 0, that only jobs of its connection have */
+    bool keeps_outputs;   /* in the result, in place of a reply */
+    uint64_t deadline_ns; /* 0 for none; it does not begin to run after this */
     void (*done)(struct job_queue jobs); /* gets it once, with those that ended beside it */
     atomic_bool cancelled;               /* by scheduler_cancel */
 
@@ -58,6 +57,7 @@ struct job {
     struct model_input input;
     /* If not NULL, the input has no data yet, since a GPU is to decode this. */
     struct gpu_picture *gpu_picture;
+    bool checks_first;   /* its sender has sent a damaged JPEG, so a GPU gets only checked ones */
     bool decodes_on_cpu; /* because its turn on a GPU's decoder has failed */
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */

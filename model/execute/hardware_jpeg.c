@@ -108,8 +108,9 @@ enum status hardware_jpeg_decode(const struct hardware_jpeg *hardware,
     for (int i = 0; i < count; i++) {
         if (!pictures[i]) continue;
         const struct baseline_jpeg *jpeg = &pictures[i]->jpeg;
-        tasks[task_count++] = (struct jpeg_task){(const uint8_t *)jpeg->file.data, jpeg->file.size,
-                                                 jpeg->width, memory + layout.places[i].pixels};
+        tasks[task_count++] =
+            (struct jpeg_task){(const uint8_t *)jpeg->file.data, jpeg->file.size, jpeg->width,
+                               jpeg->height, memory + layout.places[i].pixels};
     }
     TRY(hardware->driver->decode(hardware->decoder, device->streams[STREAM_IN], tasks, task_count,
                                  error));

@@ -5,8 +5,12 @@
 #include "model/load/verification.h"
 #include "model/load/warmup.h"
 
+#include <math.h>
+
 /* Past these, no measured model gains. The second is sixteen frames of 640x480. */
-enum { MAX_ITEMS = 64, MAX_PIXELS = 5000000 };
+enum { MAX_ITEMS = 64, MAX_TIMED_PIXELS = 5000000 };
+/* Eight photographs at 1600x1200. The JPEG decoder is four times as fast on eight as on one. */
+#define MAX_PIXELS 16e6
 /* A doubled batch must take at most this share of the time for each item. */
 #define DOUBLED_TIME 0.98
 /* Every other model's requests wait behind three such batches. */
@@ -47,6 +51,15 @@ static enum status grow(struct search *search, bool must_gain, struct error *err
     return ST_OK;
 }
 
+/* For larger requests than the one timed, whose time and memory go by their pixels. */
+static uint64_t pixels_allowed(const struct search *search, uint64_t item_pixels) {
+    const struct engine_cost *cost = &search->cost;
+    double timed = (double)(search->count * item_pixels);
+    double growth = fmin(MAX_BATCH_MS / cost->ms,
+                         MEMORY_SHARE * (double)cost->room_bytes / ((double)cost->bytes + 1));
+    return (uint64_t)fmax(timed, fmin(timed * growth, MAX_PIXELS));
+}
+
 enum status batch_size_choose(const struct executor *executor,
                               const struct scheduler_config *config, struct model *model,
                               struct error *error) {
@@ -60,7 +73,7 @@ enum status batch_size_choose(const struct executor *executor,
         example_make(model, warm_size(model, 0), executor->allocator, &noise, error);
     uint64_t pixels = input_pixels(&noise);
     uint64_t fitting =
-        (config->max_batch_pixels_chosen ? config->max_batch_pixels : MAX_PIXELS) / pixels;
+        (config->max_batch_pixels_chosen ? config->max_batch_pixels : MAX_TIMED_PIXELS) / pixels;
     int most = model_batch_limit(model, tuning->max_batch_chosen ? tuning->max_batch : MAX_ITEMS);
     if (fitting < (uint64_t)most) most = fitting ? (int)fitting : 1;
     if (status == ST_OK)
@@ -72,8 +85,9 @@ enum status batch_size_choose(const struct executor *executor,
     if (status == ST_DEVICE_LOST) return status;
 
     /* The CPU's limits stay as the least, for requests that are smaller than the one timed. */
-    if (!config->max_batch_pixels_chosen && search.count * pixels > config->max_batch_pixels)
-        model->timed_batch_pixels = search.count * pixels;
+    uint64_t allowed = search.cost.ms > 0 ? pixels_allowed(&search, pixels) : 0;
+    if (!config->max_batch_pixels_chosen && allowed > config->max_batch_pixels)
+        model->timed_batch_pixels = allowed;
     if (search.count > atomic_load(&model->max_batch)) {
         atomic_store(&model->max_batch, search.count);
         model->rounds_batches = true;

@@ -1,6 +1,7 @@
 #include "model/load/jpeg_check.h"
 
 #include "proto/core/embed.h"
+#include "runtime/device/event_waiter.h"
 
 #include <stdlib.h>
 
@@ -49,10 +50,7 @@ static enum status queue_on_gpu(const struct hardware_jpeg *hardware, struct sam
     size_t bytes = tensor_bytes(found);
     sample->on_device = (struct tensor){DT_UINT8, 2, .shape = {1, (int64_t)bytes}};
     TRY(tensor_allocate(&sample->on_device, hardware->device->memory, error));
-    TRY(hardware_jpeg_decode(hardware, &picture, &sample->on_device, &sample->scratch, error));
-    TRY(staging_drain(hardware->staging, error));
-    return staging_download(hardware->staging, (struct rows){&found->data, 1, bytes},
-                            sample->on_device.data, error);
+    return hardware_jpeg_decode(hardware, &picture, &sample->on_device, &sample->scratch, error);
 }
 
 static enum status compare(const struct sample *sample, struct error *error) {
@@ -66,12 +64,30 @@ static enum status compare(const struct sample *sample, struct error *error) {
     return FAIL(error, ST_BAD_IMAGE, "its pixels are up to %d levels from libjpeg's", most);
 }
 
-static enum status check_sample(const struct hardware_jpeg *hardware, struct sample *sample,
-                                struct error *error) {
-    TRY(decode_on_cpu(sample, error));
-    enum status status = queue_on_gpu(hardware, sample, error);
+/* As many are under way together as when serving, since one might disturb another. */
+static enum status check_together(const struct hardware_jpeg *hardware,
+                                  struct sample samples[MAX_IN_FLIGHT], struct error *error) {
+    enum status status = ST_OK;
+    for (int i = 0; i < MAX_IN_FLIGHT; i++) TRY(decode_on_cpu(&samples[i], error));
+    for (int i = 0; status == ST_OK && i < MAX_IN_FLIGHT; i++)
+        status = queue_on_gpu(hardware, &samples[i], error);
     TRY(staging_drain(hardware->staging, error));
-    return status == ST_OK ? compare(sample, error) : status;
+    for (struct sample *sample = samples; status == ST_OK && sample < samples + MAX_IN_FLIGHT;
+         sample++) {
+        struct rows row = {&sample->found.data, 1, tensor_bytes(&sample->found)};
+        TRY(staging_download(hardware->staging, row, sample->on_device.data, error));
+        TRY(staging_drain(hardware->staging, error));
+        status = compare(sample, error);
+    }
+    return status;
+}
+
+static void sample_dispose(struct sample *sample) {
+    tensor_free(&sample->expected);
+    tensor_free(&sample->found);
+    tensor_free(&sample->on_device);
+    tensor_free(&sample->scratch);
+    gpu_picture_dispose(&sample->picture);
 }
 
 enum status jpeg_check(const struct hardware_jpeg *hardware, struct allocator *allocator,
@@ -82,16 +98,16 @@ enum status jpeg_check(const struct hardware_jpeg *hardware, struct allocator *a
         {{RESIZE_LETTERBOX, 40, 40, .fill = 114}, .orientation = 6, .channels = 1},
         {{RESIZE_CROP, 30, 30, .filter = FILTER_BICUBIC}, .orientation = 3, .channels = 3}};
     enum status status = ST_OK;
-    for (int i = 0; status == ST_OK && i < LENGTH(files) * LENGTH(requests); i++) {
-        struct sample sample = {files[i % LENGTH(files)], requests[i / LENGTH(files)]};
-        sample.request.max_pixels = INT32_MAX;
-        sample.request.allocator = allocator;
-        status = check_sample(hardware, &sample, error);
-        tensor_free(&sample.expected);
-        tensor_free(&sample.found);
-        tensor_free(&sample.on_device);
-        tensor_free(&sample.scratch);
-        gpu_picture_dispose(&sample.picture);
+    for (int next = 0; status == ST_OK && next < LENGTH(files) * LENGTH(requests);) {
+        struct sample samples[MAX_IN_FLIGHT];
+        for (int i = 0; i < MAX_IN_FLIGHT; i++, next++) {
+            samples[i] = (struct sample){files[next % LENGTH(files)],
+                                         requests[next / LENGTH(files) % LENGTH(requests)]};
+            samples[i].request.max_pixels = INT32_MAX;
+            samples[i].request.allocator = allocator;
+        }
+        status = check_together(hardware, samples, error);
+        for (int i = 0; i < MAX_IN_FLIGHT; i++) sample_dispose(&samples[i]);
     }
     return status;
 }

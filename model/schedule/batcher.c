@@ -146,7 +146,7 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
             batch->jobs[batch->count++] = job;
     }
     bool is_full = batch->count == limit;
-    if (!is_full) batch->count = round_batch(model, batch->count);
+    batch->count = round_batch(model, batch->count);
 
     *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
     if (on_cpu && leader->runs_alone) {

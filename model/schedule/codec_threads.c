@@ -33,7 +33,6 @@ static void encode(struct scheduler *scheduler, struct job *job) {
     if (picture) {
         if (atomic_fetch_sub(&picture->unfinished, 1) > 1) return;
         bool is_damaged = atomic_load(&picture->is_damaged);
-        job->had_damaged_jpeg |= is_damaged;
         enum status status = job->error.status;
         bool has_ended = status == ST_DEVICE_LOST || status == ST_SUPERSEDED;
         if ((is_damaged || picture->is_refused) && !has_ended) {
@@ -46,17 +45,26 @@ static void encode(struct scheduler *scheduler, struct job *job) {
     complete(scheduler, job);
 }
 
-/* Another thread may have the job meanwhile, but leaves its picture alone. */
+static atomic_uint_fast64_t *record_of_sender(struct scheduler *scheduler, const struct job *job) {
+    return &scheduler->codecs.damaged_senders[job->sender % REMEMBERED_SENDERS];
+}
+
+/* Another thread may have the job meanwhile, but leaves its picture and its sender alone. */
 static void check(struct scheduler *scheduler, struct job *job, bool (*passes)(struct slice file)) {
     struct gpu_picture *picture = job->gpu_picture;
-    if (!passes(picture->jpeg.file)) atomic_store(&picture->is_damaged, true);
+    if (!passes(picture->jpeg.file)) {
+        atomic_store(&picture->is_damaged, true);
+        atomic_store(record_of_sender(scheduler, job), job->sender);
+    }
     encode(scheduler, job);
 }
 
 void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake) {
     uint64_t start_ns = clock_now_ns();
+    job->checks_first = atomic_load(record_of_sender(scheduler, job)) == job->sender;
     if (!job_is_over(job) && preprocess(job, scheduler->config->limits) == ST_OK)
         job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
+    if (job->had_damaged_jpeg) atomic_store(record_of_sender(scheduler, job), job->sender);
     bool is_unchecked = job->gpu_picture && job->gpu_picture->is_unchecked;
     if (!queue_decoded(&scheduler->queue, job, wake))
         complete(scheduler, job);

@@ -4,13 +4,15 @@
 
 #include "model/schedule/queue.h"
 
-enum { MAX_CODEC_THREADS = 256 };
+enum { MAX_CODEC_THREADS = 256, REMEMBERED_SENDERS = 16384 };
 
 struct scheduler;
 
 struct codec_threads {
     pthread_t threads[MAX_CODEC_THREADS];
     int count;
+    /* Senders of a damaged JPEG, each at its number's remainder. A later one there replaces it. */
+    atomic_uint_fast64_t damaged_senders[REMEMBERED_SENDERS];
 };
 
 /* codec_threads_stop is due whatever the outcome. */

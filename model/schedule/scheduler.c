@@ -14,9 +14,9 @@ enum { HELD_PER_FREE_PLACE = 4 };
 
 enum status scheduler_start(const struct scheduler_config *config, struct scheduler **started,
                             struct error *error) {
-    struct scheduler *scheduler = malloc(sizeof *scheduler);
+    struct scheduler *scheduler = calloc(1, sizeof *scheduler);
     if (!scheduler) return FAIL_MEMORY(error);
-    *scheduler = (struct scheduler){config};
+    scheduler->config = config;
     queue_init(&scheduler->queue,
                (struct batcher){.max_pixels = config->max_batch_pixels,
                                 .max_wait_ns = config->max_wait_ns,

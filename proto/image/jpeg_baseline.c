@@ -89,13 +89,29 @@ static bool is_plain(struct jpeg_decompress_struct *jpeg) {
     return plain;
 }
 
+/* Tables, the restart interval, comments and applications' data, one right after another. Parsers
+ * may step over anything else in different ways, and so find different tables. */
+static bool has_plain_segments(const uint8_t *at, const uint8_t *end) {
+    enum { HUFFMAN = 0xC4, SCAN = 0xDA, QUANTISATION = 0xDB, RESTARTS = 0xDD, COMMENT = 0xFE };
+    for (ptrdiff_t length; end - at >= 4 && at[0] == 0xFF; at += 2 + length) {
+        int marker = at[1];
+        length = at[2] << 8 | at[3];
+        bool is_known = marker == MARKER_BASELINE || marker == HUFFMAN || marker == QUANTISATION ||
+                        marker == RESTARTS || marker == COMMENT || (marker & 0xF0) == JPEG_APP0;
+        if (!is_known || length < 2 || length > end - at - 2) return marker == SCAN;
+    }
+    return false;
+}
+
 static bool is_side(int length) {
     return length >= MIN_SIDE && length <= MAX_SIDE;
 }
 
 bool jpeg_read_baseline(struct slice file, struct baseline_jpeg *jpeg) {
     const uint8_t *start = (const uint8_t *)file.data;
-    if (file.size < 2 || start[0] != 0xFF || start[1] != 0xD8) return false;
+    if (file.size < 2 || start[0] != 0xFF || start[1] != 0xD8 ||
+        !has_plain_segments(start + 2, start + file.size))
+        return false;
     struct jpeg_outline outline = jpeg_read_outline(start, file.size);
     if (outline.process != MARKER_BASELINE || outline.precision != 8 || !outline.end ||
         outline.end[1] != MARKER_END || !is_side(outline.width) || !is_side(outline.height))

@@ -97,6 +97,7 @@ static enum status take_resources(struct device *device, struct error *error) {
     }
     struct cudaDeviceProp properties;
     TRY(check_setup(cudaGetDeviceProperties(&properties, device->ordinal), device, error));
+    device->memory_bytes = properties.totalGlobalMem;
     snprintf(device->description, sizeof device->description, "%.96s, %.0f GiB", properties.name,
              (double)properties.totalGlobalMem / (1 << 30));
     if (cuda_kernels_open(device->ordinal, &device->kernels, &device->why_no_kernels) != ST_OK)

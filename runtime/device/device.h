@@ -23,6 +23,7 @@ struct device {
     char description[128]; /* a GPU's make and memory */
     bool is_gpu;           /* if so, the host cannot read its memory */
     int ordinal;
+    size_t memory_bytes;               /* a GPU's */
     void *streams[STREAM_COUNT];       /* CUDA's, for libtorch to work in */
     const struct gpu_kernels *kernels; /* NULL if there are none for this GPU */
     struct error why_no_kernels;

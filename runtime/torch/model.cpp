@@ -38,6 +38,8 @@ int engine_model::tune(const engine_call &call, const engine_tuning &tuning) {
 }
 
 void engine_model::drop_graphs() {
+    if (graphs_.empty()) return;
+    GpuTurn turn(GpuTurn::alone);
     graphs_.clear();
 }
 

@@ -97,7 +97,6 @@ void trim() {
 }
 
 void drop_graphs(engine_model *model) {
-    GpuTurn turn(GpuTurn::alone);
     model->drop_graphs();
 }
 

@@ -197,15 +197,6 @@ uint64_t connection_id(const struct connection *connection) {
     return connection->id;
 }
 
-void connections_note_damaged_jpeg(struct connections *all, uint64_t id) {
-    for (struct connection *connection = all->first; connection; connection = connection->next)
-        if (connection->id == id) connection->has_sent_damaged_jpeg = true;
-}
-
-bool connection_has_sent_damaged_jpeg(const struct connection *connection) {
-    return connection->has_sent_damaged_jpeg;
-}
-
 void connection_hold(struct connection *connection, void (*on_abandon)(void *context),
                      void *context) {
     connection->handler = (struct body_handler){.on_abandon = on_abandon, .context = context};

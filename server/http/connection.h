@@ -103,10 +103,6 @@ struct connections *connection_group(const struct connection *connection);
 /* No other connection of the group ever has it, so it may be kept after this one has closed. */
 uint64_t connection_id(const struct connection *connection);
 
-/* A connection remembers this for as long as it is open. One that has closed is ignored. */
-void connections_note_damaged_jpeg(struct connections *all, uint64_t id);
-bool connection_has_sent_damaged_jpeg(const struct connection *connection);
-
 /* Of the request that is in flight. */
 struct exchange *connection_exchange(struct connection *connection);
 

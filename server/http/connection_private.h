@@ -36,7 +36,6 @@ struct connection {
     struct connections *all;
     struct connection *previous, *next;
     uint64_t id;
-    bool has_sent_damaged_jpeg;
 
     enum { OUTSIDE, PLACED, GUEST } standing;
     struct connection_line *line; /* or NULL */

@@ -25,13 +25,6 @@ static void finish(struct task *task) {
     model_release(service, model);
 }
 
-/* Before any of them finishes, which may submit others. */
-static void note_damaged_jpegs(struct job_queue jobs) {
-    for (const struct task *task; (task = (struct task *)job_queue_pop(&jobs));)
-        if (task->job.had_damaged_jpeg)
-            connections_note_damaged_jpeg(task->connections, task->connection_id);
-}
-
 static void on_wake(uv_async_t *wake) {
     struct service *service = wake->data;
     pthread_mutex_lock(&service->tasks.lock);
@@ -40,7 +33,6 @@ static void on_wake(uv_async_t *wake) {
     pthread_mutex_unlock(&service->tasks.lock);
     /* Before any reply, so that a client who sees a GPU's failure also finds the server unready. */
     service_hear_news(service);
-    note_damaged_jpegs(finished);
     for (struct task *task; (task = (struct task *)job_queue_pop(&finished));) finish(task);
     service->on_progress(service->context);
 }
@@ -135,9 +127,7 @@ void tasks_give_up(struct service *service, const struct error *cause) {
 
 enum status task_submit(struct task *task, const struct connection *connection) {
     struct service *service = task->service;
-    task->connections = connection_group(connection);
-    task->connection_id = connection_id(connection);
-    task->job.checks_first = connection_has_sent_damaged_jpeg(connection);
+    task->job.sender = connection_id(connection);
     task->job.done = on_jobs_done;
     task->job.deadline_ns = task->deadline_ns;
     TRY(scheduler_submit(service->scheduler, &task->job));

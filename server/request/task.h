@@ -10,7 +10,6 @@
 #include <uv.h>
 
 struct connection;
-struct connections;
 struct service;
 
 /* The owner sets the first part and zeroes the rest. */
@@ -27,9 +26,6 @@ struct task {
     uint64_t deadline_ns; /* set by task_await, or by an owner that awaits another in its place */
 
     bool is_submitted, is_awaited;
-    /* Whose it is. A job may come back after its connection has closed, or has gone on. */
-    struct connections *connections;
-    uint64_t connection_id;
     TAILQ_ENTRY(task) link;
 };
 
@@ -65,8 +61,7 @@ void task_await(struct task *task, uint64_t began_ns, uint64_t timeout_ms);
 void task_cancel(struct task *task);
 
 /* ST_OK: task->finished is called once, later, and the task holds its model until then. Otherwise
- * task->job.error says why it never will be. Once any job of the connection has come back with
- * had_damaged_jpeg, this sets checks_first. */
+ * task->job.error says why it never will be. */
 enum status task_submit(struct task *task, const struct connection *connection);
 
 /* How many items one client must have submitted to keep the model's devices and the codec threads

@@ -15,6 +15,13 @@ from support.simulation import GpuDaemon, SimulatedDaemon
 from support.streams import lines, tar
 
 
+class Repeats(nn.Module):
+    """Touches 1 KiB for each pixel."""
+
+    def forward(self, x):
+        return x.repeat(1, 256, 1, 1).amax(1, keepdim=True) * 255 + 1
+
+
 def exchange(daemon, side, seed=0, **query):
     sent = pixels(seed, side)
     assert_affine(daemon.post(npy(sent), format="npz", **query), sent)
@@ -59,6 +66,17 @@ def test_the_graphs_are_bounded_and_only_a_stale_one_makes_way(tmp_path):
         assert len(daemon.trace("capture")) == 128
 
 
+@pytest.mark.simulated
+@pytest.mark.answers
+def test_rising_sizes_cannot_fill_the_card_with_graphs(tmp_path):
+    path = save(Repeats(), tmp_path / "m.pt", gray_at())
+    with SimulatedDaemon(path, "--max-batch", 1, SIM_MEMORY_MB="320") as daemon:
+        for side in range(160, 281, 15):  # From 25 to 77 MB each, and 440 together.
+            for seed in range(3):
+                exchange(daemon, side, seed)
+        assert len(daemon.trace("capture")) == 1
+
+
 class Remembers(nn.Module):
     """Keeps a grid for the last size, as YOLO does. A graph would read one that has been freed."""
 
@@ -100,13 +118,6 @@ def test_a_model_serves_while_another_is_held_up_loading(tmp_path):
         while not second.done():
             exchange(daemon, 20, model="first")
         second.result()
-
-
-class Repeats(nn.Module):
-    """Touches 1 KiB for each pixel."""
-
-    def forward(self, x):
-        return x.repeat(1, 256, 1, 1).amax(1, keepdim=True) * 255 + 1
 
 
 # The simulated GPU takes a fixed time for each launch, and more for the memory that it touches.

@@ -106,6 +106,8 @@ KINDS = {
     "CMYK": (lambda: jpeg(mode="CMYK"), 0),
     "stored as RGB": (lambda: jpeg(keep_rgb=True), 0),
     "no tables": (lambda: without_huffman_tables(jpeg()), 0),
+    "a stray marker": (lambda: jpeg().replace(b"\xff\xdb", b"\xff\xd0\xff\xdb", 1), 0),
+    "an empty segment": (lambda: jpeg().replace(b"\xff\xdb", b"\xff\xe5\0\0\xff\xdb", 1), 0),
     "tiny": (lambda: jpeg(size=(8, 8)), 0),
     "very wide": (lambda: encode(Image.new("L", (17000, 32), 90), "JPEG"), 0),
     "no end": (lambda: jpeg()[:-2], 0),
@@ -222,6 +224,16 @@ def test_after_a_damaged_file_a_connections_files_are_checked_first(twins, route
         assert decoded_in_hardware(daemon) - before == reaches
     first.close()
     second.close()
+
+
+@pytest.mark.simulated
+def test_that_holds_for_files_which_a_stream_has_already_queued(tmp_path):
+    files = [jpeg(0)] * 20 + [jpeg(1)[:900] + END] * 200
+    with SimulatedDaemon(save_identity(tmp_path, "crop"), "--threads", 2) as daemon:
+        results = lines(daemon.post(tar(files)).body)
+        assert sum(result.get("code") == "bad_image" for result in results) == 200
+        # Each codec thread may have passed one on before the first check failed.
+        assert 21 <= decoded_in_hardware(daemon) <= 22
 
 
 class KeepsItsInput(nn.Module):

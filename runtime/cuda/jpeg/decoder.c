@@ -6,12 +6,17 @@
 #include <nvjpeg.h>
 #include <stdlib.h>
 
-struct jpeg_decoder {
+/* All that one batch uses until the stream has passed it. Even the handle is its own, since the
+ * engine keeps no order with the stream, and which object owns its surfaces is not documented. */
+struct engine_slot {
     nvjpegHandle_t handle;
+    nvjpegJpegState_t state;
     nvjpegJpegStream_t header;
-    /* A state holds its batch's files and surfaces until the stream has passed that batch. */
-    nvjpegJpegState_t states[MAX_IN_FLIGHT];
-    int next_state;
+};
+
+struct jpeg_decoder {
+    struct engine_slot slots[MAX_IN_FLIGHT];
+    int next;
 };
 
 /* A failure may also stay behind as the thread's last error, where libtorch would find it. */
@@ -24,28 +29,29 @@ static enum status check(nvjpegStatus_t code, struct error *error) {
 }
 
 static void close_decoder(struct jpeg_decoder *decoder) {
-    for (int i = 0; i < MAX_IN_FLIGHT; i++)
-        if (decoder->states[i]) nvjpegJpegStateDestroy(decoder->states[i]);
-    if (decoder->header) nvjpegJpegStreamDestroy(decoder->header);
-    if (decoder->handle) nvjpegDestroy(decoder->handle);
+    for (struct engine_slot *slot = decoder->slots; slot < decoder->slots + MAX_IN_FLIGHT; slot++) {
+        if (slot->state) nvjpegJpegStateDestroy(slot->state);
+        if (slot->header) nvjpegJpegStreamDestroy(slot->header);
+        if (slot->handle) nvjpegDestroy(slot->handle);
+    }
     free(decoder);
 }
 
-static enum status take_resources(struct jpeg_decoder *decoder, struct error *error) {
+static enum status open_slot(struct engine_slot *slot, struct error *error) {
     /* Without that flag it repeats chroma samples, and is up to 79 levels from libjpeg. */
     TRY(check(nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, NULL, NULL,
-                             NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION, &decoder->handle),
+                             NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION, &slot->handle),
               error));
-    TRY(check(nvjpegJpegStreamCreate(decoder->handle, &decoder->header), error));
-    for (int i = 0; i < MAX_IN_FLIGHT; i++)
-        TRY(check(nvjpegJpegStateCreate(decoder->handle, &decoder->states[i]), error));
-    return ST_OK;
+    TRY(check(nvjpegJpegStreamCreate(slot->handle, &slot->header), error));
+    return check(nvjpegJpegStateCreate(slot->handle, &slot->state), error);
 }
 
 static enum status open_decoder(struct jpeg_decoder **opened, struct error *error) {
     struct jpeg_decoder *decoder = calloc(1, sizeof *decoder);
     if (!decoder) return FAIL_MEMORY(error);
-    enum status status = take_resources(decoder, error);
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < MAX_IN_FLIGHT; i++)
+        status = open_slot(&decoder->slots[i], error);
     if (status == ST_OK)
         *opened = decoder;
     else
@@ -53,15 +59,19 @@ static enum status open_decoder(struct jpeg_decoder **opened, struct error *erro
     return status;
 }
 
-static enum status check_supported(const struct jpeg_decoder *decoder, const struct jpeg_task *task,
+/* nvJPEG writes by its own reading of the header, into memory that was sized by ours. */
+static enum status check_supported(const struct engine_slot *slot, const struct jpeg_task *task,
                                    struct error *error) {
     int objection = 1;
-    TRY(check(
-        nvjpegJpegStreamParseHeader(decoder->handle, task->file, task->file_bytes, decoder->header),
-        error));
-    TRY(check(nvjpegDecodeBatchedSupported(decoder->handle, decoder->header, &objection), error));
-    return objection ? FAIL(error, ST_BAD_IMAGE, "the card's JPEG decoder does not take the file")
-                     : ST_OK;
+    unsigned width = 0;
+    unsigned height = 0;
+    TRY(check(nvjpegJpegStreamParseHeader(slot->handle, task->file, task->file_bytes, slot->header),
+              error));
+    TRY(check(nvjpegJpegStreamGetFrameDimensions(slot->header, &width, &height), error));
+    TRY(check(nvjpegDecodeBatchedSupported(slot->handle, slot->header, &objection), error));
+    if (!objection && width == (unsigned)task->width && height == (unsigned)task->height)
+        return ST_OK;
+    return FAIL(error, ST_BAD_IMAGE, "the card's JPEG decoder does not take the file");
 }
 
 struct arguments {
@@ -72,18 +82,19 @@ struct arguments {
 
 static enum status submit(struct jpeg_decoder *decoder, void *stream, const struct jpeg_task *tasks,
                           int count, struct arguments lists, struct error *error) {
+    const struct engine_slot *slot = &decoder->slots[decoder->next];
     for (int i = 0; i < count; i++) {
-        TRY(check_supported(decoder, &tasks[i], error));
+        TRY(check_supported(slot, &tasks[i], error));
         lists.files[i] = tasks[i].file;
         lists.lengths[i] = tasks[i].file_bytes;
         lists.images[i] = (nvjpegImage_t){{tasks[i].pixels}, {(size_t)tasks[i].width * 3}};
     }
-    nvjpegJpegState_t state = decoder->states[decoder->next_state];
-    decoder->next_state = (decoder->next_state + 1) % MAX_IN_FLIGHT;
+    decoder->next = (decoder->next + 1) % MAX_IN_FLIGHT;
     /* Its own luma is up to 3 levels from Pillow's gray, so gray is made from RGB too. */
-    TRY(check(nvjpegDecodeBatchedInitialize(decoder->handle, state, count, 1, NVJPEG_OUTPUT_RGBI),
-              error));
-    return check(nvjpegDecodeBatched(decoder->handle, state, lists.files, lists.lengths,
+    TRY(check(
+        nvjpegDecodeBatchedInitialize(slot->handle, slot->state, count, 1, NVJPEG_OUTPUT_RGBI),
+        error));
+    return check(nvjpegDecodeBatched(slot->handle, slot->state, lists.files, lists.lengths,
                                      lists.images, stream),
                  error);
 }

@@ -60,6 +60,13 @@ void empty_cache() {
     c10::cuda::CUDACachingAllocator::emptyCache();
 }
 
+// The first of each statistic is for all pools.
+int64_t reserved_bytes(int ordinal) {
+    return c10::cuda::CUDACachingAllocator::getDeviceStats(static_cast<c10::DeviceIndex>(ordinal))
+        .reserved_bytes[0]
+        .current;
+}
+
 cuda_memory_use memory_use(int ordinal, const std::function<void()> &work) {
     namespace cache = c10::cuda::CUDACachingAllocator;
     auto index = static_cast<c10::DeviceIndex>(ordinal);
@@ -67,7 +74,7 @@ cuda_memory_use memory_use(int ordinal, const std::function<void()> &work) {
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total));
     cache::resetPeakStats(index);
-    auto before = cache::getDeviceStats(index); // The first of each statistic is for all pools.
+    auto before = cache::getDeviceStats(index);
     int64_t held = before.allocated_bytes[0].current;
     work();
     int64_t peak = cache::getDeviceStats(index).allocated_bytes[0].peak;
@@ -152,6 +159,7 @@ extern "C" __attribute__((visibility("default"))) const cuda_binding saccade_tor
     .allocate = allocate,
     .release = release,
     .empty_cache = empty_cache,
+    .reserved_bytes = reserved_bytes,
     .memory_use = memory_use,
     .time = time_work,
     .run_without_waiting = run_without_waiting,

@@ -23,7 +23,8 @@ struct cuda_binding {
     void *(*allocate)(size_t bytes, void *stream);
     void (*release)(void *memory);
     void (*empty_cache)();
-    // Other threads' tensors count too.
+    // Other threads' tensors count in these two.
+    int64_t (*reserved_bytes)(int ordinal);
     cuda_memory_use (*memory_use)(int ordinal, const std::function<void()> &work);
 
     // The milliseconds that the stream takes over what the work queues there.

@@ -15,8 +15,10 @@ constexpr int runs_before_capture = 2, most_failures = 8;
 // Only a graph that has been unused for so many calls makes way, or more shapes in rotation than
 // there are graphs would each be captured again and again.
 constexpr uint64_t stale_calls = 1000;
-// A larger batch hides its launches anyway, and the pool never shrinks.
-constexpr int64_t most_captured_values = 16 << 20;
+// A larger batch hides its launches anyway.
+constexpr int64_t most_captured_values = 5000000;
+// The pool never shrinks, and a larger shape cannot use the smaller ones' blocks.
+constexpr int64_t shares_of_the_card = 16;
 
 template <typename Value> void append_bytes(std::string &key, const Value &value) {
     key.append(reinterpret_cast<const char *>(&value), sizeof value);
@@ -93,18 +95,22 @@ void Graphs::clear() {
 
 void Graphs::capture_if_recurring(const engine_call &call, const Work &work) {
     // Loading has checked a replay of each model that has a graph, and of no other.
-    if (captured_.empty() || failures_ >= most_failures || !is_worth_a_graph(call)) return;
+    if (captured_.empty() || failures_ >= most_failures || !is_worth_a_graph(call) ||
+        grown_bytes_ > static_cast<int64_t>(attached_gpu().memory_bytes) / shares_of_the_card)
+        return;
     std::string key = key_of(call);
     auto seen = sightings_.find(key);
     if (seen == sightings_.end() || seen->second < runs_before_capture || !has_room()) return;
     GpuTurn turn(GpuTurn::alone_if_free);
     if (!turn.is_held()) return;
     sightings_.erase(key);
+    int64_t before = cuda().reserved_bytes(attached_gpu().ordinal);
     try {
         capture(call, work);
     } catch (const std::exception &) {
         failures_++;
     }
+    grown_bytes_ += std::max<int64_t>(cuda().reserved_bytes(attached_gpu().ordinal) - before, 0);
 }
 
 void Graphs::count_eager_run(const engine_call &call) {

@@ -1,6 +1,7 @@
 // One model's CUDA graphs. They share a pool of memory, which holds their inputs, their outputs and
-// all between, so it is about as large as the largest of them needs. That is safe because they run
-// in one stream at a time, and a replay's outputs are copied out before the next replay.
+// all between, so a graph adds to it only what the earlier ones' blocks cannot hold. That is safe
+// because they run in one stream at a time, and a replay's outputs are copied out before the next
+// replay.
 #pragma once
 
 #include "runtime/torch/gpu/device.hpp"
@@ -16,6 +17,9 @@ public:
     // The caller has a turn alone.
     void capture(const engine_call &call, const Work &work);
     void clear();
+    bool empty() const {
+        return captured_.empty();
+    }
 
     // For a run that succeeded without a graph.
     void count_eager_run(const engine_call &call);
@@ -42,7 +46,8 @@ private:
     std::unordered_map<std::string, Captured> captured_;
     std::unordered_map<std::string, int> sightings_;
     uint64_t calls_ = 0;
-    int failures_ = 0;
+    int failures_ = 0;        // of captures while serving
+    int64_t grown_bytes_ = 0; // by those captures
 };
 
 } // namespace saccade

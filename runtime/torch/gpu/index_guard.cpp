@@ -1,6 +1,7 @@
 #include "runtime/torch/gpu/index_guard.hpp"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/ones_like.h>
 #include <c10/util/accumulate.h>
 #include <torch/library.h>
 
@@ -14,6 +15,15 @@ using Operands = std::span<c10::IValue>;
 
 thread_local IndexWatch *index_watch = nullptr;
 
+void report(const at::Tensor &is_bad) {
+    if (!index_watch || is_bad.is_cpu()) {
+        TORCH_CHECK_INDEX(!is_bad.item<bool>(), "index out of range");
+        return;
+    }
+    at::Tensor &any_bad = index_watch->any_bad;
+    any_bad = any_bad.defined() ? any_bad.logical_or(is_bad) : is_bad;
+}
+
 // Indices of any other type are refused by the operator itself.
 at::Tensor make_safe(const at::Tensor &indices, int64_t length, bool counts_from_the_end) {
     if (indices.numel() == 0 ||
@@ -22,15 +32,15 @@ at::Tensor make_safe(const at::Tensor &indices, int64_t length, bool counts_from
     TORCH_CHECK_INDEX(length > 0, "index out of range for an empty axis");
     if (indices.scalar_type() == at::kInt) length = std::min<int64_t>(length, INT32_MAX);
     at::Tensor safe = indices.clamp(counts_from_the_end ? -length : 0, length - 1);
-    at::Tensor is_bad = safe.ne(indices).any();
-    if (!index_watch || indices.is_cpu()) {
-        TORCH_CHECK_INDEX(!is_bad.item<bool>(), "index out of range for an axis of length ",
-                          length);
-    } else {
-        at::Tensor &any_bad = index_watch->any_bad;
-        any_bad = any_bad.defined() ? any_bad.logical_or(is_bad) : is_bad;
-    }
+    report(safe.ne(indices).any());
     return safe;
+}
+
+// libtorch's own index_put_ calls this, so it must not wait.
+void guard_assertion(Operands operands) {
+    const at::Tensor &claim = operands[0].toTensor();
+    report(claim.logical_not().any());
+    operands[0] = at::ones_like(claim);
 }
 
 // self, dim, index
@@ -85,10 +95,10 @@ constexpr GuardedOperator guarded_operators[] = {
     {"scatter_reduce", guard_axis<false>},
     {"take", guard_flat},
     {"put", guard_flat},
+    {"_assert_async", guard_assertion},
     {"max_unpool2d", guard_unpooling},
     {"max_unpool3d", guard_unpooling},
     // These assert on other values, and are rare in inference. They are tried on the CPU first.
-    {"_assert_async"},
     {"_ctc_loss"},
     {"_embedding_bag"},
     {"_embedding_bag_forward_only"},

@@ -34,6 +34,8 @@ nvjpegStatus_t nvjpegJpegStreamCreate(nvjpegHandle_t handle, nvjpegJpegStream_t 
 nvjpegStatus_t nvjpegJpegStreamDestroy(nvjpegJpegStream_t header);
 nvjpegStatus_t nvjpegJpegStreamParseHeader(nvjpegHandle_t handle, const unsigned char *file,
                                            size_t bytes, nvjpegJpegStream_t header);
+nvjpegStatus_t nvjpegJpegStreamGetFrameDimensions(nvjpegJpegStream_t header, unsigned *width,
+                                                  unsigned *height);
 nvjpegStatus_t nvjpegDecodeBatchedSupported(nvjpegHandle_t handle, nvjpegJpegStream_t header,
                                             int *objection);
 nvjpegStatus_t nvjpegDecodeBatchedInitialize(nvjpegHandle_t handle, nvjpegJpegState_t state,

@@ -18,9 +18,11 @@ enum { REFUSED_WIDTH = 111, WRONG_LEVELS = 5 };
 
 struct nvjpegHandle {
     bool interpolates;
-    unsigned char *surface; /* which is never cleared */
-    size_t surface_bytes;
 };
+
+/* The thread's GPU's, which is never cleared. */
+static _Thread_local unsigned char *surface;
+static _Thread_local size_t surface_bytes;
 
 struct nvjpegJpegState {
     int count;
@@ -30,6 +32,7 @@ struct nvjpegJpegState {
 
 struct nvjpegJpegStream {
     bool is_supported;
+    unsigned width, height;
 };
 
 struct reader {
@@ -54,24 +57,24 @@ static bool has_mode(const char *mode) {
 static void read_rows(struct jpeg_decompress_struct *jpeg, nvjpegHandle_t handle) {
     size_t row_bytes = (size_t)jpeg->image_width * 3;
     size_t bytes = row_bytes * jpeg->image_height;
-    if (bytes > handle->surface_bytes) {
-        unsigned char *larger = realloc(handle->surface, bytes);
+    if (bytes > surface_bytes) {
+        unsigned char *larger = realloc(surface, bytes);
         if (!larger) abort();
-        memset(larger + handle->surface_bytes, 0, bytes - handle->surface_bytes);
-        handle->surface = larger;
-        handle->surface_bytes = bytes;
+        memset(larger + surface_bytes, 0, bytes - surface_bytes);
+        surface = larger;
+        surface_bytes = bytes;
     }
     if (jpeg->jpeg_color_space == JCS_RGB) jpeg->jpeg_color_space = JCS_YCbCr;
     jpeg->out_color_space = JCS_RGB;
     jpeg->do_fancy_upsampling = handle->interpolates;
     jpeg_start_decompress(jpeg);
     while (jpeg->output_scanline < jpeg->output_height) {
-        JSAMPROW row = handle->surface + jpeg->output_scanline * row_bytes;
+        JSAMPROW row = surface + jpeg->output_scanline * row_bytes;
         jpeg_read_scanlines(jpeg, &row, 1);
     }
 }
 
-/* With a handle, it decodes onto that one's surface. The caller destroys the reader's jpeg. */
+/* With a handle, it decodes onto the surface. The caller destroys the reader's jpeg. */
 static void read_file(struct reader *reader, const unsigned char *file, size_t bytes,
                       nvjpegHandle_t handle) {
     reader->jpeg.err = jpeg_std_error(&reader->errors);
@@ -100,7 +103,9 @@ nvjpegStatus_t nvjpegCreateEx(nvjpegBackend_t backend, void *device_allocator,
 }
 
 nvjpegStatus_t nvjpegDestroy(nvjpegHandle_t handle) {
-    free(handle->surface);
+    free(surface);
+    surface = NULL;
+    surface_bytes = 0;
     free(handle);
     return NVJPEG_STATUS_SUCCESS;
 }
@@ -133,11 +138,20 @@ nvjpegStatus_t nvjpegJpegStreamParseHeader(nvjpegHandle_t handle, const unsigned
     struct reader reader = {0};
     read_file(&reader, file, bytes, NULL);
     const struct jpeg_decompress_struct *jpeg = &reader.jpeg;
+    header->width = jpeg->image_width;
+    header->height = jpeg->image_height;
     bool has_image = jpeg->image_width > 0;
     header->is_supported =
         !jpeg->progressive_mode && jpeg->num_components != 4 && jpeg->image_width != REFUSED_WIDTH;
     jpeg_destroy_decompress(&reader.jpeg);
     return has_image ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_BAD_JPEG;
+}
+
+nvjpegStatus_t nvjpegJpegStreamGetFrameDimensions(nvjpegJpegStream_t header, unsigned *width,
+                                                  unsigned *height) {
+    *width = header->width;
+    *height = header->height;
+    return NVJPEG_STATUS_SUCCESS;
 }
 
 nvjpegStatus_t nvjpegDecodeBatchedSupported(nvjpegHandle_t handle, nvjpegJpegStream_t header,
@@ -167,8 +181,7 @@ nvjpegStatus_t nvjpegDecodeBatched(nvjpegHandle_t handle, nvjpegJpegState_t stat
         jpeg_destroy_decompress(&reader.jpeg);
         if (images[i].pitch[0] != row_bytes) sim_mistake("only dense images are simulated");
         sim_kernel_uses(stream, images[i].channel[0], bytes, true);
-        unsigned char *pixels =
-            memcpy(sim_host_address(images[i].channel[0]), handle->surface, bytes);
+        unsigned char *pixels = memcpy(sim_host_address(images[i].channel[0]), surface, bytes);
         if (has_mode("wrong"))
             pixels[bytes / 2] += pixels[bytes / 2] < 128 ? WRONG_LEVELS : -WRONG_LEVELS;
         sim_note("jpeg");
