@@ -9,8 +9,8 @@ void cpu_workers_init(struct cpu_workers *cpu_workers, struct scheduler *schedul
     pthread_mutex_init(&cpu_workers->lock, NULL);
 }
 
-static enum status hire(struct cpu_workers *cpu_workers, int level, int count,
-                        struct error *error) {
+static enum status add_workers(struct cpu_workers *cpu_workers, int level, int count,
+                               struct error *error) {
     struct level_workers *hired = &cpu_workers->levels[level];
     int most = cpu_workers->scheduler->queue.batcher.team_sizes.levels[level].workers;
     if (!hired->workers) hired->workers = calloc(most, sizeof(struct worker *));
@@ -24,7 +24,7 @@ static enum status hire(struct cpu_workers *cpu_workers, int level, int count,
 enum status cpu_workers_start(struct cpu_workers *cpu_workers, int level, int count,
                               struct error *error) {
     pthread_mutex_lock(&cpu_workers->lock);
-    enum status status = hire(cpu_workers, level, count, error);
+    enum status status = add_workers(cpu_workers, level, count, error);
     pthread_mutex_unlock(&cpu_workers->lock);
     return status;
 }

@@ -12,7 +12,7 @@ enum { TUNER_SIZES = 14, TUNER_SAMPLES = 5 };
 /* A wider team must take at most this share of a narrower one's time, to be worth its cores. */
 #define WIDER_TEAM_TIME 0.87
 
-/* Zeroed, it stays on the team sizes's first level. A cost is nanoseconds for each pixel. */
+/* Zeroed, it stays on the first level of the team sizes. A cost is nanoseconds for each pixel. */
 struct team_tuner {
     /* From the timing at load. */
     int level_count, level;

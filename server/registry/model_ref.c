@@ -73,7 +73,7 @@ static enum status check_loadable(const struct service *service, const struct en
     return FAIL(error, status, "the model could not be loaded: %s", entry->failure.message);
 }
 
-/* With ST_OK and no model reference->model, the entry has been put up for loading. */
+/* With ST_OK and no ref->model, the entry has been put up for loading. */
 static enum status try_acquire(struct service *service, struct model_ref *ref, struct entry *entry,
                                struct error *error) {
     if (entry->model) {

@@ -21,7 +21,7 @@ struct admin_request {
 };
 
 struct admin_request_steps {
-    /* Once the body is whole. It may make the model reference or give the order, and `respond` then
+    /* Once the body is whole. It may take the model reference or give the order, and `respond` then
      * waits for that. May be NULL. */
     enum status (*begin)(struct admin_request *admin, struct error *error);
     /* The response is a 200 with no body so far. May be NULL. */

@@ -1,4 +1,4 @@
-/* One request for a model, from the model reference on that model to the reply: the wait for a
+/* One request for a model, from the reference to that model to the reply: the wait for a
  * load, the upload, the deadline, the job, and a client that leaves. A route only translates at
  * both ends. Loop thread only; never blocks. */
 #ifndef SACCADE_SERVER_REQUEST_CALL_H

@@ -38,9 +38,9 @@ at::Tensor make_safe(const at::Tensor &indices, int64_t length, bool counts_from
 
 // libtorch's own index_put_ calls this, so it must not wait.
 void guard_assertion(Operands operands) {
-    const at::Tensor &claim = operands[0].toTensor();
-    report(claim.logical_not().any());
-    operands[0] = at::ones_like(claim);
+    const at::Tensor &condition = operands[0].toTensor();
+    report(condition.logical_not().any());
+    operands[0] = at::ones_like(condition);
 }
 
 // self, dim, index
