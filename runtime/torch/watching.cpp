@@ -108,8 +108,6 @@ void describe_work(Running &running, std::string_view name, Values inputs,
     if (tensors.size() < 2) return;
     if (name == conv_op_name) {
         describe_fused(running, tensors[0], inputs[1].toTensorVector());
-    } else if (name == linear_op_name) {
-        running.flops_per_output = 2 * length_of(tensors[0], 1);
     } else if (name == transposed_op_name) {
         describe_convolution(running, tensors[0], tensors[1], true);
         running.call.kernel = transposed_kernel(inputs);
@@ -117,7 +115,7 @@ void describe_work(Running &running, std::string_view name, Values inputs,
         describe_convolution(running, tensors[0], tensors[1], inputs[6].toBool());
     } else if (is_among(name, {"conv1d", "conv2d", "conv3d", "_convolution_mode", cudnn_op_name})) {
         describe_convolution(running, tensors[0], tensors[1], false);
-    } else if (is_among(name, {"linear", "matmul", "mm", "bmm"})) {
+    } else if (is_among(name, {"linear", "matmul", "mm", "bmm", linear_op_name})) {
         running.flops_per_output = 2 * length_of(tensors[0], 1);
     } else if (is_among(name, {"addmm", "baddbmm", "_addmm_activation"})) {
         running.flops_per_output = 2 * length_of(tensors[1], 1);
