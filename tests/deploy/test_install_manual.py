@@ -49,7 +49,7 @@ def test_man_finds_a_page_with_every_command_and_setting(prefix, helped):
         assert re.search(
             rf"{flag}( \w+)? {re.escape(help_)} {variable}(; \S+ to \S+)?{ending} ", page
         )
-    assert "SACCADE_PINNED_MEMORY; 1M to 16G; default 64M" in page
+    assert "SACCADE_PINNED_MEMORY; 1M to 16G; default 256M" in page
 
 
 def test_groff_has_no_warning_and_whatis_can_read_it(prefix):
