@@ -143,7 +143,7 @@ static enum status decode_as(const struct format *format, struct decode_request 
 
 enum status decode_image(const struct decode_request *request, struct decoded_image *decoded,
                          struct error *error) {
-    *decoded = (struct decoded_image){.orientation = 1};
+    *decoded = (struct decoded_image){.orientation = 1, .frames = 1};
     struct format format = recognise(request);
     if (format.decode || format.codec) return decode_as(&format, *request, decoded, error);
     return FAIL(

@@ -12,12 +12,21 @@ struct reduction {
     bool gray; /* one that is reduced may give its luminance alone */
 };
 
+/* Lets the caller end a long decode. */
+struct decode_progress {
+    /* Called on the decoding thread between pieces of work. Any failure ends the decode. */
+    enum status (*report)(void *context, struct error *error);
+    void *context;
+};
+
 struct decode_request {
     const uint8_t *data;
     size_t size;
     uint64_t max_pixels;
     struct allocator *allocator;
     const struct reduction *reduction; /* NULL for the full size */
+    struct decode_progress progress;   /* zeroed if nothing can end it */
+    int channels;                      /* that the model takes, or 0 if that is not known */
     size_t *reserved_bytes;            /* decode_image's own */
 };
 
@@ -30,6 +39,7 @@ struct reduced_from {
 struct decoded_image {
     struct tensor image; /* as stored: gray or RGB, with any alpha dropped */
     int orientation;     /* EXIF's, 1 to 8 */
+    int frames;          /* pages or frames in the file, of which this is the first */
     struct reduced_from full;
 };
 

@@ -34,6 +34,13 @@ enum status decoder_allocate(const struct decode_request *request, struct tensor
 enum status decoder_reserve(const struct decode_request *request, uint64_t bytes,
                             struct error *error);
 
+/* Call it every few milliseconds of work, and return its failure. */
+static inline enum status decoder_progress(const struct decode_request *request,
+                                           struct error *error) {
+    const struct decode_progress *progress = &request->progress;
+    return progress->report ? progress->report(progress->context, error) : ST_OK;
+}
+
 /* For formats that may leave part of an image blank, which lets a few bytes ask for any size. Call
  * it before decoder_allocate. */
 enum status decoder_check_painted(const struct decode_request *request, const struct tensor *image,
