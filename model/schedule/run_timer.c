@@ -14,14 +14,15 @@ void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
                      const struct job *job) {
     *timed_run = (struct timed_run){job};
     pthread_mutex_lock(&run_timer->lock);
-    if (!run_timer->oldest) run_timer->began_ns = clock_now_ns();
+    if (!run_timer->oldest) run_timer->began_ns = clock_unpaused_ns();
     *link_to(run_timer, NULL) = timed_run;
     pthread_mutex_unlock(&run_timer->lock);
 }
 
 void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run) {
     pthread_mutex_lock(&run_timer->lock);
-    if (run_timer->oldest == timed_run && timed_run->next) run_timer->began_ns = clock_now_ns();
+    if (run_timer->oldest == timed_run && timed_run->next)
+        run_timer->began_ns = clock_unpaused_ns();
     *link_to(run_timer, timed_run) = timed_run->next;
     pthread_mutex_unlock(&run_timer->lock);
 }

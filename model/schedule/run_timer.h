@@ -8,7 +8,7 @@
 
 /* The run of a model that has been going on for longest. */
 struct longest_run {
-    uint64_t began_ns; /* 0 if nothing runs */
+    uint64_t began_ns; /* by clock_unpaused_ns; 0 if nothing runs */
     bool is_loading;   /* a verification or a warm-up, and not a request */
     char model[MEMBER_SIZE(struct model, name)];
 };

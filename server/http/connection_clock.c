@@ -2,8 +2,11 @@
  * --client-timeout-s in hand, and the bytes that it moves earn time back, up to that much. */
 #include "server/http/connection_private.h"
 
+#include <math.h>
+
 enum {
     LINGER_QUIET_MS = 2000,
+    LATE_TIMER_MS = 100,
     HURRY_EVERY_MS = 1000,
     HURRIED_MS = 60000, /* for all of a body or a reply, at the pace that it has now */
     HURRIED_BYTES = 256 << 10,
@@ -102,6 +105,11 @@ static void on_timeout(uv_timer_t *timer) {
     double left_ms = connection->due_ms - (double)now_ms(connection);
     if (left_ms >= 1) {
         uv_timer_start(timer, on_timeout, (uint64_t)left_ms, 0);
+        return;
+    }
+    /* The daemon was paused or starved, and has yet to read what the client sent meanwhile. */
+    if (-left_ms > LATE_TIMER_MS) {
+        allow(connection, (uint64_t)fmin(-left_ms, (double)connection->all->timeout_ms));
         return;
     }
     explain_timeout(connection, &error);

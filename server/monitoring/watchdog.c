@@ -4,10 +4,12 @@
 #include "runtime/os/clock.h"
 #include "server/service.h"
 
-enum { RECOVERY_POLL_MS = 100 };
-
 static uint64_t limit_ms(const struct service *service) {
     return (uint64_t)(service->settings->hang_timeout_s * 1000);
+}
+
+static bool is_overdue(const struct service *service, uint64_t began_ns) {
+    return (clock_unpaused_ns() - began_ns) / NS_PER_MS >= limit_ms(service);
 }
 
 /* A restart would meet the same file, and hang before it was ready. */
@@ -26,17 +28,16 @@ static void raise_alarm(struct service *service, const struct longest_run *run) 
 }
 
 /* Outside a run it may be a stalled file system, which a restart would not cure, and what is loaded
- * still serves. Returns how soon to look again. */
-static uint64_t watch_loader(struct service *service) {
+ * still serves. */
+static void watch_loader(struct service *service) {
     const struct loader *loader = &service->loader;
-    uint64_t took_ms = (clock_now_ns() - loader->began_ns) / NS_PER_MS;
-    if (!loader->entry || service->watchdog.late_load_ns == loader->began_ns) return UINT64_MAX;
-    if (took_ms < limit_ms(service)) return limit_ms(service) - took_ms;
+    if (!loader->entry || service->watchdog.late_load_ns == loader->began_ns ||
+        !is_overdue(service, loader->began_ns))
+        return;
     service->watchdog.late_load_ns = loader->began_ns;
     log_warning("saccade: %s has been loading for more than %g s, and no other model can be loaded "
                 "or unloaded until it ends; check its file and file system",
                 loader->model->name, service->settings->hang_timeout_s);
-    return UINT64_MAX;
 }
 
 struct longest_run watchdog_longest_run(const struct service *service) {
@@ -44,27 +45,24 @@ struct longest_run watchdog_longest_run(const struct service *service) {
     return scheduler_longest_run(service->scheduler);
 }
 
-/* It wakes when the longest run would be too long, and so hardly ever. */
+/* It keeps the unpaused clock going while there is work, and an idle daemon does not wake. */
 static void on_timer(uv_timer_t *timer) {
     struct service *service = timer->data;
-    struct error *hang = &service->watchdog.hang;
+    struct watchdog *watchdog = &service->watchdog;
     struct longest_run run = watchdog_longest_run(service);
-    uint64_t run_ms = run.began_ns ? (clock_now_ns() - run.began_ns) / NS_PER_MS : 0;
-    if (run_ms >= limit_ms(service)) {
-        uv_timer_start(timer, on_timer, RECOVERY_POLL_MS, 0);
-        if (hang->status == ST_OK) raise_alarm(service, &run);
-        return;
+    if (run.began_ns && is_overdue(service, run.began_ns)) {
+        if (watchdog->hang.status == ST_OK) raise_alarm(service, &run);
+    } else {
+        if (watchdog->hang.status != ST_OK)
+            log_warning("saccade: the long run has ended; healthy again");
+        watchdog->hang.status = ST_OK;
+        watch_loader(service);
     }
-    if (hang->status != ST_OK) log_warning("saccade: the long run has ended; healthy again");
-    hang->status = ST_OK;
-    uint64_t run_left_ms = limit_ms(service) - run_ms;
-    uint64_t load_left_ms = watch_loader(service);
-    /* A verification may follow the last reply, so the watch ends only after a whole period of
-     * quiet. */
-    if (run.began_ns || service->tasks.count || service->loader.background.is_busy ||
-        service->watchdog.saw_work)
-        uv_timer_start(timer, on_timer, load_left_ms < run_left_ms ? load_left_ms : run_left_ms, 0);
-    service->watchdog.saw_work = service->tasks.count;
+    bool has_work = run.began_ns || service->tasks.count || service->loader.background.is_busy;
+    /* A verification may follow the last reply, so it looks once more after a period of quiet. */
+    if (has_work || watchdog->saw_work)
+        uv_timer_start(timer, on_timer, has_work ? UNPAUSED_CLOCK_TICK_MS : limit_ms(service), 0);
+    watchdog->saw_work = has_work;
 }
 
 void watchdog_open(struct service *service, uv_loop_t *loop) {
@@ -79,5 +77,6 @@ void watchdog_close(struct watchdog *watchdog) {
 void watchdog_arm(struct service *service) {
     uv_timer_t *timer = &service->watchdog.timer;
     service->watchdog.saw_work = true;
-    if (!uv_is_active((uv_handle_t *)timer)) uv_timer_start(timer, on_timer, limit_ms(service), 0);
+    if (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_due_in(timer) > UNPAUSED_CLOCK_TICK_MS)
+        uv_timer_start(timer, on_timer, UNPAUSED_CLOCK_TICK_MS, 0);
 }

@@ -39,7 +39,7 @@ static void finish(struct service *service) {
 }
 
 static void announce(const struct loader *loader, const struct model *old) {
-    double took_s = (double)(clock_now_ns() - loader->began_ns) / NS_PER_S;
+    double took_s = (double)(clock_unpaused_ns() - loader->began_ns) / NS_PER_S;
     model_note(loader->model, "loaded in %.2f s, with digest %s%s%s", took_s, loader->model->digest,
                old ? ", in place of " : "", old ? old->digest : "");
 }
@@ -84,7 +84,7 @@ static void on_unloaded(void *context) {
 
 static void begin(struct service *service, background_fn *work, background_fn *done) {
     service->loader.outcome.status = ST_OK;
-    service->loader.began_ns = clock_now_ns();
+    service->loader.began_ns = clock_unpaused_ns();
     background_task_begin(&service->loader.background, work, done, service);
     watchdog_arm(service);
 }

@@ -13,7 +13,7 @@ struct loader {
     /* The background task's, while it is busy. */
     bool compares, settles;
     uint64_t fingerprint; /* of the model that serves, if it compares */
-    uint64_t began_ns;
+    uint64_t began_ns;    /* by clock_unpaused_ns */
     bool is_unchanged;
     struct error outcome;
 };

@@ -57,7 +57,7 @@ static void describe(const struct notifier *notifier, enum phase phase,
 }
 
 /* Progress is the beginning of a load, or of one of its runs. */
-static bool makes_progress(struct notifier *notifier, uint64_t now_ns) {
+static bool makes_progress(struct notifier *notifier) {
     const struct service *service = notifier->service;
     struct longest_run run = watchdog_longest_run(service);
     if (run.is_loading && run.began_ns > notifier->progress_ns)
@@ -65,7 +65,7 @@ static bool makes_progress(struct notifier *notifier, uint64_t now_ns) {
     if (service->loader.began_ns > notifier->progress_ns)
         notifier->progress_ns = service->loader.began_ns;
     uint64_t patience_ns = (uint64_t)(service->settings->hang_timeout_s * NS_PER_S);
-    return !hangs(service) && now_ns < notifier->progress_ns + patience_ns;
+    return !hangs(service) && clock_unpaused_ns() < notifier->progress_ns + patience_ns;
 }
 
 static void write_extension(struct buffer *message, double seconds) {
@@ -136,7 +136,7 @@ void notifier_update(struct notifier *notifier) {
                  now_ns >= notifier->pinged_ns + notifier->ping_every_ns;
     bool extends = is_loading(phase) &&
                    now_ns >= notifier->extended_ns + EXTEND_EVERY_MS * NS_PER_MS &&
-                   makes_progress(notifier, now_ns);
+                   makes_progress(notifier);
 
     struct buffer message = {0};
     write_phase(&message, notifier, phase);
@@ -160,7 +160,8 @@ void notifier_update(struct notifier *notifier) {
 void notifier_begin_reload(struct notifier *notifier) {
     /* To a manager that has yet to hear of the start, this is a part of it. */
     if (notifier->phase == PHASE_STARTING) return;
-    notifier->progress_ns = notifier->reload_ns = clock_now_ns();
+    notifier->reload_ns = clock_now_ns();
+    notifier->progress_ns = clock_unpaused_ns();
     notifier_update(notifier);
 }
 
@@ -201,7 +202,7 @@ void notifier_open(struct notifier *notifier, const struct service *service,
     notifier->service = service;
     notifier->failure = failure;
     notifier->ping_every_ns = read_watchdog_ns() / PINGS_PER_WATCHDOG;
-    notifier->progress_ns = clock_now_ns();
+    notifier->progress_ns = clock_unpaused_ns();
     unsetenv("NOTIFY_SOCKET");
     unsetenv("WATCHDOG_USEC");
     unsetenv("WATCHDOG_PID");

@@ -19,7 +19,7 @@ struct notifier {
     socklen_t address_size;
     uv_timer_t timer;
     uint64_t ping_every_ns; /* 0 without a watchdog */
-    uint64_t progress_ns;   /* when a start or a reload last got further */
+    uint64_t progress_ns;   /* when a start or a reload last got further, by the unpaused clock */
     uint64_t reload_ns;     /* when a reload was asked for, until the manager has heard */
     bool has_complained;
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import nn
 from changing_models import ITEM, ChangingDaemon, Gate, put, value_of
 from checks import SANITIZED, assert_error, save
 from support.daemon import PATIENCE_S, npy, wait_until
+from support.gate import Gate as RunGate
 from support.wire import Wire, head
 
 BODY = npy(ITEM)
@@ -112,6 +114,29 @@ def test_a_hang_turns_the_daemon_unhealthy_until_the_run_ends(tmp_path):
         wait_until(lambda: health("live").status == 503, "the hang")
         assert_error(health("live"), 503, "model_hung", "net", "warm-up", "replace its file")
         daemon.expected_status = 1
+
+
+@pytest.mark.cpu_only
+@pytest.mark.unsanitized
+def test_a_pause_is_held_against_neither_a_model_nor_a_client(tmp_path):
+    gate = RunGate(tmp_path)
+    model = save(gate.model(), tmp_path / "gated.pt")
+    put(tmp_path / "net.pt", 1)
+    flags = ("--hang-timeout-s", 1.5, "--client-timeout-s", 1.5)
+    request = head(len(BODY), "model=net") + BODY
+    with ChangingDaemon(model, tmp_path / "net.pt", *flags) as daemon:
+        with Wire(daemon) as halting, Wire(daemon) as idle:
+            with gate.holding(daemon, "model=gated"):
+                halting.send(request[:-5])
+                assert daemon.request("GET", "/health/live").status == 200
+                daemon.process.send_signal(signal.SIGSTOP)
+                halting.send(request[-5:])
+                idle.send(request)
+                time.sleep(2)
+                daemon.process.send_signal(signal.SIGCONT)
+                assert daemon.request("GET", "/health/live").status == 200
+            assert [value_of(wire.reply().json()) for wire in (halting, idle)] == [1, 1]
+        assert "has been in one run" not in daemon.log()
 
 
 def test_a_request_waits_for_a_load_only_so_long(tmp_path):
