@@ -20,13 +20,17 @@ bool base64_recognise(struct slice text) {
 bool base64_decode(struct slice text, char *out, size_t *bytes) {
     uint32_t bits = 0;
     int bit_count = 0;
-    bool is_padded = false;
+    bool is_padded = false, has_gap = false, begins_line = true;
     *bytes = 0;
     for (size_t i = 0; i < text.size; i++) {
         char digit = text.data[i];
         is_padded |= digit == '=';
-        if (digit == '=' || digit == '\r' || digit == '\n') continue;
-        if (is_padded || digit_value(digit) < 0) return false;
+        begins_line |= digit == '\r' || digit == '\n';
+        has_gap |= digit == ' ' || digit == '\t';
+        if (digit_value(digit) < 0 && memchr("=\r\n \t", digit, 5)) continue;
+        /* A space within a line is a + that some form's decoder took for one. */
+        if (is_padded || digit_value(digit) < 0 || (has_gap && !begins_line)) return false;
+        has_gap = begins_line = false;
         bits = bits << 6 | (uint32_t)digit_value(digit);
         bit_count += 6;
         if (bit_count < 8) continue;

@@ -7,8 +7,8 @@
 /* Whether it begins as base64 does, and as no image or array file does. */
 bool base64_recognise(struct slice text);
 
-/* Takes either alphabet, with or without padding and line ends. `out` needs no more room than the
- * text, and may be the text. False if it is malformed. */
+/* Takes either alphabet, with or without padding, line ends and indents. `out` needs no more room
+ * than the text, and may be the text. False if it is malformed. */
 bool base64_decode(struct slice text, char *out, size_t *bytes);
 
 #endif

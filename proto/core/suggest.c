@@ -46,6 +46,23 @@ static int distance(const char *given, int given_length, const char *name, int l
     return 3 * edits <= longer ? edits : FAR;
 }
 
+/* Without its separators, and cut at MAX_NAME_BYTES. */
+static int copy_letters(const char *name, char letters[MAX_NAME_BYTES]) {
+    int length = 0;
+    for (int i = 0; i < MAX_NAME_BYTES && name[i]; i++)
+        if (!strchr("_- ", name[i])) letters[length++] = name[i];
+    return length;
+}
+
+bool suggest_is_misspelling(const char *given, const char *name) {
+    enum {
+        LONG_NAME = 7
+    }; /* one edit turns a shorter one into another word, as top_k into top_p */
+    char a[MAX_NAME_BYTES], b[MAX_NAME_BYTES];
+    int a_length = copy_letters(given, a), b_length = copy_letters(name, b);
+    return count_edits(a, a_length, b, b_length) <= (b_length >= LONG_NAME);
+}
+
 const char *suggest_name(const char *given, const char *known, char text[SUGGESTION_BYTES]) {
     int given_length = (int)strnlen(given, MAX_NAME_BYTES + 1);
     int nearest = FAR;

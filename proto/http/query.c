@@ -27,7 +27,7 @@ bool percent_decode(char *text) {
     return strlen(text) == bytes;
 }
 
-enum status query_parse(char *text, struct query *query, struct error *error) {
+enum status query_parse_repeats(char *text, struct query *query, struct error *error) {
     query->count = 0;
     for (char *name; (name = strsep(&text, "&"));) {
         if (!*name) continue;
@@ -38,14 +38,24 @@ enum status query_parse(char *text, struct query *query, struct error *error) {
             return FAIL(error, ST_BAD_PARAMETER,
                         "the parameter '%.64s' has a bad %% escape; write a plain %% as %%25",
                         name);
-        if (query_get(query, name))
-            return FAIL(error, ST_BAD_PARAMETER, "the parameter '%.64s' is given twice; keep one",
-                        name);
         if (query->count == QUERY_MAX_PARAMETERS)
             return FAIL(error, ST_BAD_PARAMETER, "the query has more than %d parameters",
                         QUERY_MAX_PARAMETERS);
         query->parameters[query->count++] = (struct parameter){name, value};
     }
+    return ST_OK;
+}
+
+enum status query_check_single(const struct query *query, int index, struct error *error) {
+    const struct parameter *given = &query->parameters[index];
+    if (query_get(query, given->name) == given->value) return ST_OK;
+    return FAIL(error, ST_BAD_PARAMETER, "the parameter '%.64s' is given twice; keep one",
+                given->name);
+}
+
+enum status query_parse(char *text, struct query *query, struct error *error) {
+    TRY(query_parse_repeats(text, query, error));
+    for (int i = 1; i < query->count; i++) TRY(query_check_single(query, i, error));
     return ST_OK;
 }
 

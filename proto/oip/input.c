@@ -1,6 +1,6 @@
 #include "proto/oip/input.h"
 
-#include "proto/core/base64.h"
+#include "proto/http/data_url.h"
 #include "proto/json/elements.h"
 
 typedef uint32_t oip_length;
@@ -31,9 +31,8 @@ static enum status check_elements(const struct oip_input *input, struct error *e
 }
 
 static enum status add_file(struct buffer *decoded, struct buffer *text, struct error *error) {
-    size_t bytes;
-    if (!base64_decode((struct slice){text->data, text->size}, text->data, &bytes) ||
-        bytes > UINT32_MAX)
+    size_t bytes = text->size;
+    if (!text_file_decode(text->data, &bytes) || bytes > UINT32_MAX)
         return FAIL(
             error, ST_BAD_ARRAY,
             "BYTES must be image files, and in JSON as base64; encode them, or send binary data");

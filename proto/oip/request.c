@@ -239,19 +239,25 @@ static enum status read_binary_default(struct reader *reader, void *request) {
     return read_flag(reader, "binary_data_output", &((struct oip_request *)request)->wants_binary);
 }
 
-static enum status read_parameter(struct reader *reader, void *object) {
-    struct oip_request *request = object;
-    const struct json_scanner *scanner = &reader->scanner;
-    const char *name = buffer_text(&reader->key);
-    enum json_kind kind = json_scan_value(&reader->scanner, &reader->text);
+/* Steps over any value. NULL unless it is a number, a boolean or a short string. */
+static const char *read_scalar_text(struct reader *reader) {
+    struct json_scanner *scanner = &reader->scanner;
+    struct json_scanner before = *scanner;
+    enum json_kind kind = json_scan_value(scanner, &reader->text);
+    if (kind == JSON_OBJECT || kind == JSON_ARRAY) {
+        *scanner = before;
+        json_skip_value(scanner);
+        return NULL;
+    }
     if (kind != JSON_STRING)
         buffer_hold_text(&reader->text, scanner->token, (size_t)(scanner->at - scanner->token));
-    if (kind == JSON_OBJECT || kind == JSON_ARRAY || reader->key.size > OIP_MAX_TEXT_BYTES ||
-        reader->text.size > OIP_MAX_TEXT_BYTES)
-        return FAIL(
-            reader->error, ST_BAD_PARAMETER,
-            "the parameter '%.64s' must be a number, a boolean or a string of at most %d bytes",
-            name, OIP_MAX_TEXT_BYTES);
+    return reader->text.size <= OIP_MAX_TEXT_BYTES ? buffer_text(&reader->text) : NULL;
+}
+
+static enum status read_parameter(struct reader *reader, void *object) {
+    struct oip_request *request = object;
+    const char *name = buffer_text(&reader->key);
+    if (reader->key.size >= TENSOR_NAME_BYTES) return skip_member(reader, NULL); /* none of ours */
     if (request->parameter_count == OIP_MAX_PARAMETERS)
         return FAIL(reader->error, ST_BAD_PARAMETER, "there are over %d parameters",
                     OIP_MAX_PARAMETERS);
@@ -259,9 +265,14 @@ static enum status read_parameter(struct reader *reader, void *object) {
         if (strcmp(request->parameters[i].name, name) == 0)
             return FAIL(reader->error, ST_BAD_PARAMETER,
                         "the parameter '%.64s' is given twice; keep one", name);
-    struct oip_parameter *parameter = &request->parameters[request->parameter_count++];
-    *parameter = (struct oip_parameter){strdup(name), strdup(buffer_text(&reader->text))};
-    return parameter->name && parameter->value ? ST_OK : FAIL_MEMORY(reader->error);
+    struct oip_parameter *parameters =
+        reallocarray(request->parameters, request->parameter_count + 1, sizeof *parameters);
+    if (!parameters) return FAIL_MEMORY(reader->error);
+    request->parameters = parameters;
+    const char *value = read_scalar_text(reader);
+    struct oip_parameter *parameter = &parameters[request->parameter_count++];
+    *parameter = (struct oip_parameter){strdup(name), value ? strdup(value) : NULL};
+    return parameter->name && (parameter->value || !value) ? ST_OK : FAIL_MEMORY(reader->error);
 }
 
 static enum status read_parameters(struct reader *reader, void *request) {
@@ -309,6 +320,7 @@ void oip_request_dispose(struct oip_request *request) {
         free(request->parameters[i].name);
         free(request->parameters[i].value);
     }
+    free(request->parameters);
     for (int i = 0; i < request->input_count; i++) oip_input_dispose(&request->inputs[i]);
     free(request->outputs);
     *request = (struct oip_request){0};

@@ -8,8 +8,8 @@
 enum {
     OIP_MAX_INPUTS = 16,
     OIP_MAX_OUTPUTS = 1024,
-    OIP_MAX_PARAMETERS = 64,
-    OIP_MAX_TEXT_BYTES = 4096, /* of an id, and of a parameter's name or value */
+    OIP_MAX_PARAMETERS = 1024,
+    OIP_MAX_TEXT_BYTES = 4096, /* of an id, and of a parameter's value */
 };
 
 struct oip_output {
@@ -22,8 +22,10 @@ struct oip_output {
 struct oip_request {
     char *id; /* NULL if there is none */
     struct oip_parameter {
-        char *name, *value; /* a number or a boolean as it was written */
-    } parameters[OIP_MAX_PARAMETERS];
+        /* A number or a boolean is as it was written. The value is NULL for an object, a list or
+         * a longer string, which only a custom parameter may be. */
+        char *name, *value;
+    } * parameters;
     int parameter_count; /* binary_data_output is not among them */
     bool wants_binary;
     struct oip_input inputs[OIP_MAX_INPUTS];

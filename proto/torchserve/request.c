@@ -1,33 +1,24 @@
 #include "proto/torchserve/request.h"
 
-#include "proto/core/base64.h"
+#include "proto/http/data_url.h"
 #include "proto/http/query.h"
+#include "proto/torchserve/envelope.h"
+#include "proto/torchserve/fields.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_FIELD_BYTES = 4096 };
-
 struct form {
-    form_field_fn *set_field;
-    void *context;
+    struct torchserve_request *request;
     struct error *error;
     struct slice file;
     bool has_file;
 };
 
-static bool names_the_file(const char *field) {
-    return strcmp(field, "data") == 0 || strcmp(field, "body") == 0;
-}
-
 static enum status add_part(struct form *form, const char *name, bool is_field,
                             struct slice content) {
-    if (is_field && !names_the_file(name) && content.size < MAX_FIELD_BYTES &&
-        slice_is_text(content)) {
-        char value[MAX_FIELD_BYTES];
-        snprintf(value, sizeof value, "%.*s", (int)content.size, content.size ? content.data : "");
-        return form->set_field(form->context, name, value, form->error);
-    }
+    if (is_field && !names_the_file(name) && content.size < TORCHSERVE_MAX_FIELD_BYTES &&
+        slice_is_text(content) && !data_url_recognise(content))
+        return give_field(form->request, name, content, form->error);
     if (form->has_file)
         return FAIL(form->error, ST_BAD_STREAM,
                     "the form has more than one file; send one, or send the form to /infer");
@@ -62,11 +53,13 @@ static enum status read_multipart(struct slice body, const char *boundary, struc
 
 /* curl labels every body as such a form, so only its bytes can tell. */
 static bool is_url_encoded(struct slice body) {
-    struct slice start = slice_take(&body, MAX_FIELD_BYTES);
-    if (!start.size || !slice_is_text(start)) return false;
+    struct slice start = slice_take(&body, TORCHSERVE_MAX_FIELD_BYTES);
+    if (!start.size || !slice_is_text(start) || envelope_recognise(start)) return false;
     return slice_starts_with(start, "data=", 5) || slice_starts_with(start, "body=", 5) ||
            memmem(start.data, start.size, "&data=", 6) ||
-           memmem(start.data, start.size, "&body=", 6);
+           memmem(start.data, start.size, "&body=", 6) ||
+           memmem(start.data, start.size, "=data%3A", 8) ||
+           memmem(start.data, start.size, "=data:", 6);
 }
 
 static enum status read_pair(char *name, size_t pair_bytes, struct form *form) {
@@ -78,7 +71,7 @@ static enum status read_pair(char *name, size_t pair_bytes, struct form *form) {
     size_t bytes = pair_bytes - (size_t)(value - name);
     *equals = '\0';
     /* People paste base64 in unescaped, and its + is no space. */
-    if (!base64_recognise((struct slice){value, bytes}))
+    if (!text_file_recognise((struct slice){value, bytes}))
         for (size_t i = 0; i < bytes; i++)
             if (value[i] == '+') value[i] = ' ';
     if (!percent_decode_bytes(value, &bytes))
@@ -101,13 +94,14 @@ static bool is_multipart(struct slice body, const char *boundary) {
 }
 
 bool torchserve_is_plain_file(struct slice body, const char *boundary) {
-    return !is_multipart(body, boundary) && !is_url_encoded(body) && !base64_recognise(body);
+    return !is_multipart(body, boundary) && !is_url_encoded(body) && !text_file_recognise(body) &&
+           !envelope_recognise(body);
 }
 
-enum status torchserve_unwrap(struct buffer *body, const char *boundary, form_field_fn *set_field,
-                              void *context, struct error *error) {
+enum status torchserve_unwrap(struct buffer *body, const char *boundary,
+                              struct torchserve_request *request, struct error *error) {
     struct slice whole = {body->data, body->size};
-    struct form form = {set_field, context, error};
+    struct form form = {request, error};
     if (is_multipart(whole, boundary))
         TRY(read_multipart(whole, boundary, &form));
     else if (is_url_encoded(whole))
@@ -118,12 +112,18 @@ enum status torchserve_unwrap(struct buffer *body, const char *boundary, form_fi
         return FAIL(
             error, ST_EMPTY_BODY,
             "the request holds no file; send one, as in curl -T photo.jpg or -F data=@photo.jpg");
-    body->size = form.file.size;
-    if (!base64_recognise(form.file)) {
-        if (form.file.data != body->data) memmove(body->data, form.file.data, form.file.size);
-        return ST_OK;
-    }
-    if (base64_decode(form.file, body->data, &body->size)) return ST_OK;
+    if (form.file.data != body->data) memmove(body->data, form.file.data, form.file.size);
+    struct slice file = {body->data, body->size = form.file.size};
+    if (envelope_recognise(file)) return envelope_unwrap(body, request, error);
+    request->file_count = 1;
+    if (!text_file_recognise(file) || text_file_decode(body->data, &body->size)) return ST_OK;
     return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                "the file is text, and not valid base64; send the image's bytes");
+                "the file is text, and not valid base64 or a data URL; send the image's bytes");
+}
+
+struct slice torchserve_file(const struct torchserve_request *request, const struct buffer *body,
+                             int index) {
+    size_t start = index ? request->ends[index - 1] : 0;
+    size_t end = request->ends ? request->ends[index] : body->size;
+    return (struct slice){body->data + start, end - start};
 }

@@ -49,6 +49,34 @@ bool parameter_is_known(const struct model *model, const char *name) {
     return field_find(parameters, name) || field_find(model->manifest.head->parameters, name);
 }
 
+bool parameter_is_meant_for_us(const struct model *model, const char *name) {
+    static const char *const change_the_answer[] = {"max_side", "orient", "decode"};
+    if (parameter_is_known(model, name)) return true;
+    for (int i = 0; i < LENGTH(change_the_answer); i++)
+        if (suggest_is_misspelling(name, change_the_answer[i])) return true;
+    for (const struct field *field = model->manifest.head->parameters; field->name; field++)
+        if (suggest_is_misspelling(name, field->name)) return true;
+    return false;
+}
+
+bool parameter_names_encoding(const char *name) {
+    return strcmp(name, "format") == 0 || strcmp(name, "dtype") == 0;
+}
+
+bool parameter_chooses_encoding(struct parameter parameter) {
+    struct job_options options = {0};
+    struct error error;
+    return set_field(field_find(parameters, parameter.name), &options, parameter.value, &error) ==
+               ST_OK &&
+           (options.format != RESULT_JSON || options.dtype != REPLY_FLOAT32);
+}
+
+enum status parameters_read_foreign_query(char *text, struct query *query, int64_t *timeout_ms,
+                                          struct error *error) {
+    TRY(query_parse_repeats(text, query, error));
+    return parameters_read_timeout(query, timeout_ms, error);
+}
+
 enum status parameter_set(const struct model *model, struct job_options *options,
                           struct parameter parameter, const char *also_known, struct error *error) {
     const struct head *head = model->manifest.head;
@@ -56,6 +84,14 @@ enum status parameter_set(const struct model *model, struct job_options *options
     const struct field *field = common ? common : field_find(head->parameters, parameter.name);
     if (!field) return refuse_parameter(head, parameter.name, also_known, error);
     return set_field(field, common ? (void *)options : &options->head, parameter.value, error);
+}
+
+enum status parameters_check_latest(const struct job_options *options, int item_count,
+                                    struct error *error) {
+    if (item_count == 1 || !*options->latest) return ST_OK;
+    return FAIL(
+        error, ST_BAD_PARAMETER,
+        "with latest, the items of a batch would replace one another; send one in each request");
 }
 
 enum status parameters_read_timeout(const struct query *query, int64_t *timeout_ms,

@@ -15,6 +15,24 @@ bool parameter_is_known(const struct model *model, const char *name);
 enum status parameter_set(const struct model *model, struct job_options *options,
                           struct parameter parameter, const char *also_known, struct error *error);
 
+/* Other servers' clients send names that are meant for a handler or a proxy, and those are skipped.
+ * This is false for them, and true for ours. It is also true for a misspelling of one that changes
+ * the answer, so that parameter_set refuses it. */
+bool parameter_is_meant_for_us(const struct model *model, const char *name);
+
+/* Whether it is format or dtype and, for one of those, whether it asks for what only /infer gives.
+ * With any other value, it is the client's own. */
+bool parameter_names_encoding(const char *name);
+bool parameter_chooses_encoding(struct parameter parameter);
+
+/* Refuses `latest` for a request of several items. */
+enum status parameters_check_latest(const struct job_options *options, int item_count,
+                                    struct error *error);
+
+/* As call_read_query, but names may repeat. The route checks those that it takes. */
+enum status parameters_read_foreign_query(char *text, struct query *query, int64_t *timeout_ms,
+                                          struct error *error);
+
 /* The query's timeout_ms, or 0. It is needed before there is a model. */
 enum status parameters_read_timeout(const struct query *query, int64_t *timeout_ms,
                                     struct error *error);

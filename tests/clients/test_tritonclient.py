@@ -190,6 +190,15 @@ def test_classification(client, binary):
     assert_close(np.float32(values), best.values.flatten())
 
 
+def test_custom_parameters_change_nothing(client):
+    image = given("image", zoo.pixels(2))
+    custom = {"my_custom_parameter": 42, "tenant": "a", "debug": True, "top_p": 0.9, "top_k": 2}
+    expected = client.infer("net", image).get_response()
+    found = client.infer("net", image, parameters=custom, query_params={"tag": ["a", "b"]})
+    assert found.get_response() == expected
+    assert client.infer("pets", image, parameters=custom).as_numpy("scores").shape == (2, 2)
+
+
 def test_a_heads_text_and_parameters(client):
     batch = zoo.pixels(2)
     result = client.infer("pets", given("image", batch), parameters={"top_k": 2})
@@ -281,8 +290,8 @@ def test_errors_carry_the_servers_sentence(client):
         client.infer("net", image, outputs=wanted("logit"))
     with refused(400, "axes"):
         client.infer("net", given("image", zoo.pixels(1)[0]))
-    with refused(400, "max_keypoint"):
-        client.infer("net", image, parameters={"max_keypoint": 1})
+    with refused(400, "top_k"):
+        client.infer("pets", image, parameters={"topk": 1})
     with refused(400, "sequence_id"):
         client.infer("net", image, sequence_id=7, sequence_start=True)
     with refused(400, "shared memory"):

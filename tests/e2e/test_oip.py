@@ -389,6 +389,12 @@ def test_bad_binary_data_and_parameters(daemon):
         "priority": 0,
     }
     assert post(daemon, "bare", (entry, tail), parameters=harmless).status == 200
+    custom = {"trace": {"ids": [1, {}]}, "top_k": 3, "format": "jpeg", "n" * 5000: "v" * 5000}
+    custom |= {"prompt": "v" * 5000} | dict.fromkeys(map(str, range(200)), 0.5)
+    marked = entry | {"parameters": entry["parameters"] | custom}
+    wish = {"name": "output0", "parameters": custom}
+    reply = post(daemon, "bare", (marked, tail), parameters=custom, outputs=[wish])
+    assert reply.json() == post(daemon, "bare", (entry, tail)).json() and reply.status == 200
     largest = dict.fromkeys(["timeout", "priority"], 2**64 - 1)
     assert post(daemon, "bare", (entry, tail), parameters=largest).status == 200
 

@@ -4,7 +4,8 @@ import base64
 import gzip
 import json
 import subprocess
-from urllib.parse import urlencode
+import textwrap
+from urllib.parse import quote, urlencode
 
 import numpy as np
 import pytest
@@ -99,6 +100,84 @@ def test_every_way_to_send_a_file(daemon, tmp_path):
     assert_refusal(curl(daemon, path, "-F", "max_side=9"), 400, "BadRequestException", "no file")
 
 
+def base64_of(file):
+    return base64.b64encode(file).decode()
+
+
+def test_one_file_in_json_or_a_data_url_gets_the_reply_to_the_bare_file(daemon, tmp_path):
+    path = "/predictions/means"
+    text = base64_of(FILE)
+    url = f"data:image/png;base64,{text}"
+    assert "+" in text and "/" in text
+    texts = [text, url, base64.urlsafe_b64encode(FILE).decode().rstrip("="), f" {text} \n"]
+    texts += ["\r\n    ".join(textwrap.wrap(text, 64)), f"DATA:;name=a.png;BASE64,{quote(text)}"]
+    texts.append(f"data:image/png,{quote(FILE)}")
+    instances = [text, {"b64": text}, {"data": {"b64": text}}, {"body": text, "target": 0}]
+    instances += [{"data": [text]}, {"image_bytes": {"b64": text}, "key": "1"}, {"image": url}]
+    documents = [*instances, *({"data": other} for other in texts), [{"data": text}]]
+    documents += [{"instances": [instance], "signature_name": "x"} for instance in instances]
+    documents.append({"id": None, "tags": ["a&data=", 1], "user": {"top_k": []}, "data": text})
+    bodies = [json.dumps(document) for document in documents] + texts
+    bodies += [urlencode({"data": url}), f"data={url}", urlencode({"image": url, "user": "me"})]
+    bodies.append(json.dumps({"data": text}).replace("/", "\\/"))
+    bodies.append(b"\xef\xbb\xbf\n" + json.dumps({"data": text}, indent=2).encode())
+    expected = predict(daemon, path).json()
+    for body in bodies:
+        assert predict(daemon, path, body).json() == expected, body[:60]
+    (tmp_path / "in.json").write_text(json.dumps({"instances": [{"data": text}]}))
+    for way in ["--form-string", f"data={url}"], ["-F", f"data=@{tmp_path / 'in.json'}"]:
+        assert curl(daemon, path, *way) == expected
+
+
+def test_several_instances_get_their_predictions_in_order(daemon):
+    images = [scene(9 + index % 5, 20 + index).convert("RGB") for index in range(70)]
+    instances = [{"data": {"b64": base64_of(encode(image, "PNG"))}} for image in images]
+    found = predict(daemon, "/predictions/means", json.dumps({"instances": instances})).json()
+    expected = torch.cat([Means()(as_input(image)) for image in images])
+    assert_close(np.array(found.pop("predictions"), np.float32), expected)
+    assert not found
+    for members in {"top_k": 1}, {"parameters": {"top_k": 1, "mine": [1]}}:
+        body = json.dumps({"instances": instances[:2]} | members)
+        found = predict(daemon, "/predictions/named", body).json()["predictions"]
+        assert list(map(list, found)) == [[LABELS[row.argmax()]] for row in expected[:2]]
+
+
+def test_json_that_is_not_one_file_for_each_instance_is_refused(daemon):
+    text = base64_of(FILE)
+    for document, words in [
+        ({"instances": []}, "no file"),
+        ({"picture": text}, "no file"),
+        ({"instances": [text, {"target": 0}]}, "instance 1 holds 0 files"),
+        ({"instances": [[text, text]]}, "instance 0 holds 2 files"),
+        ({"data": text, "body": text}, "under 2 keys"),
+        ({"instances": [{"data": [[0.5, 0.25]]}]}, "/v2/models/NAME/infer"),
+        ({"data": "photos/cat.jpg"}, "not valid base64"),
+        ({"data": text.replace("+", " ")}, "not valid base64"),
+        ({"data": ""}, "not valid base64"),
+        ({"instances": [text, base64_of(FILE[:200])]}, "in item 1 of the batch"),
+        ({"instances": [text, text], "latest": "door"}, "one in each request"),
+        (["AAAA"] * 4097, "over 4096 files"),
+        ({"data": text} | dict.fromkeys(map(str, range(1025)), 1), "over 1024 fields"),
+        (json.dumps({"data": text})[:-1], "not valid JSON"),
+        ("[" * 5000, "nested too deeply"),
+    ]:
+        body = document if isinstance(document, str) else json.dumps(document)
+        found = predict(daemon, "/predictions/means", body).json()
+        assert_refusal(found, 400, "BadRequestException", words)
+
+
+def test_names_that_are_not_ours_are_skipped_but_not_a_misspelling(daemon):
+    path = "/predictions/named"
+    expected = predict(daemon, f"{path}?top_k=2").json()
+    others = "tag=a&tag=b&_=17&top_p=1&format=json&dtype=any&model=x&timeout_s=1&debug"
+    assert len(expected) == 2 and predict(daemon, f"{path}?{others}&top_k=2").json() == expected
+    form = urlencode({"user": "me", "top_k": 2, "data": FILE})
+    assert predict(daemon, path, form).json() == expected
+    for query, words in [("topK=2", '"top_k"'), ("treshold=1", '"threshold"')]:
+        assert_refusal(predict(daemon, f"{path}?{query}").json(), 400, "BadRequestException", words)
+    assert "twice" in predict(daemon, f"{path}?top_k=1&top_k=2").json()["message"]
+
+
 def test_answers_have_the_forms_of_the_stock_handlers(daemon):
     scores, indices = Means()(as_input(IMAGE))[0].softmax(0).sort(descending=True)
     for model, names in ("named", LABELS), ("numbered", "012"):
@@ -143,7 +222,7 @@ def test_ping_is_open_and_errors_have_its_form(daemon):
         (predict(daemon, path, b"data=%f"), 400, "BadRequestException", "escape"),
         (predict(daemon, path, b"A" * 20 + b"!"), 415, "BadRequestException", "base64"),
         (predict(daemon, f"{path}?format=npz"), 400, "BadRequestException", "/infer"),
-        (predict(daemon, f"{path}?top_k=1"), 400, "BadRequestException", "top_k"),
+        (predict(daemon, f"{path}?max_sdie=9"), 400, "BadRequestException", "max_side"),
     ]:
         assert reply.status == status and reply.headers["X-Request-Id"]
         assert_refusal(reply.json(), status, kind, words)

@@ -31,6 +31,8 @@ static bool is_one_of(const char *text, const char *const *words) {
 
 static enum status set_own_parameter(const struct model *model, struct job_options *options,
                                      struct parameter parameter, struct error *error) {
+    if (parameter_names_encoding(parameter.name) && !parameter_chooses_encoding(parameter))
+        return ST_OK;
     if (strcmp(parameter.name, "dtype") == 0)
         return FAIL(error, ST_BAD_PARAMETER,
                     "the parameter 'dtype' is only for /infer; here, an output has the datatype "
@@ -63,19 +65,24 @@ static enum status set_schedule(struct job_options *options, struct parameter pa
 static enum status set_parameter(struct batch_request *batch, struct parameter parameter,
                                  struct error *error) {
     const char *name = parameter.name;
-    if (IS_ONE_OF(name, "priority", "timeout"))
-        return set_schedule(&batch->options, parameter, error);
-    if (IS_ONE_OF(name, "sequence_id", "sequence_start", "sequence_end")) {
+    bool is_schedule = IS_ONE_OF(name, "priority", "timeout");
+    bool is_sequence = IS_ONE_OF(name, "sequence_id", "sequence_start", "sequence_end");
+    /* The extension exists to carry names that the server does not know. */
+    if (!is_schedule && !is_sequence && !parameter_is_meant_for_us(batch->model, name))
+        return ST_OK;
+    if (!parameter.value)
+        return FAIL(
+            error, ST_BAD_PARAMETER,
+            "the parameter '%.64s' must be a number, a boolean or a string of at most %d bytes",
+            name, OIP_MAX_TEXT_BYTES);
+    if (is_schedule) return set_schedule(&batch->options, parameter, error);
+    if (is_sequence) {
         if (IS_ONE_OF(parameter.value, "", "0", "false")) return ST_OK;
         return FAIL(
             error, ST_BAD_PARAMETER,
             "%s is not supported, since a model here keeps no state between requests; leave it out",
             name);
     }
-    /* What clients' libraries say to their own servers. */
-    if (IS_ONE_OF(name, "headers", "content_type") ||
-        strncmp(name, "triton_", strlen("triton_")) == 0)
-        return ST_OK;
     return set_own_parameter(batch->model, &batch->options, parameter, error);
 }
 
@@ -100,7 +107,7 @@ static void keep_only_wanted(struct batch_request *batch, const struct oip_reque
 static enum status set_options(struct batch_request *batch, const struct oip_request *request,
                                struct error *error) {
     for (const struct oip_parameter *given = request->parameters;
-         given < request->parameters + request->parameter_count; given++)
+         given && given < request->parameters + request->parameter_count; given++)
         TRY(set_parameter(batch, (struct parameter){given->name, given->value}, error));
     int64_t *top_k = &batch->options.head.classes.top_k;
     for (const struct oip_output *output = request->outputs;
@@ -157,10 +164,7 @@ static enum status unwrap(struct batch_request *batch, struct error *error) {
         if (!request->inputs[i].is_binary) batch->unwrapped_bytes += request->inputs[i].values.size;
     }
     if (!needs_body) buffer_free(&batch->body);
-    if (batch->count == 1 || !*batch->options.latest) return ST_OK;
-    return FAIL(
-        error, ST_BAD_PARAMETER,
-        "with latest, the items of a batch would replace one another; send one in each request");
+    return parameters_check_latest(&batch->options, batch->count, error);
 }
 
 static void fill(struct batch_request *batch, int index, struct job *job) {
@@ -185,9 +189,11 @@ static void dispose(struct batch_request *batch) {
 static enum status read_options(const struct http_request *request, const struct query *query,
                                 struct job *job, struct error *error) {
     (void)request;
-    for (int i = 0; i < query->count; i++)
-        if (parameter_is_known(job->model, query->parameters[i].name))
-            TRY(set_own_parameter(job->model, &job->options, query->parameters[i], error));
+    for (int i = 0; i < query->count; i++) {
+        if (!parameter_is_known(job->model, query->parameters[i].name)) continue;
+        TRY(query_check_single(query, i, error));
+        TRY(set_own_parameter(job->model, &job->options, query->parameters[i], error));
+    }
     return ST_OK;
 }
 
@@ -206,7 +212,8 @@ void route_oip_infer(struct service *service, struct connection *connection,
     struct call_plan plan = {.translation = &translation};
     struct error error;
     if (route_read_target(request, &target, &error) != ST_OK ||
-        call_read_query(request, &plan, &error) != ST_OK) {
+        parameters_read_foreign_query(request->query, &plan.query, &plan.timeout_ms, &error) !=
+            ST_OK) {
         connection_reply_error(connection, &error);
         return;
     }

@@ -1,5 +1,4 @@
-/* TorchServe's /ping and /predictions/NAME: thin translations, the second to a batch request of
- * one. */
+/* TorchServe's /ping and /predictions/NAME: thin translations, the second to a batch request. */
 #include "proto/json/write.h"
 #include "proto/torchserve/reply.h"
 #include "proto/torchserve/request.h"
@@ -8,15 +7,18 @@
 #include "server/routes/routes.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 struct prediction {
     char boundary[MULTIPART_BOUNDARY_BYTES];
+    struct torchserve_request request;
 };
 
 static enum status set_parameter(const struct model *model, struct job_options *options,
                                  struct parameter parameter, struct error *error) {
-    if (strcmp(parameter.name, "format") != 0 && strcmp(parameter.name, "dtype") != 0)
+    if (!parameter_names_encoding(parameter.name))
         return parameter_set(model, options, parameter, "", error);
+    if (!parameter_chooses_encoding(parameter)) return ST_OK;
     return FAIL(error, ST_BAD_PARAMETER, "this route answers in JSON; for another %s, use /infer",
                 parameter.name);
 }
@@ -24,6 +26,7 @@ static enum status set_parameter(const struct model *model, struct job_options *
 static enum status set_form_field(void *context, const char *name, const char *value,
                                   struct error *error) {
     struct batch_request *batch = context;
+    if (!parameter_is_meant_for_us(batch->model, name)) return ST_OK;
     return set_parameter(batch->model, &batch->options, (struct parameter){name, value}, error);
 }
 
@@ -42,61 +45,99 @@ static size_t unwrap_effort(const struct batch_request *batch) {
 }
 
 static enum status unwrap(struct batch_request *batch, struct error *error) {
-    const struct prediction *prediction = batch->state;
-    batch->count = 1;
-    return torchserve_unwrap(&batch->body, prediction->boundary, set_form_field, batch, error);
+    struct prediction *prediction = batch->state;
+    prediction->request = (struct torchserve_request){set_form_field, batch};
+    TRY(torchserve_unwrap(&batch->body, prediction->boundary, &prediction->request, error));
+    batch->count = prediction->request.file_count;
+    return parameters_check_latest(&batch->options, batch->count, error);
 }
 
 static void fill(struct batch_request *batch, int index, struct job *job) {
-    (void)index;
-    job->body = buffer_take(&batch->body);
+    if (batch->count == 1) {
+        job->body = buffer_take(&batch->body);
+        return;
+    }
+    const struct prediction *prediction = batch->state;
+    struct slice file = torchserve_file(&prediction->request, &batch->body, index);
+    job->given[job->given_count++] = (struct given_input){
+        "", {.values = (const uint8_t *)file.data, .bytes = file.size}, .is_file = true};
+}
+
+static size_t likely_reply_bytes(const struct batch_request *batch) {
+    size_t bytes = 0;
+    for (int i = 0; i < batch->count; i++) bytes += result_likely_json_bytes(&batch->results[i]);
+    return bytes;
 }
 
 /* By the text, since an empty array may still be millions of brackets. */
 static size_t wrap_effort(const struct batch_request *batch) {
-    return result_likely_json_bytes(batch->results) * EFFORT_OF_TEXT;
+    return likely_reply_bytes(batch) * EFFORT_OF_TEXT;
 }
 
 /* As the stock handler for that kind of model would, unless outputs were chosen. */
+static void write_prediction(const struct batch_request *batch, const struct result *result,
+                             struct buffer *out) {
+    const struct head *head = *batch->options.outputs ? NULL : batch->model->manifest.head;
+    if (head == &head_classes)
+        torchserve_write_classes(out, result);
+    else if (head == &head_boxes)
+        torchserve_write_boxes(out, result);
+    else if (head == &head_raw && result->output_count == 1)
+        json_write_tensor(out, &result->outputs->tensor);
+    else
+        result_write_outputs(result, out);
+}
+
 static enum status wrap(struct batch_request *batch, struct error *error) {
     (void)error;
-    const struct head *head = *batch->options.outputs ? NULL : batch->model->manifest.head;
-    const struct result *result = batch->results;
     struct http_response *response = &batch->response;
+    bool has_envelope = batch->count > 1;
     response->media_type = "application/json";
-    result_write_header(result, &response->headers);
-    buffer_reserve(&response->body, result_likely_json_bytes(result));
-    if (head == &head_classes)
-        torchserve_write_classes(&response->body, result);
-    else if (head == &head_boxes)
-        torchserve_write_boxes(&response->body, result);
-    else if (head == &head_raw && result->output_count == 1)
-        json_write_tensor(&response->body, &result->outputs->tensor);
+    buffer_reserve(&response->body, likely_reply_bytes(batch));
+    if (has_envelope)
+        buffer_append_text(&response->body, "{\"predictions\":[");
     else
-        result_write_outputs(result, &response->body);
-    buffer_append_text(&response->body, "\n");
+        result_write_header(batch->results, &response->headers);
+    for (int i = 0; i < batch->count; i++) {
+        if (i) buffer_append_text(&response->body, ",");
+        write_prediction(batch, &batch->results[i], &response->body);
+    }
+    buffer_append_text(&response->body, has_envelope ? "]}\n" : "\n");
     return ST_OK;
+}
+
+static void dispose(struct batch_request *batch) {
+    free(((struct prediction *)batch->state)->request.ends);
 }
 
 static enum status read_options(const struct http_request *request, const struct query *query,
                                 struct job *job, struct error *error) {
     (void)request;
-    for (int i = 0; i < query->count; i++)
-        if (strcmp(query->parameters[i].name, "model_name") != 0)
-            TRY(set_parameter(job->model, &job->options, query->parameters[i], error));
+    for (int i = 0; i < query->count; i++) {
+        if (!parameter_is_meant_for_us(job->model, query->parameters[i].name)) continue;
+        TRY(query_check_single(query, i, error));
+        TRY(set_parameter(job->model, &job->options, query->parameters[i], error));
+    }
     return ST_OK;
 }
 
 void route_torchserve_predict(struct service *service, struct connection *connection,
                               const struct http_request *request) {
-    static const struct wrapping wrapping = {
-        sizeof(struct prediction), read_head, unwrap_effort, unwrap, fill, wrap_effort, wrap};
+    static const struct wrapping wrapping = {sizeof(struct prediction),
+                                             read_head,
+                                             unwrap_effort,
+                                             unwrap,
+                                             fill,
+                                             wrap_effort,
+                                             wrap,
+                                             dispose};
     static const struct translation translation = {read_options, .wrapping = &wrapping};
     struct route_target target;
     struct call_plan plan = {.translation = &translation};
     struct error error;
     if (route_read_target(request, &target, &error) != ST_OK ||
-        call_read_query(request, &plan, &error) != ST_OK) {
+        parameters_read_foreign_query(request->query, &plan.query, &plan.timeout_ms, &error) !=
+            ST_OK) {
         connection_reply_error(connection, &error);
         return;
     }
