@@ -1,14 +1,12 @@
 #include "model/preprocess/preprocess.h"
 
 #include "model/preprocess/binding.h"
-#include "model/preprocess/picture.h"
+#include "model/preprocess/image_file.h"
 #include "proto/array/arrays.h"
 #include "proto/array/npy.h"
-#include "proto/image/decode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 struct preparation {
     struct job *job;
@@ -17,38 +15,9 @@ struct preparation {
     struct error *error;
 };
 
-static struct fit fit_of(const struct job *job) {
-    struct fit fit = job->model->manifest.fit;
-    fit.max_side = job->options.max_side;
-    return fit;
-}
-
-static int applied_orientation(const struct job *job, int orientation) {
-    return job->options.orient == ORIENT_STORED ? 1 : orientation;
-}
-
-static int choose_divisor(const void *job, int width, int height, int orientation) {
-    struct fit fit = fit_of(job);
-    return fit_divisor(&fit,
-                       picture_upright_size(width, height, applied_orientation(job, orientation)));
-}
-
-/* A file is decoded before it is known which input it is for. */
-static bool takes_only_gray(const struct signature *signature) {
-    for (int i = 0; i < signature->count; i++)
-        if (signature->ports[i].image_channels != 1) return false;
-    return !signature->takes_other_keys;
-}
-
-/* What an input's pixels came from. */
-struct source {
-    struct decoded_image decoded; /* whose image is the input's now */
-    struct tensor whole;          /* for format=png, if that one is reduced */
-};
-
 /* Results refer to the first image. */
 static enum status prepare_image(const struct preparation *work, struct engine_input *input,
-                                 struct source *source) {
+                                 struct image_file *source) {
     struct job *job = work->job;
     const struct manifest *manifest = &job->model->manifest;
     const struct input_spec *spec = input->spec;
@@ -62,15 +31,9 @@ static enum status prepare_image(const struct preparation *work, struct engine_i
                     manifest->fit.width, manifest->fit.height);
     bool first = !job->result.image.width;
     bool is_drawn_on = first && job->options.format == RESULT_PNG;
-    struct picture_request request = {
-        .fit = fit_of(job),
-        .orientation = applied_orientation(job, source->decoded.orientation),
-        .full = source->decoded.full,
-        .channels = port_of(input)->image_channels,
-        .min_side = manifest->head->min_side,
-        .max_pixels = work->max_pixels,
-        .upright = is_drawn_on && !source->whole.data ? &job->picture : NULL,
-        .allocator = work->allocator};
+    struct picture_request request = image_file_request(job, &source->decoded, work->max_pixels);
+    request.channels = port_of(input)->image_channels;
+    request.upright = is_drawn_on && !source->whole.data ? &job->picture : NULL;
     if (is_drawn_on && source->whole.data) {
         job->picture = source->whole;
         source->whole = (struct tensor){0};
@@ -84,7 +47,8 @@ static enum status prepare_image(const struct preparation *work, struct engine_i
         TRY(picture_prepare(&request, &input->tensor, &map, work->error));
     if (!first) return ST_OK;
     job->map = map;
-    job->result.image = (struct image_info){map.width, map.height, request.orientation};
+    job->result.image =
+        (struct image_info){map.width, map.height, request.orientation, source->decoded.frames};
     return ST_OK;
 }
 
@@ -123,7 +87,7 @@ static enum status prepare_image_array(const struct preparation *work, struct en
         return FAIL(work->error, ST_BAD_ARRAY,
                     "an image of %s has no known range; send uint8, uint16, or floats from 0 to 1",
                     dtype_name(array->dtype));
-    return prepare_image(work, input, &(struct source){.decoded.orientation = 1});
+    return prepare_image(work, input, &(struct image_file){.decoded.orientation = 1});
 }
 
 static enum status prepare_array(const struct preparation *work, struct engine_input *input) {
@@ -179,12 +143,12 @@ struct reading {
     struct named_tensor *tensors;
     int count;
     /* Which of them are decoded images, by their data, since binding reorders them. */
-    struct source images[ENGINE_MAX_INPUTS];
+    struct image_file images[ENGINE_MAX_INPUTS];
     int image_count;
 };
 
 /* NULL if it is an array. */
-static struct source *source_of(struct reading *reading, const struct tensor *tensor) {
+static struct image_file *source_of(struct reading *reading, const struct tensor *tensor) {
     for (int i = 0; i < reading->image_count; i++)
         if (reading->images[i].decoded.image.data == tensor->data) return &reading->images[i];
     return NULL;
@@ -194,7 +158,7 @@ static struct source *source_of(struct reading *reading, const struct tensor *te
 static enum status prepare_inputs(const struct preparation *work, struct reading *reading) {
     struct job *job = work->job;
     struct engine_inputs *inputs = &job->input.tensors;
-    struct source *sources[ENGINE_MAX_INPUTS] = {0};
+    struct image_file *sources[ENGINE_MAX_INPUTS] = {0};
     TRY(bind_inputs(&job->model->signature, reading->tensors, reading->count, &job->input,
                     work->error));
     for (int i = 0; i < inputs->count; i++)
@@ -211,43 +175,6 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
     return ST_OK;
 }
 
-/* A drawing needs the pixels on the host, and the hardware cannot reduce an image. */
-static bool may_decode_on_gpu(const struct job *job) {
-    return job->model->gpus_decode_jpeg && atomic_load(&job->model->verified) &&
-           !job->decodes_on_cpu && job->given_count <= 1 && job->options.format != RESULT_PNG &&
-           job->options.decode == DECODE_FULL;
-}
-
-/* Otherwise the check runs beside the GPU. A model that keeps state must never see leaked pixels,
- * and a damaged frame must not take the place of a whole one in the queue. */
-static bool must_check_first(const struct job *job) {
-    return job->checks_first || job->model->facts.writes_its_state || *job->options.latest;
-}
-
-/* False if the CPU is to decode the file, or to say what is wrong with it. */
-static bool leave_to_gpu(const struct preparation *work, struct slice file,
-                         struct reading *reading) {
-    struct job *job = work->job;
-    struct baseline_jpeg jpeg;
-    if (!may_decode_on_gpu(job) || !jpeg_read_baseline(file, &jpeg) ||
-        (uint64_t)jpeg.width * jpeg.height > work->max_pixels)
-        return false;
-    bool is_checked = must_check_first(job);
-    if (is_checked && !jpeg_scan_is_whole(jpeg.file)) {
-        job->had_damaged_jpeg = true;
-        return false;
-    }
-    if (!(job->gpu_picture = malloc(sizeof *job->gpu_picture))) return false;
-    *job->gpu_picture =
-        (struct gpu_picture){jpeg, buffer_take(&job->body), .is_unchecked = !is_checked,
-                             .unfinished = is_checked ? 1 : 3};
-    struct tensor stored = image_layout(DT_UINT8, jpeg.width, jpeg.height, 3);
-    reading->images[reading->image_count++].decoded =
-        (struct decoded_image){stored, jpeg.orientation};
-    reading->tensors[reading->count++].tensor = stored;
-    return true;
-}
-
 /* A GPU copies from the body itself. But the input that verifies a model outlives its job. */
 static bool borrows_arrays(const struct job *job) {
     return model_is_on_gpu(job->model) && atomic_load(&job->model->verified);
@@ -255,22 +182,10 @@ static bool borrows_arrays(const struct job *job) {
 
 static enum status add_image(const struct preparation *work, const void *file, size_t bytes,
                              struct reading *reading) {
-    struct job *job = work->job;
-    if (leave_to_gpu(work, (struct slice){file, bytes}, reading)) return ST_OK;
-    struct reduction reduction = {choose_divisor, job, takes_only_gray(&job->model->signature)};
-    struct decode_request request = {file, bytes, work->max_pixels, work->allocator,
-                                     job->options.decode == DECODE_REDUCED ? &reduction : NULL};
-    struct source *source = &reading->images[reading->image_count++];
-    enum status status = decode_image(&request, &source->decoded, work->error);
-    reading->tensors[reading->count++].tensor = source->decoded.image;
-    job->had_damaged_jpeg |= status == ST_BAD_IMAGE;
-    if (status != ST_OK || !source->decoded.full.divisor || job->options.format != RESULT_PNG)
-        return status;
-    /* A drawing shows the same result as any other format, on the image as sent. */
-    struct decoded_image whole;
-    request.reduction = NULL;
-    status = decode_image(&request, &whole, work->error);
-    source->whole = whole.image;
+    struct image_file *image = &reading->images[reading->image_count++];
+    enum status status =
+        image_file_read(work->job, (struct slice){file, bytes}, work->max_pixels, image);
+    reading->tensors[reading->count++].tensor = image->decoded.image;
     return status;
 }
 

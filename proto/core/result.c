@@ -94,9 +94,12 @@ static void write_fields(const struct result *result, struct buffer *out) {
     json_write_string(out, result->version);
     buffer_append_text(out, ",\"digest\":");
     json_write_string(out, result->digest);
-    if (result->image.width)
-        buffer_printf(out, ",\"image\":{\"width\":%d,\"height\":%d,\"orientation\":%d}",
-                      result->image.width, result->image.height, result->image.orientation);
+    const struct image_info *image = &result->image;
+    if (!image->width) return;
+    buffer_printf(out, ",\"image\":{\"width\":%d,\"height\":%d,\"orientation\":%d", image->width,
+                  image->height, image->orientation);
+    if (image->frames > 1) buffer_printf(out, ",\"frames\":%d", image->frames);
+    buffer_append_text(out, "}");
 }
 
 void result_write_summary(const struct result *result, struct buffer *out) {

@@ -11,6 +11,7 @@ enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_SAFETENSORS, RESULT_PNG, RE
 struct image_info {
     int width, height;
     int orientation; /* the EXIF orientation that was applied */
+    int frames;      /* pages or frames in the file; said only if there are several */
 };
 
 struct result {

@@ -12,16 +12,17 @@ static uint32_t read_number(const uint8_t *at, int bytes, bool big_endian) {
     return value;
 }
 
-int exif_orientation(const uint8_t *data, size_t size) {
+/* 0 if there is no such tag. */
+static int find_orientation(const uint8_t *data, size_t size) {
     if (size >= PREFIX_BYTES && memcmp(data, "Exif\0\0", PREFIX_BYTES) == 0) {
         data += PREFIX_BYTES;
         size -= PREFIX_BYTES;
     }
-    if (size < HEADER_BYTES) return 1;
+    if (size < HEADER_BYTES) return 0;
     bool big_endian = memcmp(data, "MM\0*", 4) == 0;
-    if (!big_endian && memcmp(data, "II*\0", 4) != 0) return 1;
+    if (!big_endian && memcmp(data, "II*\0", 4) != 0) return 0;
     size_t at = read_number(data + 4, 4, big_endian);
-    if (at > size - 2) return 1;
+    if (at > size - 2) return 0;
     uint32_t entries = read_number(data + at, 2, big_endian);
     for (at += 2; entries > 0 && size - at >= ENTRY_BYTES; entries--, at += ENTRY_BYTES) {
         if (read_number(data + at, 2, big_endian) != TAG_ORIENTATION) continue;
@@ -30,5 +31,28 @@ int exif_orientation(const uint8_t *data, size_t size) {
         uint32_t value = read_number(data + at + 8, type == SHORT ? 2 : 4, big_endian);
         return value >= 1 && value <= 8 ? (int)value : 1;
     }
+    return 0;
+}
+
+int exif_orientation(const uint8_t *data, size_t size) {
+    return exif_or_xmp_orientation(data, size, NULL, 0);
+}
+
+/* Pillow takes the first match of tiff:Orientation(="|>)([0-9]), and parses no XML. */
+int xmp_orientation(const uint8_t *data, size_t size) {
+    static const char name[] = "tiff:Orientation";
+    for (const uint8_t *found; size && (found = memmem(data, size, name, sizeof name - 1));) {
+        size -= found + sizeof name - 1 - data;
+        data = found + sizeof name - 1;
+        size_t at = size > 2 && data[0] == '=' && data[1] == '"' ? 2 : size > 1 && data[0] == '>';
+        if (at && data[at] >= '0' && data[at] <= '9')
+            return data[at] >= '1' && data[at] <= '8' ? data[at] - '0' : 1;
+    }
     return 1;
+}
+
+int exif_or_xmp_orientation(const uint8_t *exif, size_t exif_size, const uint8_t *xmp,
+                            size_t xmp_size) {
+    int orientation = find_orientation(exif, exif_size);
+    return orientation ? orientation : xmp_orientation(xmp, xmp_size);
 }

@@ -24,6 +24,8 @@ class ImageInfo:
     height: int
     orientation: int
     """The EXIF value that was applied: 1 for none."""
+    frames: int = 1
+    """The pages or frames in the file, of which the result is the first one's."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +96,8 @@ def read_result(response: HTTPResponse, orientation: int) -> Result:
     fields = json.loads(summary.encode("latin-1"))  # which is how http.client read it
     outputs = read_safetensors(response)
     if image := fields.get("image"):
-        image = ImageInfo(image["width"], image["height"], max(image["orientation"], orientation))
+        orientation = max(image["orientation"], orientation)
+        image = ImageInfo(image["width"], image["height"], orientation, image.get("frames", 1))
     timing = response.getheader("Server-Timing", "")
     batch = _BATCH.search(timing)
     return Result(
