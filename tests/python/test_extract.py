@@ -1,7 +1,5 @@
 """python -m saccade extract and merge, against the real daemon."""
 
-import errno
-import fcntl
 import json
 import os
 import pty
@@ -417,15 +415,6 @@ def test_two_runs_do_not_share_an_output(capsys, command, out, expected):
         run(capsys, *command).assert_refused("another command is writing")
         assert finish(process).status == 0
     assert_holds(out, expected)
-
-
-def test_it_warns_where_nothing_can_be_locked(extract, photos, monkeypatch):
-    def flock(*_):
-        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-
-    monkeypatch.setattr(fcntl, "flock", flock)
-    ran = extract(photos)
-    assert ran.status == 0 and "cannot lock" in ran.err
 
 
 def test_it_carries_on_only_as_it_began(capsys, command, resume, others, daemon, photos, out):

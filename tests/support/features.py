@@ -72,10 +72,10 @@ def on_event(event, ending, action):
 
 
 @contextlib.contextmanager
-def paused_at(image, *arguments):
+def paused_at(image, *arguments, prelude=""):
     """Within it the command is about to read that image. It goes on when `finish` is called."""
     pause = "(os.write(1, b'paused\\n'), os.read(0, 1))"
-    with start(on_event("open", image, pause), *arguments) as process:
+    with start(f"{prelude}\n{on_event('open', image, pause)}", *arguments) as process:
         try:
             assert process.stdout.readline() == "paused\n", finish(process)
             yield process

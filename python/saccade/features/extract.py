@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from saccade.claim import claimed
 from saccade.client.parameters import Parameters
 from saccade.errors import SaccadeError
-from saccade.features.claim import claimed
 from saccade.features.daemons import Daemons, Model
 from saccade.features.layout import HEADS, as_features
 from saccade.features.progress import counted, list_left_out, note, tracked
@@ -86,7 +86,7 @@ def extract(
     dtype: str,
     update: bool,
 ) -> Extracted:
-    with claimed(output):
+    with claimed(output) as claim:
         recipe = _recipe(daemons.agree(), parameters, dtype, selection.shard)
         store = Store(output)
         _check_continues(store, recipe)
@@ -109,8 +109,8 @@ def extract(
                     else:
                         size = image.width, image.height
                         features = as_features(name, answer.origin, answer.result, size, recipe)
-                        store.add(recipe, features)
-            store.finish(recipe, len(left_out))
+                        store.add(recipe, features, claim)
+            store.finish(recipe, len(left_out), claim)
         finally:
             list_left_out("file", dict(sorted(left_out.items())))
         return Extracted(len(store.origins), len(set(names) - set(left_out)), len(left_out))

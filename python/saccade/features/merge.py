@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from saccade.claim import claimed, refuse_existing
 from saccade.errors import SaccadeError
-from saccade.features.claim import claimed, refuse_existing
 from saccade.features.hdf5 import write_features
 from saccade.features.journal import journal_path
 from saccade.features.origin import UNKNOWN
@@ -72,7 +72,7 @@ def _each_once(stores: Sequence[Store]) -> Iterator[Features]:
 
 def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
     """Returns the number of images."""
-    with claimed(output):
+    with claimed(output) as claim:
         refuse_existing(output, journal_path(output))
         stores, recipes = zip(*(_open(path, partial) for path in paths), strict=True)
         for path, recipe in zip(paths, recipes, strict=True):
@@ -84,7 +84,7 @@ def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
         if not partial:
             _check_shards({recipe.shard for recipe in recipes if recipe.shard})
         count = _count_names(stores)
-        images = tracked(_each_once(stores), "merging", count, "images")
+        images = claim.confirmed(tracked(_each_once(stores), "merging", count, "images"))
         left_out = sum(store.left_out for store in stores)
         write_features(output, dataclasses.replace(recipes[0], shard=None), images, left_out)
     for store in stores:

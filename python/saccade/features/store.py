@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from saccade.claim import Claim
 from saccade.errors import SaccadeError
 from saccade.features.hdf5 import FeatureFile, write_features
 from saccade.features.journal import Journal
@@ -43,14 +44,16 @@ class Store:
                         yield file.features(name)
         yield from self.journal
 
-    def add(self, recipe: Recipe, features: Features) -> None:
+    def add(self, recipe: Recipe, features: Features, claim: Claim) -> None:
+        claim.confirm()
         self.journal.append(recipe, features)
         self.origins[features.name] = features.origin
 
-    def finish(self, recipe: Recipe, left_out: int) -> None:
+    def finish(self, recipe: Recipe, left_out: int, claim: Claim) -> None:
         """Moves the journal into the file. Cut short at any point, it can be done again."""
         waiting = len(self.journal.origins)
         if waiting or not self.origins:
             images = tracked(self.journal, "writing", waiting, "images")
-            write_features(self.path, recipe, images, left_out)
+            write_features(self.path, recipe, claim.confirmed(images), left_out)
+        claim.confirm()
         self.journal.remove()

@@ -16,6 +16,8 @@ from saccade.training.dataset import Scene, label_scenes
 from saccade.training.settings import Settings
 from saccade.training.trainer import Trainer, steady_steps
 
+CHECKPOINT = "checkpoint.pth"
+
 
 def _save(path: Path, value: object) -> None:
     buffer = io.BytesIO()
@@ -33,7 +35,7 @@ def _load(path: Path) -> Any:
 class Workspace:
     def __init__(self, folder: Path, settings: Settings, photos: Sequence[Image.Image]) -> None:
         self._folder = folder
-        self._checkpoint = folder / "checkpoint.pth"
+        self._checkpoint = folder / CHECKPOINT
         self._settings = settings
         self._photos = photos
         digest = hashlib.sha256(b"".join(photo.tobytes() for photo in photos)).hexdigest()[:12]
