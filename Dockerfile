@@ -19,9 +19,9 @@ COPY server /server
 FROM ${BASE} AS runtime
 LABEL org.opencontainers.image.title="saccade" \
       org.opencontainers.image.description="Serves small vision models over HTTP"
-# Publishing the port is what exposes a container. A token file still closes the daemon.
+# Unless it is given a token or SACCADE_PUBLIC=true, the daemon makes a token and prints it.
 # These are variables, not flags, so that they hold under other arguments and reach the health check.
-ENV SACCADE_LISTEN=0.0.0.0:8000 SACCADE_PUBLIC=true
+ENV SACCADE_LISTEN=0.0.0.0:8000 SACCADE_AUTO_TOKEN=true
 # All that is ever written then goes to one folder.
 ENV TMPDIR=/tmp HOME=/tmp
 WORKDIR /models

@@ -32,8 +32,9 @@ struct input_limits {
 struct scheduler_config {
     const struct engine *engine;
     struct pool *pool;
-    int threads; /* that the CPU's workers share */
-    int workers; /* that they form, or 0 to time each model */
+    size_t process_bytes; /* the memory that the whole process may use */
+    int threads;          /* that the CPU's workers share */
+    int workers;          /* that they form, or 0 to time each model */
     struct gpus gpus;
     bool gpus_chosen; /* every model must run on them, whatever is faster */
     struct pinned *pinned;

@@ -124,10 +124,10 @@ static enum status load_network(struct model *model, int place, const struct eng
     return status;
 }
 
-static enum status load_files(struct model *model, const struct engine *engine,
+static enum status load_files(struct model *model, const struct engine *engine, size_t room_bytes,
                               struct buffer *archive, struct sidecar *sidecar,
                               struct error *error) {
-    TRY(files_read(model->path, archive, sidecar, &model->fingerprint, error));
+    TRY(files_read(model->path, room_bytes, archive, sidecar, &model->fingerprint, error));
     model->triton = sidecar->triton;
     sidecar->triton = NULL;
     if (model->path && zip_has_damaged_member(archive->data, archive->size))
@@ -139,10 +139,10 @@ static enum status load_files(struct model *model, const struct engine *engine,
     return status;
 }
 
-enum status model_load(struct model *model, const struct engine *engine, struct buffer *archive,
-                       struct error *error) {
+enum status model_load(struct model *model, const struct engine *engine, size_t room_bytes,
+                       struct buffer *archive, struct error *error) {
     struct sidecar sidecar;
-    enum status status = load_files(model, engine, archive, &sidecar, error);
+    enum status status = load_files(model, engine, room_bytes, archive, &sidecar, error);
     sidecar_free(&sidecar);
     TRY(status);
     for (const char *line = model->facts.remarks, *end; (end = strchr(line, '\n')); line = end + 1)

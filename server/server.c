@@ -166,8 +166,8 @@ static void give_up_start(struct server *server) {
 
 static void reload(struct server *server) {
     if (server->has_credential)
-        log_warning("saccade: the tokens are systemd's copy of their file; to add or revoke one, "
-                    "restart the service");
+        log_warning("saccade: the tokens are a credential, which systemd does not renew; to add or "
+                    "revoke one, restart the service");
     service_reload(&server->service);
     notifier_begin_reload(&server->notifier);
 }
@@ -236,9 +236,17 @@ static void on_request(void *context, struct connection *connection,
     route_request(&server->service, connection, request);
 }
 
+static void find_token_file(struct server *server) {
+    struct settings *settings = &server->settings;
+    const char *optional = settings->optional_token_file;
+    server->has_credential = !*settings->token_file && inherited_find_tokens(settings->token_file);
+    if (!*settings->token_file && *optional && !file_is_absent(optional))
+        memcpy(settings->token_file, optional, sizeof settings->token_file);
+}
+
 static enum status start(struct server *server, struct error *error) {
     struct settings *settings = &server->settings;
-    server->has_credential = !*settings->token_file && inherited_find_tokens(settings->token_file);
+    find_token_file(server);
 
     struct service *service = &server->service;
     service->is_daemon = true;
@@ -247,7 +255,7 @@ static enum status start(struct server *server, struct error *error) {
     service->on_progress = on_progress;
     service->context = server;
     TRY(service_configure(service, settings, error));
-    TRY(access_create(settings, &service->access, error));
+    TRY(access_create(settings, &server->loop, &service->access, error));
 
     struct connections *connections = &server->connections;
     connections->on_request = on_request;

@@ -1,6 +1,7 @@
 #include "server/service.h"
 
 #include "proto/core/text.h"
+#include "runtime/os/file.h"
 #include "runtime/os/host.h"
 #include "server/access/access.h"
 #include "server/monitoring/metrics.h"
@@ -90,6 +91,8 @@ enum status service_configure(struct service *service, const struct settings *se
         settings->max_memory ? (size_t)settings->max_memory : service->budget.memory_bytes / 4 * 3;
     service->config = (struct scheduler_config){
         .pool = pool_create(memory, settings->cache_memory),
+        .process_bytes =
+            memory > service->budget.memory_bytes ? SIZE_MAX : service->budget.memory_bytes,
         .threads = settings->threads ? (int)settings->threads : service->budget.cpus,
         .workers = (int)settings->workers,
         .pinned_bytes = settings->pinned_memory,
@@ -115,8 +118,15 @@ static enum status open_libraries(struct service *service, struct error *error) 
     const struct scheduler_config *config = &service->config;
     TRY(engine_open(pool_allocator(config->pool), config->gpus.count > 0, config->tuning.precision,
                     &service->opened_engine, error));
-    for (int i = 0; i < service->settings->op_library.count; i++)
-        TRY(service->opened_engine->load_operators(service->settings->op_library.items[i], error));
+    for (int i = 0; i < service->settings->op_library.count; i++) {
+        const char *path = service->settings->op_library.items[i];
+        char cause[FILE_FAILURE_BYTES];
+        int failure = file_check(path);
+        if (failure < 0) /* dlopen would wait for it, and explains any other failure */
+            return FAIL(error, ST_BAD_SETTING, "cannot load the --op-library %s: %s", path,
+                        file_explain(failure, 0, cause));
+        TRY(service->opened_engine->load_operators(path, error));
+    }
     return ST_OK;
 }
 

@@ -50,9 +50,20 @@ static void note_other_device(const struct loading *loading) {
         model_note(loading->model, "config.pbtxt asks for KIND_CPU, but --device overrides that");
 }
 
+/* A model's weights are as large as its file, and must fit in the pool. The file lies beside the
+ * pool meanwhile, so the process must have room for both. */
+static size_t room_for_file(const struct scheduler_config *config) {
+    struct pool_usage usage = pool_usage(config->pool);
+    size_t live = usage.live_bytes;
+    size_t in_pool = usage.limit_bytes > live ? usage.limit_bytes - live : 0;
+    size_t in_process = config->process_bytes > live ? (config->process_bytes - live) / 2 : 0;
+    return in_pool < in_process ? in_pool : in_process;
+}
+
 enum status replica_open(const struct executor *executor, void *argument, struct error *error) {
     struct loading *loading = argument;
-    TRY(model_load(loading->model, executor->engine, &loading->archive, error));
+    TRY(model_load(loading->model, executor->engine, room_for_file(loading->config),
+                   &loading->archive, error));
     if (!loading->config->gpus.count) buffer_free(&loading->archive);
     note_other_device(loading);
     return runs_on_cpu(loading->model) ? find_example(executor, loading, error) : ST_OK;

@@ -95,7 +95,7 @@ static enum status add_model(struct scan *scan, const char *path, const struct e
 
 /* Weights from torch.save often lie beside their export, and are named .pt too. */
 static bool could_be_served(const char *path) {
-    if (strcmp(path + model_stem_length(path), ".pt") != 0) return access(path, F_OK) == 0;
+    if (strcmp(path + model_stem_length(path), ".pt") != 0) return file_check(path) == 0;
     return file_tail_has(path, "/constants.pkl");
 }
 
@@ -161,7 +161,11 @@ static enum status scan_entry(struct scan *scan, const char *folder, const char 
     if (!failure && S_ISDIR(about.st_mode)) {
         if (is_version_name(name) && level != LEVEL_VERSION && !triton_has_config(path))
             return scan_folder(scan, path, LEVEL_VERSION);
-        return level == LEVEL_GIVEN ? scan_folder(scan, path, LEVEL_NAME) : ST_OK;
+        int before = scan->finds;
+        if (level == LEVEL_GIVEN) TRY(scan_folder(scan, path, LEVEL_NAME));
+        if (is_model && scan->finds == before)
+            remark(scan, "%s is left out; it is a folder, not a model's file", path);
+        return ST_OK;
     }
     if (level == LEVEL_GIVEN) return is_wanted(scan, path) ? add_model(scan, path, NULL) : ST_OK;
     if (strncmp(name, "model.", 6) != 0) return ST_OK;

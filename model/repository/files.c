@@ -1,5 +1,6 @@
 #include "model/repository/files.h"
 
+#include "model/repository/archive.h"
 #include "model/repository/builtin.h"
 #include "model/repository/triton/folder.h"
 #include "proto/json/read.h"
@@ -13,7 +14,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define MAX_MODEL_BYTES ((size_t)16 << 30)
 enum { READ_ATTEMPTS = 3 };
 
 const char *model_file_name(const char *path) {
@@ -56,29 +56,41 @@ uint64_t files_stamp(const char *path) {
 }
 
 enum status files_refuse_path(int failure, struct error *error) {
+    char text[FILE_FAILURE_BYTES];
     if (failure == ENOMEM) return FAIL_MEMORY(error);
     return FAIL(error, ST_BAD_MODEL,
                 "%s; give the path of a .pt or .pt2 file, or of a folder of them",
-                strerror(failure));
+                file_explain(failure, MAX_ARCHIVE_BYTES, text));
 }
 
-static enum status read_all(const char *path, struct buffer *archive, struct sidecar *sidecar,
-                            uint64_t *seed, struct error *error) {
+/* The seed stands for all that it has read. */
+static enum status read_sidecar(const char *path, struct sidecar *sidecar, uint64_t *seed,
+                                struct error *error) {
+    char text[FILE_FAILURE_BYTES];
+    *seed = 0;
     TRY(triton_read(path, &sidecar->triton, seed, error));
-    int failure = file_read(path, MAX_MODEL_BYTES, archive);
-    if (failure == ENOENT && sidecar->triton)
+    int failure = file_read(sidecar->path, JSON_MAX_BYTES, &sidecar->text);
+    sidecar->exists = !failure;
+    *seed += XXH3_64bits(sidecar->text.data, sidecar->text.size) + sidecar->exists;
+    if (!failure || failure == ENOENT) return ST_OK;
+    return FAIL(error, ST_BAD_MODEL, "cannot read %s: %s", sidecar->path,
+                file_explain(failure, JSON_MAX_BYTES, text));
+}
+
+static enum status read_all(const char *path, size_t room_bytes, struct buffer *archive,
+                            struct sidecar *sidecar, uint64_t *seed, struct error *error) {
+    int failure = archive_read(path, room_bytes, archive);
+    if (failure && failure != ENOENT) return files_refuse_path(failure, error);
+    TRY(read_sidecar(path, sidecar, seed, error));
+    if (failure && sidecar->triton)
         return FAIL(error, ST_BAD_MODEL,
                     "its folder has no %s; add it, or name the file in default_model_filename",
                     model_file_name(path));
-    if (failure) return files_refuse_path(failure, error);
-    failure = file_read(sidecar->path, JSON_MAX_BYTES, &sidecar->text);
-    sidecar->exists = !failure;
-    if (!failure || failure == ENOENT) return ST_OK;
-    return FAIL(error, ST_BAD_MODEL, "cannot read %s: %s", sidecar->path, strerror(failure));
+    return failure ? files_refuse_path(failure, error) : ST_OK;
 }
 
-enum status files_read(const char *path, struct buffer *archive, struct sidecar *sidecar,
-                       uint64_t *fingerprint, struct error *error) {
+enum status files_read(const char *path, size_t room_bytes, struct buffer *archive,
+                       struct sidecar *sidecar, uint64_t *fingerprint, struct error *error) {
     *sidecar = (struct sidecar){0};
     if (!path) {
         buffer_append(archive, builtin_model_start,
@@ -89,12 +101,11 @@ enum status files_read(const char *path, struct buffer *archive, struct sidecar 
     /* A link that flips between the two reads would pair old weights with a new manifest. */
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         uint64_t stamp = files_stamp(path);
-        uint64_t seed = 0;
-        TRY(read_all(path, archive, sidecar, &seed, error));
+        uint64_t seed;
+        TRY(read_all(path, room_bytes, archive, sidecar, &seed, error));
         if (stamp == files_stamp(path)) {
-            seed += XXH3_64bits(sidecar->text.data, sidecar->text.size) + sidecar->exists;
             *fingerprint = XXH3_64bits_withSeed(archive->data, archive->size, seed);
-            return ST_OK;
+            return archive_check_sizes(archive, room_bytes, error);
         }
         buffer_free(archive);
         sidecar_free(sidecar);
@@ -103,17 +114,17 @@ enum status files_read(const char *path, struct buffer *archive, struct sidecar 
                 "it is still being written; write it under another name, and then rename it");
 }
 
-bool files_have_fingerprint(const char *path, uint64_t fingerprint) {
+bool files_have_fingerprint(const char *path, size_t max_memory, uint64_t fingerprint) {
     if (!path) return true;
     /* What was read from a pipe could not be read again for the load. */
-    struct stat about;
-    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode)) return false;
-    struct buffer archive = {0};
-    struct sidecar sidecar;
+    if (file_check(path) != 0) return false;
+    struct sidecar sidecar = {0};
     struct error unused;
-    uint64_t found = 0;
-    bool read = files_read(path, &archive, &sidecar, &found, &unused) == ST_OK;
-    buffer_free(&archive);
+    uint64_t seed, found;
+    name_sidecar(path, &sidecar);
+    uint64_t stamp = files_stamp(path);
+    bool read = read_sidecar(path, &sidecar, &seed, &unused) == ST_OK &&
+                archive_hash(path, max_memory, seed, &found);
     sidecar_free(&sidecar);
-    return read && found == fingerprint;
+    return read && found == fingerprint && stamp == files_stamp(path);
 }

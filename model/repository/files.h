@@ -27,14 +27,16 @@ uint64_t file_stamp(const char *path, uint64_t seed);
 uint64_t files_stamp(const char *path);
 
 /* Reads all as they were at one moment. The fingerprint changes when a byte of any does. The
- * caller frees the archive and the sidecar, whatever the outcome. */
-enum status files_read(const char *path, struct buffer *archive, struct sidecar *sidecar,
-                       uint64_t *fingerprint, struct error *error);
+ * archive is read and limited as in archive.h. The caller frees the archive and the sidecar,
+ * whatever the outcome. */
+enum status files_read(const char *path, size_t room_bytes, struct buffer *archive,
+                       struct sidecar *sidecar, uint64_t *fingerprint, struct error *error);
 
-/* False too if they cannot be read. */
-bool files_have_fingerprint(const char *path, uint64_t fingerprint);
+/* False too if they cannot be read. An archive of over max_memory is not the one that was loaded.
+ */
+bool files_have_fingerprint(const char *path, size_t max_memory, uint64_t fingerprint);
 
-/* Explains an errno value from a path that should be a model's. */
+/* Explains a failure of runtime/os/file.h, for a path that should be a model's. */
 enum status files_refuse_path(int failure, struct error *error);
 
 #endif

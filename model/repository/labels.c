@@ -36,6 +36,8 @@ static enum status split_lines(const char *text, size_t size, struct labels *lab
                                struct error *error) {
     size_t lines = 1;
     for (size_t i = 0; i < size; i++) lines += text[i] == '\n';
+    if (lines > LABELS_MAX_LINES + 1)
+        return FAIL(error, ST_BAD_MODEL, "it has more than %d lines", LABELS_MAX_LINES);
     TRY(reserve(labels, lines, error));
     for (size_t start = 0, end; start < size; start = end + 1) {
         for (end = start; end < size && text[end] != '\n';) end++;

@@ -8,7 +8,7 @@
 
 struct cJSON;
 
-enum { LABEL_MAX_BYTES = 1024 };
+enum { LABEL_MAX_BYTES = 1024, LABELS_MAX_LINES = 1 << 20 };
 
 /* Zeroed is none. */
 struct labels {

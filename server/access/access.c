@@ -1,105 +1,57 @@
-/* The order of the checks, and the life of the tokens. hosts.c, origins.c and tokens.c have the
- * rules. */
+/* The order of the checks. hosts.c, origins.c and tokens.c have the rules. */
 #include "server/access/access.h"
 
 #include "runtime/log/log.h"
 #include "server/access/hosts.h"
 #include "server/access/origins.h"
 #include "server/access/sole_header.h"
-#include "server/access/tokens.h"
+#include "server/access/valid_tokens.h"
 #include "server/http/listener.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 struct access {
     struct hosts hosts;
     struct origins origins;
-    const char *token_file; /* NULL if no token is needed */
-    struct tokens tokens;
-
-    bool rereading, reread_again;
-    /* The pool's thread has these while rereading. */
-    uv_work_t work;
-    struct tokens reread_tokens;
-    struct error reread_outcome;
+    struct valid_tokens valid;
+    bool has_public_metrics;
 };
 
-static enum status read_first_tokens(struct access *access, struct error *error) {
-    if (tokens_read(access->token_file, &access->tokens, error) == ST_OK) {
-        if (access->tokens.count) return ST_OK;
-        error_set(error, ST_BAD_SETTING, "it has no token; make one with: openssl rand -hex 32");
-    }
-    error_prefix(error, "cannot use --token-file %s: ", access->token_file);
-    return error->status;
-}
-
-enum status access_create(const struct settings *settings, struct access **created,
+enum status access_create(const struct settings *settings, uv_loop_t *loop, struct access **created,
                           struct error *error) {
     struct access *access = *created = calloc(1, sizeof *access);
     if (!access) return FAIL_MEMORY(error);
+    access->has_public_metrics = settings->public_metrics;
     TRY(hosts_configure(&access->hosts, settings, error));
     TRY(origins_configure(&access->origins, &settings->allow_origin, error));
-    if (*settings->token_file) {
-        access->token_file = settings->token_file;
-        return read_first_tokens(access, error);
-    }
-    if (access->origins.allow_any)
+    TRY(valid_tokens_open(&access->valid, settings, loop, error));
+    if (access->origins.allow_any && !access->valid.is_required)
         log_warning("saccade: with --allow-origin * and no --token-file, any web page may use this "
                     "server");
     return ST_OK;
 }
 
 void access_destroy(struct access *access) {
-    if (access) tokens_free(&access->tokens);
+    if (access) valid_tokens_dispose(&access->valid);
     free(access);
 }
 
-static void reread(uv_work_t *work) {
-    struct access *access = work->data;
-    struct error *outcome = &access->reread_outcome;
-    struct stat about;
-    /* A pipe, as from <(...), would now block for ever or seem to revoke every token. */
-    if (stat(access->token_file, &about) == 0 && !S_ISREG(about.st_mode))
-        error_set(outcome, ST_BAD_SETTING, "only a regular file can be read again");
-    else
-        outcome->status = tokens_read(access->token_file, &access->reread_tokens, outcome);
-}
-
-static void adopt_reread_tokens(struct access *access) {
-    tokens_free(&access->tokens);
-    access->tokens = access->reread_tokens;
-    access->reread_tokens = (struct tokens){0};
-    log_line("saccade: read %d token(s) from %s%s", access->tokens.count, access->token_file,
-             access->tokens.count ? "" : "; every request that needs one is refused");
-}
-
-static void on_reread(uv_work_t *work, int cancelled) {
-    (void)cancelled;
-    struct access *access = work->data;
-    if (access->reread_outcome.status == ST_OK)
-        adopt_reread_tokens(access);
-    else
-        log_warning("saccade: the %d old token(s) stay valid, since %s cannot be used: %s",
-                    access->tokens.count, access->token_file, access->reread_outcome.message);
-    access->rereading = false;
-    if (access->reread_again) access_reload(access, work->loop);
-}
-
 void access_reload(struct access *access, uv_loop_t *loop) {
-    if (!access || !access->token_file) return;
-    /* The read that is under way may have come before the change that this call is about. */
-    access->reread_again = access->rereading;
-    if (access->rereading) return;
-    access->rereading = true;
-    access->work.data = access;
-    uv_queue_work(loop, &access->work, reread, on_reread);
+    if (access) valid_tokens_reload(&access->valid, loop);
 }
 
 bool access_is_reloading(const struct access *access) {
-    return access && access->rereading;
+    return access && access->valid.is_busy;
+}
+
+bool access_needs_token(const struct access *access) {
+    return access->valid.is_required;
+}
+
+const char *access_made_token(const struct access *access) {
+    return *access->valid.made ? access->valid.made : NULL;
 }
 
 /* NULL if the credentials are of another scheme. */
@@ -120,7 +72,7 @@ static enum status check_token(const struct tokens *tokens, const struct http_re
     if (token)
         return FAIL(error, ST_UNAUTHORIZED,
                     "the token is wrong or was revoked; send one that is in the server's "
-                    "--token-file");
+                    "--token-file, or the one that it printed at its start");
     return FAIL(error, ST_UNAUTHORIZED,
                 "this server needs a token; send one header \"Authorization: Bearer TOKEN\"");
 }
@@ -154,6 +106,13 @@ static enum status check_site(const struct access *access, const struct http_req
     return origins_check(&access->origins, request, known ? &host : NULL, error);
 }
 
+/* A scraper comes directly. What an Ingress passes on may come from anywhere. */
+static bool is_public_scrape(const struct access *access, const struct http_request *request,
+                             enum access_level level) {
+    return level == ACCESS_METRICS && access->has_public_metrics &&
+           !http_header(request, "X-Forwarded-For") && !http_header(request, "Forwarded");
+}
+
 enum access_verdict access_judge(const struct access *access, const struct http_request *request,
                                  int socket, enum access_level level, struct buffer *headers,
                                  struct error *error) {
@@ -162,7 +121,9 @@ enum access_verdict access_judge(const struct access *access, const struct http_
     if (check_site(access, request, socket, level, error) != ST_OK) return ACCESS_REFUSED;
     /* A browser sends no token with a preflight. */
     if (origins_answer_preflight(&access->origins, request, headers)) return ACCESS_PREFLIGHT;
-    if (level == ACCESS_OPEN || !access->token_file) return ACCESS_GRANTED;
-    return check_token(&access->tokens, request, headers, error) == ST_OK ? ACCESS_GRANTED
-                                                                          : ACCESS_REFUSED;
+    if (level == ACCESS_OPEN || !access->valid.is_required ||
+        is_public_scrape(access, request, level))
+        return ACCESS_GRANTED;
+    return check_token(&access->valid.tokens, request, headers, error) == ST_OK ? ACCESS_GRANTED
+                                                                                : ACCESS_REFUSED;
 }

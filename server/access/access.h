@@ -13,19 +13,24 @@ struct access;
 
 /* Blocks while it reads the tokens. Fails with ST_BAD_SETTING; access_destroy is due whatever the
  * outcome. The settings must outlive it. */
-enum status access_create(const struct settings *settings, struct access **created,
+enum status access_create(const struct settings *settings, uv_loop_t *loop, struct access **created,
                           struct error *error);
 /* Once the loop has ended. access may be NULL. */
 void access_destroy(struct access *access);
 
-/* Reads the tokens again, off the loop, and logs the outcome. A failure keeps the old ones; a file
- * with none revokes them all. */
+/* Reads the tokens again, off the loop, and logs the outcome. Only those that the file holds are
+ * then valid. */
 void access_reload(struct access *access, uv_loop_t *loop);
 bool access_is_reloading(const struct access *access);
 
+bool access_needs_token(const struct access *access);
+/* The token that the daemon made for itself, or NULL. */
+const char *access_made_token(const struct access *access);
+
 enum access_level {
     ACCESS_GUARDED,
-    ACCESS_OPEN, /* with no token and under any Host, though not to a foreign page */
+    ACCESS_METRICS, /* guarded, but --public-metrics waives the token */
+    ACCESS_OPEN,    /* with no token and under any Host, though not to a foreign page */
 };
 
 enum access_verdict {

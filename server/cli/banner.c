@@ -1,6 +1,7 @@
 #include "server/cli/banner.h"
 
 #include "runtime/log/log.h"
+#include "server/access/access.h"
 #include "server/cli/describe.h"
 
 #include <ctype.h>
@@ -44,10 +45,25 @@ static void print_gpus(const struct service *service) {
     }
 }
 
+static void print_access(const struct service *service) {
+    const char *file = service->settings->token_file;
+    const char *made = access_made_token(service->access);
+    if (made) {
+        log_line(
+            "  access   requests need this bearer token, which is new at each start; to choose "
+            "one, set SACCADE_TOKEN or SACCADE_TOKEN_FILE");
+        log_line("  token    %s", made);
+    } else if (access_needs_token(service->access)) {
+        const char *other = service->settings->auto_token ? "SACCADE_TOKEN"
+                                                          : service->settings->optional_token_file;
+        log_line("  access   requests need a bearer token from %s", *file ? file : other);
+    }
+}
+
 /* Quoted and escaped, so that the line can be pasted whatever the names hold. */
 static void print_example(const struct service *service, const struct listener *listener) {
     struct buffer line = {0};
-    if (*service->settings->token_file)
+    if (access_needs_token(service->access))
         buffer_append_text(&line, "-H \"Authorization: Bearer $TOKEN\" ");
     if (*listener->path) {
         buffer_printf(&line, "--%sunix-socket '", listener->is_abstract ? "abstract-" : "");
@@ -79,7 +95,6 @@ void banner_print(const struct service *service, const struct listeners *listene
     for (int i = 0; i < listeners->count; i++)
         log_line("  listen   %s%s", listeners->items[i].address,
                  i < listeners->inherited_count ? " (inherited)" : "");
-    if (*service->settings->token_file)
-        log_line("  access   requests need a bearer token from %s", service->settings->token_file);
+    print_access(service);
     print_example(service, listeners_main(listeners));
 }

@@ -54,10 +54,11 @@ static const char *after(const char *prefix, const char *text) {
 
 static enum status read_ready_file(const char *path, struct probe *probe, struct error *error) {
     struct buffer text = {0};
+    char cause[FILE_FAILURE_BYTES];
     int failure = file_read(path, ADDRESS_BYTES, &text);
     if (failure)
         return FAIL(error, ST_NOT_READY, "cannot read %s, which a ready daemon writes: %s", path,
-                    strerror(failure));
+                    file_explain(failure, ADDRESS_BYTES, cause));
     const char *host = after("http://", text.data);
     const char *address = host ? host : text.data;
     snprintf(probe->address, sizeof probe->address, "%.*s", (int)strcspn(address, "\n"), address);

@@ -29,6 +29,13 @@ static const struct field table[] = {
      .help = "allow addresses other than loopback with no --token-file"},
     {SETTING(token_file, FIELD_TEXT), .high = PATH_MAX, .placeholder = "FILE",
      .help = "bearer tokens, one on each line; read again on SIGHUP"},
+    {SETTING(optional_token_file, FIELD_TEXT), .high = PATH_MAX, .placeholder = "FILE",
+     .help = "with no --token-file, becomes it at the first start or reload that finds it"},
+    {SETTING(auto_token, FIELD_BOOL), .initial = "false",
+     .help =
+         "with no token file, ask for $SACCADE_TOKEN, or unless --public make one and print it"},
+    {SETTING(public_metrics, FIELD_BOOL), .initial = "false",
+     .help = "serve /metrics with no token, except through a proxy"},
     {SETTING(allow_origin, FIELD_LIST), .placeholder = "ORIGIN",
      .help = "a web page that may call the daemon, as https://app.example; repeatable"},
     {SETTING(allow_host, FIELD_LIST), .placeholder = "HOST",
@@ -44,7 +51,7 @@ static const struct field table[] = {
     {SETTING(builtin_if_empty, FIELD_BOOL), .initial = "false",
      .help = "serve the built-in model until the given folders hold a model"},
     {SETTING(watch, FIELD_BOOL), .initial = "false",
-     .help = "reload models when their files change, as SIGHUP does"},
+     .help = "reload models and tokens when their files change, as SIGHUP does"},
     {SETTING(lazy, FIELD_BOOL), .initial = "false", .help = "load each model at its first use"},
     {SETTING(idle_unload_s, FIELD_REAL), .low = 0.1, .high = 31536000, .word = "never",
      .initial = "never", .placeholder = "S",
@@ -225,10 +232,11 @@ static enum status read_object(struct reader *reader, const cJSON *root) {
 
 static enum status read_file(struct reader *reader, const char *path) {
     struct buffer text = {0};
+    char cause[FILE_FAILURE_BYTES];
     int failure = file_read(path, JSON_MAX_BYTES, &text);
     if (failure)
         return FAIL(reader->error, ST_BAD_SETTING, "cannot read the settings in %s: %s", path,
-                    strerror(failure));
+                    file_explain(failure, JSON_MAX_BYTES, cause));
     cJSON *root = json_read_object(text.data, text.size, ST_BAD_SETTING, reader->error);
     bool read = root && read_object(reader, root) == ST_OK;
     cJSON_Delete(root);

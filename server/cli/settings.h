@@ -21,7 +21,8 @@ struct settings {
     char config[PATH_MAX];
     struct text_list listen;
     bool public;
-    char token_file[PATH_MAX];
+    char token_file[PATH_MAX], optional_token_file[PATH_MAX];
+    bool auto_token, public_metrics;
     struct text_list allow_origin, allow_host;
     bool allow_control;
     char ready_file[PATH_MAX];

@@ -23,7 +23,7 @@ static bool is_replaced(const struct listeners *listeners, const struct settings
 
 enum status listeners_open(struct listeners *listeners, const struct settings *settings,
                            struct connections *connections, struct error *error) {
-    bool allow_public = settings->public || *settings->token_file;
+    bool allow_public = settings->public || *settings->token_file || settings->auto_token;
     int handed;
     TRY(inherited_count_sockets(LENGTH(listeners->items), &handed, error));
     for (int i = 0; i < handed; i++)

@@ -1,16 +1,12 @@
 #include "server/registry/builtin_fallback.h"
 
-#include <errno.h>
-#include <sys/stat.h>
+#include "runtime/os/file.h"
 
 static bool paths_are_empty(const struct settings *settings, struct catalog *found) {
     const char *present[MAX_MODELS];
     int count = 0;
-    for (int i = 0; i < settings->path_count; i++) {
-        struct stat about;
-        if (lstat(settings->paths[i], &about) == 0 || errno != ENOENT)
-            present[count++] = settings->paths[i];
-    }
+    for (int i = 0; i < settings->path_count; i++)
+        if (!file_is_absent(settings->paths[i])) present[count++] = settings->paths[i];
     struct error error;
     return !count || (catalog_scan(present, count, UNREADABLE_PATHS_FAIL, found, &error) == ST_OK &&
                       !found->count && !found->unreadable.size);

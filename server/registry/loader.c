@@ -11,8 +11,10 @@ static void load(void *context) {
     struct loader *loader = &service->loader;
     struct scheduler *scheduler = service->scheduler;
     struct error error;
+    size_t max_memory = pool_usage(service->config.pool).limit_bytes;
     loader->is_unchanged =
-        loader->compares && files_have_fingerprint(loader->model->path, loader->fingerprint);
+        loader->compares &&
+        files_have_fingerprint(loader->model->path, max_memory, loader->fingerprint);
     if (!loader->is_unchanged && models_load(scheduler, loader->model, &error) != ST_OK)
         loader->outcome = error;
     if (loader->settles && loader->outcome.status != ST_DEVICE_LOST &&

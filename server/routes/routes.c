@@ -26,7 +26,7 @@ static const struct route {
     {"/models", READ, route_models, ACCESS_GUARDED},
     {"/models/load", SEND, route_load, ACCESS_GUARDED},
     {"/models/unload", SEND, route_unload, ACCESS_GUARDED},
-    {"/metrics", READ, route_metrics, ACCESS_GUARDED},
+    {"/metrics", READ, route_metrics, ACCESS_METRICS},
     {"/health/live", READ, route_live, ACCESS_OPEN},
     {"/health/ready", READ, route_ready, ACCESS_OPEN},
     {"/openapi.json", READ, route_openapi, ACCESS_GUARDED},

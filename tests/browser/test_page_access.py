@@ -7,14 +7,15 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 from page_models import BUILTIN, HOSTILE, SIZE
 from playwright.sync_api import expect
 from visitor import LOOPBACK_ALIAS, OUTER_ALIAS, own_address
 
-from support.daemon import PATIENCE_S, REPOSITORY, Daemon, wait_until
+from support.daemon import PATIENCE_S, REPOSITORY, Daemon
+from support.lease import Lease
 from support.pictures import encode, scene
 
 TOKEN = "a-token-for-the-tests-of-the-page"
@@ -167,26 +168,20 @@ def test_its_code_runs_as_shown_behind_a_proxys_prefix(open_page, guarded, tmp_p
         assert not (tmp_path / "gone").exists()
 
 
-def open_once_read(pipe):
-    with suppress(OSError):
-        return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb")
-
-
 def test_it_follows_a_daemon_that_loads_stops_and_returns_lazy(open_page, models, tmp_path):
-    pipe = tmp_path / "slow.pt"
-    os.mkfifo(pipe)
+    lease = Lease(tmp_path / "slow.pt")
     # A bound socket that does not listen keeps other programs off the port between the daemons.
     with socket.socket() as reserved:
         reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reserved.bind(("127.0.0.1", 0))
         listen = f"127.0.0.1:{reserved.getsockname()[1]}"
-        with Daemon(pipe, *QUICK, listen=listen, wait=False) as daemon:
+        with Daemon(lease.path, *QUICK, listen=listen, wait=False) as daemon:
             # The daemon listens before it reads.
-            with wait_until(lambda: open_once_read(pipe), "the load") as file:
-                visit = open_page(f"http://{listen}")
-                visit.expects_refusals = True
-                expect(visit["#daemon-notice"]).to_contain_text("loading")
-                file.write((models / "views.pt").read_bytes())
+            lease.await_reader()
+            visit = open_page(f"http://{listen}")
+            visit.expects_refusals = True
+            expect(visit["#daemon-notice"]).to_contain_text("loading")
+            lease.give((models / "views.pt").read_bytes())
             daemon.wait_until_ready()
             assert visit.settle() == "3 outputs"
 

@@ -11,6 +11,7 @@ from torch import nn
 
 from checks import save
 from support.daemon import Daemon, npy, wait_until
+from support.lease import Lease
 
 ITEM = np.zeros((1, 8, 8), np.float32)
 # Choices that are made by name are not timed, so loads are short.
@@ -45,25 +46,11 @@ def value_of(result):
     return value
 
 
-class Gate:
-    """A pipe in a model's place: its load waits until the test lets it go on."""
+class Gate(Lease):
+    """In a model's place: its load waits until the test lets it go on."""
 
-    def __init__(self, path):
-        os.mkfifo(path.with_name(".new"))
-        self.path = path.with_name(".new").rename(path)
-
-    def await_reader(self):
-        def attempt():
-            try:
-                return os.open(self.path, os.O_WRONLY | os.O_NONBLOCK)
-            except OSError:
-                return None
-
-        self.file = os.fdopen(wait_until(attempt, "the load"), "wb")
-
-    def give(self, data):
-        with self.file:
-            self.file.write(data if isinstance(data, bytes) else answering(data))
+    def give(self, data=b""):
+        super().give(data if isinstance(data, bytes) else answering(data))
 
 
 class Changing:

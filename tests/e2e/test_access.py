@@ -2,7 +2,6 @@
 text in a header: all connections go to the test's own daemon."""
 
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -175,15 +174,16 @@ def test_sighup_rotates_and_revokes_on_an_open_connection(guarded):
         reread(guarded, "read 2 token(s)")
         assert accepted() == [new]
 
-        write_tokens(path, f"{ALICE}\nBearer {BOB}\n")
-        reread(guarded, "line 2 is not one word")
+        write_tokens(path, f"{ALICE}\nBearer {new}\n")
+        reread(guarded, "read 1 token(s)")
+        assert accepted() == [ALICE] and "line 2 is not one word" in guarded.log()
         path.unlink()
         reread(guarded, "No such file")
-        os.mkfifo(path)
-        reread(guarded, "only a regular file")
-        assert accepted() == [new] and guarded.log().count("2 old token(s) stay valid") == 3
+        assert accepted() == [] and get(guarded, {}).status == 401
 
-        path.unlink()
+        write_tokens(path, new)
+        reread(guarded, "read 1 token(s)")
+        assert accepted() == [new]
         write_tokens(path, "")
         reread(guarded, "every request that needs one is refused")
         assert accepted() == [] and get(guarded, {}).status == 401

@@ -71,8 +71,9 @@ def test_a_failed_load_answers_all_who_wait_and_is_not_repeated(daemon, folder):
     waiting = [begin_asking(daemon, "model=net") for _ in range(4)]
     gate.await_reader()
     gate.give(answering(1)[:999])
-    # Another load would wait at the gate.
-    for reply in [*map(reply_of, waiting), daemon.post(npy(ITEM), model="net")]:
+    replies = list(map(reply_of, waiting))
+    put(folder / "net.pt", 2)  # which another load would find
+    for reply in [*replies, daemon.post(npy(ITEM), model="net")]:
         assert_error(reply, 404, "unknown_model", "cut short")
     put(folder / "net.pt", 1)
     daemon.reload()

@@ -16,6 +16,7 @@ import torch
 from checks import assert_error, save
 from support import process
 from support.daemon import DEVICE, REPOSITORY, Daemon, wait_until
+from support.lease import Lease
 from support.metrics import Metrics
 from support.wire import Wire, head
 
@@ -208,10 +209,10 @@ def test_counters_outlast_a_reload(daemon, folder, jpeg, tmp_path):
 
 
 def test_it_answers_while_models_load(tmp_path):
-    """The daemon cannot get past opening this library until the pipe has a writer."""
-    os.mkfifo(gate := tmp_path / "gate.so")
+    """The daemon cannot get past opening this library until the lease ends."""
+    gate = Lease(tmp_path / "gate.so")
     address = tmp_path / "socket"
-    with Daemon("--op-library", gate, listen=f"unix:{address}", wait=False) as daemon:
+    with Daemon("--op-library", gate.path, listen=f"unix:{address}", wait=False) as daemon:
         daemon.expected_status = 1
         try:
             wait_until(address.exists, "the socket")
@@ -221,7 +222,7 @@ def test_it_answers_while_models_load(tmp_path):
                 [*curl[:2], *curl[-2:], "http://localhost/health/ready"]
             )
         finally:
-            gate.open("wb").close()
+            gate.give()
         daemon.process.wait()
         assert Metrics(text).total("saccade_ready") == 0
         assert b"not_ready" in probe and "not_ready" not in daemon.log()

@@ -1,7 +1,6 @@
 """Starting: the message, the listeners, the digest, and each reason for refusing."""
 
 import json
-import os
 import re
 import shutil
 import socket
@@ -14,6 +13,7 @@ from torch import nn
 
 from checks import assert_error, assert_refuses_to_start, processor_tiers, run_daemon, save
 from support.daemon import REPOSITORY, Daemon, wait_until
+from support.lease import Lease
 
 BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 
@@ -62,7 +62,7 @@ def test_the_manual_lists_every_flag_and_error_code():
 
 
 def test_live_answers_while_loading_and_ready_does_not(identities, tmp_path):
-    os.mkfifo(tmp_path / "slow.pt")  # Loading waits until the test writes the model.
+    lease = Lease(tmp_path / "slow.pt")  # Loading waits until the test writes the model.
     path = tmp_path / "socket"
 
     def status_of(route):
@@ -83,7 +83,7 @@ def test_live_answers_while_loading_and_ready_does_not(identities, tmp_path):
         assert status_of("/v2/health/live") == "200"
         for route in ("health/ready", "models/slow", "models/slow/ready", "models/stats"):
             assert status_of(f"/v2/{route}") == "503"
-        (tmp_path / "slow.pt").write_bytes(identities["bare"].read_bytes())
+        lease.give(identities["bare"].read_bytes())
         daemon.wait_until_ready()
         assert status_of("/health/ready") == "200"
         assert daemon.request("GET", "/health/ready").status == 200

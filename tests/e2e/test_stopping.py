@@ -68,10 +68,12 @@ def test_signals_during_the_start_and_a_load_that_never_ends(tmp_path):
         daemon.wait_until_ready()
         wait_until(lambda: daemon.states().get("never") == "loading", "the SIGHUP's scan")
         assert daemon.ask("net") == 1
+    never.give()
 
+    never = Gate(never.path)
     with ChangingDaemon(never.path, *LONG_GRACE, wait=False) as daemon:
         never.await_reader()
-    never.file.close()
+    never.give()
 
 
 class Spins(nn.Module):

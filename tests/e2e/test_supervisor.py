@@ -7,7 +7,6 @@ import json
 import os
 import re
 import select
-import signal
 import socket
 import subprocess
 import tempfile
@@ -21,6 +20,7 @@ import pytest
 from changing_models import ITEM, QUICK, Changing, Gate, put, value_of
 from checks import SANITIZED, assert_error, save
 from support.daemon import PATIENCE_S, Daemon, Reply, environment, npy, send, wait_until
+from support.lease import Lease
 from test_stopping import Spins
 
 pytestmark = pytest.mark.cpu_only
@@ -191,7 +191,7 @@ def test_a_hung_load_earns_no_more_time(tmp_path, manager):
         manager.unread()
         # Four pings span more than the second between two extensions.
         assert not any(has_extension(manager.expect("WATCHDOG=1$")) for _ in range(4))
-    gate.file.close()
+    gate.give()
 
 
 def test_the_watchdog_is_not_fed_while_a_model_hangs(tmp_path, manager):
@@ -281,7 +281,7 @@ def test_clients_wait_in_the_socket_from_one_daemon_to_the_next(tmp_path, opened
     with Supervised(gate.path, sockets=[listener], wait=False):
         gate.await_reader()
         waiting.append(opened(post_early(listener)))
-    gate.file.close()
+    gate.give()
     with Supervised(put(gate.path, 2), sockets=[listener]):
         for client in waiting:
             assert value_of(Reply.read(client.getresponse()).json()) == 2
@@ -341,17 +341,12 @@ def test_a_reload_is_not_over_until_a_revoked_token_is_refused(tmp_path, manager
     arguments = (put(tmp_path / "net.pt", 1), "--lazy", "--token-file", tokens)
     with Supervised(*arguments, NOTIFY_SOCKET=manager.name) as daemon:
         manager.expect("READY=1$")
-        # A lease holds up whoever opens the file, as a slow file server would.
-        with put(tokens, TOKEN[::-1].encode()).open() as file:
-            try:
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which does nothing
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-            except OSError:
-                pytest.skip("this file system has no leases")
-            daemon.reload()
-            assert daemon.request("GET", "/health/live").status == 200
-            lines = manager.unread()
-            assert "RELOADING=1" in lines and "READY=1" not in lines
+        lease = Lease(tokens)
+        daemon.reload()
+        assert daemon.request("GET", "/health/live").status == 200
+        lines = manager.unread()
+        assert "RELOADING=1" in lines and "READY=1" not in lines
+        lease.give(TOKEN[::-1].encode())
         manager.expect("READY=1$")
         reply = daemon.request("GET", "/models", headers={"Authorization": f"Bearer {TOKEN}"})
         assert_error(reply, 401, "unauthorized")

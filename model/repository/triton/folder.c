@@ -55,15 +55,13 @@ bool triton_has_config(const char *folder) {
 
 static enum status read_file(const char *path, size_t max_bytes, struct buffer *text,
                              uint64_t *fingerprint, struct error *error) {
-    struct stat about;
-    /* A pipe would hold up every scan. */
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
-        return FAIL(error, ST_BAD_MODEL, "it is not a plain file");
+    char cause[FILE_FAILURE_BYTES];
     int failure = file_read(path, max_bytes, text);
     if (failure == ENOMEM) return FAIL_MEMORY(error);
-    if (failure == EFBIG)
-        return FAIL(error, ST_BAD_MODEL, "it is larger than %zu MiB", max_bytes >> 20);
-    if (failure) return FAIL(error, ST_BAD_MODEL, "it cannot be read: %s", strerror(failure));
+    if (failure)
+        return FAIL(error, ST_BAD_MODEL, "%s%s",
+                    failure > 0 && failure != EFBIG ? "it cannot be read: " : "",
+                    file_explain(failure, max_bytes, cause));
     *fingerprint = XXH3_64bits_withSeed(text->data, text->size, *fingerprint);
     return ST_OK;
 }

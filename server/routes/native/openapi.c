@@ -1,6 +1,7 @@
 /* GET /openapi.json: server/openapi.json, plus what would be repeated or go stale there. */
 #include "proto/core/embed.h"
 #include "proto/json/read.h"
+#include "server/access/access.h"
 #include "server/routes/routes.h"
 
 EMBED_FILE(openapi, OPENAPI_PATH);
@@ -19,19 +20,18 @@ static bool add_twin(cJSON *path, const char *method, const char *twin) {
     return cJSON_AddItemToObjectCS(path, twin, copy);
 }
 
-static bool complete(cJSON *document, const struct settings *settings) {
-    if (!*settings->token_file) cJSON_DeleteItemFromObjectCaseSensitive(document, "security");
+static bool complete(cJSON *document, bool needs_token) {
+    if (!needs_token) cJSON_DeleteItemFromObjectCaseSensitive(document, "security");
     for (cJSON *path = member(document, "paths")->child; path; path = path->next)
         if (!add_twin(path, "get", "head") || !add_twin(path, "post", "put")) return false;
     return cJSON_SetValuestring(member(member(document, "info"), "version"), SACCADE_VERSION);
 }
 
-static enum status write_document(const struct settings *settings, struct buffer *out,
-                                  struct error *error) {
+static enum status write_document(bool needs_token, struct buffer *out, struct error *error) {
     size_t size = (uintptr_t)openapi_end - (uintptr_t)openapi_start;
     cJSON *document = json_read_object(openapi_start, size, ST_INTERNAL, error);
     if (!document) return error->status;
-    char *text = complete(document, settings) ? cJSON_PrintUnformatted(document) : NULL;
+    char *text = complete(document, needs_token) ? cJSON_PrintUnformatted(document) : NULL;
     cJSON_Delete(document);
     if (!text) return FAIL_MEMORY(error);
     buffer_printf(out, "%s\n", text);
@@ -44,7 +44,7 @@ void route_openapi(struct service *service, struct connection *connection,
     (void)request;
     struct error error;
     struct http_response response = {.status = 200, .media_type = "application/json"};
-    if (write_document(service->settings, &response.body, &error) == ST_OK)
+    if (write_document(access_needs_token(service->access), &response.body, &error) == ST_OK)
         connection_reply(connection, response);
     else
         connection_reply_error(connection, &error);

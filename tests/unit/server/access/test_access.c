@@ -57,7 +57,7 @@ TEST(a_bad_list_is_refused_with_the_right_form) {
     for (int i = 0; i < LENGTH(cases); i++) {
         struct access *access;
         configured(ARGUMENTS(cases[i].argument));
-        ck_assert_int_eq(access_create(&settings, &access, &error), ST_BAD_SETTING);
+        ck_assert_int_eq(access_create(&settings, NULL, &access, &error), ST_BAD_SETTING);
         ASSERT_HAS(error.message, cases[i].saying);
         access_destroy(access);
     }
@@ -83,7 +83,7 @@ TEST(a_reload_during_another_sees_the_newest_file) {
     uv_loop_t loop;
     struct access *access;
     configured(ARGUMENTS("--token-file", write_tokens(OLD)));
-    ck_assert_int_eq(access_create(&settings, &access, &error), ST_OK);
+    ck_assert_int_eq(access_create(&settings, NULL, &access, &error), ST_OK);
     ck_assert_int_eq(uv_loop_init(&loop), 0);
     access_reload(access, &loop);
     uv_sleep(20); /* It has then most likely read the old file. The test holds either way. */

@@ -15,7 +15,7 @@ static enum status read_text(const char *text) {
     const char *path = write_test_file("tokens", text);
     chmod(path, 0600);
     tokens_free(&tokens);
-    return tokens_read(path, &tokens, &error);
+    return tokens_read(path, BAD_LINES_FAIL, &tokens, &error);
 }
 
 TEST(any_editors_file_is_read) {
@@ -23,6 +23,7 @@ TEST(any_editors_file_is_read) {
         ALICE "\n" BOB "\n",
         ALICE "\n" BOB,
         "\xEF\xBB\xBF" ALICE "\r\n" BOB "\r\n",
+        ALICE "\n\xEF\xBB\xBF" BOB,
         "# Zo\xC3\xAB's team\n\n  " ALICE "\t# Alice\n \t\r\n#revoked-0123456789\n" BOB " \n#",
     };
     for (int i = 0; i < LENGTH(texts); i++) {
