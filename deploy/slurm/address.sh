@@ -13,6 +13,12 @@ fail() {
     exit 1
 }
 
+# The job's file may have been edited since. The bytes that go are those of UTF-16 and its marks.
+first_token() {
+    LC_ALL=C tr -d '\0\357\273\277\376\377' <"$1" |
+        LC_ALL=C awk '/^[ \t]*[!"$-~][!-~]*([ \t]+#.*|[ \t\r]*)$/ && !found++ { sub(/\r$/, ""); print $1 }'
+}
+
 [[ $# = 1 && $1 =~ ^[0-9]+(_[0-9]+)?$ ]] || fail "give one job's number, as sbatch --parsable prints it"
 job=$1 pause=1
 while :; do
@@ -26,7 +32,7 @@ while :; do
         # Listing it makes NFS forget that the file was missing.
         if [ -O "$folder" ] && ls "$folder" >/dev/null && url=$(cat "$folder/ready" 2>/dev/null); then
             printf 'export SACCADE_URL=%q SACCADE_TOKEN=%q\n' \
-                "http://$(cat "$folder/host"):${url##*:}" "$(cat "$folder/token")"
+                "http://$(cat "$folder/host"):${url##*:}" "$(first_token "$folder/token")"
             exit
         fi
         ;;

@@ -65,7 +65,7 @@ def others(tmp_path_factory):
         (folder / f"{name}.json").write_text(json.dumps({"format": 1, "head": head}))
         if name != "twin":
             torch.jit.save(torch.jit.script(torch.nn.Identity()), folder / f"{name}.pt")
-    (folder / "token").write_text("# ours\r\nan-example-of-a-token\r\n")
+    (folder / "token").write_text("# ours\r\nan-example-of-a-token   # the camera\r\n")
     with Daemon(folder, "--token-file", folder / "token", *LIGHT) as daemon:
         yield "--url", daemon.url, "--token-file", folder / "token"
 

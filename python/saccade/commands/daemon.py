@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from saccade.client.tokens import first_token
 from saccade.commands.arguments import real, whole_number
-from saccade.errors import SaccadeError
 from saccade.features.records import as_flag
 
 
@@ -37,14 +37,7 @@ PARAMETERS = {
 
 
 def read_token(path: Path | None) -> str | None:
-    from saccade.features import lists
-
-    if path is None:
-        return None
-    for _, line in lists.lines(path):
-        if not lists.is_comment(line):
-            return line
-    raise SaccadeError(f"{path} holds no token; put one on a line of its own")
+    return None if path is None else first_token(path)
 
 
 def define_model(group: argparse._ArgumentGroup) -> None:
