@@ -9,6 +9,11 @@ services:
       target: cpu
     pull_policy: build
     ports: ["127.0.0.1:8000:8000"]
+    environment:
+      # Taken from your shell or .env. With neither, `docker compose logs saccade` shows a new token.
+      SACCADE_TOKEN: ${SACCADE_TOKEN:-}
+      SACCADE_PUBLIC: ${SACCADE_PUBLIC:-false}
+      SACCADE_PUBLIC_METRICS: "true" # Prometheus has no token.
     volumes:
       - ${MODELS:-./models}:/models:ro
       - /tmp # on disk: a tmpfs would count against the memory limit

@@ -109,16 +109,21 @@ def wait_for_a_fresh_scrape(process, daemon):
 def scraped(network, tmp_path_factory):
     """The daemon's metrics, once Prometheus has seen good and bad requests between two scrapes."""
     folder = tmp_path_factory.mktemp("prometheus")
+    # As the image has it, and Compose adds to that.
+    variables = services("compose.yaml")["saccade"]["environment"] | {"SACCADE_AUTO_TOKEN": "true"}
     (folder / "hosts").write_text(f"{network.address} saccade\n")
     with (
         mounted("--bind", folder / "hosts", "/etc/hosts"),
         network.entered(),
-        Daemon("--public", listen="0.0.0.0:8000") as daemon,
+        Daemon(listen="0.0.0.0:8000", **variables) as daemon,
         prometheus(folder) as process,
     ):
+        token = re.search(r"  token    (\w+)", daemon.log())[1]
+        bearer = {"Authorization": f"Bearer {token}"}
         for _ in range(2):
-            assert daemon.post(encode(scene(96, 72))).status == 200
-            assert daemon.post(b"").status == 400
+            assert daemon.request("POST", "/infer", encode(scene(96, 72)), bearer).status == 200
+            assert daemon.request("POST", "/infer", b"", bearer).status == 400
+            assert daemon.post(b"").status == 401
             wait_for_a_fresh_scrape(process, daemon)
         yield Metrics.of(daemon)
 

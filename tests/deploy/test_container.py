@@ -20,6 +20,7 @@ from support.container import Container
 from support.daemon import PATIENCE_S, REPOSITORY, Reply, npy, send, wait_until
 from support.image import Store, clone
 from support.keypoints import agreement, extract, gray_tensor
+from support.lease import Lease
 from support.metrics import Metrics
 from support.namespaces import run
 from support.pictures import encode, scene
@@ -83,7 +84,16 @@ class TestWithNoArguments:
     def served(image, network):
         with Container(image, network, limits=(CPUS, MEMORY)) as container:
             container.wait_until_ready()
+            (token,) = re.findall(r"  token    (\w+)", container.log())
+            container.headers = {"Authorization": f"Bearer {token}"}
             yield container
+            assert container.log().count(token) == 1
+
+    def test_it_lets_in_only_those_with_the_token_that_it_printed(self, served):
+        with closing(served.connect()) as connection:
+            assert send(connection, "GET", "/models").status == 401
+            assert send(connection, "GET", "/metrics").status == 401
+            assert send(connection, "GET", "/models", headers=served.headers).status == 200
 
     def test_it_answers_as_pytorch_does(self, served):
         network = torch.jit.load(REPOSITORY / "model" / "builtin" / "superpoint-slim.pt")
@@ -127,6 +137,7 @@ class TestWithNoArguments:
             assert send(connection, "GET", "/health/live").status == 200
             connection.putrequest("POST", "/infer")
             connection.putheader("Content-Length", len(body))
+            connection.putheader("Authorization", served.headers["Authorization"])
             connection.endheaders(body[:100])
             served.signal("TERM")
             wait_until(lambda: served.check_health().returncode == 1, "the drain")
@@ -135,10 +146,31 @@ class TestWithNoArguments:
         assert served.process.wait(PATIENCE_S) == 0
 
 
+def test_it_is_open_only_by_choice(image, network):
+    with Container(image, network, SACCADE_PUBLIC="true", SACCADE_LAZY="true") as served:
+        served.wait_until_ready()
+        assert served.request("GET", "/models").status == 200 and "token" not in served.log()
+
+
 def folder(path, mode):
     path.mkdir()
     path.chmod(mode)
     return path
+
+
+def test_a_mounted_token_file_that_was_replaced_revokes_its_tokens(image, network, tmp_path):
+    """That is how Compose mounts a secret."""
+    (tokens := tmp_path / "tokens").write_text(TOKEN)
+    settings = {"SACCADE_TOKEN_FILE": "/etc/hostname", "SACCADE_LAZY": "true"}
+    with Container(image, network, volumes={"/etc/hostname": tokens}, **settings) as served:
+        served.wait_until_ready()
+        served.headers = {"Authorization": f"Bearer {TOKEN}"}
+        assert served.request("GET", "/models").status == 200
+        (tmp_path / "new").write_text(TOKEN[::-1])
+        (tmp_path / "new").rename(tokens)
+        served.signal("HUP")
+        served.wait_for_log("mount its folder")
+        assert served.request("GET", "/models").status == 401
 
 
 def test_any_user_serves_a_mounted_folder_with_a_token_and_spills_to_tmp(image, network, tmp_path):
@@ -166,21 +198,11 @@ def test_any_user_serves_a_mounted_folder_with_a_token_and_spills_to_tmp(image, 
 
 @pytest.mark.parametrize(("signal", "status"), [("TERM", 143), ("INT", 130)])
 def test_a_signal_ends_it_before_the_server_has_begun(image, network, tmp_path, signal, status):
-    """It is held in reading its settings, which come through a pipe."""
+    """It is held in reading its settings."""
     volumes = {"/run": folder(tmp_path / "run", 0o755)}
-    pipe = volumes["/run"] / "config"
-    os.mkfifo(pipe)
-
-    def open_once_read():
-        assert container.process.poll() is None
-        try:
-            return open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
-        except OSError:
-            return None
-
-    with (
-        Container(image, network, volumes=volumes, SACCADE_CONFIG="/run/config") as container,
-        wait_until(open_once_read, "the settings to be read"),
-    ):
+    lease = Lease(volumes["/run"] / "config")
+    with Container(image, network, volumes=volumes, SACCADE_CONFIG="/run/config") as container:
+        lease.await_reader()
         container.signal(signal)
         assert container.process.wait(PATIENCE_S) == status
+    lease.give()

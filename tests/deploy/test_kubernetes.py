@@ -7,7 +7,9 @@ import json
 import re
 import shutil
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,6 +29,8 @@ TOOLS = REPOSITORY / ".deps" / "kubernetes"
 KUBECTL = TOOLS / "bin" / "kubectl"
 RUNTIME = yaml.safe_load((SHIPPED / "kserve" / "serving-runtime.yaml").read_text())
 SERVICE = yaml.safe_load((SHIPPED / "kserve" / "inference-service.yaml").read_text())
+TOKEN = "3f9c1d0a6b7e48c2a5d4f8e1907b3c66"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 pytestmark = pytest.mark.usefixtures("inside")
 
@@ -38,14 +42,20 @@ class Doubles(torch.nn.Module):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """Each kustomization's objects by kind. The one in the docs has every component."""
+    """Each kustomization's objects by kind. The one in the docs has most components."""
     run(REPOSITORY / "scripts" / "deploy_tools" / "kubernetes.sh")
     top = tmp_path_factory.mktemp("kustomize")
     shutil.copytree(SHIPPED, top / "deploy" / "kubernetes")
     page = (REPOSITORY / "docs" / "kubernetes.md").read_text()
     (top / "mine").mkdir()
     (top / "mine" / "kustomization.yaml").write_text(re.search("```yaml\n(.*?)```", page, re.S)[1])
+    for name in ("token", "public"):
+        (top / name).mkdir()
+        parts = {"resources": ["../deploy/kubernetes/base"]}
+        parts["components"] = [f"../deploy/kubernetes/components/{n}" for n in (name, "autoscale")]
+        (top / name / "kustomization.yaml").write_text(yaml.dump(parts))
     folders = {path.name: path for path in (SHIPPED / "base", *SHIPPED.glob("overlays/*"))}
+    folders |= {"token": top / "token", "public": top / "public"}
     return {
         name: {o["kind"]: o for o in yaml.safe_load_all(run(KUBECTL, "kustomize", folder).stdout)}
         for name, folder in (folders | {"documented": top / "mine"}).items()
@@ -129,8 +139,22 @@ def port_number(container, port):
     return next(p["containerPort"] for p in ports if port in (p.get("name"), p["containerPort"]))
 
 
+def project(folder, text):
+    """Writes a Secret's volume as the kubelet does: a new folder, and then a link that flips."""
+    folder.mkdir(parents=True, exist_ok=True)
+    old = (folder / "..data").exists() and (folder / "..data").resolve()
+    new = Path(tempfile.mkdtemp(prefix="..", dir=folder))
+    (new / "tokens").write_text(text)
+    (folder / "..new").symlink_to(new.name)
+    (folder / "..new").rename(folder / "..data")
+    if old:
+        shutil.rmtree(old)
+    else:
+        (folder / "tokens").symlink_to("..data/tokens")
+
+
 class Container(Daemon):
-    """The daemon with only a manifest's arguments and variables, its paths moved under `root`."""
+    """The daemon with only a manifest's arguments, variables and Secret, its paths under `root`."""
 
     def __init__(self, spec, root, network):
         (self.manifest,) = spec["containers"]
@@ -139,6 +163,11 @@ class Container(Daemon):
             text = text.replace("{{.Name}}", SERVICE["metadata"]["name"])
             return f"{root}{text}" if text.startswith("/") else text
 
+        secrets = [volume["name"] for volume in spec["volumes"] if "secret" in volume]
+        for mount in self.manifest["volumeMounts"]:
+            if mount["name"] in secrets:
+                self.secret = Path(moved(mount["mountPath"]))
+                project(self.secret, TOKEN)
         self.log_file = root / "log"
         self.address = network.address, self.manifest["ports"][0]["containerPort"]
         self.folder = contextlib.nullcontext()
@@ -165,7 +194,7 @@ class Container(Daemon):
 
 
 def test_the_api_server_takes_every_object_and_its_pod(built, submit):
-    assert set(built) == {"base", "gpu", "autoscale", "documented"}
+    assert set(built) == {"base", "gpu", "autoscale", "documented", "token", "public"}
     pods = [pod(spec) for spec in (*map(spec_of, built.values()), kserve_spec())]
     everything = [each for objects in built.values() for each in objects.values()] + pods
     result = submit(*everything)
@@ -211,8 +240,44 @@ def test_the_base_serves_the_built_in_model(built, tmp_path, network):
     with Container(spec_of(built["base"]), tmp_path, network) as daemon:
         daemon.wait_until_ready()
         image = npy(np.random.default_rng(0).random((48, 64), np.float32))
-        reply = daemon.request("POST", "/infer", image, {"Host": "saccade.vision.svc:8000"})
+        assert daemon.post(image).status == 401
+        headers = BEARER | {"Host": "saccade.vision.svc:8000"}
+        reply = daemon.request("POST", "/infer", image, headers)
         assert reply.json()["model"] == "superpoint-slim" and reply.json()["outputs"]["keypoints"]
+
+
+def test_only_the_public_component_opens_a_pod(built, tmp_path, network):
+    for name, spec in [*((k, spec_of(v)) for k, v in built.items()), ("kserve", kserve_spec())]:
+        found = variables(spec["containers"][0])
+        secrets = [volume["secret"] for volume in spec["volumes"] if "secret" in volume]
+        assert ("SACCADE_PUBLIC" in found) == (name == "public") == (not secrets)
+        assert not any(secret.get("optional") for secret in secrets)
+    with Container(spec_of(built["public"]), tmp_path, network) as daemon:
+        daemon.wait_until_ready()
+        assert daemon.request("GET", "/models").status == 200
+
+
+@pytest.mark.parametrize("name", ["token", "kserve"])
+def test_a_pod_is_scraped_with_no_token_and_follows_its_secret(built, tmp_path, network, name):
+    if name == "kserve":
+        spec, notes, prefix = kserve_spec(), RUNTIME["spec"]["annotations"], "prometheus.kserve.io"
+        (tmp_path / "mnt" / "models").mkdir(parents=True)
+        torch.jit.script(Doubles()).save(tmp_path / "mnt" / "models" / "model.pt")
+    else:
+        notes = built[name]["Deployment"]["spec"]["template"]["metadata"]["annotations"]
+        spec, prefix = spec_of(built[name]), "prometheus.io"
+    with Container(spec, tmp_path, network) as daemon:
+        daemon.wait_until_ready()
+        assert int(notes[f"{prefix}/port"]) == daemon.address[1]
+        assert b"\nsaccade_items_waiting{" in daemon.request("GET", notes[f"{prefix}/path"]).body
+        through_an_ingress = {"X-Forwarded-For": "192.0.2.7"}
+        assert daemon.request("GET", "/metrics", headers=through_an_ingress).status == 401
+        assert daemon.request("GET", "/v2").status == 401
+        assert daemon.request("GET", "/v2", headers=BEARER).status == 200
+        project(daemon.secret, TOKEN[::-1])
+        poll(lambda: daemon.request("GET", "/v2", headers=BEARER).status == 401, "the new Secret")
+        new = {"Authorization": f"Bearer {TOKEN[::-1]}"}
+        assert daemon.request("GET", "/v2", headers=new).status == 200
 
 
 def test_a_pod_that_is_told_to_use_a_gpu_does_not_fall_back(built, tmp_path, network):
@@ -242,16 +307,14 @@ def test_the_autoscalers_metric_is_the_queues_depth_and_a_drain_empties_it(
     for folder in mounts.values():
         folder.mkdir(parents=True)
     torch.jit.script(gate.model()).save(mounts["models"] / "gate.pt")
-    (mounts["tokens"] / "tokens").write_text("3f9c1d0a6b7e48c2a5d4f8e1907b3c66")
-    token = {"Authorization": "Bearer 3f9c1d0a6b7e48c2a5d4f8e1907b3c66"}
     scraped = objects["Deployment"]["spec"]["template"]["metadata"]["annotations"]
 
     def depth():
-        reply = daemon.request("GET", scraped["prometheus.io/path"], headers=token)
+        reply = daemon.request("GET", scraped["prometheus.io/path"])  # with no token, as Prometheus
         return Metrics(reply.body.decode()).total(series)
 
     def post(value):
-        return daemon.request("POST", "/infer?format=npz", number(value), token).arrays()
+        return daemon.request("POST", "/infer?format=npz", number(value), BEARER).arrays()
 
     with Container(spec, tmp_path, network) as daemon, ThreadPoolExecutor(6) as pool:
         daemon.wait_until_ready()
@@ -294,8 +357,11 @@ def test_kserve_finds_the_model_by_the_services_name(tmp_path, network, files):
     name = SERVICE["metadata"]["name"]
     with Container(kserve_spec(), tmp_path, network) as daemon:
         daemon.wait_until_ready()
-        assert daemon.request("GET", f"/v2/models/{name}/ready").json()["ready"]
-        reply = oip.post(daemon, name, oip.in_json("x", np.float32([[1, 2]]))).json()
+        assert daemon.request("GET", f"/v2/models/{name}/ready", headers=BEARER).json()["ready"]
+        path = f"/v2/models/{name}/infer"
+        body, headers = oip.encode(oip.in_json("x", np.float32([[1, 2]])))
+        assert daemon.request("POST", path, body, headers).status == 401
+        reply = daemon.request("POST", path, body, headers | BEARER).json()
         assert reply["model_name"] == name and reply["outputs"][0]["data"] == [2, 4]
 
 

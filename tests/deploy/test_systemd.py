@@ -16,6 +16,7 @@ import torch
 from torch import nn
 
 from support.daemon import PATIENCE_S, REPOSITORY, npy, send, wait_until
+from support.lease import Lease
 from support.namespaces import run
 from support.nspawn import booted
 from support.pictures import encode, scene
@@ -291,6 +292,75 @@ def test_a_token_file_is_all_that_other_machines_need(small, network):
         small.systemctl("restart", "saccade.socket")
 
 
+def check_reloads(machine, path, reload, port):
+    """The daemon has been started with TOKEN in the file at `path`."""
+    other = TOKEN[::-1]
+
+    def accepted():
+        choices = {token: {"Authorization": f"Bearer {token}"} for token in (TOKEN, other)}
+        choices["nobody"] = {}
+        return [k for k, v in choices.items() if request("/models", None, v, port).status == 200]
+
+    def reload_to(*tokens):
+        reload()
+        wait_until(lambda: accepted() == list(tokens), f"only {tokens} to be valid")
+
+    file = machine.tree / path
+    owner = file.stat().st_uid
+
+    def replace(text):
+        new = machine.write(f"{path}.new", text, 0o600)
+        shutil.chown(new, owner)
+        new.rename(file)
+
+    assert accepted() == [TOKEN]
+    replace(f"Bearer {TOKEN}\n{other}  # the camera\n")
+    reload_to(other)
+    file.unlink()
+    reload_to()
+    replace(TOKEN)
+    reload_to(TOKEN)
+    file.unlink()
+    file.mkdir()
+    reload_to()
+    file.rmdir()
+
+
+@pytest.mark.parametrize(("unit", "port"), [(SERVICE, 8000), ("saccade@5.service", 8105)])
+def test_a_reload_takes_the_token_file_that_only_root_can_read(small, unit, port):
+    small.write("/etc/saccade/gpu5.env", "SACCADE_DEVICE=cpu\n")
+    tokens = small.write("/etc/saccade/tokens", TOKEN, 0o600)
+    try:
+        small.systemctl("restart", unit)
+        started, pid = invocation(small, unit), small.show(unit, "MainPID")
+        copy = f"/run/{unit.removesuffix('.service')}-tokens"
+        uid = small.run("stat", "--format=%u", f"/proc/{pid}").stdout.strip()
+        modes = small.run("stat", "--format=%u %a", copy, f"{copy}/tokens", "/etc/saccade/tokens")
+        assert modes.stdout.splitlines() == [f"{uid} 700", f"{uid} 600", "0 600"]
+        written = small.run("nsenter", "-m", "-t", pid, "touch", f"{copy}/tokens", check=False)
+        assert "Read-only file system" in written.stderr
+
+        check_reloads(small, "/etc/saccade/tokens", lambda: small.systemctl("reload", unit), port)
+        assert invocation(small, unit) == started
+        assert not [line for line in messages(small, "-u", unit) if TOKEN in line]
+        small.systemctl("stop", unit)
+        assert small.run("test", "-e", copy, check=False).returncode == 1
+    finally:
+        run("rm", "-rf", tokens)
+
+
+def test_a_reload_takes_the_first_token_file(small):
+    small.systemctl("reload", SERVICE)
+    assert ask() == 1
+    tokens = small.write("/etc/saccade/tokens", TOKEN, 0o600)
+    try:
+        small.systemctl("reload", SERVICE)
+        wait_until(lambda: request("/models").status == 401, "the reload")
+        assert ask(headers=BEARER) == 1
+    finally:
+        tokens.unlink()
+
+
 def test_a_chosen_address_is_opened_beside_the_socket_even_if_it_is_the_default(small):
     elsewhere = "[Socket]\nListenStream=\nListenStream=127.0.0.1:8001\n"
     try:
@@ -321,14 +391,13 @@ def test_a_killed_daemon_is_restarted_and_so_is_a_hung_one(small):
 
 
 def test_a_slow_load_outlasts_the_time_to_start(small):
-    pipe = small.tree / MODELS / "slow.pt"
-    run("mkfifo", "--mode=644", pipe)
+    lease = Lease(small.tree / MODELS / "slow.pt")
     with changed(small, "[Service]\nTimeoutStartSec=6\nRestart=no\n"):
         small.systemctl("restart", "--no-block", SERVICE)
         wait_until(lambda: small.show(SERVICE, "StatusText").startswith("Loading slow"), "it")
         small.run("sleep", 6.5)
         assert small.show(SERVICE, "SubState") == "start"
-        pipe.write_bytes(adding(5))
+        lease.give(adding(5))
         assert ask() == 1
 
 
@@ -378,6 +447,8 @@ def test_a_user_runs_a_daemon_of_their_own(machine):
     machine.write("/home/ada/.local/share/saccade/models/net.pt", adding(8))
     machine.run(*systemctl, "reload", "saccade")
     wait_until(lambda: ask(port=8200, headers=BEARER) == 8, "the reload")
+    tokens = "/home/ada/.config/saccade/tokens"
+    check_reloads(machine, tokens, lambda: machine.run(*systemctl, "reload", "saccade"), 8200)
     machine.run(*systemctl, "stop", "saccade")
 
 

@@ -18,6 +18,7 @@ class Container:
 
     def __init__(self, image, network, *arguments, user=None, volumes=None, limits=None, **env):
         self.image, self.network = image, network
+        self.headers = {}  # which `request` adds to its own
         # Not loopback, since a published port's connections do not come to that.
         self.address = (network.address, int(next(iter(image.config["ExposedPorts"]))[:-4]))
         self.folder = tempfile.TemporaryDirectory(prefix="saccade-container-")
@@ -94,7 +95,7 @@ class Container:
 
     def request(self, method, path, body=None, headers=None):
         with closing(self.connect()) as connection:
-            return send(connection, method, path, body, headers)
+            return send(connection, method, path, body, self.headers | (headers or {}))
 
     def __enter__(self):
         return self

@@ -24,6 +24,9 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        # Makes the Secret's file readable by the daemon's group.
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -40,7 +43,11 @@ spec:
           args: [serve, /models, --builtin-if-empty]
           env:
             - {name: SACCADE_LISTEN, value: "0.0.0.0:8000"}
-            - {name: SACCADE_PUBLIC, value: "true"}
+            - {name: SACCADE_TOKEN_FILE, value: /etc/saccade/tokens}
+            # A Secret's file changes with no signal.
+            - {name: SACCADE_WATCH, value: "true"}
+            # Prometheus sends no token to a pod that it finds by its annotations.
+            - {name: SACCADE_PUBLIC_METRICS, value: "true"}
             # A pod with a bad model then stops a rollout, and the old pods serve on.
             - {name: SACCADE_STRICT, value: "true"}
             - {name: SACCADE_DRAIN_TIMEOUT_S, value: "60"}
@@ -80,6 +87,10 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
+            - {name: tokens, mountPath: /etc/saccade, readOnly: true}
       volumes:
         - name: scratch
           emptyDir: {sizeLimit: 8Gi}
+        # No pod starts until you have made this Secret.
+        - name: tokens
+          secret: {secretName: saccade-tokens, defaultMode: 288} # 0440

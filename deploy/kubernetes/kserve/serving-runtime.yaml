@@ -20,7 +20,11 @@ spec:
       args: [serve, /mnt/models, "--model-name={{.Name}}"]
       env:
         - {name: SACCADE_LISTEN, value: "0.0.0.0:8080"}
-        - {name: SACCADE_PUBLIC, value: "true"}
+        - {name: SACCADE_TOKEN_FILE, value: /etc/saccade/tokens}
+        # A Secret's file changes with no signal.
+        - {name: SACCADE_WATCH, value: "true"}
+        # Prometheus sends no token to a pod that it finds by its annotations.
+        - {name: SACCADE_PUBLIC_METRICS, value: "true"}
         - {name: SACCADE_STRICT, value: "true"}
         - {name: SACCADE_DRAIN_TIMEOUT_S, value: "60"}
         - {name: SACCADE_LOG_FORMAT, value: json}
@@ -44,6 +48,8 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
+        # The group of the Secret's file, since a runtime cannot set fsGroup.
+        runAsGroup: 0
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
         capabilities:
@@ -52,6 +58,10 @@ spec:
           type: RuntimeDefault
       volumeMounts:
         - {name: scratch, mountPath: /tmp}
+        - {name: tokens, mountPath: /etc/saccade, readOnly: true}
   volumes:
     - name: scratch
       emptyDir: {sizeLimit: 8Gi}
+    # No pod starts until you have made this Secret.
+    - name: tokens
+      secret: {secretName: saccade-tokens, defaultMode: 288} # 0440
