@@ -14,7 +14,7 @@ saccade_image <- function(image, ...) {
   saccade_array(pixels, ...)
 }
 
-# The outputs for any other vector, matrix or array, which the model gets as it is.
+# The outputs for any other vector, matrix or array.
 saccade_array <- function(values, ...) saccade_post(as_npy(values), ...)
 
 # `...` holds the parameters of /infer.

@@ -47,9 +47,10 @@ struct job {
     struct buffer body;
     struct given_input *given; /* in place of a body, if there are any; borrowed */
     int given_count;
-    uint64_t sender;      /* a number, above 0, that only jobs of its connection have */
-    bool keeps_outputs;   /* in the result, in place of a reply */
-    uint64_t deadline_ns; /* 0 for none; it does not begin to run after this */
+    bool follows_metadata; /* an array that is as the model's metadata says is not preprocessed */
+    uint64_t sender;       /* a number, above 0, that only jobs of its connection have */
+    bool keeps_outputs;    /* in the result, in place of a reply */
+    uint64_t deadline_ns;  /* 0 for none; it does not begin to run after this */
     void (*done)(struct job_queue jobs); /* gets it once, with those that ended beside it */
     atomic_bool cancelled;               /* by scheduler_cancel */
 

@@ -2,6 +2,7 @@
 
 #include "model/preprocess/binding.h"
 #include "model/preprocess/image_file.h"
+#include "model/preprocess/pixel_array.h"
 #include "proto/array/arrays.h"
 #include "proto/array/npy.h"
 
@@ -49,60 +50,25 @@ static enum status prepare_image(const struct preparation *work, struct engine_i
     job->map = map;
     job->result.image =
         (struct image_info){map.width, map.height, request.orientation, source->decoded.frames};
+    if (!manifest->head->apply)
+        job->result.image.input = (struct input_placement){
+            map.seen_width, map.seen_height, 1 / map.scale_x, 1 / map.scale_y, map.left, map.top};
     return ST_OK;
 }
 
-static bool is_channels_first(const struct port *port, const struct tensor *array) {
-    return port->takes_images && !port->spec.channels_last && array->rank == 3 &&
-           array->shape[0] == port->image_channels;
-}
-
-static bool is_image_array(const struct port *port, const struct tensor *array) {
-    if (!port->takes_images || is_channels_first(port, array)) return false;
-    return array->rank == 2 || (array->rank == 3 && (array->shape[2] == 1 || array->shape[2] == 3));
-}
-
-/* Under an I/O binding, only whole pixels in another shape than its own are taken for an image. */
-static bool is_taken_literally(const struct engine_input *input) {
-    enum dtype dtype = input->tensor.dtype;
-    return input->spec->is_bound &&
-           (port_allows_shape(input) || (dtype != DT_UINT8 && dtype != DT_UINT16));
-}
-
-static enum status check_sides(const struct preparation *work, const int64_t *sides) {
-    if (!sides[0] || !sides[1])
-        return FAIL(work->error, ST_IMAGE_TOO_SMALL, "the image has no pixels; send a larger one");
-    return image_check_size(sides[1], sides[0], work->max_pixels, work->error);
-}
-
-static enum status prepare_image_array(const struct preparation *work, struct engine_input *input) {
-    struct tensor *array = &input->tensor;
-    TRY(check_sides(work, array->shape));
-    if (array->rank == 2) array->shape[array->rank++] = 1;
-    if (array->dtype == DT_UINT16)
-        TRY(image_from_uint16(array, work->allocator, work->error));
-    else if (dtype_kind(array->dtype) == 'f')
-        TRY(tensor_to_float(array, DT_FLOAT32, work->allocator, work->error));
-    else if (array->dtype != DT_UINT8)
-        return FAIL(work->error, ST_BAD_ARRAY,
-                    "an image of %s has no known range; send uint8, uint16, or floats from 0 to 1",
-                    dtype_name(array->dtype));
-    return prepare_image(work, input, &(struct image_file){.decoded.orientation = 1});
-}
-
-static enum status prepare_array(const struct preparation *work, struct engine_input *input) {
+/* An array that the client has prepared. */
+static enum status prepare_tensor(const struct preparation *work, struct engine_input *input,
+                                  bool *is_finite) {
     const struct port *port = port_of(input);
     const struct head *head = work->job->model->manifest.head;
     struct tensor *array = &input->tensor;
-    bool is_literal = is_taken_literally(input);
-    if (!is_literal && is_image_array(port, array)) return prepare_image_array(work, input);
-
-    if (is_channels_first(port, array)) {
-        TRY(check_sides(work, array->shape + 1));
-        struct image_map map = {.seen_width = (int)array->shape[2],
-                                .seen_height = (int)array->shape[1]};
+    if (pixel_array_has_own_layout(port, array)) {
+        const int64_t *sides = array->shape + !port->spec.channels_last;
+        TRY(pixel_array_check_sides(sides, work->max_pixels, work->error));
+        struct image_map map = {.seen_width = (int)sides[1], .seen_height = (int)sides[0]};
         TRY(picture_check_size(&map, head->min_side, work->error));
-    } else if (!is_literal && head->needs_image && port->takes_images) {
+        TRY(pixel_array_check_prepared(work->job, input, is_finite, work->error));
+    } else if (!port->spec.is_bound && head->needs_image && port->takes_images) {
         char shape[TENSOR_TEXT_BYTES];
         return FAIL(work->error, ST_BAD_ARRAY,
                     "the array is %s, but an item is one image with no batch axis; make it HxW, "
@@ -132,9 +98,22 @@ static enum status check_indices(const struct preparation *work, const struct en
     return ST_OK;
 }
 
-static enum status check_input(const struct preparation *work, const struct engine_input *input) {
+/* The file is NULL for an array. */
+static enum status prepare_input(const struct preparation *work, struct engine_input *input,
+                                 struct image_file *file) {
+    struct job *job = work->job;
+    bool is_finite = false; /* known to be */
+    if (file) {
+        TRY(pixel_array_check_image(job, &input->tensor, ST_BAD_IMAGE, work->error));
+        TRY(prepare_image(work, input, file));
+    } else if (pixel_array_is_image(job, input)) {
+        TRY(pixel_array_to_image(job, input, work->max_pixels, work->error));
+        TRY(prepare_image(work, input, &(struct image_file){.decoded.orientation = 1}));
+    } else {
+        TRY(prepare_tensor(work, input, &is_finite));
+    }
     TRY(port_check_shape(input, work->error));
-    work->job->input.finite &= tensor_is_finite(&input->tensor);
+    job->input.finite &= is_finite || tensor_is_finite(&input->tensor);
     return check_indices(work, input);
 }
 
@@ -165,9 +144,7 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
         sources[i] = source_of(reading, &inputs->items[i].tensor);
     for (int i = 0; i < inputs->count; i++) {
         struct engine_input *input = &inputs->items[i];
-        enum status status =
-            sources[i] ? prepare_image(work, input, sources[i]) : prepare_array(work, input);
-        if (status == ST_OK && check_input(work, input) == ST_OK) continue;
+        if (prepare_input(work, input, sources[i]) == ST_OK) continue;
         if (inputs->count > 1) error_prefix(work->error, "in %s, ", input->name);
         return work->error->status;
     }
@@ -234,7 +211,8 @@ static bool view_body(const struct job *job, struct tensor *view) {
     const struct port *port = signature_main(&job->model->signature);
     return port && !port->spec.index_limit && job->body.size <= QUICK_BYTES &&
            npy_is_plain((const uint8_t *)job->body.data, job->body.size, view) &&
-           view->dtype == port->spec.dtype && !is_image_array(port, view);
+           view->dtype == port->spec.dtype &&
+           !pixel_array_is_image(job, &(struct engine_input){.spec = &port->spec, .tensor = *view});
 }
 
 bool preprocess_is_quick(const struct job *job) {

@@ -94,7 +94,8 @@ static enum status read_root(const cJSON *root, struct manifest *manifest, struc
 
 enum status manifest_parse(const char *text, size_t size, struct manifest *manifest,
                            struct error *error) {
-    *manifest = (struct manifest){.recipe = {.range = 1, .std = {1, 1, 1}}, .head = &head_raw};
+    *manifest = (struct manifest){
+        .recipe = {.range = 1, .std = {1, 1, 1}}, .checks_range = true, .head = &head_raw};
     if (size == 0) return ST_OK;
     cJSON *root = json_read_object(text, size, ST_BAD_MODEL, error);
     bool read = root && read_root(root, manifest, error) == ST_OK;

@@ -37,6 +37,7 @@ static const struct field picture_fields[] = {
     {"multiple_of", FIELD_INTEGER, MEMBER(fit.multiple_of), .low = 1, .high = 4096},
     {"fill", FIELD_INTEGER, MEMBER(fit.fill), .low = 0, .high = 255},
     {"range", FIELD_REAL, MEMBER(recipe.range), .low = 1e-6, .high = 1e9},
+    {"check_range", FIELD_BOOL, MEMBER(checks_range)},
     {"layout", FIELD_CHOICE, MEMBER(layout), .choices = layouts},
     {0},
 };

@@ -87,6 +87,23 @@ enum status result_select(struct result *result, const char *names, struct error
     return ST_OK;
 }
 
+static void write_placement(const struct input_placement *input, struct buffer *out) {
+    double scales[] = {input->scale_x, input->scale_y};
+    buffer_printf(out, ",\"input\":{\"width\":%d,\"height\":%d,\"offset\":[%d,%d],\"scale\":",
+                  input->width, input->height, input->left, input->top);
+    json_write_tensor(out, &(struct tensor){DT_FLOAT64, 1, {LENGTH(scales)}, scales});
+    buffer_append_text(out, "}");
+}
+
+void result_write_image(const struct result *result, struct buffer *out) {
+    const struct image_info *image = &result->image;
+    buffer_printf(out, "{\"width\":%d,\"height\":%d,\"orientation\":%d", image->width,
+                  image->height, image->orientation);
+    if (image->frames > 1) buffer_printf(out, ",\"frames\":%d", image->frames);
+    if (image->input.width) write_placement(&image->input, out);
+    buffer_append_text(out, "}");
+}
+
 static void write_fields(const struct result *result, struct buffer *out) {
     buffer_append_text(out, "{\"model\":");
     json_write_string(out, result->model);
@@ -94,12 +111,9 @@ static void write_fields(const struct result *result, struct buffer *out) {
     json_write_string(out, result->version);
     buffer_append_text(out, ",\"digest\":");
     json_write_string(out, result->digest);
-    const struct image_info *image = &result->image;
-    if (!image->width) return;
-    buffer_printf(out, ",\"image\":{\"width\":%d,\"height\":%d,\"orientation\":%d", image->width,
-                  image->height, image->orientation);
-    if (image->frames > 1) buffer_printf(out, ",\"frames\":%d", image->frames);
-    buffer_append_text(out, "}");
+    if (!result->image.width) return;
+    buffer_append_text(out, ",\"image\":");
+    result_write_image(result, out);
 }
 
 void result_write_summary(const struct result *result, struct buffer *out) {
@@ -114,7 +128,7 @@ void result_write_header(const struct result *result, struct buffer *headers) {
 }
 
 size_t result_likely_json_bytes(const struct result *result) {
-    size_t bytes = 256; /* for the other fields */
+    size_t bytes = 384; /* for the other fields */
     for (int i = 0; i < result->output_count; i++)
         bytes += strlen(result->outputs[i].name) + strlen(",\"\":") +
                  json_likely_bytes(&result->outputs[i].tensor);

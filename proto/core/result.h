@@ -7,11 +7,20 @@
 enum result_format { RESULT_JSON, RESULT_NPZ, RESULT_SAFETENSORS, RESULT_PNG, RESULT_FORMAT_COUNT };
 #define RESULT_FORMAT_NAMES "json", "npz", "safetensors", "png"
 
+/* Where that picture lies in the model's input: a position from its left edge is at
+ * x * scale_x + left there. */
+struct input_placement {
+    int width, height; /* of the input, with any padding */
+    double scale_x, scale_y;
+    int left, top; /* negative if it was cropped */
+};
+
 /* The picture that coordinates refer to: as sent, turned upright. All zeros for other input. */
 struct image_info {
     int width, height;
-    int orientation; /* the EXIF orientation that was applied */
-    int frames;      /* pages or frames in the file; said only if there are several */
+    int orientation;              /* the EXIF orientation that was applied */
+    int frames;                   /* pages or frames in the file; said only if there are several */
+    struct input_placement input; /* only for raw outputs; else all zeros */
 };
 
 struct result {
@@ -42,6 +51,9 @@ enum status result_select(struct result *result, const char *names, struct error
  * which only a head can draw. */
 enum status result_encode(struct result *result, enum result_format format, struct parts *out,
                           struct error *error);
+
+/* The value of the field "image", which the result must have. */
+void result_write_image(const struct result *result, struct buffer *out);
 
 /* The fields other than outputs, as one line of ASCII JSON. */
 void result_write_summary(const struct result *result, struct buffer *out);

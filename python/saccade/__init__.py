@@ -11,6 +11,7 @@ _MODULES = {
     "Client": "client",
     "Drawing": "results",
     "ImageInfo": "results",
+    "InputInfo": "results",
     "Parameters": "parameters",
     "PrivateClient": "private",
     "Result": "results",
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from saccade.client.client import Client
     from saccade.client.parameters import Parameters
     from saccade.client.private import PrivateClient, serve
-    from saccade.client.results import Drawing, ImageInfo, Result
+    from saccade.client.results import Drawing, ImageInfo, InputInfo, Result
 else:
 
     def __getattr__(name: str) -> object:
@@ -39,6 +40,7 @@ __all__ = [
     "Exported",
     "ImageInfo",
     "InputError",
+    "InputInfo",
     "Parameters",
     "PrivateClient",
     "Result",

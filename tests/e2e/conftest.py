@@ -46,7 +46,11 @@ def identities(tmp_path_factory):
     folder = tmp_path_factory.mktemp("identities")
     colors = {"gray": "gray", "rgb": "rgb", "bare": "auto"}
     return {
-        name: save(torch.nn.Identity(), folder / f"{name}.pt", {"input": {"color": color}})
+        name: save(
+            torch.nn.Identity(),
+            folder / f"{name}.pt",
+            {"input": {"color": color, "check_range": False}},
+        )
         for name, color in colors.items()
     }
 

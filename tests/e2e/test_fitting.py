@@ -1,5 +1,7 @@
 """A manifest's preprocessing, against the same steps in Pillow and NumPy."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -78,7 +80,7 @@ def daemon(tmp_path_factory):
 def test_the_model_sees_what_pillow_would_give_it(daemon, name):
     image = scene(101, 60)
     reply = daemon.post(encode(image), model=name).json()
-    assert reply["image"] == {"width": 101, "height": 60, "orientation": 1}
+    assert reply["image"] == {"width": 101, "height": 60, "orientation": 1, "input": ANY}
     np.testing.assert_allclose(reply["outputs"]["output0"], CASES[name][1](image), atol=1e-5)
 
 

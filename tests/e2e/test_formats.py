@@ -135,7 +135,8 @@ def test_each_orientation_is_applied_once_or_left_out(echo, kind, mode):
         ):
             reply = echo.post(data, model=model, orient=orient).json()
             size = {"width": image.width, "height": image.height}
-            assert reply["image"] == size | {"orientation": applied}
+            unscaled = {"offset": [0, 0], "scale": [1, 1]}
+            assert reply["image"] == size | {"orientation": applied, "input": size | unscaled}
             found = np.float32(reply["outputs"]["output0"])
             assert_near(found, as_given(image, model), TOLERANCE.get(kind, 0), orientation)
 

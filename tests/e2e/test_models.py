@@ -198,9 +198,13 @@ def test_a_nan_spreads_no_further_than_in_pytorch(graphs):
 def test_an_array_is_converted_to_the_models_type(graphs):
     daemon, modules = graphs
     array = torch.randint(0, 9, (1, 3, 12, 12))
-    for name in ("residual", "double"):
-        found = daemon.infer(npy(array[0].numpy()), model=f"{name}-scripted")["output0"]
-        assert_close(found, eager(modules[name], array))
+    for name, sent in (
+        ("residual", array.double()),
+        ("double", array.float()),
+        ("double", array > 4),
+    ):
+        found = daemon.infer(npy(sent[0].numpy()), model=f"{name}-scripted")["output0"]
+        assert_close(found, eager(modules[name], sent))
 
 
 @pytest.mark.answers

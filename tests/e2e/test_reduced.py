@@ -1,5 +1,7 @@
 """decode=reduced, against Pillow's draft."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
@@ -76,7 +78,12 @@ def test_the_part_pixels_turn_with_the_image(echo, orientation):
     np.testing.assert_array_equal(found, as_given(stored, "rgb"))
     reply = echo.post(data, **query).json()
     width, height = ImageOps.exif_transpose(decode(data)).size
-    assert reply["image"] == {"width": width, "height": height, "orientation": orientation}
+    assert reply["image"] == {
+        "width": width,
+        "height": height,
+        "orientation": orientation,
+        "input": ANY,
+    }
     # Turned before it is resized, the image is rounded in another order.
     expected = as_given(ImageOps.exif_transpose(stored), "rgb")
     np.testing.assert_allclose(reply["outputs"]["output0"], expected, atol=1.1 / 255)

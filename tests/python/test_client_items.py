@@ -89,6 +89,7 @@ def test_a_result_says_what_answered(client, daemon):
     assert (result.model, result.version) == ("rgb", "1")
     assert result.digest == daemon.model("rgb")["digest"]
     assert result.image == saccade.ImageInfo(24, 16, 1)
+    assert result.image.input == saccade.InputInfo(24, 16, (0, 0), (1, 1))
     assert list(result.timing) == ["decode", "queue", "model", "head", "encode"]
     assert result.timing["model"] > 0 and result.batch_size == 1 and result.request_id
     assert repr(result) == "<Result of rgb: output0 float32[3, 16, 24]>"
@@ -174,7 +175,10 @@ def test_a_deep_pil_image_gives_what_its_file_gives(client, kind):
 def test_8_bit_levels_in_a_deeper_image_bring_a_warning(client):
     gray = PICTURE.convert("L")
     levels = np.asarray(gray)
-    for item in (*map(gray.convert, ("F", "I", "I;16")), *map(levels.astype, ("f8", ">u2"))):
+    for item in (gray.convert("F"), levels.astype("f8")):
+        with pytest.raises(saccade.ServerError, match="white is 1"):
+            client.infer(item, model="gray")
+    for item in (gray.convert("I"), gray.convert("I;16"), levels.astype(">u2")):
         with pytest.warns(UserWarning, match="0 to 255") as caught:
             client.infer(item, model="gray")
         assert caught[0].filename == __file__

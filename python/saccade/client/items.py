@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 PIECE_BYTES = 1 << 20
 MAX_HELD_FILE_BYTES = 64 << 20
-_BRIGHTEST_OVERSHOOT = 4  # of an image in 0..1 that has been sharpened or standardized
 
 
 class _Readable(Protocol):
@@ -78,20 +77,16 @@ def _of_parts(
 
 
 def warn_of_8_bit_levels(image: Array) -> None:
-    """`astype(float)` and Pillow's `convert("F")` or `convert("I")` keep 255 as white.
+    """`astype(np.uint16)` and Pillow's `convert("I")` keep 255 as white.
 
-    It is no error, since a radiance map or a dark frame may hold just such values.
+    It is no error, since a dark frame may hold just such values.
     """
-    if image.dtype.kind == "f" and _BRIGHTEST_OVERSHOOT < image.max() < 256:
-        white = "1 in an image of floats"
-    elif image.dtype.itemsize == 2 and image.dtype.kind == "u" and 1 < image.max() < 256:
-        white = "65,535 in an image of 16 bits"
-    else:
-        return
-    warnings.warn(
-        f"this image seems to run from 0 to 255, but white is {white}; send it as uint8",
-        stacklevel=4,
-    )
+    if image.dtype.itemsize == 2 and image.dtype.kind == "u" and 1 < image.max() < 256:
+        warnings.warn(
+            "this image seems to run from 0 to 255, but white is 65,535 in an image of 16 bits; "
+            "send it as uint8",
+            stacklevel=4,
+        )
 
 
 def _of_path(path: str) -> Body:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.client import HTTPResponse
 
 from saccade.client.arrays import Array, read_safetensors
@@ -17,6 +17,19 @@ _BATCH = re.compile(r"batch;desc=(\d+)")
 
 
 @dataclass(frozen=True)
+class InputInfo:
+    """The size that the model saw, and where the image lay in it. Each pair is x, y.
+
+    A position measured from the input's edge is at `(position - offset) / scale` in the image.
+    """
+
+    width: int
+    height: int
+    offset: tuple[int, int]
+    scale: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class ImageInfo:
     """The upright image, in whose pixels a result's coordinates are."""
 
@@ -26,6 +39,8 @@ class ImageInfo:
     """The EXIF value that was applied: 1 for none."""
     frames: int = 1
     """The pages or frames in the file, of which the result is the first one's."""
+    input: InputInfo | None = field(default=None, compare=False)
+    """Only with raw outputs, since a head's are in the image's pixels already."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +112,12 @@ def read_result(response: HTTPResponse, orientation: int) -> Result:
     outputs = read_safetensors(response)
     if image := fields.get("image"):
         orientation = max(image["orientation"], orientation)
-        image = ImageInfo(image["width"], image["height"], orientation, image.get("frames", 1))
+        if seen := image.get("input"):
+            seen = InputInfo(
+                seen["width"], seen["height"], tuple(seen["offset"]), tuple(seen["scale"])
+            )
+        frames = image.get("frames", 1)
+        image = ImageInfo(image["width"], image["height"], orientation, frames, seen)
     timing = response.getheader("Server-Timing", "")
     batch = _BATCH.search(timing)
     return Result(

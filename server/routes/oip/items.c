@@ -165,6 +165,7 @@ enum status oip_items_read(const struct model *model, struct oip_request *reques
 
 void oip_items_give(const struct oip_request *request, int index, struct job *job) {
     int row = job->model->interface.max_batch_size ? index : OIP_WHOLE;
+    job->follows_metadata = true;
     for (const struct oip_input *input = request->inputs;
          input < request->inputs + request->input_count; input++)
         job->given[job->given_count++] = (struct given_input){

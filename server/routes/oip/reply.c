@@ -163,7 +163,23 @@ static void write_binary(const struct batch_request *batch, const struct column 
     }
 }
 
-static void write_opening(const struct model *model, const char *id, struct buffer *out) {
+/* A parameter cannot be a list or an object, so this one is JSON in a string. */
+static void write_images(const struct batch_request *batch, struct buffer *out) {
+    if (!batch->results->image.input.width) return;
+    struct buffer text = {0};
+    for (int item = 0; item < batch->count; item++) {
+        buffer_append_text(&text, item ? "," : "[");
+        result_write_image(&batch->results[item], &text);
+    }
+    buffer_append_text(&text, "]");
+    buffer_append_text(out, ",\"images\":");
+    json_write_string(out, buffer_text(&text));
+    out->failed |= text.failed;
+    buffer_free(&text);
+}
+
+static void write_opening(const struct batch_request *batch, const char *id, struct buffer *out) {
+    const struct model *model = batch->model;
     buffer_append_text(out, "{\"model_name\":");
     json_write_string(out, model->name);
     buffer_append_text(out, ",\"model_version\":");
@@ -172,7 +188,9 @@ static void write_opening(const struct model *model, const char *id, struct buff
         buffer_append_text(out, ",\"id\":");
         json_write_string(out, id);
     }
-    buffer_printf(out, ",\"parameters\":{\"digest\":\"%s\"},\"outputs\":[", model->digest);
+    buffer_printf(out, ",\"parameters\":{\"digest\":\"%s\"", model->digest);
+    write_images(batch, out);
+    buffer_append_text(out, "},\"outputs\":[");
 }
 
 static enum status write_columns(struct batch_request *batch, const struct oip_request *request,
@@ -190,7 +208,7 @@ static enum status write_columns(struct batch_request *batch, const struct oip_r
         has_tail |= columns[i].wish.is_binary;
     }
     buffer_reserve(out, bytes);
-    write_opening(batch->model, request->id, out);
+    write_opening(batch, request->id, out);
     for (int i = 0; i < count; i++) {
         if (i) buffer_append_text(out, ",");
         write_entry(batch, &columns[i], out);
