@@ -136,7 +136,11 @@ static enum status load_files(struct model *model, const struct engine *engine, 
     struct buffer manifest = {0};
     enum status status = configure(model, sidecar, &manifest, error);
     buffer_free(&manifest);
-    return status;
+    TRY(status);
+    const struct head *head = model->manifest.head;
+    if (head->inspect)
+        head->inspect((struct slice){archive->data, archive->size}, &model->manifest.head_options);
+    return ST_OK;
 }
 
 enum status model_load(struct model *model, const struct engine *engine, size_t room_bytes,

@@ -10,11 +10,10 @@
 enum { MAX_CANDIDATES = 30000, MAX_BOXES = 3000 };
 
 /* Fills in what neither the manifest nor the request has chosen. */
-static struct boxes_options with_layout_defaults(struct boxes_options options) {
-    bool detr = options.layout == BOX_LAYOUT_DETR;
-    if (isnan(options.threshold)) options.threshold = detr ? 0.5 : 0.25;
-    if (isnan(options.iou)) options.iou = detr ? 1 : 0.45;
-    return options;
+static void set_layout_defaults(struct boxes_options *options) {
+    bool detr = options->layout == BOX_LAYOUT_DETR;
+    if (isnan(options->threshold)) options->threshold = detr ? 0.5 : 0.25;
+    if (isnan(options->iou)) options->iou = detr || options->is_end_to_end ? 1 : 0.45;
 }
 
 static float area_of(struct box box) {
@@ -51,18 +50,21 @@ static void suppress_boxes(const struct detections *detections, const struct box
 }
 
 /* Ultralytics clips its boxes to the image, and transformers does not clip DETR's. */
-static void place_box(const struct image_map *map, bool normalised, struct box box, float *placed) {
+static void place_box(const struct image_map *map, const struct boxes_options *options,
+                      struct box box, float *placed) {
+    bool normalised = options->coordinates == COORDINATES_FRACTIONS;
+    bool clips = options->layout != BOX_LAYOUT_DETR;
     double unit_x = normalised && map->seen_width ? map->seen_width : 1;
     double unit_y = normalised && map->seen_height ? map->seen_height : 1;
     double edges[] = {image_map_x(map, box.x0 * unit_x), image_map_y(map, box.y0 * unit_y),
                       image_map_x(map, box.x1 * unit_x), image_map_y(map, box.y1 * unit_y)};
     for (int i = 0; i < LENGTH(edges); i++) {
         int limit = i % 2 ? map->height : map->width;
-        placed[i] = (float)(normalised || !limit ? edges[i] : fmin(fmax(edges[i], 0), limit));
+        placed[i] = (float)(clips && limit ? fmin(fmax(edges[i], 0), limit) : edges[i]);
     }
 }
 
-static enum status write_boxes(const struct head_call *call, const struct detections *detections,
+static enum status write_boxes(const struct head_call *call, const struct boxes_options *options,
                                const struct ranking *ranking, const struct box *kept,
                                struct result *result, struct error *error) {
     int64_t count = (int64_t)ranking->count;
@@ -74,37 +76,53 @@ static enum status write_boxes(const struct head_call *call, const struct detect
     float *scores = result->outputs[1].tensor.data;
     int64_t *indices = result->outputs[2].tensor.data;
     for (int64_t i = 0; i < count; i++) {
-        place_box(call->map, detections->normalised, kept[i], boxes + 4 * i);
+        place_box(call->map, options, kept[i], boxes + 4 * i);
         scores[i] = ranking->entries[i].score;
         indices[i] = ranking->entries[i].class_index;
     }
     return head_write_labels(call, &result->outputs[2].tensor, result, error);
 }
 
-static enum status choose_boxes(const struct head_call *call, const struct detections *detections,
-                                struct ranking *ranking, struct result *result,
-                                struct error *error) {
-    struct boxes_options options = with_layout_defaults(call->options->boxes);
+static enum status choose_boxes(const struct head_call *call, const struct boxes_options *options,
+                                const struct detections *detections, struct ranking *ranking,
+                                struct result *result, struct error *error) {
     int64_t candidates = detections->rows * (detections->every_class ? detections->classes : 1);
     TRY(ranking_init(ranking, candidates < MAX_CANDIDATES ? candidates : MAX_CANDIDATES,
                      call->allocator, error));
-    detections_rank(detections, (float)options.threshold, ranking);
+    TRY(detections_rank(detections, (float)options->threshold, ranking, error));
     ranking_sort(ranking);
 
     struct box *kept = call->allocator->allocate(call->allocator, ranking->count * sizeof *kept);
     if (!kept) return FAIL_MEMORY(error);
-    suppress_boxes(detections, &options, ranking, kept);
-    enum status status = write_boxes(call, detections, ranking, kept, result, error);
+    suppress_boxes(detections, options, ranking, kept);
+    enum status status = write_boxes(call, options, ranking, kept, result, error);
     call->allocator->release(call->allocator, kept);
     return status;
 }
 
+static void inspect_boxes(struct slice archive, union head_options *options) {
+    options->boxes.hints = hints_read_yolo(archive);
+}
+
+static enum status settle_boxes(const struct head_call *call, union head_options *settled,
+                                struct error *error) {
+    struct boxes_options options = settled->boxes;
+    TRY((options.layout == BOX_LAYOUT_DETR ? detr_settle : yolo_settle)(call, &options, error));
+    if (options.is_settled || !call->probe) settled->boxes = options;
+    return ST_OK;
+}
+
 static enum status apply_boxes(const struct head_call *call, struct result *result,
                                struct error *error) {
-    struct detections detections;
+    union head_options own = *call->options;
+    struct boxes_options *options = &own.boxes;
+    if (!options->is_settled) TRY(settle_boxes(call, &own, error));
+    set_layout_defaults(options);
+    struct detections detections = {.activation = options->activation};
     struct ranking ranking = {0};
-    enum status status = detections_read(call, &detections, error);
-    if (status == ST_OK) status = choose_boxes(call, &detections, &ranking, result, error);
+    enum status status = (options->layout == BOX_LAYOUT_DETR ? detr_read : yolo_read)(
+        call, options, &detections, error);
+    if (status == ST_OK) status = choose_boxes(call, options, &detections, &ranking, result, error);
     ranking_free(&ranking);
     detections_free(&detections);
     return status;
@@ -112,12 +130,17 @@ static enum status apply_boxes(const struct head_call *call, struct result *resu
 
 #define OPTION(member, kind) #member, kind, offsetof(struct boxes_options, member)
 #define FRACTION_OR_AUTO .low = 0, .high = 1, .word = "auto", .initial = "auto"
-enum { MANIFEST_ONLY_OPTIONS = 5 };
+enum { MANIFEST_ONLY_OPTIONS = 6 };
 
 static const char *const layouts[] = {[BOX_LAYOUT_YOLOV5] = "yolov5",
                                       [BOX_LAYOUT_YOLOV8] = "yolov8",
                                       [BOX_LAYOUT_DETR] = "detr",
                                       NULL};
+
+static const char *const units[] = {[COORDINATES_AUTO] = "auto",
+                                    [COORDINATES_PIXELS] = "pixels",
+                                    [COORDINATES_FRACTIONS] = "fractions",
+                                    NULL};
 
 static const struct field fields[] = {
     {OPTION(layout, FIELD_CHOICE), .choices = layouts, .required = true},
@@ -125,6 +148,7 @@ static const struct field fields[] = {
     {OPTION(logits, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
     {OPTION(boxes, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
     {OPTION(activation, FIELD_CHOICE), .choices = activation_names},
+    {OPTION(coordinates, FIELD_CHOICE), .choices = units},
     [MANIFEST_ONLY_OPTIONS] = {OPTION(threshold, FIELD_REAL), FRACTION_OR_AUTO},
     {OPTION(iou, FIELD_REAL), FRACTION_OR_AUTO},
     {OPTION(per_class, FIELD_BOOL), .initial = "true"},
@@ -139,5 +163,7 @@ const struct head head_boxes = {.name = "boxes",
                                 .takes_labels = true,
                                 .fixed_axes = FIXED_BUT_FIRST,
                                 .min_side = 1,
+                                .inspect = inspect_boxes,
+                                .settle = settle_boxes,
                                 .apply = apply_boxes,
                                 .draw = draw_boxes};

@@ -1,44 +1,64 @@
 /* The classes head: one logit for each class, to the best classes and their scores. */
-#include "model/heads/outputs.h"
+#include "model/heads/evidence.h"
 #include "model/heads/scores.h"
 
 #include <math.h>
 #include <stddef.h>
 
-/* Axes of length 1 do not count: a convolutional classifier may end in [C, 1, 1]. */
-static bool is_vector(const struct tensor *tensor) {
-    int long_axes = 0;
-    for (int axis = 0; axis < tensor->rank; axis++) long_axes += tensor->shape[axis] > 1;
-    return long_axes <= 1 && tensor_count(tensor) > 0;
+#define SATURATED 1e-3F /* this near to 0 or 1, as a huge input leaves a sigmoid */
+
+static enum status find_logits(const struct head_call *call, struct head_source *source,
+                               struct error *error) {
+    TRY(head_find_source(call, "logits", call->options->classes.logits, 0, source, error));
+    if (!head_is_vector(source->tensor))
+        return FAIL_SOURCE(error, source, "the classes head needs one value for each class");
+    return head_check_labels(call, source, (int64_t)tensor_count(source->tensor), error);
 }
 
-static enum activation activation_of(const struct classes_options *options) {
-    return options->activation == ACTIVATION_AUTO ? ACTIVATION_SOFTMAX : options->activation;
+static void inspect_classes(struct slice archive, union head_options *options) {
+    options->classes.has_sigmoid = hints_find_sigmoid(archive);
 }
 
-static enum status check_logits(const struct head_call *call, struct head_source source,
-                                struct error *error) {
-    if (!is_vector(source.tensor))
-        return FAIL_SOURCE(error, &source, "the classes head needs one value for each class");
+static enum status settle_classes(const struct head_call *call, union head_options *settled,
+                                  struct error *error) {
+    struct classes_options *options = &settled->classes;
+    struct head_source source;
+    struct evidence evidence;
+    TRY(find_logits(call, &source, error));
     size_t classes = tensor_count(source.tensor);
-    if (classes == 1 && activation_of(&call->options->classes) == ACTIVATION_SOFTMAX) {
-        source.key = "activation";
-        return FAIL_SOURCE(error, &source, "the softmax of one value is always 1, so use sigmoid");
-    }
-    return head_check_labels(call, &source, (int64_t)classes, error);
+    bool are_scores = options->activation == ACTIVATION_NONE;
+    TRY(evidence_gather(call, &source, are_scores ? PROBE_HUGE : PROBE_COUNT, classes, &evidence,
+                        error));
+    if (are_scores) return score_check_both(&source, evidence.least, evidence.most, error);
+
+    /* A sigmoid may also be a gate inside the network, and one or two logits, or those of a single
+     * input, may lie within 0..1 by chance. */
+    bool may_be_sigmoid = options->has_sigmoid && evidence.is_bounded && evidence.most > 0;
+    bool fills_range = call->probe && evidence_fills_range(&evidence);
+    bool saturates = evidence.least < SATURATED || evidence.most > 1 - SATURATED;
+    are_scores = evidence.is_softmax ||
+                 (may_be_sigmoid && call->probe && (classes > 2 || fills_range || saturates));
+    if (options->activation != ACTIVATION_AUTO)
+        return are_scores ? evidence_refuse_twice(&source, error) : ST_OK;
+    if (!are_scores && (may_be_sigmoid || fills_range))
+        return FAIL_KEY(error, &source, "activation",
+                        "its values are all from 0 to 1, so use none if they are probabilities, or "
+                        "softmax or sigmoid if they are logits");
+    options->activation = are_scores ? ACTIVATION_NONE : ACTIVATION_SOFTMAX;
+    return ST_OK;
 }
 
-static enum status rank_classes(const struct head_call *call, const struct tensor *tensor,
-                                struct ranking *ranking, struct error *error) {
-    const struct classes_options *options = &call->options->classes;
+static enum status rank_classes(const struct head_call *call, const struct classes_options *options,
+                                const struct tensor *tensor, struct ranking *ranking,
+                                struct error *error) {
     const float *logits = tensor->data;
     size_t count = tensor_count(tensor);
     TRY(ranking_init(ranking, (size_t)options->top_k < count ? (size_t)options->top_k : count,
                      call->allocator, error));
-    struct scorer scorer = scorer_make(activation_of(options), logits, count);
+    struct scorer scorer = scorer_make(options->activation, logits, count);
     for (size_t i = 0; i < count; i++) {
-        float score = scorer_score(&scorer, logits[i]);
-        /* A threshold of 0 also keeps a score that has underflowed, and a negative logit. */
+        float score = score_clamp(scorer_score(&scorer, logits[i]));
+        /* A threshold of 0 also keeps a score that has underflowed. */
         if (options->threshold == 0 ? !isnan(score) : score > (float)options->threshold)
             ranking_offer(ranking, (struct ranked){score, logits[i], .class_index = (int64_t)i});
     }
@@ -64,12 +84,19 @@ static enum status write_classes(const struct head_call *call, const struct rank
 static enum status apply_classes(const struct head_call *call, struct result *result,
                                  struct error *error) {
     struct head_source source;
-    TRY(head_find_source(call, "logits", call->options->classes.logits, 0, &source, error));
-    TRY(check_logits(call, source, error));
+    TRY(find_logits(call, &source, error));
+    union head_options own = *call->options;
+    const struct classes_options *options = &own.classes;
+    if (options->activation == ACTIVATION_AUTO) TRY(settle_classes(call, &own, error));
+    if (tensor_count(source.tensor) == 1 && options->activation == ACTIVATION_SOFTMAX)
+        return FAIL_KEY(error, &source, "activation",
+                        "the softmax of one value is always 1, so use sigmoid");
     struct tensor logits;
     struct ranking ranking = {0};
     enum status status = head_read_floats(call, &source, &logits, error);
-    if (status == ST_OK) status = rank_classes(call, &logits, &ranking, error);
+    if (status == ST_OK && options->activation == ACTIVATION_NONE)
+        status = score_check_all(&source, &logits, error);
+    if (status == ST_OK) status = rank_classes(call, options, &logits, &ranking, error);
     if (status == ST_OK) status = write_classes(call, &ranking, result, error);
     ranking_free(&ranking);
     tensor_free(&logits);
@@ -94,5 +121,7 @@ const struct head head_classes = {.name = "classes",
                                   .takes_labels = true,
                                   .fixed_axes = FIXED_NONE,
                                   .min_side = 1,
+                                  .inspect = inspect_classes,
+                                  .settle = settle_classes,
                                   .apply = apply_classes,
                                   .draw = draw_classes};

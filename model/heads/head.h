@@ -4,6 +4,7 @@
 #define SACCADE_MODEL_HEADS_HEAD_H
 
 #include "model/draw/draw.h"
+#include "model/heads/hints.h"
 #include "model/preprocess/image_map.h"
 #include "model/repository/labels.h"
 #include "proto/core/field.h"
@@ -28,32 +29,44 @@ struct classes_options {
     double threshold;
     int64_t activation; /* enum activation */
     char logits[TENSOR_NAME_BYTES];
+    bool has_sigmoid; /* somewhere in the model's code */
 };
 
 struct embedding_options {
     bool normalize;
     int64_t pool; /* enum pooling, in embedding.c */
     char features[TENSOR_NAME_BYTES];
+    bool channels_last; /* a map is [H, W, D] */
 };
 
 enum box_layout { BOX_LAYOUT_MISSING = -1, BOX_LAYOUT_YOLOV5, BOX_LAYOUT_YOLOV8, BOX_LAYOUT_DETR };
+enum coordinates { COORDINATES_AUTO, COORDINATES_PIXELS, COORDINATES_FRACTIONS };
 
 struct boxes_options {
     int64_t top_k;
     double threshold, iou; /* NaN for the layout's own */
     bool per_class;
-    int64_t layout;     /* enum box_layout */
-    int64_t activation; /* enum activation */
+    int64_t layout;      /* enum box_layout */
+    int64_t activation;  /* enum activation */
+    int64_t coordinates; /* enum coordinates */
     char predictions[TENSOR_NAME_BYTES], logits[TENSOR_NAME_BYTES], boxes[TENSOR_NAME_BYTES];
+    struct yolo_hints hints;
+
+    bool is_settled;      /* and so are the rest */
+    bool has_no_object;   /* DETR's last class */
+    bool is_end_to_end;   /* YOLO's rows are x0, y0, x1, y1, score and class */
+    int box_axis;         /* of YOLO's output */
+    int64_t extra_values; /* after YOLO's classes */
 };
 
 struct mask_options {
     double threshold;
     int64_t activation; /* enum activation */
     char logits[TENSOR_NAME_BYTES];
+    bool has_sigmoid; /* somewhere in the model's code */
 };
 
-/* The manifest sets these, and each request changes a copy. */
+/* The manifest sets these, loading settles them, and each request changes a copy. */
 union head_options {
     struct keypoints_options keypoints;
     struct classes_options classes;
@@ -61,6 +74,10 @@ union head_options {
     struct boxes_options boxes;
     struct mask_options mask;
 };
+
+/* Made-up inputs. The huge ones are far beyond white and black, so only what the model itself
+ * bounds stays bounded. */
+enum probe { PROBE_NOISE, PROBE_BLACK, PROBE_WHITE, PROBE_HUGE, PROBE_HUGE_NEGATIVE, PROBE_COUNT };
 
 struct head_call {
     const union head_options *options;
@@ -73,7 +90,10 @@ struct head_call {
      * wanted is not 0, or with NULL at them all. It may compute others too. */
     enum status (*ask)(const struct head_call *call, const void *data, const uint8_t *wanted,
                        struct error *error);
-    void *context; /* for ask */
+    /* Only at load, where the call's own outputs are PROBE_NOISE's. Gives another's until the next
+     * probe, or NULL if the model does not take it. */
+    const struct head_call *(*probe)(const struct head_call *call, enum probe probe);
+    void *context; /* for ask and probe */
 };
 
 /* Which axes of a head's outputs have one length for every item. */
@@ -90,6 +110,13 @@ struct head {
     enum fixed_axes fixed_axes;
     int min_side;
     int default_max_side; /* 0 for none */
+    /* Optional: notes what the model's file tells of its outputs. */
+    void (*inspect)(struct slice archive, union head_options *options);
+    /* Works out what the model gives, and fills in the options that the manifest left open. Fails
+     * with ST_BAD_MODEL, and the key to set, if that cannot be told or the manifest is wrong. Where
+     * loading could not settle them, apply does so on a copy, from that one item's outputs. */
+    enum status (*settle)(const struct head_call *call, union head_options *options,
+                          struct error *error);
     /* NULL if the outputs are the result. The caller frees the result's whatever the outcome. */
     enum status (*apply)(const struct head_call *call, struct result *result, struct error *error);
     /* Optional: the part of that work which a GPU can do, given the manifest's defaults. */

@@ -1,7 +1,7 @@
 /* The keypoints head: SuperPoint's dense outputs to points, scores and descriptors. On a GPU,
  * runtime/torch/gpu/keypoints.cpp does the dense work, and only the planning and the last step are
  * here. */
-#include "model/heads/outputs.h"
+#include "model/heads/evidence.h"
 #include "model/heads/suppress.h"
 #include "runtime/cpu/maps.h"
 
@@ -38,6 +38,22 @@ static enum status find_grid(const struct head_call *call, const char *name, int
                 : position ? "the second output"
                            : "the first output",
                 name, position ? "descriptors" : "logits");
+}
+
+/* A second softmax would give every pixel about 1/65, which is above the usual threshold. */
+static enum status settle_keypoints(const struct head_call *call, union head_options *settled,
+                                    struct error *error) {
+    struct grid grid;
+    struct head_source source;
+    struct evidence evidence;
+    TRY(find_grid(call, settled->keypoints.logits, 0, &grid, error));
+    if (grid.depth != CLASSES) return ST_OK; /* which apply explains */
+    TRY(head_find_source(call, "logits", settled->keypoints.logits, 0, &source, error));
+    TRY(evidence_gather(call, &source, PROBE_COUNT, CLASSES, &evidence, error));
+    if (!evidence.is_softmax && !evidence_fills_range(&evidence)) return ST_OK;
+    return FAIL_SOURCE(error, &source,
+                       "it holds probabilities, and the keypoints head needs the logits that they "
+                       "were made from, or their logarithms");
 }
 
 /* Softmax over each cell's classes, unfolded row by row into its pixels. */
@@ -298,6 +314,7 @@ const struct head head_keypoints = {.name = "keypoints",
                                     .fixed_axes = FIXED_BUT_FIRST,
                                     .min_side = CELL,
                                     .default_max_side = 1600,
+                                    .settle = settle_keypoints,
                                     .apply = apply_keypoints,
                                     .draw = draw_keypoints,
                                     .plan = plan_keypoints,

@@ -1,5 +1,5 @@
 /* The mask head: a map of logits or classes, to a class for each pixel of the image as sent. */
-#include "model/heads/outputs.h"
+#include "model/heads/evidence.h"
 #include "model/heads/scores.h"
 #include "model/heads/segment.h"
 
@@ -48,16 +48,58 @@ static enum status count_classes(const struct head_call *call, const struct head
     return head_check_labels(call, source, *classes, error);
 }
 
-static enum status find_cut(const struct mask_options *options, struct head_source source,
-                            float *cut, struct error *error) {
-    if (options->activation == ACTIVATION_SOFTMAX) {
-        source.key = "activation";
-        return FAIL_SOURCE(error, &source, "the softmax of one value is always 1, so use sigmoid");
-    }
-    double threshold = options->threshold;
-    *cut = (float)(options->activation == ACTIVATION_NONE ? threshold
-                                                          : log(threshold) - log1p(-threshold));
+static void inspect_mask(struct slice archive, union head_options *options) {
+    options->mask.has_sigmoid = hints_find_sigmoid(archive);
+}
+
+/* Logits that never leave 0..1 would make every pixel of every image class 1. */
+static enum status settle_activation(const struct head_call *call, const struct head_source *source,
+                                     struct mask_options *options, struct error *error) {
+    struct evidence evidence;
+    TRY(evidence_gather(call, source, PROBE_COUNT, 1, &evidence, error));
+    if (options->activation == ACTIVATION_SIGMOID)
+        return evidence_fills_range(&evidence) || (evidence.is_bounded && options->has_sigmoid)
+                   ? evidence_refuse_twice(source, error)
+                   : ST_OK;
+    if (evidence.is_integral && !evidence.is_bounded)
+        return FAIL_KEY(error, source, "activation",
+                        "it holds only whole numbers, so have the model give integers if they are "
+                        "classes, or use sigmoid if they are logits");
+    options->activation = evidence.is_bounded ? ACTIVATION_NONE : ACTIVATION_SIGMOID;
     return ST_OK;
+}
+
+static enum status settle_mask(const struct head_call *call, union head_options *settled,
+                               struct error *error) {
+    struct mask_options *options = &settled->mask;
+    struct head_source source;
+    struct tensor planes;
+    TRY(head_find_source(call, "logits", options->logits, 0, &source, error));
+    TRY(read_shape(&source, &planes, error));
+    if (planes.shape[0] > 1 && planes.shape[0] != call->labels->count &&
+        head_is_channels_last(&planes, call->map))
+        return FAIL_SOURCE(error, &source,
+                           "the mask head needs the classes first, so have the model permute them, "
+                           "or give \"labels\" if they are");
+    bool is_open =
+        options->activation == ACTIVATION_AUTO || options->activation == ACTIVATION_SIGMOID;
+    if (planes.shape[0] > 1 || is_class_map(&planes) || !is_open) return ST_OK;
+    return settle_activation(call, &source, options, error);
+}
+
+/* For one channel of float32. */
+static enum status find_cut(const struct head_call *call, const struct head_source *source,
+                            struct segmentation *segmentation, struct error *error) {
+    struct mask_options options = call->options->mask;
+    if (options.activation == ACTIVATION_SOFTMAX)
+        return FAIL_KEY(error, source, "activation",
+                        "the softmax of one value is always 1, so use sigmoid");
+    if (options.activation == ACTIVATION_AUTO)
+        TRY(settle_activation(call, source, &options, error));
+    bool are_scores = options.activation == ACTIVATION_NONE;
+    double threshold = options.threshold;
+    segmentation->cut = (float)(are_scores ? threshold : log(threshold) - log1p(-threshold));
+    return are_scores ? score_check_all(source, &segmentation->source, error) : ST_OK;
 }
 
 /* With no picture to go back to, the mask is the size of its source. */
@@ -103,9 +145,8 @@ static enum status segment_source(const struct head_call *call, const struct hea
     int classes;
     TRY(count_classes(call, source, planes, &classes, error));
     if (!is_class_map(planes)) {
-        if (planes->shape[0] == 1)
-            TRY(find_cut(&call->options->mask, *source, &segmentation->cut, error));
         TRY(tensor_to_float(planes, DT_FLOAT32, call->allocator, error));
+        if (planes->shape[0] == 1) TRY(find_cut(call, source, segmentation, error));
     }
     segmentation->map = map_or_own_size(call->map, planes);
     return make_mask(call, segmentation, classes, result, error);
@@ -148,5 +189,7 @@ const struct head head_mask = {.name = "mask",
                                .takes_labels = true,
                                .fixed_axes = FIXED_NONE,
                                .min_side = 1,
+                               .inspect = inspect_mask,
+                               .settle = settle_mask,
                                .apply = apply_mask,
                                .draw = draw_mask};

@@ -1,6 +1,7 @@
 #include "model/heads/outputs.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum status head_find_source(const struct head_call *call, const char *key, const char *name,
@@ -21,12 +22,30 @@ enum status head_find_source(const struct head_call *call, const char *key, cons
     return ST_BAD_MODEL;
 }
 
-void head_explain_source(const struct head_source *source, const char *wanted,
+void head_explain_source(const struct head_source *source, const char *key, const char *wanted,
                          struct error *error) {
     char shape[TENSOR_TEXT_BYTES];
     error_set(error, ST_BAD_MODEL,
               "the output %s is %s for one item, but %s; correct \"%s\" in the manifest's head",
-              source->name, tensor_describe(source->tensor, shape), wanted, source->key);
+              source->name, tensor_describe(source->tensor, shape), wanted, key);
+}
+
+bool head_is_vector(const struct tensor *tensor) {
+    int long_axes = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) long_axes += tensor->shape[axis] > 1;
+    return long_axes <= 1 && tensor_count(tensor) > 0;
+}
+
+/* In cells, which rounding alone keeps under 1. */
+static double misfit(const int64_t *sides, const struct image_map *map) {
+    return fabs((double)sides[0] * map->seen_width - (double)sides[1] * map->seen_height) /
+           fmax(map->seen_width, map->seen_height);
+}
+
+bool head_is_channels_last(const struct tensor *tensor, const struct image_map *map) {
+    const int64_t *shape = tensor->shape;
+    return tensor->rank == 3 && map->seen_width && shape[0] <= map->seen_height &&
+           misfit(shape, map) < fmin(1, misfit(shape + 1, map));
 }
 
 enum status head_read_floats(const struct head_call *call, const struct head_source *source,

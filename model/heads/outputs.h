@@ -15,9 +15,18 @@ enum status head_find_source(const struct head_call *call, const char *key, cons
                              int position, struct head_source *source, struct error *error);
 
 /* Says what the output is, what the head wanted, and which key to mend. */
-void head_explain_source(const struct head_source *source, const char *wanted, struct error *error);
-#define FAIL_SOURCE(error, source, wanted)                                                         \
-    (head_explain_source(source, wanted, error), ST_BAD_MODEL)
+void head_explain_source(const struct head_source *source, const char *key, const char *wanted,
+                         struct error *error);
+#define FAIL_KEY(error, source, key, wanted)                                                       \
+    (head_explain_source(source, key, wanted, error), ST_BAD_MODEL)
+#define FAIL_SOURCE(error, source, wanted) FAIL_KEY(error, source, (source)->key, wanted)
+
+/* Axes of length 1 do not count: a convolutional network may end in [C, 1, 1]. */
+bool head_is_vector(const struct tensor *tensor);
+
+/* Whether a map's first two axes, and not its last two, have the proportions of the model's input.
+ */
+bool head_is_channels_last(const struct tensor *tensor, const struct image_map *map);
 
 /* The values as float32, borrowed if they are already. tensor_free is due whatever the outcome. */
 enum status head_read_floats(const struct head_call *call, const struct head_source *source,

@@ -1,6 +1,7 @@
 #include "model/heads/scores.h"
 
 #include <math.h>
+#include <stdio.h>
 
 const char *const activation_names[] = {[ACTIVATION_AUTO] = "auto",
                                         [ACTIVATION_SOFTMAX] = "softmax",
@@ -21,6 +22,26 @@ float scorer_score(const struct scorer *scorer, float logit) {
     if (scorer->activation == ACTIVATION_SOFTMAX)
         return (float)(exp(logit - scorer->largest) / scorer->sum);
     return scorer->activation == ACTIVATION_SIGMOID ? 1 / (1 + expf(-logit)) : logit;
+}
+
+enum status score_check_both(const struct head_source *source, float one, float other,
+                             struct error *error) {
+    if (score_is_valid(one) && score_is_valid(other)) return ST_OK;
+    char text[128];
+    snprintf(text, sizeof text,
+             "it holds %g where a score from 0 to 1 belongs, and logits need softmax or sigmoid",
+             score_is_valid(one) ? other : one);
+    return FAIL_KEY(error, source, "activation", text);
+}
+
+enum status score_check_all(const struct head_source *source, const struct tensor *floats,
+                            struct error *error) {
+    const float *values = floats->data;
+    size_t count = tensor_count(floats);
+    for (size_t i = 0; i < count; i++)
+        if (!score_is_valid(values[i]) && !isnan(values[i]))
+            return score_check_both(source, values[i], values[i], error);
+    return ST_OK;
 }
 
 static bool is_worse(const struct ranked *a, const struct ranked *b) {

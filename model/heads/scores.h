@@ -2,7 +2,7 @@
 #ifndef SACCADE_MODEL_HEADS_SCORES_H
 #define SACCADE_MODEL_HEADS_SCORES_H
 
-#include "model/heads/head.h"
+#include "model/heads/outputs.h"
 
 /* For a field that holds an enum activation. */
 extern const char *const activation_names[];
@@ -16,6 +16,24 @@ struct scorer {
 /* Only softmax reads the row. ACTIVATION_AUTO is the caller's to resolve. */
 struct scorer scorer_make(enum activation activation, const float *logits, size_t count);
 float scorer_score(const struct scorer *scorer, float logit);
+
+/* A sum or a mean of probabilities may pass 0 or 1 by its rounding. */
+static inline bool score_is_valid(float score) {
+    return score >= -1e-3F && score <= 1 + 1e-3F;
+}
+
+/* ST_BAD_MODEL unless both are valid scores. */
+enum status score_check_both(const struct head_source *source, float one, float other,
+                             struct error *error);
+
+/* The same for each value but NaN. */
+enum status score_check_all(const struct head_source *source, const struct tensor *floats,
+                            struct error *error);
+
+/* For a valid score. */
+static inline float score_clamp(float score) {
+    return score < 0 ? 0 : score > 1 ? 1 : score;
+}
 
 struct ranked {
     float score;

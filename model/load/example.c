@@ -1,6 +1,7 @@
 #include "model/load/example.h"
 
 #include "model/execute/failure.h"
+#include "model/load/head_probes.h"
 #include "model/load/trial.h"
 #include "proto/image/image.h"
 
@@ -161,8 +162,8 @@ static int list_sizes(const struct model *model, struct image_size sizes[MAX_SIZ
 static enum status probe_batch(const struct executor *executor, struct model *model,
                                struct image_size size, struct error *error) {
     result_free_outputs(&model->outputs);
-    TRY(rehearse(executor, model, size, (struct method){.probe_batch = true}, &model->outputs,
-                 error));
+    TRY(rehearse(executor, model, size, (struct method){.raw = true, .probe_batch = true},
+                 &model->outputs, error));
     model->has_example = true;
     model->example = size;
     return ST_OK;
@@ -193,6 +194,15 @@ static enum status search(const struct executor *executor, struct model *model,
     return accepted < 0 ? error->status : probe_batch(executor, model, sizes[accepted], error);
 }
 
+/* The search ran the model alone, since the head cannot read it before it is settled. */
+static enum status add_head(const struct executor *executor, struct model *model,
+                            struct error *error) {
+    if (!model->manifest.head->settle) return ST_OK;
+    TRY(head_probes_settle(executor, model, error));
+    result_free_outputs(&model->outputs);
+    return rehearse(executor, model, model->example, (struct method){0}, &model->outputs, error);
+}
+
 enum status example_find(const struct executor *executor, struct model *model,
                          struct error *error) {
     const struct manifest *manifest = &model->manifest;
@@ -204,6 +214,7 @@ enum status example_find(const struct executor *executor, struct model *model,
         return ST_OK;
     }
     enum status status = search(executor, model, error);
+    if (status == ST_OK) return add_head(executor, model, error);
     bool promised = manifest->warmup_count || manifest->head->needs_image ||
                     manifest->fit.resize != RESIZE_NONE;
     return promised || status == ST_BAD_MODEL || status == ST_DEVICE_LOST ? status : ST_OK;

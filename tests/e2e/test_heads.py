@@ -96,7 +96,12 @@ def models():
     yield "detr", Constant(*DETR), boxes | {"layout": "detr"}
     sigmoid = {"layout": "detr", "activation": "sigmoid"}
     yield "sigmoid_detr", Constant(DETR[0][:, :5], DETR[1]), boxes | sigmoid
-    yield "any_boxes", Rows(), {"type": "boxes", "layout": "yolov8"}, {"color": "gray"}
+    yield (
+        "any_boxes",
+        Rows(),
+        {"type": "boxes", "layout": "yolov8", "coordinates": "pixels"},
+        {"color": "gray", "check_range": False},
+    )
     yield "segmenter", nn.Conv2d(3, 5, 4, stride=4), {"type": "mask", "labels": NAMES}
     yield "any_mask", identity, {"type": "mask"}
     yield "many_classes", Constant(normal(300, 5, 7)), {"type": "mask"}
@@ -167,6 +172,7 @@ def test_a_classifier_gives_its_best_classes_with_their_labels(daemon, modules):
 @pytest.mark.parametrize("activation", ["softmax", "sigmoid", "none"])
 def test_classes_follow_activation_top_k_and_threshold(daemon, activation):
     logits = (torch.randn(1000) * 8).round() / 4  # with many ties
+    logits = logits.sigmoid() if activation == "none" else logits
     scores = {"softmax": logits.softmax(0), "sigmoid": logits.sigmoid(), "none": logits}[activation]
     for query, count in [
         ({}, 5),
@@ -187,15 +193,16 @@ def test_saturated_scores_keep_their_order_and_nan_is_never_a_class(daemon):
     assert daemon.infer(npy(logits), model="softmax")["indices"].shape == (0,)
     masked = daemon.infer(npy(np.float32([-np.inf, 1000, 1000])), model="softmax")
     assert (masked["indices"].tolist(), masked["scores"].tolist()) == ([1, 2, 0], [0.5, 0.5, 0])
-    votes = daemon.infer(npy(np.int32([[3, 9, 5]])), model="none")
-    assert (votes["indices"].tolist(), votes["scores"].tolist()) == ([1, 2, 0], [9, 5, 3])
+    votes = daemon.infer(npy(np.int32([[0, 1, 0]])), model="none")
+    assert (votes["indices"].tolist(), votes["scores"].tolist()) == ([1, 0, 2], [1, 0, 0])
+    assert_error(daemon.post(npy(np.int32([[3, 9, 5]])), model="none"), 500, "bad_model", "holds 3")
 
 
 @pytest.mark.parametrize(
     "pool, shape, reference",
     [
         ("auto", (33,), lambda x: x),
-        ("auto", (7, 33), lambda x: x[0]),
+        ("auto", (1, 33), lambda x: x[0]),
         ("auto", (33, 4, 5), lambda x: x.mean((1, 2))),
         ("first", (7, 33), lambda x: x[0]),
         ("mean", (7, 33), lambda x: x.mean(0)),

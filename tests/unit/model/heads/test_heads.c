@@ -27,16 +27,19 @@ struct example {
         }                                                                                          \
     }
 #define THREE_LABELS ", 'labels': ['a', 'bb', '']"
+/* Made-up values would contradict what loading works out otherwise. */
+#define ANY_LOGITS ", 'activation': 'sigmoid', 'coordinates': 'pixels'"
+#define ANY_BOXES ", 'coordinates': 'fractions'"
 
 static const struct example sound[] = {
     {"'type': 'classes'" THREE_LABELS, {F64(3, 3, 1, 1)}},
     {"'type': 'classes', 'activation': 'sigmoid'", {F32(0, 0)}},
     {"'type': 'embedding'", {F64(3, 50, 2, 2)}},
     {"'type': 'embedding', 'pool': 'max'", {F32(2, 1000, 4)}},
-    {"'type': 'boxes', 'layout': 'yolov5'" THREE_LABELS, {F64(2, 200, 8)}},
-    {"'type': 'boxes', 'layout': 'yolov8', 'activation': 'sigmoid'", {F32(2, 7, 200)}},
+    {"'type': 'boxes', 'layout': 'yolov5'" ANY_LOGITS THREE_LABELS, {F64(2, 200, 8)}},
+    {"'type': 'boxes', 'layout': 'yolov8'" ANY_LOGITS THREE_LABELS, {F32(2, 7, 200)}},
     {"'type': 'boxes', 'layout': 'yolov8'" THREE_LABELS, {F32(2, 7, 0)}},
-    {"'type': 'boxes', 'layout': 'detr'" THREE_LABELS, {F64(2, 200, 4), F64(2, 200, 4)}},
+    {"'type': 'boxes', 'layout': 'detr'" ANY_BOXES THREE_LABELS, {F64(2, 200, 4), F64(2, 200, 4)}},
     {"'type': 'boxes', 'layout': 'detr'", {F32(2, 0, 4), F32(2, 0, 4)}},
     {"'type': 'mask'" THREE_LABELS, {F64(3, 3, 5, 4)}},
     {"'type': 'mask'", {F32(3, 300, 1, 1)}},
@@ -74,7 +77,7 @@ static const struct example wrong[] = {
     {"'type': 'boxes', 'layout': 'detr'", {F32(2, 9, 4)}, "a second output", "\"boxes\""},
     {"'type': 'boxes', 'layout': 'detr'", {F32(2, 9, 1), F32(2, 9, 4)}, "[9, 1]", "\"logits\""},
     {"'type': 'boxes', 'layout': 'detr'", {F32(2, 9, 4), F32(2, 8, 4)}, "[8, 4]", "\"boxes\""},
-    {"'type': 'boxes', 'layout': 'detr'" THREE_LABELS,
+    {"'type': 'boxes', 'layout': 'detr'" ANY_BOXES THREE_LABELS,
      {F32(2, 9, 3), F32(2, 9, 4)},
      "2 classes",
      "\"activation\""},

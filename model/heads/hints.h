@@ -1,0 +1,23 @@
+/* What a model's archive tells of its outputs. None of it is needed, so what cannot be read is
+ * taken to be absent. One thread at a time. */
+#ifndef SACCADE_MODEL_HEADS_HINTS_H
+#define SACCADE_MODEL_HEADS_HINTS_H
+
+#include "proto/core/slice.h"
+
+enum yolo_task { YOLO_OTHER, YOLO_SEGMENT, YOLO_ORIENTED };
+
+/* From the extra file config.txt, which Ultralytics' exporters write. Zeroed is none. */
+struct yolo_hints {
+    enum yolo_task task;
+    int classes;
+    int keypoint_values; /* for each box of a pose model */
+    bool is_end_to_end;
+};
+
+struct yolo_hints hints_read_yolo(struct slice archive);
+
+/* Whether its code, TorchScript's or a package's C++, has a sigmoid anywhere. */
+bool hints_find_sigmoid(struct slice archive);
+
+#endif
