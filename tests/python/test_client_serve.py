@@ -185,3 +185,9 @@ def test_it_survives_ctrl_c_and_workers_but_not_its_owner(echo, end, status):
         wait_until(
             lambda: not is_running(pid) and not folder_of(url).exists(), "the daemon to stop"
         )
+
+
+def test_it_makes_no_token_inside_the_image(echo, monkeypatch):
+    monkeypatch.setenv("SACCADE_AUTO_TOKEN", "true")
+    with saccade.serve(echo, **QUICK) as client:
+        assert client.models()

@@ -124,6 +124,8 @@ class Daemon:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    # The image sets it, but nobody would read a token in this log.
+                    env=os.environ | {"SACCADE_AUTO_TOKEN": "false"},
                     start_new_session=True,
                 )
             self._cleanup.callback(_end, process)
