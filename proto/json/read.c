@@ -17,6 +17,7 @@ struct reader {
     struct json_scanner scanner;
     struct buffer string;
     struct key repeated;
+    int values;
     bool out_of_memory;
 };
 
@@ -103,7 +104,7 @@ static cJSON *create_node(struct reader *reader, enum json_kind kind) {
 static cJSON *read_value(struct reader *reader) {
     enum json_kind kind = json_scan_value(&reader->scanner, &reader->string);
     if (kind == JSON_MISTAKE) return NULL;
-    cJSON *node = create_node(reader, kind);
+    cJSON *node = ++reader->values > JSON_MAX_VALUES ? NULL : create_node(reader, kind);
     reader->out_of_memory |= !node || reader->string.failed;
     if (kind == JSON_OBJECT) read_members(reader, node);
     while (kind == JSON_ARRAY && !reader->out_of_memory && json_scan_item(&reader->scanner))
@@ -129,6 +130,8 @@ static struct position locate(const char *text, const char *where) {
 
 static enum status judge(struct reader *reader, const char *text, const cJSON *root,
                          enum status failure, struct error *error) {
+    if (reader->values > JSON_MAX_VALUES)
+        return FAIL(error, failure, "it has more than the limit of %d values", JSON_MAX_VALUES);
     if (reader->out_of_memory) return FAIL(error, failure, "there is not enough memory to read it");
     if (!json_scan_end(&reader->scanner)) {
         struct position at = locate(text, reader->scanner.token);

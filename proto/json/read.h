@@ -6,7 +6,8 @@
 
 #include <cJSON.h>
 
-enum { JSON_MAX_BYTES = 16 << 20 };
+/* A value of two bytes takes about a hundred in the tree. */
+enum { JSON_MAX_BYTES = 16 << 20, JSON_MAX_VALUES = 1 << 20 };
 
 /* Appends the text as UTF-8 with no byte-order mark, from UTF-8 or from UTF-16 that has a mark.
  * Fails with `failure`. Whatever depends on a document's bytes, such as a hash, should use this. */

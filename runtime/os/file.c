@@ -48,6 +48,7 @@ int file_check(const char *path) {
 
 int file_open(const char *path, struct file *file) {
     enum { FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY };
+    *file = (struct file){.descriptor = -1};
     bool is_inherited = file_is_inherited(path);
     /* Before it is opened too, since that alone can act on a device or wake a pipe's writer. */
     int failure = is_inherited ? 0 : file_check(path);

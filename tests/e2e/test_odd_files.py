@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import socket
 import subprocess
 import zipfile
@@ -153,12 +154,20 @@ def test_an_unchanged_model_needs_no_memory_to_be_checked(daemon, folder):
     assert daemon.log().count("zipped: loaded") == loads and "zipped" not in daemon.failures()
 
 
-def test_a_file_of_labels_has_a_limit_on_its_lines(daemon, folder):
+@pytest.mark.parametrize(("outputs", "lines"), [(1, (1 << 20) + 1), (2, (1 << 19) + 1)])
+def test_labels_have_a_limit_on_their_lines(daemon, folder, outputs, lines):
+    second = CONFIG.splitlines()[-1].replace("output0", "output1")
     put(folder / "many/1/model.pt", 1)
-    (folder / "many/config.pbtxt").write_text(CONFIG)
-    (folder / "many/labels.txt").write_text("\n" * ((1 << 20) + 1))
+    (folder / "many/config.pbtxt").write_text(CONFIG + second * (outputs - 1))
+    (folder / "many/labels.txt").write_text("\n" * lines)
     daemon.reload()
+    shutil.rmtree(folder / "many")
     assert "more than 1048576 lines" in daemon.failures()["many"]
+
+
+def test_settings_have_a_limit_on_their_values(tmp_path):
+    (path := tmp_path / "settings.json").write_text('{"listen": [' + "0," * (1 << 20) + "0]}")
+    assert_refuses_to_start("--config", path, saying="limit of 1048576 values")
 
 
 @pytest.mark.parametrize("flag", ["--config", "--token-file", "--op-library"])

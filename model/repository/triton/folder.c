@@ -86,12 +86,20 @@ static enum status read_labels(const char *folder, struct triton_tensor *output,
 
 static enum status read_all_labels(const char *folder, struct triton_tensors *outputs,
                                    uint64_t *fingerprint, struct error *error) {
+    /* Every output may name the same large file. */
+    size_t lines = 0, bytes = 0;
     for (int i = 0; i < outputs->count; i++) {
         struct triton_tensor *output = &outputs->items[i];
-        if (!*output->label_file || read_labels(folder, output, fingerprint, error) == ST_OK)
-            continue;
-        error_prefix(error, "label_filename \"%.200s\": ", output->label_file);
-        return error->status;
+        if (*output->label_file && read_labels(folder, output, fingerprint, error) != ST_OK) {
+            error_prefix(error, "label_filename \"%.200s\": ", output->label_file);
+            return error->status;
+        }
+        lines += output->labels.count;
+        for (int j = 0; j < output->labels.count; j++) bytes += strlen(output->labels.names[j]);
+        if (lines > LABELS_MAX_LINES || bytes > JSON_MAX_BYTES)
+            return FAIL(error, ST_BAD_MODEL,
+                        "the outputs' labels together are more than %d lines or %d MiB",
+                        LABELS_MAX_LINES, JSON_MAX_BYTES >> 20);
     }
     return ST_OK;
 }
