@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from saccade.errors import SaccadeError, first_line
+from saccade.errors import SaccadeError
 from saccade.exporting import probes
 from saccade.exporting.inputs import Inputs
 from saccade.exporting.outputs import Flat, Outputs, Run, flatten, per_image_lists
 from saccade.exporting.probes import Axis, Batch
+from saccade.exporting.source import explain, line_of_forward
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,31 @@ def _difference(found: Tensor, expected: Tensor) -> float:
     return error / max(float(expected.nan_to_num(0, 0, 0).abs().max()), 1e-6)
 
 
+def _how(found: Tensor, expected: Tensor, difference: float) -> str:
+    if found.shape != expected.shape:
+        return f"of shape {list(found.shape)}, not {list(expected.shape)}"
+    return "NaN or infinite in other places" if difference > 1e30 else f"off by {difference:.2g}"
+
+
+def _run(model: _Model, batch: Batch) -> Outputs:
+    try:
+        return model(batch)
+    except Mismatch:
+        raise
+    except Exception as error:
+        raise Mismatch(f"fails ({explain(error)})") from error
+
+
 def _batched(output: Tensor | list[Tensor]) -> Tensor:
     return torch.stack(output) if isinstance(output, list) else output
+
+
+def _failure(model: _Model, batch: Batch) -> Mismatch | None:
+    try:
+        _run(model, batch)
+    except Mismatch as mismatch:
+        return mismatch
+    return None
 
 
 def _row(outputs: Outputs, index: int, count: int) -> Outputs:
@@ -106,17 +130,20 @@ class Reference:
             raise
         except Exception as error:
             raise SaccadeError(
-                f"the module fails on the example's first item ({first_line(error)}); give an "
+                f"the module fails on the example's first item ({explain(error)}); give an "
                 "example that forward takes on the CPU, with the batch as each tensor's first axis"
             ) from error
         if not first:
-            raise SaccadeError("the module returns no tensor; have forward return its results")
+            raise SaccadeError(
+                f"{line_of_forward(self.module)} returns no tensor; have it return its results"
+            )
         try:
             self._compare(second, first)
-        except Mismatch:
+        except Mismatch as mismatch:
             raise SaccadeError(
-                "the module gives two answers to the same input, even in eval mode; take out its "
-                "random numbers and whatever it remembers between calls"
+                "the module gives two answers to the same input, even in eval mode: the second "
+                f"run {mismatch}; take out its random numbers and whatever it remembers between "
+                "calls"
             ) from None
         return first
 
@@ -129,22 +156,21 @@ class Reference:
     def _compare(self, found: Outputs, expected: Outputs) -> float:
         """By position, since a scripted module may nest its outputs otherwise."""
         if len(found) != len(expected):
-            raise Mismatch(f"gives {len(found)} outputs in place of {len(expected)}")
+            raise Mismatch(
+                f"gives the outputs {', '.join(found)} in place of {', '.join(expected)}"
+            )
         largest = 0.0
         for output, (name, wanted) in zip(found.values(), expected.items(), strict=True):
             difference = _difference(_batched(output), _batched(wanted))
             if difference > self._tolerance:
-                how = "another shape or NaN" if difference > 1e30 else f"off by {difference:.2g}"
+                how = _how(_batched(output), _batched(wanted), difference)
                 raise Mismatch(f"gives another {name} ({how})")
             largest = max(largest, difference)
         return largest
 
     def _agree(self, model: _Model, known: Sequence[tuple[Batch, Outputs]]) -> float:
         """Run the items as one batch, and compare each with the module's answer to it alone."""
-        try:
-            found = model(probes.together([item for item, _ in known]))
-        except Exception as error:
-            raise Mismatch(f"fails ({first_line(error)})") from error
+        found = _run(model, probes.together([item for item, _ in known]))
         if len(known) == 1:
             return self._compare(found, known[0][1])
         rows = (_row(found, index, len(known)) for index in range(len(known)))
@@ -175,12 +201,11 @@ class Reference:
         try:
             if known:
                 return self._agree(file, known)
-            file(items[0])
         except Mismatch as mismatch:
             raise Mismatch(f"at {shapes}, the file {mismatch}") from None
-        except Exception:
-            return None
-        raise Mismatch(f"at {shapes}, the file answers and the module fails")
+        if not _failure(file, items[0]) and (failure := _failure(self._model, items[0])):
+            raise Mismatch(f"at {shapes}, the file answers and the module {failure}")
+        return None
 
     def _lengths(self, group: list[Axis]) -> list[int]:
         index, axis = group[0]
@@ -225,6 +250,10 @@ class Reference:
             except Mismatch as mismatch:
                 where = "other values than the example's" if index else "the example"
                 raise Mismatch(f"{mismatch} on {where}") from None
+        # Their answers are not compared, since a flat image is full of ties that rounding decides.
+        for item in probes.extremes(self.inputs.item):
+            if (failure := _failure(file, item)) and self._answer(item) is not None:
+                raise Mismatch(f"{failure} on other values than the example's")
         if self.max_batch != 1:
             self._check_batches(file, verdict)
         self._check_sizes(file, candidate.axes, verdict)

@@ -141,11 +141,12 @@ def ways(
     reference: Reference, axes: Sequence[Axis], device: str
 ) -> dict[str, Callable[[], Candidate]]:
     """From the most general package to the least."""
-    if any(isinstance(part, ScriptModule) for part in reference.module.modules()):
-        raise SaccadeError(
-            "a .pt2 package cannot be made of TorchScript; give the module that it was made from, "
-            "or write a .pt file"
-        )
+    for name, part in reference.module.named_modules():
+        if isinstance(part, ScriptModule):
+            raise SaccadeError(
+                f"a .pt2 package cannot be made of TorchScript, which {name or 'the module'} is; "
+                "give the module that it was made from, or write a .pt file"
+            )
     if not shutil.which(compiler := config.cpp.cxx[-1]):
         raise SaccadeError(
             f"a .pt2 package needs a C++ compiler, and there is no {compiler}; install it, name "

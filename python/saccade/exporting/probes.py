@@ -12,15 +12,23 @@ Batch = list[Tensor]
 BANDS = ((0.0, 1.0), (0.0, 0.2), (0.8, 1.0))
 
 
-def _noise(tensor: Tensor, band: tuple[float, float], generator: torch.Generator) -> Tensor:
-    if not tensor.is_floating_point() and tensor.dtype != torch.uint8:
-        # These may be indices, and only the example's own are known to be valid.
-        order = torch.randperm(tensor.numel(), generator=generator)
-        return tensor.flatten()[order].view_as(tensor)
+def _has_range(tensor: Tensor) -> bool:
+    """Other integers may be indices, and only the example's own are known to be valid."""
+    return tensor.is_floating_point() or tensor.dtype == torch.uint8
+
+
+def _range(tensor: Tensor) -> tuple[float, float]:
     finite = tensor.double().nan_to_num(0, 0, 0)
     low, high = float(finite.min()), float(finite.max())
-    if low == high:
-        low, high = min(low, 0), max(high, 1)
+    white = 255 if tensor.dtype == torch.uint8 else 1
+    return (low, high) if low != high else (min(low, 0), max(high, white))
+
+
+def _noise(tensor: Tensor, band: tuple[float, float], generator: torch.Generator) -> Tensor:
+    if not _has_range(tensor):
+        order = torch.randperm(tensor.numel(), generator=generator)
+        return tensor.flatten()[order].view_as(tensor)
+    low, high = _range(tensor)
     share = torch.empty(tensor.shape).uniform_(*band, generator=generator)
     return (low + share * (high - low)).to(tensor.dtype)
 
@@ -32,6 +40,33 @@ def other_values(item: Batch) -> list[Batch]:
         [_noise(tensor, BANDS[(turn + i) % len(BANDS)], generator) for i, tensor in enumerate(item)]
         for turn in range(len(BANDS))
     ]
+
+
+def _patterns(shape: torch.Size, generator: torch.Generator) -> list[Tensor]:
+    """As shares of the range: black, gray and white; one spot, a few, and large and small tiles."""
+    plane = shape[-2:] if len(shape) > 2 else shape[-1:]
+    places = torch.meshgrid(*map(torch.arange, plane), indexing="ij")
+    order = torch.randperm(plane.numel(), generator=generator).view(plane)
+    patterns = [torch.tensor(level) for level in (0.0, 0.5, 1.0)]
+    patterns += [order < count for count in (1, 8)]
+    for side in max(max(plane) // 4, 1), 2:
+        patterns.append(torch.stack([place // side for place in places]).sum(0) % 2)
+    return [pattern.double().expand(shape) for pattern in patterns]
+
+
+def extremes(item: Batch) -> list[Batch]:
+    """Inputs in which a detector finds nothing, little and much, where noise is all alike to it."""
+    generator = torch.Generator().manual_seed(0)
+    columns = []
+    for tensor in item:
+        low, high = _range(tensor)
+        columns.append(
+            [
+                (low + share * (high - low)).to(tensor.dtype) if _has_range(tensor) else tensor
+                for share in _patterns(tensor.shape, generator)
+            ]
+        )
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def together(items: Sequence[Batch]) -> Batch:

@@ -1,7 +1,7 @@
 """The ways to make TorchScript of a module."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -10,25 +10,36 @@ from torch.jit._script import ScriptModule, script
 from torch.jit._serialization import load
 
 from saccade.archive import reproducible
-from saccade.exporting.checks import Candidate, Reference
+from saccade.errors import first_line
+from saccade.exporting.checks import Candidate, Mismatch, Reference
 from saccade.exporting.probes import Axis
-from saccade.exporting.tracing import trace_with_guards
+from saccade.exporting.source import Line
+from saccade.exporting.tracing import OTHER_PATH, trace_with_guards
 
 REMEDY = (
-    "move any code that branches on a tensor's values, or that leaves PyTorch, into a function "
-    "under @torch.jit.script, or out of the module"
+    "move any code that branches, loops or counts by a tensor's values, or that leaves PyTorch, "
+    "into a function under @torch.jit.script, or out of the module"
 )
 
 
 def _candidate(
-    module: Any, call: Callable[[Any, Sequence[Tensor]], object], axes: Sequence[Axis]
+    module: Any,
+    call: Callable[[Any, Sequence[Tensor]], object],
+    axes: Sequence[Axis],
+    checked_lines: Mapping[str, Line],
 ) -> Candidate:
     archive = reproducible(module.save_to_buffer())
     loaded = load(io.BytesIO(archive))  # type: ignore[no-untyped-call]
 
     def run(tensors: Sequence[Tensor]) -> object:
-        with optimized_execution(False):  # Optimising for each shape takes longer than the run.
-            return call(loaded, tensors)
+        try:
+            with optimized_execution(False):  # Optimising for each shape takes longer than the run.
+                return call(loaded, tensors)
+        except Exception as error:
+            # The file has only the line's number, since the daemon shows the message to clients.
+            if line := checked_lines.get(first_line(error)):
+                raise Mismatch(f"fails ({OTHER_PATH}{line})") from error
+            raise
 
     return Candidate(archive, run, axes)
 
@@ -37,10 +48,11 @@ def ways(reference: Reference, axes: Sequence[Axis]) -> dict[str, Callable[[], C
     """In order of preference. A trace has the plainer graph, which the daemon optimises better."""
 
     def traced() -> Candidate:
-        return _candidate(trace_with_guards(reference.flat()), lambda f, batch: f(*batch), axes)
+        module, checked_lines = trace_with_guards(reference.flat())
+        return _candidate(module, lambda f, batch: f(*batch), axes, checked_lines)
 
     def scripted() -> Candidate:
-        return _candidate(script(reference.module), reference.inputs.call, axes)
+        return _candidate(script(reference.module), reference.inputs.call, axes, {})
 
     if not reference.inputs.daemon_can_pass():
         return {"traced": traced}

@@ -1,32 +1,41 @@
 """Tracing that leaves a check in the graph wherever Python looked at a size or a value.
 
 A plain trace records the branch that the example took and the numbers that it gave, and is silently
-wrong for an input that would give others. With these checks it fails on such an input instead.
+wrong for an input that would give others. With these checks it fails on such an input instead. A
+trace whose checks would fail on ordinary inputs is not made at all.
 """
 
+import dis
 import inspect
 import keyword
 import re
+import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.jit._script import script
 from torch.jit._trace import trace
 from torch.overrides import TorchFunctionMode
 
+from saccade.exporting.checks import Mismatch
+from saccade.exporting.dependence import Dependence, Depends
 from saccade.exporting.outputs import Flat
+from saccade.exporting.source import Line, current_line
 
 READS_TRUTH = {"__bool__", "is_nonzero"}
 READS_VALUES = {"__int__", "__index__", "__float__", "item", "tolist", "numpy", "__array__"}
 COPIES_NUMBERS = {"tensor", "as_tensor", "new_tensor"}
+OTHER_PATH = "the module's Python code takes another path than when it was traced, at "
 
 
-def require_as_traced(found: Tensor, traced: list[float]) -> Tensor:
+def require_as_traced(found: Tensor, traced: list[float], message: str) -> Tensor:
     """Given numbers, since a constant tensor would move to the GPU and be waited for there."""
     values: list[float] = found.double().flatten().tolist()
     if values != traced:
-        raise RuntimeError("the module's Python code takes another path than when it was traced")
+        raise RuntimeError(message)
     return found
 
 
@@ -36,7 +45,7 @@ def _tensors_in(data: object) -> list[Tensor]:
     return [data] if isinstance(data, Tensor) else []
 
 
-def _read_by_python(name: str, arguments: Sequence[Any]) -> list[Tensor]:
+def _read_by_python(name: str, arguments: Sequence[Any], options: dict[str, Any]) -> list[Tensor]:
     """What a call takes out of the graph. While tracing, sizes are tensors too."""
     if name in READS_TRUTH:
         return [arguments[0] != 0]
@@ -44,23 +53,66 @@ def _read_by_python(name: str, arguments: Sequence[Any]) -> list[Tensor]:
         return [arguments[0]]
     if name == "__len__":
         return [arguments[0].size(0)]
+    if name == "__contains__":
+        return [(arguments[0] == arguments[1]).any()]
+    if name == "allclose":
+        return [torch.isclose(*arguments, **options).all()]
+    if name == "equal" and len(arguments) == 2 and arguments[0].shape == arguments[1].shape:
+        return [(arguments[0] == arguments[1]).all()]
     if name in COPIES_NUMBERS and arguments and not isinstance(arguments[-1], Tensor):
         return _tensors_in(arguments[-1])
     return []
 
 
+def _split_length(name: str, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    """The length that decides how many tensors a call gives. A `for` loop unbinds."""
+    if name == "unbind" and arguments:
+        return arguments[0].size(arguments[1] if len(arguments) > 1 else options.get("dim", 0))
+    if name == "split" and len(arguments) > 1 and isinstance(arguments[1], int):
+        return arguments[0].size(arguments[2] if len(arguments) > 2 else options.get("dim", 0))
+    return None
+
+
+@dataclass
+class _Read:
+    kind: str  # "branch", "number" or "loop count"
+    line: Line | None
+    value: Any
+    depends: Depends = Depends.NOTHING
+
+
 class _Guards(TorchFunctionMode):
-    def __init__(self) -> None:
+    """With `inverted`, Python is told the opposite of the truth at that read."""
+
+    def __init__(self, inverted: int | None = None) -> None:
         super().__init__()
         self._require: Any = script(require_as_traced)
+        self._inverted = inverted
+        self.reads: list[_Read] = []
+
+    def _note(self, kind: str, found: Tensor) -> Line | None:
+        # A copy, since the module may later write into the tensor.
+        self.reads.append(_Read(kind, current_line(), _in_graph(found.clone())))
+        return self.reads[-1].line
 
     def __torch_function__(
         self, func: Callable[..., object], types: object, args: Any = (), kwargs: Any = None
     ) -> object:
-        result = func(*args, **(kwargs or {}))
-        for found in _read_by_python(getattr(func, "__name__", ""), args):
-            self._require(found, found.double().flatten().tolist())
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        result = func(*args, **kwargs)
+        if isinstance(length := _split_length(name, args, kwargs), Tensor):
+            self._note("loop count", length)
+        for found in _read_by_python(name, args, kwargs):
+            if len(self.reads) == self._inverted:
+                result = not result
+            line = self._note("branch" if isinstance(result, bool) else "number", found)
+            message = OTHER_PATH + (line.place if line else "a line of PyTorch's")
+            self._require(found, found.double().flatten().tolist(), message)
         return result
+
+
+def _in_graph(tensor: Tensor) -> Any:
+    return torch._C._get_value_trace(tensor)  # type: ignore[attr-defined]
 
 
 def _identifier(name: str) -> str:
@@ -69,13 +121,17 @@ def _identifier(name: str) -> str:
     return plain if usable else f"input_{plain}"
 
 
-def trace_with_guards(flat: Flat) -> Any:
-    guards = _Guards()
-
+def _trace(flat: Flat, guards: _Guards) -> Any:
     class Traced(Flat):
         def forward(self, *tensors: Tensor) -> dict[str, Tensor]:
+            inputs = list(map(_in_graph, tensors))
             with guards:
-                return super().forward(*tensors)
+                outputs = super().forward(*tensors)
+            if guards.reads:  # Now, since the tracer rewrites its graph when it ends.
+                dependence = Dependence(torch._C._get_tracing_state().graph(), inputs)
+                for read in guards.reads:
+                    read.depends = dependence.of(read.value)
+            return outputs
 
     # The tracer names the graph's arguments after the signature's.
     names = ["self", *map(_identifier, flat.inputs.names)]
@@ -85,3 +141,39 @@ def trace_with_guards(flat: Flat) -> Any:
     item = tuple(tensor.clone() for tensor in flat.inputs.item)
     # The example may be private, so the file keeps no copy of it.
     return trace(traced, item, strict=False, check_trace=False, _store_inputs=False)  # type: ignore[no-untyped-call]
+
+
+def _is_assertion(flat: Flat, index: int) -> bool:
+    """Whether the other way at that branch is a `raise`, for which the check then stands."""
+    try:
+        _trace(flat, _Guards(inverted=index))
+    except Exception as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("RAISE_VARARGS", "RERAISE")
+    return False
+
+
+def _refuse_what_varies(flat: Flat, reads: Sequence[_Read]) -> None:
+    """A branch on the input's own range, as in `x.max() > 2`, is left to the trials."""
+    assertions: set[Line | None] = set()
+    for index, read in enumerate(reads):
+        if not read.depends:
+            continue
+        if read.kind == "branch":
+            if read.line in assertions or not read.depends & (Depends.COUNT | Depends.WEIGHTS):
+                continue
+            if _is_assertion(flat, index):
+                assertions.add(read.line)
+                continue
+        raise Mismatch(
+            f"would fail on other values than the example's, since they decide a {read.kind} "
+            f"that tracing fixes, at {read.line or 'a line of PyTorch itself'}"
+        )
+
+
+def trace_with_guards(flat: Flat) -> tuple[Any, dict[str, Line]]:
+    """The trace, and the line that each of its checks' messages stands for."""
+    guards = _Guards()
+    traced = _trace(flat, guards)
+    _refuse_what_varies(flat, guards.reads)
+    return traced, {OTHER_PATH + read.line.place: read.line for read in guards.reads if read.line}

@@ -15,6 +15,7 @@ from saccade.exporting import Device, Exported, probes, torchscript
 from saccade.exporting import manifest as manifests
 from saccade.exporting.checks import Candidate, Mismatch, Reference, Verdict
 from saccade.exporting.inputs import Inputs
+from saccade.exporting.source import explain
 from saccade.files import write_atomically
 
 TOLERANCE = 1e-3
@@ -27,6 +28,17 @@ def _check_suffix(path: Path) -> None:
             f"the name {path} does not tell which format to write; end it in .pt for TorchScript "
             "or in .pt2 for an AOTInductor package"
         )
+
+
+def _uncopyable(module: nn.Module, computed: dict[int, Any]) -> str:
+    for prefix, part in module.named_modules():
+        for name, value in vars(part).items():
+            try:
+                if name != "_modules":
+                    copy.deepcopy(value, computed | {id(each): each for each in module.modules()})
+            except Exception:
+                return f"the module's attribute {f'{prefix}.{name}'.lstrip('.')}"
+    return "the module"
 
 
 def _private_copy(module: object) -> nn.Module:
@@ -47,11 +59,11 @@ def _private_copy(module: object) -> nn.Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     try:
-        return copy.deepcopy(module, computed).cpu().eval()
+        return copy.deepcopy(module, dict(computed)).cpu().eval()
     except Exception as error:
         raise SaccadeError(
-            f"the module cannot be copied to the CPU ({first_line(error)}); remove from it what "
-            "copy.deepcopy cannot copy"
+            f"{_uncopyable(module, computed)} cannot be copied to the CPU ({first_line(error)}); "
+            "remove from the module what copy.deepcopy cannot copy"
         ) from error
 
 
@@ -75,7 +87,7 @@ def _best(
             causes[f"the file {mismatch}"] = way
             continue
         except Exception as error:  # The compilers raise nearly anything.
-            causes[f"PyTorch fails ({first_line(error)})"] = way
+            causes[f"PyTorch fails ({explain(error)})"] = way
             failure = error
             continue
         if first:
