@@ -25,6 +25,7 @@ else()
   include(cmake/Libraries.cmake)
 endif()
 include(cmake/Libtorch.cmake)
+include(cmake/CxxRuntime.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Nvjpeg.cmake)
 
@@ -115,8 +116,8 @@ target_link_options(saccade PRIVATE
 add_dependencies(saccade saccade_torch ${codec_modules})
 if(SACCADE_SANITIZE)
   # A sanitizer's runtime loads the C++ runtime before libtorch can ask for its own, newer one.
-  target_link_options(saccade PRIVATE -Wl,--no-as-needed ${LIBTORCH_CXX_RUNTIME})
-  set_target_properties(saccade PROPERTIES BUILD_RPATH "${LIBTORCH_CXX_RUNTIME_DIR}")
+  target_link_options(saccade PRIVATE -Wl,--no-as-needed ${cxx_runtime})
+  set_target_properties(saccade PROPERTIES BUILD_RPATH "${cxx_runtime_folder}")
 endif()
 
 # The two modules that touch CUDA. The simulation builds the same files against its own headers.

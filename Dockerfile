@@ -36,7 +36,7 @@ WORKDIR /src
 COPY scripts/packages.sh scripts/
 RUN scripts/packages.sh build python
 COPY scripts/torch.sh scripts/conda_install.py scripts/
-RUN CUDA=0 PIP_NO_CACHE_DIR=1 scripts/torch.sh libtorch
+RUN CUDA=0 PIP_NO_CACHE_DIR=1 scripts/torch.sh libtorch && scripts/torch.sh codecs
 COPY --from=code / ./
 RUN scripts/build.sh release build saccade
 COPY . ./
@@ -52,7 +52,7 @@ WORKDIR /src
 COPY scripts/packages.sh scripts/
 RUN scripts/packages.sh build python
 COPY scripts/torch.sh scripts/conda_install.py scripts/
-RUN CUDA=1 PIP_NO_CACHE_DIR=1 scripts/torch.sh libtorch && scripts/torch.sh nvjpeg
+RUN CUDA=1 PIP_NO_CACHE_DIR=1 scripts/torch.sh libtorch && scripts/torch.sh nvjpeg && scripts/torch.sh codecs
 COPY --from=code / ./
 RUN scripts/build.sh release build saccade saccade_cuda saccade_nvjpeg
 COPY . ./

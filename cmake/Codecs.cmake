@@ -20,9 +20,22 @@ function(add_codec name)
 endfunction()
 
 add_codec(avif libavif>=0.11)
-add_codec(heic libheif>=1.15)
+add_codec(jpeg2000 libopenjp2>=2.5) # the first that refuses a file that is cut short
 add_codec(tiff libtiff-4>=4.5) # the first with an error handler for each file
 add_codec(webp libwebp libwebpdemux)
+
+# Only these two may come from the folder that make fetched, which also holds what they link.
+set(system_prefixes ${CMAKE_PREFIX_PATH})
+set(system_modules ${codec_modules})
+list(PREPEND CMAKE_PREFIX_PATH ${fetched_codecs})
+add_codec(heic libheif>=1.23) # which holds a coded picture to its declared size
+add_codec(jxl libjxl>=0.11 libjxl_cms) # the first whose memory can all be counted
+set(CMAKE_PREFIX_PATH ${system_prefixes})
+set(fetched_modules)
+if(fetched_codecs)
+  set(fetched_modules ${codec_modules})
+  list(REMOVE_ITEM fetched_modules ${system_modules})
+endif()
 
 # giflib itself ships no pkg-config file, and only some distributions add one.
 find_package(GIF 5.1 QUIET)

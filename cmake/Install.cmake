@@ -1,6 +1,6 @@
 # cmake --install. The form is chosen then, by component, so that one build serves all three:
-#   carry-none      finds libtorch where it was built against it, and carries only an nvJPEG that make fetched
-#   carry-libtorch  has its own copy, and needs the distribution's other libraries
+#   carry-none      finds libtorch where it was built against it, and carries only what else make fetched
+#   carry-libtorch  has its own copy too, and needs the distribution's other libraries
 #   carry-all       needs only glibc
 # With no component it is the first, unless libtorch would go with the checkout.
 set(torch_targets saccade_torch)
@@ -25,6 +25,12 @@ foreach(group torch other)
     list(APPEND ${group}_files $<TARGET_FILE_NAME:${target}>)
   endforeach()
 endforeach()
+
+# libtorch is loaded first, so its modules choose the C++ runtime for the codecs.
+if(cxx_runtime_source AND NOT cxx_runtime_source STREQUAL torch_lib)
+  set_property(TARGET ${torch_targets} APPEND PROPERTY BUILD_RPATH ${cxx_runtime_folder})
+endif()
+list(TRANSFORM fetched_modules REPLACE ".+" "$<TARGET_FILE_NAME:\\0>" OUTPUT_VARIABLE fetched_files)
 
 file(REAL_PATH ${PROJECT_SOURCE_DIR} checkout)
 set(downloads ${checkout}/.deps)
@@ -58,6 +64,8 @@ function(install_form carry)
     set(torch_lib [[${torch_lib}]])
     set(torch_files ${torch_files})
     set(other_files ${other_files})
+    set(fetched_files ${fetched_files})
+    set(fetched_codecs [[${fetched_codecs}]])
     set(torch_run_path [[${torch_run_path}]])
     set(other_run_path [[${other_run_path}]])
     include([[${PROJECT_SOURCE_DIR}/cmake/InstallFiles.cmake]])" ${ARGN})

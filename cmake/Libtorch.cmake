@@ -30,16 +30,3 @@ if(EXISTS ${torch_lib}/libgomp.so.1)
 else()
   target_link_options(libtorch INTERFACE -fopenmp)
 endif()
-
-# conda's libtorch brings a C++ runtime of its own. Links to just that, in a folder that holds
-# nothing else, let a program load it early without taking conda's libuv as well.
-foreach(name libstdc++.so.6 libgcc_s.so.1)
-  set(link ${PROJECT_BINARY_DIR}/cxx-runtime/${name})
-  file(REMOVE ${link})
-  if(SACCADE_SANITIZE AND EXISTS ${torch_lib}/${name})
-    set(LIBTORCH_CXX_RUNTIME_DIR ${PROJECT_BINARY_DIR}/cxx-runtime)
-    file(MAKE_DIRECTORY ${LIBTORCH_CXX_RUNTIME_DIR})
-    file(CREATE_LINK ${torch_lib}/${name} ${link} SYMBOLIC)
-    list(APPEND LIBTORCH_CXX_RUNTIME ${link})
-  endif()
-endforeach()

@@ -27,10 +27,18 @@ fetch_missing_nvjpeg() {
     fi
 }
 
+# cmake/Codecs.cmake names the same versions. An offline build goes on without these too.
+fetch_missing_codecs() {
+    pkg-config --exists 'libheif >= 1.23' 'libjxl >= 0.11' || scripts/torch.sh codecs >/dev/null ||
+        echo "Building without libheif and libjxl. To try again: make clean" >&2
+}
+
 options="$PWD $preset $libtorch $werror $(pkg-config --modversion check 2>/dev/null || true)"
+options="$options $(cksum <scripts/torch.sh)" # which pins the codecs
 if [ "$(cat "$folder/.options" 2>/dev/null)" != "$options" ]; then
     echo "Building in $folder, against the libtorch in $libtorch" >&2
     rm -f "$folder/.options" "$folder/CMakeCache.txt"
+    fetch_missing_codecs
     configure
     fetch_missing_nvjpeg
     echo "$options" >"$folder/.options"

@@ -1,10 +1,11 @@
 #!/bin/sh
-# usage: carry.sh nvjpeg|libtorch|all TORCH_LIB HOME DOC
+# usage: carry.sh none|nvjpeg|libtorch|all TORCH_LIB HOME DOC CODECS
 # For cmake --install. Copies the libraries that the daemon and modules in HOME need: libtorch's into
 # HOME/torch, and for `all` the others, but for glibc, into HOME/system. Their licences go into DOC.
-# `nvjpeg` copies that library alone.
+# `nvjpeg` copies that library in place of libtorch's. CODECS is the folder of the codecs that make
+# fetched, or empty. What the modules need from it always goes into HOME/system.
 set -eu
-carry=$1 torch_lib=$2 home=$3 doc=$4
+carry=$1 torch_lib=$2 home=$3 doc=$4 codecs=$5
 scripts=$(dirname "$0")
 lists=$scripts/../deploy/carried
 export LC_ALL=C
@@ -56,6 +57,13 @@ is_cxx_runtime() {
     [ "$1" = libstdc++.so.6 ] || [ "$1" = libgcc_s.so.1 ]
 }
 
+# conda writes the folder's path into libheif, which would load whatever another machine has there.
+forget_plugin_folder() {
+    grep -aboF "$codecs/lib/libheif" "$1" | cut -d: -f1 | while read -r offset; do
+        printf /dev/null/ | dd of="$1" bs=1 seek="$offset" conv=notrunc status=none
+    done
+}
+
 # copy_into FOLDER LIST
 copy_into() {
     mkdir -p "$home/$1"
@@ -74,6 +82,7 @@ copy_into() {
         libtorch*.so | libstdc++.so.*) strip --strip-unneeded -o "$target" "$real" ;;
         *) cp "$real" "$target" ;;
         esac
+        [ "$real" = "${real#"${codecs:-none}"/lib/libheif}" ] || forget_plugin_folder "$target"
         chmod 644 "$target"
         printf '%s\t%s\n' "$1/$name" "$real" >>"$scratch/carried"
     done
@@ -108,20 +117,48 @@ carry_libtorch() {
     copy_into torch "$scratch/torch"
 }
 
+# Of the paths on standard input, those that are in the codecs' folder.
+fetched() {
+    awk -v folder="$codecs/" 'folder != "/" && index($0, folder) == 1'
+}
+
+without_gpl() {
+    grep -vE '/lib(x265|jbig)\.so' || true
+}
+
+carry_codecs() {
+    linked <"$scratch/others" | fetched >"$scratch/fetched"
+    replace_gpl_libraries <"$scratch/fetched"
+    without_gpl <"$scratch/fetched" | while read -r path; do
+        # libtorch's own C++ runtime is loaded first, wherever it is.
+        if ! is_cxx_runtime "${path##*/}" || [ ! -e "$torch_lib/${path##*/}" ]; then echo "$path"; fi
+    done >"$scratch/system"
+    copy_into system "$scratch/system"
+}
+
 carry_the_rest() {
     # The replacements are on the run path, so the second look finds nothing that only x265 needs.
-    grep -vE "$needs_libtorch" "$scratch/ours" >"$scratch/others"
     linked <"$scratch/others" | replace_gpl_libraries
+    linked <"$scratch/others" | without_gpl >"$scratch/rest"
     {
-        linked <"$scratch/others" | grep -vE '/lib(x265|jbig)\.so'
+        fetched <"$scratch/rest" # first, so that theirs is the libaom that serves libavif too
+        cat "$scratch/rest"
         grep -E "$system" "$scratch/for-torch" || true
     } >"$scratch/system"
     copy_into system "$scratch/system"
 }
 
 find "$home" -maxdepth 1 -type f \( -name saccade -o -name 'libsaccade_*.so' \) >"$scratch/ours"
-if [ "$carry" = nvjpeg ]; then carry_nvjpeg; else carry_libtorch; fi
-[ "$carry" != all ] || carry_the_rest
+grep -vE "$needs_libtorch" "$scratch/ours" >"$scratch/others"
+case $carry in
+nvjpeg) carry_nvjpeg ;;
+libtorch | all) carry_libtorch ;;
+esac
+if [ "$carry" = all ]; then
+    carry_the_rest
+elif [ -n "$codecs" ]; then
+    carry_codecs
+fi
 
 sed -n 's,^\t\(.*\) => not found$,/\1,p' "$scratch/resolved" | grep -vE "$never" | sort -u |
     while read -r name; do

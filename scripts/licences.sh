@@ -4,7 +4,6 @@
 # conda, Python or Debian package that has the file into FOLDER, and prints the name and the package.
 set -eu
 torch_lib=$1 folder=$2
-conda=$(dirname "$torch_lib")
 common=/usr/share/common-licenses
 tab=$(printf '\t')
 
@@ -15,6 +14,7 @@ is_new() {
 }
 
 from_conda() {
+    conda=${1%/lib/*}
     record=$(grep -slF "\"${1#"$conda"/}\"" "$conda"/conda-meta/*.json | head -n 1)
     [ -n "$record" ] || return 1
     package="$(basename "$record" .json | sed -E 's/-([^-]*)-[^-]*$/ \1/') (conda)"
@@ -31,7 +31,7 @@ from_conda() {
 from_python() {
     case $1 in
     */nvidia/*) site=${1%/nvidia/*} ;; # An nvJPEG that make fetched is not beside torch.
-    *) site=$(dirname "$conda") ;;
+    *) site=${torch_lib%/*/*} ;;
     esac
     record=$(grep -slF "${1#"$site"/}," "$site"/*.dist-info/RECORD | head -n 1)
     [ -n "$record" ] || return 1

@@ -29,12 +29,6 @@ has_header() {
     echo "#include <$1>" | "${CC:-cc}" -E -
 }
 
-# Debian 12 links it into libheif, and later releases make it a plugin. Elsewhere it is optional.
-has_hevc_decoder() {
-    ! is_debian || ldd /usr/lib/*/libheif.so.1 | grep libde265 ||
-        ls /usr/lib/*/libheif/plugins/libheif-libde265.so
-}
-
 is_debian() {
     grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release
 }
@@ -72,8 +66,7 @@ for group in "$@"; do
         need libtiff-dev libtiff pkg-config --exists libtiff-4
         need libgif-dev giflib has_header gif_lib.h
         need libavif-dev libavif pkg-config --exists libavif
-        need libheif-dev libheif pkg-config --exists libheif
-        need HEVC "libheif's HEVC decoder" has_hevc_decoder
+        need libopenjp2-7-dev OpenJPEG pkg-config --exists libopenjp2
         need zlib1g-dev zlib pkg-config --exists zlib
         need libxxhash-dev xxHash pkg-config --exists libxxhash
         ;;
@@ -154,9 +147,7 @@ apt_get() {
 package_names() {
     llhttp=node-llhttp
     if apt-cache show libllhttp-dev >/dev/null 2>&1; then llhttp=libllhttp-dev; fi
-    hevc=libheif1
-    if apt-cache show libheif-plugin-libde265 2>/dev/null | grep -q .; then hevc=libheif-plugin-libde265; fi
-    echo "$missing" | sed "s/LLHTTP/$llhttp/; s/HEVC/$hevc/"
+    echo "$missing" | sed "s/LLHTTP/$llhttp/"
 }
 
 install_missing() {

@@ -5,6 +5,7 @@
 #        torch.sh cuda-python    the one in .deps that has PyPI's torch, with CUDA
 #        torch.sh wheel [VERSION]  a venv in .deps that has PyPI's torch, without most of CUDA
 #        torch.sh nvjpeg [MAJOR]   a folder in .deps that has PyPI's nvJPEG for that CUDA
+#        torch.sh codecs           a folder in .deps that has conda-forge's libheif and libjxl
 # The user's own comes first. Otherwise one goes into .deps: PyPI's on a machine with a GPU, and
 # elsewhere conda-forge's CPU build, at a tenth of the download. Only that step needs the network.
 # CUDA=1 asks for PyPI's, and is remembered until CUDA=0.
@@ -76,6 +77,12 @@ nvjpeg() {
     echo "$folder"
 }
 
+# Debian 12's libheif cannot read the HEICs of iOS 18, and its libjxl aborts on some damaged files.
+codecs() {
+    install_pinned codecs 'libheif 1.23.*' 'libjxl 0.12.*' >&2
+    echo "$PWD/.deps/codecs"
+}
+
 cuda_python() {
     # The second has the few toolkit headers that torch's own dependencies lack.
     specs="torch==$version nvidia-cuda-crt==13.0.* numpy"
@@ -141,8 +148,9 @@ pinned-python) pinned_python ;;
 cuda-python) cuda_python ;;
 wheel) wheel "${2:-$oldest}" ;;
 nvjpeg) nvjpeg "${2:-$cuda_major}" ;;
+codecs) codecs ;;
 *)
-    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python|wheel|nvjpeg" >&2
+    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python|wheel|nvjpeg|codecs" >&2
     exit 2
     ;;
 esac
