@@ -37,7 +37,7 @@ struct reduced_from {
 };
 
 struct decoded_image {
-    struct tensor image; /* as stored: gray or RGB, with any alpha dropped */
+    struct tensor image; /* as stored: gray or RGB without alpha, or the model's bands */
     int orientation;     /* EXIF's, 1 to 8 */
     int frames;          /* pages or frames in the file, of which this is the first */
     struct reduced_from full;
@@ -52,7 +52,8 @@ decode_fn decode_image;
 
 /* The decoders in codecs/ are modules, opened at the first image that needs one. Their libraries
  * would slow every start, and would load the system's C++ runtime before libtorch could load its
- * own, newer one. This layer does no I/O, so another sets the opener, before any thread starts. */
+ * own, newer one. This layer does no I/O, so another sets the opener, before any thread starts. It
+ * gives ST_TOO_MANY_CONNECTIONS if it has no file descriptor. */
 typedef enum status decode_opener(const char *file, const char *symbol, const void **table,
                                   struct error *error);
 void decode_set_opener(decode_opener *opener);

@@ -72,6 +72,16 @@ enum status image_set_channels(struct tensor *image, int channels, struct alloca
     return ST_OK;
 }
 
+void image_drop_alpha(struct tensor *image) {
+    size_t pixels = (size_t)image_width(image) * image_height(image);
+    size_t stored_bytes = dtype_size(image->dtype) * image_channels(image);
+    size_t kept_bytes = stored_bytes - dtype_size(image->dtype);
+    char *samples = image->data;
+    for (size_t i = 0; i < pixels; i++)
+        memmove(samples + i * kept_bytes, samples + i * stored_bytes, kept_bytes);
+    image->shape[2]--;
+}
+
 struct walk image_walk(int orientation, ptrdiff_t width, ptrdiff_t height) {
     ptrdiff_t last_column = width - 1;
     ptrdiff_t last_row = (height - 1) * width;
@@ -120,11 +130,13 @@ enum status image_orient(struct tensor *image, int orientation, struct allocator
     TRY(tensor_allocate(&upright, allocator, error));
     struct walk walk = image_walk(orientation, width, height);
     /* A constant size turns each pixel's copy into plain moves. */
-    switch (dtype_size(image->dtype) * image_channels(image)) {
+    ptrdiff_t pixel_bytes = (ptrdiff_t)dtype_size(image->dtype) * image_channels(image);
+    switch (pixel_bytes) {
     case 1: gather(image->data, walk, &upright, 1); break;
     case 3: gather(image->data, walk, &upright, 3); break;
     case 4: gather(image->data, walk, &upright, 4); break;
-    default: gather(image->data, walk, &upright, 12);
+    case 12: gather(image->data, walk, &upright, 12); break;
+    default: gather(image->data, walk, &upright, pixel_bytes);
     }
     tensor_free(image);
     *image = upright;

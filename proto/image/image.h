@@ -4,8 +4,9 @@
 
 #include "proto/core/tensor.h"
 
-/* An image is a tensor of shape [height, width, channels], gray or RGB, that holds uint8 in 0..255
- * or float32 in 0..1. The functions that change one leave it as it was if they fail. */
+/* An image is a tensor of shape [height, width, channels] that holds uint8 in 0..255 or float32
+ * in 0..1. It is gray or RGB, or has the bands that a model takes. The functions that change one
+ * leave it as it was if they fail. */
 static inline struct tensor image_layout(enum dtype dtype, int64_t width, int64_t height,
                                          int channels) {
     return (struct tensor){.dtype = dtype, .rank = 3, .shape = {height, width, channels}};
@@ -27,9 +28,12 @@ static inline int image_channels(const struct tensor *image) {
 enum status image_check_size(uint64_t width, uint64_t height, uint64_t max_pixels,
                              struct error *error);
 
-/* To gray (1) as Pillow's convert("L") does it, or to RGB (3). */
+/* From gray or RGB to gray (1) as Pillow's convert("L") does it, or to RGB (3). */
 enum status image_set_channels(struct tensor *image, int channels, struct allocator *allocator,
                                struct error *error);
+
+/* Drops the last channel, in place. */
+void image_drop_alpha(struct tensor *image);
 
 /* Where an upright pixel is stored: origin + x * across + y * down, in pixels. */
 struct walk {

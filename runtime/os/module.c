@@ -4,6 +4,7 @@
 #include "runtime/log/mute.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,10 +30,12 @@ enum status module_open(const char *file, const char *symbol, const void **table
     void *module = dlopen(locate(file, path), RTLD_LAZY | RTLD_LOCAL);
     *table = module ? dlsym(module, symbol) : NULL;
     if (*table) return ST_OK;
-    return FAIL(error, ST_INTERNAL,
+    errno = 0;
+    const char *cause = dlerror(); /* which sets errno to the loader's */
+    return FAIL(error, errno == EMFILE ? ST_TOO_MANY_CONNECTIONS : ST_INTERNAL,
                 "cannot load %s (%s); keep it beside saccade, and build or install again if a "
                 "library has moved",
-                file, dlerror());
+                file, cause);
 }
 
 /* An image is decoded only for a loaded model, so libtorch always comes first. */

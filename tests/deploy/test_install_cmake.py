@@ -59,7 +59,8 @@ def test_the_form_that_finds_its_libtorch(folder):
     assert not any(path.exists() for path in leftovers)
 
     libtorch = loaded_libtorch(BINARY)
-    with Installed(*without(BUILD, REPOSITORY / "model"), program) as daemon:
+    fetched = (REPOSITORY / ".deps").resolve().glob("codecs")
+    with Installed(*without(BUILD, REPOSITORY / "model", *fetched), program) as daemon:
         assert_serves(daemon)
         assert libtorch in {path.resolve() for path in process.libraries(daemon.process.pid)}
 

@@ -42,6 +42,7 @@ def test_its_files_are_where_debian_looks(machine):
         "/usr/share/bash-completion/completions/saccade",
         "/usr/share/doc/saccade/copyright",
         "/usr/share/doc/saccade/carried/libtorch/LICENSE",
+        "/usr/lib/saccade/system/libheif.so.1",
         "/usr/share/man/man1/saccade.1.gz",
         "/var/lib/saccade/models",
     }
@@ -49,6 +50,8 @@ def test_its_files_are_where_debian_looks(machine):
         status = (machine / name).lstat()
         assert status.st_uid == 0 and status.st_mode & 0o004, name
         assert (machine / name).is_symlink() or not status.st_mode & 0o022, name
+    assert any(name.startswith("/usr/share/doc/saccade/carried/libheif/") for name in files)
+    assert all((machine / name).stat().st_size < 20_000 for name in files if "libx265" in name)
     assert machine.run("dpkg", "--verify", "saccade").stdout == ""
     assert (machine / SERVICE).is_symlink() and (machine / SOCKET).is_symlink()
 

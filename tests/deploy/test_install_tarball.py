@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from support import image_files, process
+from support.daemon import REPOSITORY
 from support.installed import Installed, assert_right_answer, assert_serves
 from support.namespaces import run
 from support.packages import loaded_libtorch
@@ -60,7 +61,7 @@ def test_a_tiff_that_needs_the_decoder_left_out_is_refused(daemon, inside):
     compression, jbig = 259, 34661
     body = image_files.tiff(np.zeros((1, 64), np.uint8), 0, bits=1, tags={compression: [jbig]})
     reply = daemon.post(body)
-    assert reply.status == 400 and "JBIG" in reply.json()["error"], reply.body
+    assert reply.status == 415 and "JBIG" in reply.json()["error"], reply.body
     assert_right_answer(daemon)
 
 
@@ -68,6 +69,11 @@ def test_no_run_path_leads_out_of_it(unpacked):
     files = [path for path in (unpacked / "lib/saccade").rglob("*") if path.is_file()]
     paths = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", run("readelf", "-d", *files).stdout)
     assert paths and all(part.startswith("$ORIGIN") for path in paths for part in path.split(":"))
+
+
+def test_it_loads_no_plugin_from_where_it_was_built(unpacked):
+    folder = bytes((REPOSITORY / ".deps/codecs").resolve() / "lib/libheif")
+    assert folder not in (unpacked / "lib/saccade/system/libheif.so.1").read_bytes()
 
 
 def test_every_library_has_its_licence_and_none_is_under_the_gpl(unpacked):

@@ -23,6 +23,11 @@ PICTURE = scene(40, 32)
 PIXELS = np.asarray(PICTURE)
 PALETTE = bytes(range(256)) * 4
 
+
+def jxl(**options):
+    return bytes(pytest.importorskip("imagecodecs").jpegxl_encode(PIXELS, **options))
+
+
 KINDS = {
     "webp": lambda: encode(PICTURE, "WEBP"),
     "webp lossless": lambda: encode(PICTURE, "WEBP", lossless=True),
@@ -32,6 +37,10 @@ KINDS = {
     "tiff jpeg": lambda: encode(PICTURE.convert("YCbCr"), "TIFF", compression="jpeg"),
     "avif": lambda: encode(PICTURE, "AVIF", speed=10),
     "heif": lambda: encode(PICTURE, "HEIF"),
+    "jpeg2000": lambda: encode(PICTURE, "JPEG2000"),
+    "jpeg2000 tiled": lambda: encode(PICTURE, "JPEG2000", no_jp2=True, tile_size=(32, 16)),
+    "jxl": lambda: jxl(usecontainer=True, distance=1),
+    "jxl lossless": lambda: jxl(lossless=True),
     "bmp": lambda: encode(PICTURE, "BMP"),
     "bmp runs": lambda: bmp(5, 9, 8, b"\2\7\0\3\1\2\3\0\0\0" * 9, 1, PALETTE)[:-3],
     "ppm": lambda: encode(PICTURE, "PPM"),
@@ -194,7 +203,7 @@ CASES = {
         ),
         *DAMAGED,
     ),
-    "tiff of bands": (tiff_with(files.GRAY), *UNSUPPORTED, "3 samples"),
+    "tiff of bands": (lambda: tiff(PIXELS.repeat(2, 2), files.GRAY), *UNSUPPORTED, "6 samples"),
     "tiff lab": (tiff_with(files.LAB), *UNSUPPORTED, "interpretation 8"),
     "tiff jpeg 2000": (tiff_with(tags={files.COMPRESSION: 34712}), *UNSUPPORTED, "34712"),
     "avif huge": (lambda: patched(KINDS["avif"](), b"ispe", 8, ">II", 60000, 60000), *HUGE),

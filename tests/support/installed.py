@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import torch
@@ -13,7 +14,7 @@ from support import keypoints
 from support.daemon import REPOSITORY, Daemon, environment
 from support.pictures import decode, encode, scene
 
-OPTIONAL_FORMATS = ("AVIF", "GIF", "HEIF", "TIFF", "WEBP")
+OPTIONAL_FORMATS = ("AVIF", "GIF", "HEIF", "JPEG2000", "JXL", "TIFF", "WEBP")
 PICTURE = scene(192, 144)
 
 pillow_heif.register_heif_opener()
@@ -50,10 +51,12 @@ def assert_right_answer(daemon):
 
 def assert_decodes(daemon, kind):
     """A drawing of one keypoint is, but for that dot, the picture as the daemon decoded it."""
-    body = encode(PICTURE, kind)
+    is_jxl = kind == "JXL"  # Pillow has none, so this one is lossless.
+    known = encode(PICTURE, "PNG" if is_jxl else kind)
+    body = imagecodecs.jpegxl_encode(np.asarray(PICTURE), lossless=True) if is_jxl else known
     reply = daemon.post(body, format="png", max_keypoints=1)
     assert reply.status == 200, reply.body
-    ours, theirs = (np.asarray(decode(data).convert("RGB"), float) for data in (reply.body, body))
+    ours, theirs = (np.asarray(decode(data).convert("RGB"), float) for data in (reply.body, known))
     assert np.abs(ours - theirs).mean() < 2, kind  # Decoders upsample colour in their own ways.
 
 

@@ -1,28 +1,41 @@
-/* The first frame of a GIF, through giflib. Later frames are never read. */
+/* The first frame of a GIF, through giflib. Later frames are only counted. */
 #include "proto/image/decoder.h"
+#include "proto/image/gif_frames.h"
 
 #include <gif_lib.h>
 #include <string.h>
 
-enum { MAX_PIXELS_A_BYTE = 4096 }; /* No code stands for more. */
+enum {
+    MAX_PIXELS_A_BYTE = 4096, /* No code stands for more. */
+    MAX_BYTES_A_PIXEL = 4, /* The rest would be codes that only clear the table, which is slow. */
+    SPARE_BYTES = 1 << 16
+};
 
 struct reader {
     const struct decode_request *request;
-    size_t position;
-    bool cut_short;
+    struct error *error;
+    enum status status; /* of a read that failed */
+    size_t position, limit;
 };
+
+static enum status check_read(const struct reader *reader, size_t end) {
+    if (end > reader->request->size) return FAIL_CUT_SHORT(reader->error, "GIF");
+    if (end > reader->limit)
+        return FAIL_DAMAGED(reader->error, "GIF", "its first frame has far more codes than pixels");
+    return decoder_progress(reader->request, reader->error);
+}
 
 static int read_bytes(GifFileType *gif, GifByteType *to, int count) {
     struct reader *reader = gif->UserData;
-    reader->cut_short |= (size_t)count > reader->request->size - reader->position;
-    if (reader->cut_short) return 0;
+    if (reader->status == ST_OK) reader->status = check_read(reader, reader->position + count);
+    if (reader->status != ST_OK) return 0;
     memcpy(to, reader->request->data + reader->position, count);
     reader->position += count;
     return count;
 }
 
 static enum status explain(const struct reader *reader, int code, struct error *error) {
-    if (reader->cut_short) return FAIL_CUT_SHORT(error, "GIF");
+    if (reader->status != ST_OK) return reader->status;
     if (code == D_GIF_ERR_NOT_ENOUGH_MEM) return FAIL_MEMORY(error);
     const char *cause = GifErrorString(code);
     return FAIL_DAMAGED(error, "GIF", cause ? cause : "it has no frame");
@@ -50,9 +63,12 @@ static bool find_first_frame(GifFileType *gif, int *backdrop) {
 static bool read_indices(GifFileType *gif, const struct tensor *image) {
     static const struct { int first, step; } passes[] = {{0, 1}, {0, 8}, {4, 8}, {2, 4}, {1, 2}};
     const GifImageDesc *frame = &gif->Image;
+    struct reader *reader = gif->UserData;
+    reader->limit = reader->position + SPARE_BYTES;
     for (int pass = frame->Interlace; pass < (frame->Interlace ? LENGTH(passes) : 1); pass++)
         for (int y = passes[pass].first; y < frame->Height; y += passes[pass].step) {
             size_t start = (size_t)(frame->Top + y) * image_width(image) + frame->Left;
+            reader->limit += (size_t)MAX_BYTES_A_PIXEL * frame->Width;
             if (!DGifGetLine(gif, (uint8_t *)image->data + start, frame->Width)) return false;
         }
     return true;
@@ -87,12 +103,14 @@ static enum status read_first_frame(GifFileType *gif, const struct reader *reade
 
 static enum status decode_gif(const struct decode_request *request, struct decoded_image *decoded,
                               struct error *error) {
-    struct reader reader = {request};
+    struct reader reader = {request, error, .limit = SIZE_MAX};
     int code;
     GifFileType *gif = DGifOpen(&reader, read_bytes, &code);
     if (!gif) return explain(&reader, code, error);
     enum status status = read_first_frame(gif, &reader, &decoded->image, error);
     DGifCloseFile(gif, &code);
+    if (status == ST_OK)
+        decoded->frames = larger(1, gif_count_frames(request->data, request->size));
     return status;
 }
 

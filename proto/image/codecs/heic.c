@@ -1,7 +1,9 @@
-/* HEIC through libheif: the primary image, cropped but not turned. The crop is made here, since
- * libheif 1.19 gives wrong pixels for some images that it both crops and turns. */
+/* HEIC through libheif: the primary image, cropped but not turned. libheif applies both or neither,
+ * and orient=stored must be able to leave the turn out, so the crop is made here. */
+#include "proto/image/bands.h"
 #include "proto/image/decoder.h"
 #include "proto/image/heif_boxes.h"
+#include "proto/image/heif_items.h"
 
 #include <libheif/heif.h>
 #include <math.h>
@@ -15,37 +17,37 @@ __attribute__((constructor)) static void start_libheif(void) {
 static enum status check(struct heif_error outcome, struct error *error) {
     if (outcome.code == heif_error_Ok) return ST_OK;
     const char *cause = outcome.message;
+    /* The survey has passed what the file declares, so it is not as it declares. */
     if (outcome.subcode == heif_suberror_Security_limit_exceeded)
-        return FAIL(error, ST_TOO_MANY_PIXELS,
-                    "the HEIC is past a limit (%s); send a smaller one or raise --max-pixels",
-                    cause);
+        return FAIL_DAMAGED(error, "HEIC", cause);
     if (outcome.code == heif_error_Memory_allocation_error) return FAIL_MEMORY(error);
-    if (outcome.subcode == heif_suberror_Unsupported_codec ||
+    if (outcome.code == heif_error_Unsupported_feature ||
+        outcome.code == heif_error_Unsupported_filetype ||
         outcome.code == heif_error_Plugin_loading_error)
         return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                    "the server's libheif lacks this file's codec (%s); send a JPEG, or install "
-                    "its plugin, which for HEIC is libheif-plugin-libde265",
+                    "the server's libheif cannot read this kind of HEIF file (%s); send a JPEG or "
+                    "a PNG",
                     cause);
     return FAIL_DAMAGED(error, "HEIC", cause);
 }
 
-/* libheif holds grids and coded pictures to this, whatever sizes the boxes declare. Before 1.19 it
- * takes the side of a square, which for a panorama must be longer than the limit's root. */
-static void limit_size(struct heif_context *context, const struct heif_image_handle *handle,
-                       uint64_t max_pixels) {
-    enum { PADDING = 512 }; /* A picture is coded in whole blocks, and a grid in whole tiles. */
-    double side = sqrt((double)max_pixels);
-#if LIBHEIF_HAVE_VERSION(1, 19, 0)
-    (void)handle;
-    heif_context_get_security_limits(context)->max_image_size_pixels =
-        (uint64_t)pow(side + PADDING, 2);
-#else
-    int longest = (int)fmax(heif_image_handle_get_ispe_width(handle),
-                            heif_image_handle_get_ispe_height(handle));
-    enum { WIDEST_PANORAMA = 16384 };
-    side = fmax(side, fmin(longest, WIDEST_PANORAMA));
-    heif_context_set_maximum_image_size_limit(context, (int)side + PADDING);
-#endif
+/* While the codec runs it holds a picture, a copy to filter and its own notes. Then libheif holds
+ * the planes and its RGB copy of them, which for more than 8 bits it makes in two steps. */
+static uint64_t working_bytes(const struct heif_cost *cost, uint64_t rgb_bytes) {
+    uint64_t decoding = cost->held_bytes + 3 * cost->coded_bytes + 3 * cost->coded_pixels / 2;
+    uint64_t converting = cost->largest_pixels * cost->half_bytes / 2 + rgb_bytes;
+    return decoding > converting ? decoding : converting;
+}
+
+static void set_limits(struct heif_context *context, const struct heif_survey *survey) {
+    enum { SPARE_BYTES = 16 << 20, MOST_BYTES_A_PIXEL = 24 };
+    struct heif_security_limits *limits = heif_context_get_security_limits(context);
+    limits->max_items = limits->max_children_per_box = HEIF_MAX_ITEMS;
+    limits->max_size_entity_group = HEIF_MAX_ITEMS;
+    limits->max_sequence_frames = survey->most_samples + 1;
+    limits->max_total_memory = survey->index_bytes + SPARE_BYTES + 2 * survey->cost.held_bytes +
+                               MOST_BYTES_A_PIXEL * survey->cost.largest_pixels;
+    heif_context_set_max_decoding_threads(context, 0); /* The daemon budgets its own. */
 }
 
 static void copy_row(const uint8_t *row, size_t step, int bits, const struct tensor *image,
@@ -99,71 +101,83 @@ static enum status copy_pixels(const struct heif_image *source, const struct hei
     return ST_OK;
 }
 
-static enum status read_pixels(const struct heif_image_handle *handle, bool as_stored,
-                               const struct heif_view *view, struct tensor *image,
-                               struct error *error) {
+struct watch {
+    const struct decode_request *request;
+    struct error *error;
+    enum status status;
+};
+
+/* libheif asks before each tile. */
+static int is_cancelled(void *context) {
+    struct watch *watch = context;
+    if (watch->status == ST_OK) watch->status = decoder_progress(watch->request, watch->error);
+    return watch->status != ST_OK;
+}
+
+static enum status read_pixels(const struct decode_request *request,
+                               const struct heif_image_handle *handle, const struct heif_view *view,
+                               struct tensor *image, struct error *error) {
     struct heif_decoding_options *options = heif_decoding_options_alloc();
-    options->ignore_transformations = as_stored;
+    struct watch watch = {request, error};
+    options->ignore_transformations = true;
     options->strict_decoding = true; /* Otherwise a tile that fails is left blank. */
+    options->num_codec_threads = 1;
+    options->cancel_decoding = is_cancelled;
+    options->progress_user_data = &watch;
     static const enum heif_chroma layouts[2][2] = {
         {heif_chroma_interleaved_RGB, heif_chroma_interleaved_RGBA},
         {heif_chroma_interleaved_RRGGBB_BE, heif_chroma_interleaved_RRGGBBAA_BE}};
     enum heif_chroma layout = layouts[image->dtype != DT_UINT8][image_channels(image) == 4];
     struct heif_image *source = NULL;
-    enum status status =
-        check(heif_decode_image(handle, &source, heif_colorspace_RGB, layout, options), error);
+    struct heif_error outcome =
+        heif_decode_image(handle, &source, heif_colorspace_RGB, layout, options);
+    enum status status = is_cancelled(&watch) ? watch.status : check(outcome, error);
     if (status == ST_OK) status = copy_pixels(source, view, image, error);
     if (source) heif_image_release(source);
     heif_decoding_options_free(options);
     return status;
 }
 
-/* libheif holds the coded planes and its own RGB copy at once. */
-static uint64_t working_bytes(const struct tensor *image) {
-    return (uint64_t)(image->dtype == DT_UINT8 ? 6 : 12) * image_width(image) * image_height(image);
-}
-
-static enum status read_image(const struct decode_request *request, struct heif_view view,
+static enum status read_image(const struct decode_request *request,
+                              const struct heif_survey *survey,
                               const struct heif_image_handle *handle, struct tensor *image,
                               struct error *error) {
-    /* Told to leave an image as stored, an older libheif still transforms its alpha, and then
-     * fails. Such an image is read as it is shown, and turned back. */
-    bool as_stored = LIBHEIF_HAVE_VERSION(1, 19, 0) || !heif_image_handle_has_alpha_channel(handle);
-    view.cropped &= as_stored;
-    bool premultiplied = heif_image_handle_has_alpha_channel(handle) &&
-                         heif_image_handle_is_premultiplied_alpha(handle);
-    *image = image_layout(
-        heif_image_handle_get_luma_bits_per_pixel(handle) > 8 ? DT_FLOAT32 : DT_UINT8,
-        (as_stored ? heif_image_handle_get_ispe_width : heif_image_handle_get_width)(handle),
-        (as_stored ? heif_image_handle_get_ispe_height : heif_image_handle_get_height)(handle),
-        3 + premultiplied);
+    bool has_alpha = heif_image_handle_has_alpha_channel(handle);
+    bool keeps_alpha = has_alpha && bands_are_wanted(request, 4);
+    bool divides = has_alpha && !keeps_alpha && heif_image_handle_is_premultiplied_alpha(handle);
+    bool deep = heif_image_handle_get_luma_bits_per_pixel(handle) > 8;
+    *image = image_layout(deep ? DT_FLOAT32 : DT_UINT8, heif_image_handle_get_ispe_width(handle),
+                          heif_image_handle_get_ispe_height(handle), 3 + (keeps_alpha || divides));
     /* First, so that what --max-memory has no room for never reaches libheif's own allocations. */
     TRY(decoder_allocate(request, image, error));
-    TRY(decoder_reserve(request, working_bytes(image), error));
-    TRY(read_pixels(handle, as_stored, &view, image, error));
-    if (premultiplied) divide_by_alpha(image, CLEAR_IS_KEPT);
-    int back = view.orientation == 6 ? 8 : view.orientation == 8 ? 6 : view.orientation;
-    return as_stored ? ST_OK : image_orient(image, back, request->allocator, error);
+    bool is_direct = !has_alpha && survey->cost.half_bytes <= 3;
+    uint64_t rgb_bytes = survey->cost.largest_pixels * (is_direct ? 3 : 8) * (1 + deep);
+    TRY(decoder_reserve(request, working_bytes(&survey->cost, rgb_bytes), error));
+    TRY(read_pixels(request, handle, &survey->view, image, error));
+    if (divides) divide_by_alpha(image, CLEAR_IS_KEPT);
+    return ST_OK;
 }
 
 static enum status decode_heic(const struct decode_request *request, struct decoded_image *decoded,
                                struct error *error) {
-    struct heif_view view;
-    TRY(heif_read_view(request, &view, error));
-    decoded->orientation = view.orientation;
+    struct heif_survey survey;
+    TRY(heif_survey(request, &survey, error));
+    if (!survey.has_primary && survey.most_samples)
+        return FAIL(error, ST_UNSUPPORTED_FORMAT,
+                    "the HEIF file is a sequence with no still image; send one of its frames");
+    decoded->orientation = survey.view.orientation;
+    decoded->frames = survey.frames;
+    TRY(decoder_reserve(request, survey.index_bytes, error));
     struct heif_context *context = heif_context_alloc();
     if (!context) return FAIL_MEMORY(error);
-    heif_context_set_max_decoding_threads(context, 0); /* The daemon budgets its own. */
+    set_limits(context, &survey);
     struct heif_image_handle *handle = NULL;
     enum status status = check(
         heif_context_read_from_memory_without_copy(context, request->data, request->size, NULL),
         error);
     if (status == ST_OK)
         status = check(heif_context_get_primary_image_handle(context, &handle), error);
-    if (status == ST_OK) {
-        limit_size(context, handle, request->max_pixels);
-        status = read_image(request, view, handle, &decoded->image, error);
-    }
+    if (status == ST_OK) status = read_image(request, &survey, handle, &decoded->image, error);
     if (handle) heif_image_handle_release(handle);
     heif_context_free(context);
     return status;

@@ -3,6 +3,7 @@
 #define SACCADE_PROTO_IMAGE_CODECS_TIFF_FILE_H
 
 #include "proto/image/decode.h"
+#include "proto/image/tiff_pages.h"
 
 #include <tiffio.h>
 
@@ -10,13 +11,18 @@ struct tiff_file {
     TIFF *tiff;
     const struct decode_request *request;
     uint64_t position;
-    bool cut_short;
+    bool cut_short, unsupported;
     char complaint[200]; /* the first since it was opened */
 };
 
-/* On success the caller closes file->tiff, and until then must not move file. */
+/* At its first page. On success the caller closes file->tiff, and until then must not move file. */
 enum status tiff_file_open(struct tiff_file *file, const struct decode_request *request,
-                           struct error *error);
+                           const struct tiff_pages *pages, struct error *error);
+
+/* Refuses strips or tiles that would take far longer than their pixels explain. Each decodes to at
+ * most block_bytes. */
+enum status tiff_file_check_blocks(const struct tiff_file *file, uint64_t block_bytes,
+                                   struct error *error);
 
 /* Judges a read of pixels. Some codecs only warn of damage, and go on by inventing pixels. */
 enum status tiff_file_check(const struct tiff_file *file, bool succeeded, struct error *error);

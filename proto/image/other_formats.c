@@ -1,0 +1,182 @@
+#include "proto/image/other_formats.h"
+
+#include "proto/archive/tar.h"
+#include "proto/image/tiff_pages.h"
+
+#define RAW(kind)                                                                                  \
+    { "a camera's raw file" kind, "develop it first, and send the JPEG or TIFF that comes of it" }
+#define VIDEO(kind)                                                                                \
+    { "a video" kind, "send its frames as images" }
+#define ARRAY(name)                                                                                \
+    { name, "send its values as a .npy array" }
+#define COMPRESSED(tool)                                                                           \
+    { tool " data", "decompress it first, with " tool " -d" }
+
+struct entry {
+    struct signature_bytes signature;
+    struct other_format format;
+};
+
+static const struct entry lookalikes[] = {
+    {SIGNATURE(0, "II*\0\x10\0\0\0CR\2"), RAW(" (CR2)")},
+    {SIGNATURE(4, "ftypcrx "), RAW(" (CR3)")},
+    {SIGNATURE(16, "ftypmjp2"), VIDEO(" (Motion JPEG 2000)")},
+    {SIGNATURE(16, "ftypjpm "), {"a JPM document"}},
+};
+
+static const struct entry others[] = {
+    {SIGNATURE(0, "IIRO"), RAW(" (ORF)")},
+    {SIGNATURE(0, "IIRS"), RAW(" (ORF)")},
+    {SIGNATURE(0, "MMOR"), RAW(" (ORF)")},
+    {SIGNATURE(0, "IIU\0"), RAW(" (RW2)")},
+    {SIGNATURE(0, "FUJIFILM"), RAW(" (RAF)")},
+    {SIGNATURE(6, "HEAPCCDR"), RAW(" (CRW)")},
+    {SIGNATURE(0, "\0MRM"), RAW(" (MRW)")},
+    {SIGNATURE(0, "FOVb"), RAW(" (X3F)")},
+
+    {SIGNATURE(0, "8BPS"), {"a Photoshop document (PSD)"}},
+    {SIGNATURE(0, "gimp xcf"), {"a GIMP document (XCF)"}},
+    {SIGNATURE(0, "qoif"), {"a QOI image"}},
+    {SIGNATURE(0, "v/1\1"), {"an OpenEXR"}},
+    {SIGNATURE(0, "#?RADIANCE"), {"a Radiance HDR image"}},
+    {SIGNATURE(0, "#?RGBE"), {"a Radiance HDR image"}},
+    {SIGNATURE(0, "DDS "), {"a DDS texture"}},
+    {SIGNATURE(0, "\xabKTX "), {"a KTX texture"}},
+    {SIGNATURE(0, "II\xbc"), {"a JPEG XR"}},
+    {SIGNATURE(0, "\xff\x10\xff\x50"), {"a JPEG XS"}},
+    {SIGNATURE(0, "\x97JB2"), {"a JBIG2 image"}},
+    {SIGNATURE(0, "BPG\xfb"), {"a BPG image"}},
+    {SIGNATURE(0, "FLIF"), {"a FLIF image"}},
+    {SIGNATURE(0, "farbfeld"), {"a farbfeld image"}},
+    {SIGNATURE(0, "\x8aMNG"), {"an MNG animation"}},
+    {SIGNATURE(0, "icns"), {"an Apple icon (ICNS)"}},
+    {SIGNATURE(0, "SDPX"), {"a DPX image"}},
+    {SIGNATURE(0, "XPDS"), {"a DPX image"}},
+    {SIGNATURE(0, "\x59\xa6\x6a\x95"), {"a Sun raster image"}},
+    {SIGNATURE(0, "P7\n"), {"a PAM image"}},
+    {SIGNATURE(0, "/* XPM */"), {"an XPM image"}},
+    {SIGNATURE(0, "NITF"), {"a NITF image"}},
+    {SIGNATURE(0, "%PDF"), {"a PDF"}},
+    {SIGNATURE(0, "%!PS"), {"PostScript (EPS)"}},
+    {SIGNATURE(0, "\xc5\xd0\xd3\xc6"), {"PostScript (EPS)"}},
+    {SIGNATURE(0, "AT&TFORM"), {"a DjVu document"}},
+    {SIGNATURE(0, "\xd7\xcd\xc6\x9a"), {"a Windows metafile (WMF)"}},
+    {SIGNATURE(40, " EMF"), {"a Windows metafile (EMF)"}},
+
+    {SIGNATURE(128, "DICM"), {"a DICOM file"}},
+    {SIGNATURE(0, "SIMPLE  ="), ARRAY("a FITS file")},
+    {SIGNATURE(344, "n+1\0"), ARRAY("a NIfTI volume")},
+    {SIGNATURE(344, "ni1\0"), ARRAY("a NIfTI volume")},
+    {SIGNATURE(4, "n+2\0"), ARRAY("a NIfTI volume")},
+    {SIGNATURE(0, "NRRD"), ARRAY("an NRRD volume")},
+    {SIGNATURE(208, "MAP "), ARRAY("an MRC volume")},
+    {SIGNATURE(0, "\x89HDF"), ARRAY("an HDF5 file")},
+    {SIGNATURE(0, "CDF\1"), ARRAY("a netCDF file")},
+    {SIGNATURE(0, "CDF\2"), ARRAY("a netCDF file")},
+    {SIGNATURE(0, "MATLAB "), ARRAY("a MATLAB file")},
+    {SIGNATURE(0, "ZISRAWFILE"), ARRAY("a Zeiss CZI file")},
+    {SIGNATURE(0, "\xda\xce\xbe\x0a"), ARRAY("a Nikon ND2 file")},
+
+    {SIGNATURE(4, "ftypM4A "), {"a sound (M4A)"}},
+    {SIGNATURE(8, "WAVE"), {"a sound (WAV)"}},
+    {SIGNATURE(4, "ftypqt  "), VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(4, "ftyp"), VIDEO(" (MP4)")},
+    {SIGNATURE(4, "moov"), VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(4, "mdat"), VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(4, "wide\0"), VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(0, "\x1a\x45\xdf\xa3"), VIDEO(" (Matroska or WebM)")},
+    {SIGNATURE(8, "AVI "), VIDEO(" (AVI)")},
+    {SIGNATURE(0, "FLV\1"), VIDEO(" (FLV)")},
+    {SIGNATURE(0, "\x30\x26\xb2\x75"), VIDEO(" (WMV)")},
+    {SIGNATURE(0, "OggS"), VIDEO(" or a sound (Ogg)")},
+    {SIGNATURE(0, "DKIF"), VIDEO(" (IVF)")},
+    {SIGNATURE(0, "YUV4MPEG2"), VIDEO(" (Y4M)")},
+    {SIGNATURE(0, "\0\0\1\xba"), VIDEO(" (MPEG)")},
+    {SIGNATURE(0, "\0\0\1\xb3"), VIDEO(" (MPEG)")},
+    {SIGNATURE(0, "\0\0\0\1\x67"), VIDEO(" (H.264)")},
+    {SIGNATURE(0, "\0\0\0\1\x40\1"), VIDEO(" (HEVC)")},
+
+    {SIGNATURE(0, "PK\3\4"), {"a zip archive"}},
+    {SIGNATURE(0, "7z\xbc\xaf"), {"a 7z archive"}},
+    {SIGNATURE(0, "Rar!\x1a"), {"a RAR archive"}},
+    {SIGNATURE(0, "\x1f\x8b"), COMPRESSED("gzip")},
+    {SIGNATURE(0, "\3757zXZ\0"), COMPRESSED("xz")},
+    {SIGNATURE(4, "1AY&SY"), COMPRESSED("bzip2")},
+    {SIGNATURE(0, "\x28\xb5\x2f\xfd"), COMPRESSED("zstd")},
+    {SIGNATURE(0, "P*M\x18"), COMPRESSED("zstd")}, /* as pzstd writes it */
+    {SIGNATURE(0, "--"), {"a multipart form"}},
+    {SIGNATURE(0, "/9j/"), {"base64 text"}},
+    {SIGNATURE(0, "iVBORw0K"), {"base64 text"}},
+    {SIGNATURE(0, "data:image/"), {"base64 text"}},
+
+    /* These are short enough to turn up in the others. */
+    {SIGNATURE(0, "\0\0\1\0"), {"a Windows icon (ICO)"}},
+    {SIGNATURE(0, "\1\xda"), {"an SGI image"}},
+    {SIGNATURE(0, "\x0a\5\1"), {"a PCX image"}},
+};
+
+static struct other_format find(const struct entry *entries, int count, const uint8_t *data,
+                                size_t size) {
+    for (int i = 0; i < count; i++)
+        if (has_signature(data, size, entries[i].signature)) return entries[i].format;
+    return (struct other_format){0};
+}
+
+static bool is_tiff(const uint8_t *data, size_t size) {
+    return size >= 8 && (memcmp(data, "II*\0", 4) == 0 || memcmp(data, "MM\0*", 4) == 0 ||
+                         memcmp(data, "II+\0", 4) == 0 || memcmp(data, "MM\0+", 4) == 0);
+}
+
+/* Phase One keeps its mosaic outside the directories. */
+static bool is_raw_tiff(const uint8_t *data, size_t size) {
+    return has_signature(data, size, (struct signature_bytes)SIGNATURE(8, "IIIICwaR")) ||
+           has_signature(data, size, (struct signature_bytes)SIGNATURE(8, "IIIITwaR")) ||
+           has_signature(data, size, (struct signature_bytes)SIGNATURE(8, "MMMMRaw")) ||
+           tiff_find_pages(data, size).is_raw;
+}
+
+struct other_format lookalike_format(const uint8_t *data, size_t size) {
+    /* First, since a tar begins with a file's name, which may look like any signature. */
+    if (tar_recognise((struct slice){(const char *)data, size}) == RECOGNISED_YES)
+        return (struct other_format){
+            "a tar", "send it as the whole body of a request, not inside another tar or a form"};
+    struct other_format format = find(lookalikes, LENGTH(lookalikes), data, size);
+    if (format.name || !is_tiff(data, size) || !is_raw_tiff(data, size)) return format;
+    return (struct other_format)RAW(" (DNG, NEF, ARW or the like)");
+}
+
+/* It has no signature, but few values make sense in its header. */
+static bool is_targa(const uint8_t *data, size_t size) {
+    if (size < 18 || data[1] > 1 || data[17] >> 6) return false;
+    bool has_palette = data[1] && memchr("\17\20\30\40", data[7], 4);
+    if (!has_palette && (data[1] || memcmp(data + 3, "\0\0\0\0", 4) != 0)) return false;
+    int kind = data[2] & ~8;
+    return kind >= 1 && kind <= 3 && (kind != 1 || has_palette) && (data[12] || data[13]) &&
+           (data[14] || data[15]) && memchr("\1\10\17\20\30\40", data[16], 6);
+}
+
+static bool is_transport_stream(const uint8_t *data, size_t size) {
+    enum { PACKET = 188, SYNC = 0x47 };
+    for (size_t at = 0; at <= (size_t)3 * PACKET; at += PACKET)
+        if (at >= size || data[at] != SYNC) return false;
+    return true;
+}
+
+static bool is_text(const uint8_t *data, size_t size) {
+    for (size_t i = 0; i < size && i < 256; i++)
+        if (data[i] < '\t' || (data[i] > '\r' && data[i] < ' ')) return false;
+    return true;
+}
+
+struct other_format other_format(const uint8_t *data, size_t size) {
+    enum { SVG_PROLOGUE_BYTES = 1024 };
+    struct other_format format = find(others, LENGTH(others), data, size);
+    if (format.name) return format;
+    if (is_text(data, size)) {
+        size_t start = size < SVG_PROLOGUE_BYTES ? size : SVG_PROLOGUE_BYTES;
+        bool is_svg = size && memmem(data, start, "<svg", 4) && !memmem(data, start, "<html", 5);
+        return (struct other_format){is_svg ? "an SVG" : "text"};
+    }
+    if (is_targa(data, size)) return (struct other_format){"a Targa image (TGA)"};
+    return is_transport_stream(data, size) ? (struct other_format)VIDEO(" (MPEG-TS)") : format;
+}

@@ -1,0 +1,20 @@
+/* Which of a TIFF's directories are its pages, found without libtiff, which would read the whole of
+ * each. The work is bounded by the file's size. Any thread. */
+#ifndef SACCADE_PROTO_IMAGE_TIFF_PAGES_H
+#define SACCADE_PROTO_IMAGE_TIFF_PAGES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct tiff_pages {
+    bool is_raw;        /* a camera's mosaic is in it, so any picture is only a preview */
+    int count;          /* without previews, masks and the levels of a pyramid; at least 1 */
+    uint64_t offset;    /* of the first page's directory, or 0 if that is the file's first */
+    uint64_t tag_bytes; /* of that directory's values, with what they share counted each time */
+};
+
+/* Damage ends the count, and is left for libtiff to name. */
+struct tiff_pages tiff_find_pages(const uint8_t *data, size_t size);
+
+#endif
