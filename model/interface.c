@@ -1,6 +1,7 @@
 #include "model/interface.h"
 
 #include "model/repository/triton/apply.h"
+#include "model/repository/triton/config.h"
 
 #include <stdlib.h>
 
@@ -41,6 +42,16 @@ static void describe_input(const struct port *port, const struct fit *fit,
     if (port_is_sized(port)) shape_picture(port, fit, input);
 }
 
+/* Triton's clients expect an axis beside the batch's. */
+static void describe_number(const struct number_spec *number, struct tensor_spec *input) {
+    *input = (struct tensor_spec){.datatype = (enum datatype)number->dtype,
+                                  .rank = 1,
+                                  .shape = {1},
+                                  .optional = number->optional,
+                                  .is_number = true};
+    memcpy(input->name, number->name, sizeof input->name);
+}
+
 static void describe_output(const struct head *head, const struct named_tensor *example,
                             const struct tensor *contrast, struct tensor_spec *output) {
     const struct tensor *tensor = &example->tensor;
@@ -62,7 +73,12 @@ enum status interface_make(struct model *model, const struct result *contrast,
     const struct result *example = &model->outputs;
     interface_free(interface);
     interface->max_batch_size = INTERFACE_MAX_BATCH;
-    TRY(tensor_specs_reserve(&interface->inputs, signature->count, error));
+    /* A config.pbtxt is the whole of what its clients are told. */
+    int numbers = triton_declares_tensors(model->triton) ? 0 : signature->numbers.count;
+    TRY(tensor_specs_reserve(&interface->inputs, signature->count + numbers, error));
+    for (int i = 0; i < numbers; i++)
+        describe_number(&signature->numbers.items[i],
+                        &interface->inputs.items[signature->count + i]);
     for (int i = 0; i < signature->count; i++)
         describe_input(&signature->ports[i], &model->manifest.fit, &interface->inputs.items[i]);
     TRY(tensor_specs_reserve(&interface->outputs, example->output_count, error));

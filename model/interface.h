@@ -17,6 +17,7 @@ struct tensor_spec {
     int rank;                       /* with no batch axis; may be UNKNOWN_RANK */
     int64_t shape[TENSOR_MAX_RANK]; /* -1 for any length */
     bool optional;
+    bool is_number; /* an argument of the model, whose one value may be for every item */
     const struct labels *labels; /* of an output's elements, or NULL */
 };
 
@@ -43,6 +44,13 @@ void interface_free(struct interface *interface);
 
 /* Gives it `count` zeroed items, in place of any that it had. */
 enum status tensor_specs_reserve(struct tensor_specs *all, int count, struct error *error);
+
+/* How many of them are not numbers. Those come last. */
+static inline int tensor_specs_count_tensors(const struct tensor_specs *all) {
+    int count = all->count;
+    while (count && all->items[count - 1].is_number) count--;
+    return count;
+}
 
 /* NULL if there is none of that name. */
 static inline const struct tensor_spec *tensor_specs_find(const struct tensor_specs *all,

@@ -22,6 +22,7 @@ struct job_options {
     int64_t priority;   /* higher goes first */
     char latest[256];   /* a newer job of this model and key replaces one that waits; or empty */
     union head_options head;
+    struct engine_numbers numbers; /* the model's own arguments */
 };
 
 enum { MAX_PRIORITY = 100 }; /* and its negative is the least */

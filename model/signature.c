@@ -91,6 +91,8 @@ enum status signature_make(const struct engine_facts *facts, const struct manife
                                     .takes_other_keys = facts->takes_other_keys,
                                     .other_key = {facts->other_key, .image_channels = 3}};
     for (int i = 0; i < signature->count; i++) signature->ports[i].spec = facts->inputs[i];
+    memcpy(signature->numbers.items, facts->numbers, sizeof facts->numbers);
+    signature->numbers.count = facts->number_count;
     if (manifest->input_count > signature->count)
         return FAIL(error, ST_BAD_MODEL, "\"inputs\" lists %d, but the model takes %d",
                     manifest->input_count, signature->count);

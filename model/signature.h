@@ -2,6 +2,7 @@
 #ifndef SACCADE_MODEL_SIGNATURE_H
 #define SACCADE_MODEL_SIGNATURE_H
 
+#include "model/numbers.h"
 #include "model/repository/manifest.h"
 
 struct port {
@@ -17,6 +18,7 @@ struct signature {
     int count;
     bool takes_other_keys; /* its dict is read in ways that hide the keys */
     struct port other_key;
+    struct number_specs numbers;
 };
 
 /* Fails with ST_BAD_MODEL where the two disagree. */

@@ -35,9 +35,12 @@ struct engine_facts {
     bool takes_one_dict; /* and nothing else, so that its inputs go by name alone */
     bool takes_other_keys;
     struct input_spec other_key;
+    struct number_spec numbers[ENGINE_MAX_NUMBERS];
+    int number_count;
     bool may_assert; /* its compiled GPU code stops the device at an index out of range */
     bool writes_its_state;
     bool decides_by_value;   /* so that an output's shape may follow its input's values */
+    bool sorts;              /* and so breaks ties, which each device does in its own way */
     int64_t max_batch;       /* 0 if its file shows no limit */
     char why_unbatched[160]; /* for a max_batch of 1 */
     char remarks[512];       /* for the operator, each ending in a newline */
@@ -66,8 +69,9 @@ struct engine_call {
     /* The batch, in device memory, which the model may overwrite. Outputs may be views of it. */
     struct engine_inputs inputs;
     const struct recipe *recipe; /* it outlives the model, as the inputs' specs do */
-    /* A model's first item is also run in other batch sizes, to learn how its outputs divide among
-     * items. This has it learn again. */
+    /* This is the model's example. It is also run in other batch sizes, to learn how the outputs
+     * for inputs like it divide among items. For other inputs that is learned on noise, as they
+     * come. */
     bool probe_batch;
     /* Use what tune and capture have made and, on a GPU, the chosen precision. */
     bool tuned;
@@ -166,9 +170,8 @@ struct engine {
     enum status (*complete)(const struct engine_outputs *outputs, const void *data,
                             const uint8_t *wanted, struct error *error);
     /* Whether several threads may now be in run at once, with no batch probe asked for: TorchScript
-     * on the CPU that has been probed and writes none of its own state. Any thread, at any time.
-     * Only a call that asks for a batch probe undoes it. tune and drop_tuning always need the model
-     * alone. */
+     * on the CPU that writes none of its own state. Any thread, at any time. tune and drop_tuning
+     * always need the model alone. */
     bool (*is_reentrant)(const struct engine_model *model);
     /* Whether, in the last batch probe, every output had a batch axis or an entry for each item. */
     bool (*keeps_batch_axes)(const struct engine_model *model);

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { ENGINE_MAX_INPUTS = 16, ENGINE_MAX_OUTPUTS = 1024 };
+enum { ENGINE_MAX_INPUTS = 16, ENGINE_MAX_NUMBERS = 16, ENGINE_MAX_OUTPUTS = 1024 };
 enum { UNKNOWN_RANK = -1, OTHER_KEY = -1, EVERY_ITEM = -1 };
 #define ANY_LENGTH INT64_MAX
 
@@ -21,7 +21,10 @@ struct input_spec {
     enum dtype dtype;
     bool dtype_known; /* if not, dtype is a float type, and integers are passed as they are */
     enum half half;
-    int conv_channels;   /* that its first 2-D convolution takes; 0 if it reaches none */
+    int conv_channels; /* that its first 2-D convolution takes; 0 if it reaches none */
+    /* The rank of the weight of the first layer that it reaches, and the channels or features that
+     * that takes; 0 if it reaches none. */
+    int layer_rank, layer_width;
     bool channels_last;  /* an image goes in as NHWC */
     int rank;            /* of the example; may be UNKNOWN_RANK */
     bool shape_checked;  /* other ranks, and lengths outside the ranges, are refused */
@@ -32,6 +35,28 @@ struct input_spec {
     } axes[TENSOR_MAX_RANK];
     int64_t index_limit; /* if its values index tables, the shortest's length; else 0 */
 };
+
+/* A float, int or bool argument of the model. It is one value for the whole batch. */
+struct number_spec {
+    char name[TENSOR_NAME_BYTES];
+    enum dtype dtype; /* DT_FLOAT64, DT_INT64 or DT_BOOL */
+    bool optional;
+    bool has_default; /* one that is optional and has none is None when it is left out */
+    double fallback;
+};
+
+/* Zeroed gives none. A value that is not given is 0. */
+struct engine_numbers {
+    uint32_t given; /* a bit for each number_spec */
+    double values[ENGINE_MAX_NUMBERS];
+};
+
+static inline bool engine_numbers_equal(const struct engine_numbers *a,
+                                        const struct engine_numbers *b) {
+    bool equal = a->given == b->given;
+    for (int i = 0; equal && a->given >> i; i++) equal = a->values[i] == b->values[i];
+    return equal;
+}
 
 /* A model's manifest, as far as the device carries it out. */
 struct recipe {
@@ -54,12 +79,13 @@ struct engine_input {
 struct engine_inputs {
     struct engine_input items[ENGINE_MAX_INPUTS];
     int count;
+    struct engine_numbers numbers;
 };
 
-/* In all but their values. Inline, since the shim needs it too. */
+/* In all but their tensors' values. Inline, since the shim needs it too. */
 static inline bool engine_inputs_alike(const struct engine_inputs *a,
                                        const struct engine_inputs *b) {
-    bool alike = a->count == b->count;
+    bool alike = a->count == b->count && engine_numbers_equal(&a->numbers, &b->numbers);
     for (int i = 0; alike && i < a->count; i++) {
         const struct engine_input *one = &a->items[i];
         const struct engine_input *other = &b->items[i];

@@ -77,6 +77,7 @@ static enum status upload(const struct executor *executor, struct inflight_batch
         (struct inflight_batch){inflight->batch, inflight->method, .start_ns = clock_now_ns()};
     run_timer_begin(executor->run_timer, &inflight->timed_run, first);
     struct engine_call *call = &inflight->call;
+    call->inputs.numbers = first->input.tensors.numbers;
     call->recipe = &manifest->recipe;
     call->probe_batch = inflight->method.probe_batch;
     bool tuned = !inflight->method.plain && first->input.finite;

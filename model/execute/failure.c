@@ -10,6 +10,12 @@ static void describe_remedy(const struct job *job, bool small, struct buffer *ou
         buffer_append_text(out, "check the values and lengths, and the dims in its config.pbtxt");
         return;
     }
+    int rank = first->spec->layer_rank - 1; /* of an item for its first convolution */
+    if (rank > 1 && first->spec->rank == UNKNOWN_RANK && first->tensor.rank == rank - 1) {
+        buffer_printf(out, "send an array of %d axes, with the channels first", rank);
+        return;
+    }
+    if (inputs->numbers.given && !small) buffer_append_text(out, "check its arguments, and ");
     buffer_append_text(out, small              ? "send a larger one"
                             : first->is_image  ? "send the size and type that it takes"
                             : job->given_count ? "check each item's shape and type"

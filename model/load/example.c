@@ -64,18 +64,34 @@ static void fill_with_noise(const struct engine_input *input, uint32_t *state) {
     }
 }
 
+/* Small, and with the channels or features that its first layer takes. */
+static struct tensor guess_layout(const struct input_spec *spec, int64_t side) {
+    int rank = spec->rank != UNKNOWN_RANK ? spec->rank
+               : spec->layer_rank         ? spec->layer_rank - 1
+                                          : 3;
+    struct tensor layout = {spec->dtype, rank};
+    for (int i = 0; i < rank; i++) layout.shape[i] = side;
+    layout.shape[spec->layer_rank == 2 && rank ? rank - 1 : 0] =
+        spec->layer_rank ? spec->layer_width : 3;
+    for (int i = 0; i < spec->rank; i++)
+        if (spec->axes[i].example) layout.shape[i] = spec->axes[i].example;
+    return layout;
+}
+
 enum status example_make(const struct model *model, struct image_size size,
                          struct allocator *allocator, struct model_input *input,
                          struct error *error) {
     const struct signature *signature = &model->signature;
     uint32_t state = 1;
-    *input = (struct model_input){.finite = true};
+    *input = (struct model_input){.tensors.numbers = numbers_make_up(&signature->numbers),
+                                  .finite = true};
     for (const struct port *port = signature->ports; port < signature->ports + signature->count;
          port++) {
         if (!is_needed(signature, port)) continue;
         struct engine_input *noise = input_add(input, &port->spec);
         noise->is_image = port->takes_images && !port->expects_arrays;
-        noise->tensor = layout_of(noise, size);
+        noise->tensor =
+            has_example(port) ? layout_of(noise, size) : guess_layout(&port->spec, size.width);
         TRY(port_check_shape(noise, error));
         TRY(tensor_allocate(&noise->tensor, allocator, error));
         fill_with_noise(noise, &state);
@@ -217,6 +233,8 @@ enum status example_find(const struct executor *executor, struct model *model,
     if (status == ST_OK) return add_head(executor, model, error);
     bool promised = manifest->warmup_count || manifest->head->needs_image ||
                     manifest->fit.resize != RESIZE_NONE;
+    /* The made-up value of a number may be what it refuses. */
+    if (numbers_make_up(&signature->numbers).given) promised = false;
     return promised || status == ST_BAD_MODEL || status == ST_DEVICE_LOST ? status : ST_OK;
 }
 
@@ -237,7 +255,7 @@ enum status example_contrast(const struct executor *executor, struct model *mode
     struct image_size size = model->example;
     *outputs = (struct result){0};
     if (!model->has_example || model->manifest.head->fixed_axes != FIXED_BY_MODEL ||
-        model->facts.decides_by_value ||
+        model->facts.decides_by_value || signature->numbers.count ||
         (signature->ports->spec.is_bound && !model->manifest.head->apply))
         return ST_OK;
     for (const struct port *port = signature->ports; port < signature->ports + signature->count;

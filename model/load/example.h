@@ -5,7 +5,7 @@
 #include "model/execute/executor.h"
 
 /* Seeded noise for each required input; those that are pictures get the size. The caller frees the
- * input whatever the outcome. */
+ * input whatever the outcome. Where an input's shape is unknown, it is guessed. */
 enum status example_make(const struct model *model, struct image_size size,
                          struct allocator *allocator, struct model_input *input,
                          struct error *error);

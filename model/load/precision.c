@@ -21,6 +21,11 @@ static enum status check_possible(const struct tuning *tuning, struct model *mod
                     "this processor has no bfloat16 instructions (AVX512-BF16, AMX or Arm's BF16)");
     if (model->facts.compiled)
         return FAIL(why, ST_BAD_MODEL, "a package keeps the precision that it was compiled for");
+    /* Or the first request would get another answer than if it came second. */
+    if (!model->has_example)
+        return FAIL(why, ST_BAD_MODEL,
+                    "it has no example to try bfloat16 on; give \"inputs\" a \"shape\" in its "
+                    "manifest");
     if (tuning->kernels_chosen && atomic_load(&model->swapped_convolutions))
         return FAIL(why, ST_BAD_SETTING, "--kernels names the %s kernels, which are float32",
                     tier_name(tuning->tier));

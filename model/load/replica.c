@@ -1,5 +1,6 @@
 #include "model/load/replica.h"
 
+#include "model/load/agreement.h"
 #include "model/load/batch_size.h"
 #include "model/load/example.h"
 #include "model/load/gpu_kernels.h"
@@ -9,7 +10,6 @@
 #include "model/repository/triton/config.h"
 
 #include <malloc.h>
-#include <math.h>
 
 /* Leaves the error as it was, unless it fails. */
 static enum status make_interface(const struct executor *executor, struct model *model,
@@ -70,16 +70,24 @@ enum status replica_open(const struct executor *executor, void *argument, struct
 }
 
 static enum status run_example(const struct executor *executor, struct loading *loading,
-                               struct trial *trial, struct error *error) {
+                               struct method method, struct trial *trial, struct error *error) {
     TRY(trial_init(trial, loading->model, &loading->example, 0, 1, executor->allocator, error));
-    return trial_run(trial, executor, (struct method){.raw = true}, 1, error);
+    return trial_run(trial, executor, method, 1, error);
 }
 
 enum status replica_keep_reference(const struct executor *executor, void *argument,
                                    struct error *error) {
+    static const struct image_size guessed_size = {32, 32};
     struct loading *loading = argument;
-    return loading->model->has_example ? run_example(executor, loading, &loading->reference, error)
-                                       : ST_OK;
+    struct model *model = loading->model;
+    struct method raw = {.raw = true};
+    if (model->has_example) return run_example(executor, loading, raw, &loading->reference, error);
+    /* Any input that it happens to accept is better than none to compare on. */
+    if (!runs_on_cpu(model) ||
+        example_make(model, guessed_size, executor->allocator, &loading->example, error) != ST_OK ||
+        run_example(executor, loading, raw, &loading->reference, error) != ST_OK)
+        trial_dispose(&loading->reference);
+    return ST_OK;
 }
 
 enum status replica_ready_cpu(const struct executor *executor, void *argument,
@@ -96,31 +104,15 @@ enum status replica_ready_cpu(const struct executor *executor, void *argument,
     return warm_up(executor, config, loading->model, &loading->graphs, error);
 }
 
-static enum status judge_answer(const struct executor *executor, const struct loading *loading,
-                                const struct trial *found, struct error *error) {
-    const struct tuning *tuning = &loading->config->tuning;
-    const char *precision = precision_name(tuning->precision);
-    double difference = trial_difference(&loading->reference, found, error);
-    error_prefix(error, "in %s on %s, against float32 on the CPU, ", precision,
-                 executor->device->name);
-    bool reduced = tuning->precision != PRECISION_FLOAT32;
-    bool same = difference <= verification_tolerance(executor, tuning);
-    if (reduced && isinf(difference))
-        return FAIL(error, ST_BAD_MODEL, "%s; choose a wider --precision", error->message);
-    if (!reduced && !same && !loading->gpu_chosen) return ST_BAD_MODEL;
-    if (reduced ? loading->first_gpu : !same) model_note(loading->model, "%s", error->message);
-    return ST_OK;
-}
-
-static enum status check_answer(const struct executor *executor, struct loading *loading,
-                                struct error *error) {
-    struct trial found;
-    enum status status = run_example(executor, loading, &found, error);
-    if (status == ST_OK)
-        status = judge_answer(executor, loading, &found, error);
-    else if (status != ST_DEVICE_LOST)
+/* So that each replica divides its outputs as the CPU's copy does. */
+static enum status probe_example(const struct executor *executor, struct loading *loading,
+                                 struct error *error) {
+    struct trial trial;
+    struct method method = {.plain = true, .raw = true, .probe_batch = true};
+    enum status status = run_example(executor, loading, method, &trial, error);
+    trial_dispose(&trial);
+    if (status != ST_OK && status != ST_DEVICE_LOST)
         error_prefix(error, "it cannot run on %s: ", executor->device->name);
-    trial_dispose(&found);
     return status;
 }
 
@@ -130,11 +122,16 @@ enum status replica_ready_gpu(const struct executor *executor, void *argument,
     const struct scheduler_config *config = loading->config;
     struct model *model = loading->model;
     TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
-    if (!runs_on_cpu(model) && !model->has_example) TRY(find_example(executor, loading, error));
+    if (model->has_example)
+        TRY(probe_example(executor, loading, error));
+    else if (!runs_on_cpu(model))
+        TRY(find_example(executor, loading, error));
+    int swapped = 0;
+    if (model->has_example)
+        TRY(gpu_kernels_choose(executor, &config->tuning, model, &loading->example, &swapped,
+                               error));
+    if (loading->reference.count) TRY(agreement_check(executor, loading, &swapped, error));
     if (!model->has_example) return ST_OK;
-    int swapped;
-    TRY(gpu_kernels_choose(executor, &config->tuning, model, &loading->example, &swapped, error));
-    if (runs_on_cpu(model)) TRY(check_answer(executor, loading, error));
     if (loading->first_gpu) {
         atomic_store(&model->swapped_convolutions, swapped);
         TRY(verify_batches(executor, &config->tuning, model, &loading->example, error));

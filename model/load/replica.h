@@ -11,9 +11,9 @@ struct loading {
     const struct scheduler_config *config;
     struct model *model;
     struct buffer archive;
-    struct model_input example; /* at the model's example size, if it has one */
-    struct trial reference;     /* the plain graph's outputs for it, on the CPU */
-    bool gpu_chosen;            /* so a GPU's other answer is reported, and not refused */
+    struct model_input example; /* at the model's example size, or a guess for a GPU's sake */
+    struct trial reference;     /* the plain graph's outputs for it on the CPU, or empty */
+    bool gpu_chosen;            /* so the CPU cannot take the place of one that fails */
     bool first_gpu;             /* the one that decides the batch size */
     int graphs;
     double best_ms;

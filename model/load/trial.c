@@ -86,7 +86,7 @@ enum status trial_time(struct trial *trial, const struct executor *executor, str
     return ST_OK;
 }
 
-static double relative_difference(const struct tensor *expected, const struct tensor *actual) {
+double trial_tensor_difference(const struct tensor *expected, const struct tensor *actual) {
     size_t count = tensor_count(expected);
     if (memcmp(expected->data, actual->data, tensor_bytes(expected)) == 0) return 0;
     if (dtype_kind(expected->dtype) != 'f') return 1;
@@ -103,6 +103,21 @@ static double relative_difference(const struct tensor *expected, const struct te
     return difference == 0 ? 0 : largest == 0 ? 1 : difference / largest;
 }
 
+void trial_describe_change(const struct named_tensor *expected, const struct tensor *actual,
+                           struct error *what) {
+    bool same_layout = tensor_same_layout(&expected->tensor, actual);
+    double difference = same_layout ? trial_tensor_difference(&expected->tensor, actual) : 1;
+    if (!same_layout)
+        error_set(what, ST_BAD_MODEL, "the shape of %s changes", expected->name);
+    else if (isinf(difference))
+        error_set(what, ST_BAD_MODEL, "%s changes between finite and not", expected->name);
+    else if (dtype_kind(actual->dtype) != 'f')
+        error_set(what, ST_BAD_MODEL, "the integers in %s change", expected->name);
+    else
+        error_set(what, ST_BAD_MODEL, "%s changes by %.2g of its largest value", expected->name,
+                  difference);
+}
+
 static void compare(const struct result *expected, const struct result *actual, double *worst,
                     struct error *what) {
     if (expected->output_count != actual->output_count) {
@@ -114,18 +129,10 @@ static void compare(const struct result *expected, const struct result *actual, 
         const struct named_tensor *output = &expected->outputs[i];
         const struct tensor *other = &actual->outputs[i].tensor;
         bool same_layout = tensor_same_layout(&output->tensor, other);
-        double difference = same_layout ? relative_difference(&output->tensor, other) : 1;
+        double difference = same_layout ? trial_tensor_difference(&output->tensor, other) : 1;
         if (difference <= *worst) continue;
         *worst = difference;
-        if (!same_layout)
-            error_set(what, ST_BAD_MODEL, "the shape of %s changes", output->name);
-        else if (isinf(difference))
-            error_set(what, ST_BAD_MODEL, "%s changes between finite and not", output->name);
-        else if (dtype_kind(other->dtype) != 'f')
-            error_set(what, ST_BAD_MODEL, "the integers in %s change", output->name);
-        else
-            error_set(what, ST_BAD_MODEL, "%s changes by %.2g of its largest value", output->name,
-                      difference);
+        trial_describe_change(output, other, what);
     }
 }
 

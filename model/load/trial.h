@@ -33,5 +33,10 @@ enum status trial_time(struct trial *trial, const struct executor *executor, str
  * a phrase for it in `what`. Another shape or integer counts as 1, and a new NaN as infinity. */
 double trial_difference(const struct trial *expected, const struct trial *actual,
                         struct error *what);
+/* The same for two tensors of one layout. */
+double trial_tensor_difference(const struct tensor *expected, const struct tensor *actual);
+/* The phrase, for one output. */
+void trial_describe_change(const struct named_tensor *expected, const struct tensor *actual,
+                           struct error *what);
 
 #endif

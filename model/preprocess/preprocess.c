@@ -138,6 +138,7 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
     struct job *job = work->job;
     struct engine_inputs *inputs = &job->input.tensors;
     struct image_file *sources[ENGINE_MAX_INPUTS] = {0};
+    inputs->numbers = job->options.numbers;
     TRY(bind_inputs(&job->model->signature, reading->tensors, reading->count, &job->input,
                     work->error));
     for (int i = 0; i < inputs->count; i++)

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* Where one model is there in several formats, the first of these wins. */
-static const char *const extensions[] = {".pt", ".pt2", ".torchscript"};
+static const char *const extensions[] = {".pt", ".pt2", ".torchscript", ".ptl"};
 
 struct scan {
     struct catalog *catalog;

@@ -1,5 +1,6 @@
 #include "runtime/torch/archive.hpp"
 
+#include "runtime/torch/faults.hpp"
 #include "runtime/torch/values.hpp"
 
 #define XXH_INLINE_ALL
@@ -32,11 +33,15 @@ private:
 
 constexpr std::string_view compiled_folder = "data/aotinductor/model/";
 
+bool is_code(const std::string &name) {
+    return name.starts_with("code/") && name.ends_with(".py");
+}
+
 // Source paths, the random id of each save, and a trace's example inputs do not affect answers.
 bool affects_answers(const std::string &name) {
     if (name.starts_with(compiled_folder)) return !name.ends_with(".cpp");
     return name == "data.pkl" || name == "constants.pkl" || name.starts_with("data/") ||
-           name.starts_with("constants/") || (name.starts_with("code/") && name.ends_with(".py"));
+           name.starts_with("constants/") || is_code(name);
 }
 
 // Users store this, within the digest, beside their descriptors: it must never change.
@@ -65,6 +70,12 @@ std::unique_ptr<PyTorchStreamReader> open_reader(const Archive &archive) {
 constexpr const char *how_to_export =
     "load it in Python, and write the model with saccade.export or torch.jit.save";
 
+[[noreturn]] void refuse_bytecode() {
+    throw BadModel(c10::str("it holds only bytecode for the lite interpreter, as is written after "
+                            "optimize_for_mobile; ",
+                            without_mobile_step));
+}
+
 [[noreturn]] void refuse_other_file(std::string_view bytes) {
     auto has = [&](size_t offset, std::string_view text) {
         return bytes.size() > offset && bytes.substr(offset).starts_with(text);
@@ -76,6 +87,7 @@ constexpr const char *how_to_export =
         throw BadModel(c10::str("it holds only weights, as ",
                                 has(0, "\x80") ? "a pickle" : "safetensors",
                                 ", and not the model's code; ", how_to_export));
+    if (has(4, "PTMF")) refuse_bytecode();
     // ONNX has no signature, but begins with its version, as protobuf's field 1.
     const char *format = has(4, "TFL3")      ? "TensorFlow Lite"
                          : has(0, "\x89HDF") ? "Keras"
@@ -95,6 +107,7 @@ constexpr const char *how_to_export =
         return std::ranges::any_of(
             names, [&](const std::string &name) { return name.starts_with(start); });
     };
+    if (has("bytecode.pkl")) refuse_bytecode();
     if (has("data/aotinductor/"))
         throw BadModel("it has no compiled model named 'model'; package one with "
                        "torch._inductor.aoti_compile_and_package");
@@ -119,6 +132,12 @@ std::string Archive::read_compiled(std::string_view ending) const {
     return members;
 }
 
+bool Archive::code_mentions(std::initializer_list<std::string_view> phrases) const {
+    return std::ranges::any_of(reader->getAllRecords(), [&](const std::string &name) {
+        return is_code(name) && mentions(read(name), phrases);
+    });
+}
+
 Archive open_archive(std::string_view bytes) {
     if (!bytes.starts_with("PK")) refuse_other_file(bytes);
     Archive archive = {bytes, std::make_shared<BoundedSource>(bytes)};
@@ -126,7 +145,8 @@ Archive open_archive(std::string_view bytes) {
     std::vector<std::string> names = archive.reader->getAllRecords();
     archive.compiled = std::ranges::any_of(
         names, [](const std::string &name) { return name.starts_with(compiled_folder); });
-    if (!archive.compiled && !archive.reader->hasRecord("constants.pkl"))
+    if (!archive.compiled &&
+        (!archive.reader->hasRecord("constants.pkl") || std::ranges::none_of(names, is_code)))
         refuse_other_archive(names);
     const char *manifest = "extra/saccade.json";
     if (archive.reader->hasRecord(manifest)) archive.manifest = archive.read(manifest);

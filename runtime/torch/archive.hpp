@@ -21,7 +21,11 @@ struct Archive {
     std::string read(const std::string &member) const;
     // The compiled model's members whose names end so, joined.
     std::string read_compiled(std::string_view ending) const;
+    // Whether its TorchScript has any of these.
+    bool code_mentions(std::initializer_list<std::string_view> phrases) const;
 };
+
+constexpr const char *without_mobile_step = "save the model with torch.jit.save, without that step";
 
 // Throws BadModel, saying what the file is instead, unless it can be served.
 Archive open_archive(std::string_view bytes);

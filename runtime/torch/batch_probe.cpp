@@ -4,6 +4,7 @@
 #include "runtime/torch/outputs.hpp"
 
 #include <ATen/ScalarOps.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
@@ -63,10 +64,22 @@ bool is_wrong_alone(const c10::IValue &alone, const c10::IValue &copies, int64_t
     return false;
 }
 
+// From 0 to 1, or only those two in a type of whole numbers, which may be indices. It is the same
+// every time, and leaves the model's own random numbers alone.
+at::Tensor noise_like(const at::Tensor &item) {
+    constexpr int64_t prime = 65521;
+    constexpr int64_t step = 40523;
+    at::Tensor levels = at::arange(1, item.numel() + 1, item.options().dtype(at::kLong));
+    levels.mul_(step).remainder_(prime).square_().remainder_(prime);
+    at::Tensor noise = levels.to(at::kFloat).div_(prime).view(item.sizes());
+    return (item.is_floating_point() ? noise : noise.round_()).to(item.scalar_type());
+}
+
 class Prober {
 public:
-    Prober(Network &network, Arguments batch)
-        : network_(network), traits_(network.traits), item_(std::move(batch)) {
+    Prober(Network &network, Arguments batch, bool compares_items)
+        : network_(network), traits_(network.traits), item_(std::move(batch)),
+          compares_items_(compares_items) {
         for (Argument &argument : item_) argument.tensor = argument.tensor.narrow(0, 0, 1);
     }
 
@@ -83,7 +96,8 @@ public:
 
 private:
     // The batch is a copy, since the model may write into it.
-    c10::IValue run(const std::vector<Arguments> &items) {
+    c10::IValue run(const std::vector<Arguments> &items, bool forgets = true) {
+        if (forgets) network_.forget();
         return network_.forward(pad_batch(join_items(items), probe_.layout.padded_batch), false);
     }
 
@@ -97,12 +111,14 @@ private:
         }
     }
 
-    // Another item: mirrored, with its floats times the gain.
+    // Another item: mirrored, with its floats times the gain. A gain of 0 clears integers too.
     Arguments varied(double gain) const {
         Arguments other = item_;
         for (Argument &argument : other)
             if (argument.tensor.is_floating_point())
                 argument.tensor = argument.tensor.flip(-1).mul_(gain);
+            else if (gain == 0)
+                argument.tensor = argument.tensor.new_zeros(argument.tensor.sizes());
         return other;
     }
 
@@ -129,7 +145,10 @@ private:
     void learn_free_batch(const c10::IValue &alone) {
         // With another item first, so that a length that follows the values is seldom 1 or 2.
         Returned pair = attempt({varied(0.5), item_});
+        if (!pair) check_batch_is_not_channels();
         probe_.layout = learn_layout(alone, 1, pair, 2);
+        if (compares_items_ && pair && !agrees(alone, *pair, 1, 2))
+            probe_.layout.why_mixed = "an item changes its neighbour's answer";
         if (traits_.has_one_in_second_axis && pair && !agrees(alone, *pair, 1, 2))
             throw BadModel(sequence_first);
         if (traits_.decides_by_value) try_extremes(alone);
@@ -138,6 +157,20 @@ private:
             throw BadModel(c10::str("its batch size of ", traits_.named_batch,
                                     " is traced in, and an output has no batch axis; trace it with "
                                     "a batch of one item"));
+    }
+
+    // A convolution takes an item with no batch axis too. So where it has one input channel, a
+    // batch of one item that lacks an axis passes for that channel. Only a second item shows it.
+    void check_batch_is_not_channels() const {
+        if (std::ranges::none_of(item_, &Argument::may_lack_an_axis)) return;
+        try {
+            std::rethrow_exception(last_fault_);
+        } catch (const std::exception &fault) {
+            if (is_lack_of_memory(fault)) throw;
+            if (mentions(fault.what(), {"but got 2 channels", "to match num_features (1)"}))
+                throw WrongSize("it lacks an axis, so that the first convolution would take the "
+                                "batch for its one channel, and the channels for a side");
+        }
     }
 
     // One item's outputs, or nothing if they cannot be told from the others'.
@@ -172,18 +205,16 @@ private:
                 if (axis == FirstAxis::other && probe_.layout.axes.contains(name))
                     probe_.layout.axes[name] = axis;
             Returned pair = attempt({item_, extreme});
-            probe_.layout.mixes |=
-                pair && !(agrees(alone, *pair, 0, 2) && agrees(*own, *pair, 1, 2));
+            if (pair && !(agrees(alone, *pair, 0, 2) && agrees(*own, *pair, 1, 2)))
+                probe_.layout.why_mixed = "a blank or a bright item changes its neighbour's answer";
         }
     }
 
     // A cache, such as YOLO's grid, passes. What an earlier item leaves behind does not.
     void check_state() {
-        network_.forget();
         std::vector<at::Tensor> fresh = snapshot(run({item_}));
-        network_.forget();
         attempt({varied(0.5)});
-        if (!all_close(fresh, snapshot(run({item_})), 1e-6))
+        if (!all_close(fresh, snapshot(run({item_}, false)), 1e-6))
             throw BadModel("it keeps state between calls, so one request would change another's "
                            "answer; pass the state in and out as tensors");
     }
@@ -191,6 +222,7 @@ private:
     Network &network_;
     const GraphTraits &traits_;
     Arguments item_;
+    bool compares_items_;
     BatchProbe probe_;
     std::exception_ptr last_fault_;
 };
@@ -198,7 +230,21 @@ private:
 } // namespace
 
 BatchProbe probe_batch_axes(Network &network, const Arguments &batch) {
-    return Prober(network, batch).probe_batch();
+    return Prober(network, batch, false).probe_batch();
+}
+
+BatchProbe probe_like(Network &network, const Arguments &batch) {
+    Arguments noise = batch;
+    for (Argument &argument : noise) argument.tensor = noise_like(argument.tensor.narrow(0, 0, 1));
+    try {
+        return Prober(network, noise, true).probe_batch();
+    } catch (const BadModel &) {
+        throw;
+    } catch (const WrongSize &) {
+        throw;
+    } catch (const std::exception &) {
+        return Prober(network, batch, true).probe_batch();
+    }
 }
 
 Arguments pad_batch(Arguments batch, int64_t rows) {

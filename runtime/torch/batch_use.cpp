@@ -32,6 +32,12 @@ bool reduces_everything(Node *node) {
            (axes && (axes->isNone() || (axes->isList() && axes->toListRef().empty())));
 }
 
+// Dynamic quantization takes its scale from the least and the largest value.
+bool quantizes_by_range(Node *node) {
+    if (is_quantized_operator(node)) return name_has(node, "dynamic") && !name_has(node, "fp16");
+    return is_one_of(node, {"quantize_per_tensor_dynamic", "_choose_qparams_per_tensor"});
+}
+
 struct BatchUse {
     const Marks &seeds;
     GraphTraits &traits;
@@ -70,6 +76,10 @@ struct BatchUse {
         if ((from & whole_batch) && reduces_everything(node)) {
             note_mixing(
                 c10::str("takes ", node->kind().toUnqualString(), "() over the whole batch"));
+            return request_values | mixed;
+        }
+        if ((from & whole_batch) && quantizes_by_range(node)) {
+            note_mixing("quantizes dynamically, by the range of the whole batch");
             return request_values | mixed;
         }
         if ((from & whole_batch) && picks && seeds.contains(node->input(0)) &&

@@ -19,11 +19,6 @@ std::string cause_of(std::string_view message) {
     return std::string(message.substr(0, message.find_last_not_of(". ") + 1));
 }
 
-bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
-    return std::ranges::any_of(
-        phrases, [&](std::string_view phrase) { return text.find(phrase) != text.npos; });
-}
-
 // The interpreter wraps every exception in one type, so only the text tells them apart.
 bool says_gpu_is_full(std::string_view cause) {
     return mentions(cause, {"CUDA out of memory", "CUDA error: out of memory", "_ALLOC_FAILED",
@@ -31,6 +26,11 @@ bool says_gpu_is_full(std::string_view cause) {
 }
 
 } // namespace
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+    return std::ranges::any_of(
+        phrases, [&](std::string_view phrase) { return text.find(phrase) != text.npos; });
+}
 
 status report_fault(const std::exception &fault, status otherwise, error *error) {
     if (dynamic_cast<const BadModel *>(&fault))
@@ -51,6 +51,11 @@ status report_fault(const std::exception &fault, status otherwise, error *error)
         return FAIL(error, ST_BAD_MODEL,
                     "it needs an operator that libtorch lacks (%s); give the library that has it "
                     "with --op-library, such as torchvision's _C.so, or use a newer libtorch",
+                    cause.c_str());
+    if (mentions(cause, {"Didn't find engine"}))
+        return FAIL(error, ST_BAD_MODEL,
+                    "it was quantized for an engine other than libtorch's default (%s); quantize "
+                    "it for x86 or qnnpack, or save it in float32",
                     cause.c_str());
     if (mentions(cause, {"required keyword attribute 'value' is undefined"}))
         return FAIL(error, ST_BAD_MODEL,

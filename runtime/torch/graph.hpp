@@ -21,8 +21,6 @@ std::optional<c10::IValue> resolve_constant(torch::jit::Value *value,
                                             const torch::jit::Module &module);
 std::optional<at::Tensor> resolve_weight(torch::jit::Value *value,
                                          const torch::jit::Module &module);
-// True also for a view of such a value.
-bool is_part_of_module(torch::jit::Value *value, const torch::jit::Module &module);
 bool has_weight(const torch::jit::Node *node);
 
 // Gives the marks of a node's outputs, from those of all that it reads.
@@ -35,6 +33,10 @@ Marks spread_marks(torch::jit::Graph &graph, const Marks &seeds, const FlowRule 
 void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, const Marks &seeds,
                     engine_facts &facts);
 
+// Before that. Gives a traced input the type that the weights have now.
+void follow_cast_weights(const torch::jit::Module &module, torch::jit::Graph &graph,
+                         const Marks &seeds, engine_facts &facts);
+
 // For inspect_inputs. Returns each embedding whose indices are an input's own values.
 std::vector<torch::jit::Node *> find_lookups(const torch::jit::Module &module,
                                              torch::jit::Graph &graph);
@@ -44,9 +46,13 @@ GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &
                            const Signature &signature, bool saved_in_training, engine_facts &facts);
 
 // Its parts.
+std::string why_outputs_are_unservable(const torch::jit::Graph &graph);
 void fix_traced_sizes(const std::vector<torch::jit::Node *> &nodes, engine_facts &facts);
 void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, GraphTraits &traits,
                        engine_facts &facts);
+
+// On the CPU, in forward's own graph, before any run.
+void guard_int8_layers(const torch::jit::Module &module, torch::jit::Graph &graph);
 
 // Swaps in our operators, and returns how many convolutions they stand for. The graph must be
 // frozen, and must not have run. The example is its inputs, or empty if it may not be run.
@@ -63,6 +69,19 @@ inline void collect_nodes(torch::jit::Block *block, std::vector<torch::jit::Node
 
 inline bool is_one_of(const torch::jit::Node *node, std::initializer_list<std::string_view> names) {
     return std::ranges::find(names, node->kind().toUnqualString()) != names.end();
+}
+
+inline bool is_quantized_operator(const torch::jit::Node *node) {
+    return std::string_view(node->kind().toQualString()).starts_with("quantized::");
+}
+
+// At the graph's insertion point.
+inline torch::jit::Value *insert_call(torch::jit::Graph &graph, const char *name,
+                                      at::ArrayRef<torch::jit::Value *> arguments,
+                                      const c10::TypePtr &result) {
+    return graph.insertNode(graph.create(c10::Symbol::fromQualString(name), arguments))
+        ->output()
+        ->setType(result);
 }
 
 inline bool writes_in_place(const torch::jit::Node *node) {

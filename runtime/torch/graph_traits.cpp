@@ -1,5 +1,6 @@
 // Finds in a graph what would make an answer wrong without any error.
 #include "runtime/torch/literals.hpp"
+#include "runtime/torch/state.hpp"
 
 namespace saccade {
 namespace {
@@ -49,15 +50,15 @@ GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &
     GraphTraits traits = {signature.example_batch};
     check_mode(nodes, saved_in_training && traits.example_batch > 0, facts);
     for (Node *node : nodes) {
-        traits.writes_its_state |=
-            node->kind() == c10::prim::SetAttr ||
-            (writes_in_place(node) && is_part_of_module(node->input(0), module));
+        traits.writes_its_state |= writes_state(node, module);
+        facts.sorts |= is_one_of(node, {"topk", "sort", "argsort", "kthvalue"});
         std::vector<int64_t> shape = shape_given(node);
         if (shape.size() < 2 || name_has(node, "upsample") || name_has(node, "adaptive")) continue;
         if (traits.example_batch > 1 && shape[0] == traits.example_batch)
             facts.max_batch = shape[0];
         traits.folds_into_batch |= shape[0] == -1;
     }
+    traits.why_unservable = why_outputs_are_unservable(graph);
     int64_t example_named = facts.max_batch;
     fix_traced_sizes(nodes, facts);
     inspect_batch_use(graph, signature.seeds, traits, facts);

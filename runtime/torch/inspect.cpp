@@ -26,7 +26,7 @@ bool drops_color(Node *node) {
 
 int channels_taken(Node *convolution, const at::Tensor &weight) {
     auto transposed = constant_argument(convolution, "transposed");
-    if (convolution->kind() == c10::aten::conv_transpose2d || (transposed && transposed->toBool()))
+    if (name_has(convolution, "conv_transpose") || (transposed && transposed->toBool()))
         return static_cast<int>(weight.size(0));
     auto groups = constant_argument(convolution, "groups");
     return static_cast<int>(weight.size(1) * (groups ? groups->toInt() : 1));
@@ -42,7 +42,11 @@ void for_each_input(engine_facts &facts, uint32_t marks, const Action &action) {
 // An input that meets others on its way may be a mask or a count, so its type stays open.
 void learn_from_layer(Node *layer, const at::Tensor &weight, uint32_t marks, input_spec &spec) {
     bool alone = std::popcount(marks & (other_key_mark - 1)) == 1 && spec.slot != OTHER_KEY;
-    if (alone && weight.dim() == 4) spec.conv_channels = channels_taken(layer, weight);
+    if (weight.dim() >= 2) {
+        spec.layer_rank = static_cast<int>(weight.dim());
+        spec.layer_width = channels_taken(layer, weight);
+    }
+    if (alone && weight.dim() == 4) spec.conv_channels = spec.layer_width;
     if (spec.conv_channels == 1 && (marks & recolor_mark)) spec.conv_channels = 3;
     if (spec.dtype_known || !weight.is_floating_point()) return;
     set_type(spec, weight.scalar_type());
@@ -74,17 +78,10 @@ std::optional<at::Tensor> resolve_weight(Value *value, const torch::jit::Module 
     return weight && weight->isTensor() ? std::optional(weight->toTensor()) : std::nullopt;
 }
 
-bool is_part_of_module(Value *value, const torch::jit::Module &module) {
-    const c10::FunctionSchema *schema = value->node()->maybeSchema();
-    bool is_view = schema && !schema->returns().empty() && schema->returns()[0].alias_info() &&
-                   !value->node()->inputs().empty();
-    return is_view ? is_part_of_module(value->node()->input(0), module)
-                   : resolve_constant(value, module).has_value();
-}
-
 bool has_weight(const Node *node) {
     namespace aten = c10::aten;
-    static const c10::Symbol others[] = {aten::conv1d, aten::conv3d, aten::linear,
+    static const c10::Symbol others[] = {aten::conv1d,           aten::conv3d,
+                                         aten::linear,           aten::conv_transpose1d,
                                          aten::conv_transpose2d, aten::conv_transpose3d};
     return is_convolution(node) || std::ranges::find(others, node->kind()) != std::end(others);
 }

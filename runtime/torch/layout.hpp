@@ -18,8 +18,8 @@ enum class FirstAxis : uint8_t {
 struct Layout {
     std::set<std::string> lists_by_item;
     std::map<std::string, FirstAxis> axes;
-    int64_t padded_batch = 0; // if not 0, the only size at which it answers rightly
-    bool mixes = false;       // an item changes its neighbours' answers
+    int64_t padded_batch = 0;        // if not 0, the only size at which it answers rightly
+    const char *why_mixed = nullptr; // if an item changes its neighbours' answers
 
     bool keeps_batch_axes() const;
 };

@@ -10,6 +10,10 @@
 
 using namespace saccade;
 
+static void check_items_apart(const Layout &layout, int64_t items) {
+    if (items > 1 && layout.why_mixed) throw BadModel(layout.why_mixed);
+}
+
 engine_model::engine_model(std::string_view bytes, const io_binding *terms, engine_facts *facts) {
     Archive archive = open_archive(bytes);
     manifest_ = std::move(archive.manifest);
@@ -18,6 +22,10 @@ engine_model::engine_model(std::string_view bytes, const io_binding *terms, engi
     network_ = archive.compiled ? load_package(archive, found) : load_script(archive, found);
     found.decides_by_value |= network_->traits.decides_by_value;
     found.writes_its_state = network_->traits.writes_its_state;
+    // An I/O binding chooses among the outputs.
+    if (!terms && !network_->traits.why_unservable.empty())
+        throw BadModel(network_->traits.why_unservable);
+    reentrant_ = network_->is_reentrant() && attached_device().is_cpu();
     if (terms) network_ = apply_io_binding(std::move(network_), *terms);
     if (network_->traits.runs_along_first_axis) throw BadModel(sequence_first);
     if (facts) *facts = found;
@@ -25,8 +33,12 @@ engine_model::engine_model(std::string_view bytes, const io_binding *terms, engi
 
 int engine_model::tune(const engine_call &call, const engine_tuning &tuning) {
     Arguments example = make_arguments(call, wrap_inputs(call, attached_device()));
-    int64_t rows = std::max<int64_t>(probe_.layout.padded_batch, 1);
     enter_device(false);
+    int64_t rows = 1;
+    {
+        c10::InferenceMode inference;
+        if (auto layout = layouts_.before_run(*network_, example)) rows = layout->padded_batch;
+    }
     if (tuning.has_keypoints) {
         std::string fault = judge_keypoints_kernels(tuning.is_timed);
         head_in_kernels_ = fault.empty();
@@ -55,7 +67,7 @@ engine_cost engine_model::measure(const engine_call &call) {
 }
 
 bool engine_model::keeps_batch_axes() const {
-    return probe_.layout.keeps_batch_axes();
+    return layouts_.example_keeps_batch_axes();
 }
 
 bool engine_model::is_reentrant() const {
@@ -64,16 +76,15 @@ bool engine_model::is_reentrant() const {
 
 std::vector<NamedTensor> engine_model::compute(const engine_call &call,
                                                const std::vector<at::Tensor> &inputs) {
-    const Layout &layout = probe_.layout;
     int64_t items = inputs[0].size(0);
-    int64_t rows = layout.padded_batch ? layout.padded_batch : items;
+    Arguments arguments = make_arguments(call, inputs);
+    LayoutCache::Found layout = layouts_.before_run(*network_, arguments);
+    int64_t rows = layout && layout->padded_batch ? layout->padded_batch : items;
     if (items > rows) throw BadModel(c10::str("its batch size is fixed at ", rows));
-    if (items > 1 && layout.mixes)
-        throw BadModel("a blank or a bright item changes its neighbour's answer");
-    // Shapes that a manifest lists are the author's word on what the model takes.
-    bool is_for_one_size =
-        network_->traits.folds_into_batch && !call.inputs.items[0].spec->shape_checked;
-    Arguments arguments = pad_batch(make_arguments(call, inputs), rows);
+    if (layout) check_items_apart(*layout, items);
+    arguments = pad_batch(std::move(arguments), rows);
+    // Nothing that an earlier request has left in the model may reach this one.
+    network_->forget();
     IndexWatch indices;
     enter_device(call.tuned);
     std::optional<CpuAutocast> autocast;
@@ -81,8 +92,16 @@ std::vector<NamedTensor> engine_model::compute(const engine_call &call,
     c10::IValue returned = network_->forward(arguments, call.tuned);
     autocast.reset();
     enter_device(false);
+    if (!layout) {
+        IndexWatch not_this_requests;
+        layout = layouts_.after_run(*network_, arguments, returned);
+        check_items_apart(*layout, items);
+    }
+    // Shapes that a manifest lists are the author's word on what the model takes.
+    bool is_for_one_size = network_->traits.folds_into_batch && layouts_.is_examples(layout) &&
+                           !call.inputs.items[0].spec->shape_checked;
     std::vector<NamedTensor> outputs =
-        flatten_outputs(returned, layout, is_for_one_size, items, rows, inputs[0].device());
+        flatten_outputs(returned, *layout, is_for_one_size, items, rows, inputs[0].device());
     rename_outputs(outputs, *call.recipe, items);
     if (call.keypoints.count > 0)
         outputs = find_keypoints(outputs, call.keypoints, head_in_kernels_);
@@ -107,11 +126,7 @@ std::vector<NamedTensor> engine_model::run(const engine_call &call) {
     c10::InferenceMode inference;
     enter_device(false);
     std::vector<at::Tensor> inputs = wrap_inputs(call, attached_device());
-    if (call.probe_batch || !probe_.final) {
-        reentrant_ = probe_.final = false;
-        probe_ = probe_batch_axes(*network_, make_arguments(call, inputs));
-        reentrant_ = probe_.final && network_->is_reentrant() && attached_device().is_cpu();
-    }
+    if (call.probe_batch) layouts_.learn_example(*network_, make_arguments(call, inputs));
     if (auto replayed = is_watched() ? std::nullopt : graphs_.replay(call, inputs))
         return std::move(*replayed);
     std::vector<NamedTensor> outputs = compute(call, inputs);

@@ -1,10 +1,8 @@
 // A loaded model, on the device of the thread that loaded it.
 #pragma once
 
-#include "runtime/torch/batch_probe.hpp"
 #include "runtime/torch/gpu/graphs.hpp"
-
-#include <atomic>
+#include "runtime/torch/layout_cache.hpp"
 
 struct engine_model {
     engine_model(std::string_view archive, const io_binding *terms, engine_facts *facts);
@@ -24,8 +22,8 @@ private:
                                               const std::vector<at::Tensor> &inputs);
 
     std::unique_ptr<saccade::Network> network_;
-    saccade::BatchProbe probe_ = {.final = false};
-    std::atomic<bool> reentrant_ = false; // while true, run writes no member
+    saccade::LayoutCache layouts_;
+    bool reentrant_;
     saccade::Graphs graphs_;
     bool head_in_kernels_ = false;
     std::string manifest_;

@@ -15,6 +15,7 @@ struct GraphTraits {
     bool folds_into_batch = false;       // as view(-1, 400) does with whatever is extra
     bool decides_by_value = false;       // as nonzero and `if` do, so that noise shows little
     bool writes_its_state = false;
+    std::string why_unservable; // of something that it returns; empty if nothing is
 };
 
 constexpr const char *sequence_first = "it takes its batch in the second axis, as a sequence model "

@@ -108,9 +108,7 @@ void swap_other_operators(Graph &graph, tier tier) {
 } // namespace
 
 Node *insert_operator(Graph &graph, const char *name, at::ArrayRef<Value *> arguments) {
-    Node *node = graph.insertNode(graph.create(c10::Symbol::fromQualString(name), arguments));
-    node->output()->setType(c10::TensorType::get());
-    return node;
+    return insert_call(graph, name, arguments, c10::TensorType::get())->node();
 }
 
 void replace_nodes(const std::vector<Node *> &nodes, Node *replacement) {

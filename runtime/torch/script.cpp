@@ -1,11 +1,13 @@
 // A TorchScript file as a network.
 #include "runtime/torch/batch_probe.hpp"
+#include "runtime/torch/faults.hpp"
 #include "runtime/torch/gpu/device.hpp"
 #include "runtime/torch/gpu/tuning.hpp"
 #include "runtime/torch/literals.hpp"
+#include "runtime/torch/loop_limit.hpp"
+#include "runtime/torch/state.hpp"
 #include "runtime/torch/transposed.hpp"
 
-#include <c10/core/InferenceMode.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/csrc/jit/serialization/import_read.h>
 
@@ -38,13 +40,19 @@ public:
         auto graph = plain_.get_method("forward").graph()->copy();
         fold_settings(plain_, graph);
         signature_ = std::make_unique<Signature>(plain_, *graph, read_examples(archive), facts);
+        follow_cast_weights(plain_, *graph, signature_->seeds, facts);
         inspect_inputs(plain_, *graph, signature_->seeds, facts);
         traits = inspect_traits(plain_, *graph, *signature_, training, facts);
-        swap_transposed_convolutions(*plain_.get_method("forward").graph());
-        if (traits.writes_its_state) as_loaded_ = plain_.deepcopy();
+
+        torch::jit::Graph &served = *plain_.get_method("forward").graph();
+        swap_transposed_convolutions(served);
+        count_steps(served, signature_->numbers_in(served));
+        if (attached_device().is_cpu()) guard_int8_layers(plain_, served);
+        if (traits.writes_its_state) plain_state_ = SavedState(plain_);
     }
 
     c10::IValue forward(const Arguments &arguments, bool tuned) override {
+        reset_steps(arguments.numbers.given != 0);
         Arguments given = arguments;
         // Their memory is only lent, and such a model may keep them.
         if (traits.writes_its_state)
@@ -53,23 +61,26 @@ public:
     }
 
     int tune(const Arguments &example, const engine_tuning &tuning) override {
+        forget();
+        reset_steps(false);
         Tunable tunable = {plain_, [&](const torch::jit::Module &frozen, int items) {
                                return stack_for(frozen, pad_batch(example, items));
                            }};
         if (attached_device().is_cuda()) {
             TunedModule tuned = tune_for_gpu(tunable, tuning);
-            tuned_ = tuned.module;
+            keep_tuned(tuned.module);
             return tuned.swapped;
         }
         torch::jit::Module frozen = freeze_copy(plain_);
         int swapped = swap_cpu_kernels(frozen.get_method("forward").graph(),
                                        tunable.stack(frozen, 1), tuning);
-        if (swapped > 0) tuned_ = frozen;
+        if (swapped > 0) keep_tuned(frozen);
         return swapped;
     }
 
     void drop_tuning() override {
         tuned_.reset();
+        tuned_state_ = {};
     }
 
     bool is_reentrant() const override {
@@ -77,11 +88,16 @@ public:
     }
 
     void forget() override {
-        c10::InferenceMode as_at_load(false);
-        if (as_loaded_) plain_ = as_loaded_->deepcopy();
+        plain_state_.restore();
+        tuned_state_.restore();
     }
 
 private:
+    void keep_tuned(const torch::jit::Module &module) {
+        tuned_ = module;
+        if (traits.writes_its_state) tuned_state_ = SavedState(module);
+    }
+
     torch::jit::Stack stack_for(const torch::jit::Module &frozen, Arguments example) const {
         if (traits.writes_its_state) return {};
         for (Argument &argument : example)
@@ -94,14 +110,32 @@ private:
     }
 
     torch::jit::Module plain_; // as the user's own Python would run it, but for transposed.hpp
-    std::optional<torch::jit::Module> tuned_, as_loaded_;
+    std::optional<torch::jit::Module> tuned_;
+    SavedState plain_state_, tuned_state_;
     std::unique_ptr<Signature> signature_;
 };
 
 } // namespace
 
 std::unique_ptr<Network> load_script(const Archive &archive, engine_facts &facts) {
-    return std::make_unique<Script>(archive, facts);
+    if (archive.code_mentions(
+            {"ops.vulkan_prepack.", "ops.metal_prepack.", "classes.vulkan.", "classes.metal."}))
+        throw BadModel(c10::str("optimize_for_mobile has made it for a phone's GPU, with Vulkan or "
+                                "Metal; ",
+                                without_mobile_step));
+    try {
+        return std::make_unique<Script>(archive, facts);
+    } catch (const BadModel &) {
+        throw;
+    } catch (const std::exception &fault) {
+        // Some builds of libtorch have XNNPACK, and serve such a file.
+        if (is_lack_of_memory(fault) ||
+            !archive.code_mentions({"ops.prepacked.", "classes.xnnpack."}))
+            throw;
+        throw BadModel(c10::str("optimize_for_mobile has given it XNNPACK's operators, which this "
+                                "libtorch cannot run; ",
+                                without_mobile_step));
+    }
 }
 
 } // namespace saccade

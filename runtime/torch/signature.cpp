@@ -105,6 +105,30 @@ struct SignatureReader {
         if (parameter->keys.empty() && !parameter->fallback) add_slot("image", true, {});
     }
 
+    static dtype number_type(const c10::TypePtr &type) {
+        return type->cast<c10::FloatType>()  ? DT_FLOAT64
+               : type->cast<c10::IntType>()  ? DT_INT64
+               : type->cast<c10::BoolType>() ? DT_BOOL
+                                             : DT_COUNT;
+    }
+
+    void add_number() {
+        const std::optional<c10::IValue> &fallback = parameter->fallback;
+        if (facts.number_count == ENGINE_MAX_NUMBERS || name.size() >= TENSOR_NAME_BYTES) {
+            if (fallback) return;
+            throw BadModel(c10::str("it must take at most ", +ENGINE_MAX_NUMBERS,
+                                    " numbers, with short names; give the others defaults"));
+        }
+        parameter->kind = Kind::number;
+        parameter->number = facts.number_count++;
+        number_spec &spec = facts.numbers[parameter->number];
+        set_text(spec.name, name);
+        spec.dtype = number_type(parameter->type);
+        spec.optional = fallback.has_value();
+        spec.has_default = fallback && fallback->isScalar();
+        if (fallback && fallback->isScalar()) spec.fallback = fallback->toScalar().toDouble();
+    }
+
     void read_tensors(Value *value, const c10::IValue &example) {
         const c10::TypePtr &type = parameter->type;
         auto members = type->containedTypes();
@@ -131,9 +155,12 @@ struct SignatureReader {
                 add_slot(name, false, examples.empty() ? c10::IValue() : examples[0]);
             else
                 read_sequence(value, examples);
+        } else if (number_type(type) != DT_COUNT) {
+            add_number();
         } else if (!parameter->fallback) {
-            throw BadModel("its argument " + name + " is a " + type->annotation_str() +
-                           ", which no request can give; give it a default, or make it a tensor");
+            throw BadModel(
+                "its argument " + name + " is a " + type->annotation_str() +
+                ", which no request can give; give it a default, or make it a tensor or a number");
         }
     }
 
@@ -164,7 +191,20 @@ Signature::Signature(const torch::jit::Module &module, torch::jit::Graph &graph,
     facts.takes_one_dict = parameters_.size() == 1 && parameters_[0].kind == Kind::dict;
 }
 
+Marks Signature::numbers_in(const torch::jit::Graph &graph) const {
+    Marks numbers;
+    for (size_t i = 0; i < parameters_.size(); i++)
+        if (parameters_[i].kind == Kind::number) numbers[graph.inputs()[i + 1]] = 1;
+    return numbers;
+}
+
 c10::IValue Signature::assemble(const Parameter &parameter, const Arguments &arguments) {
+    if (parameter.kind == Kind::number && (arguments.numbers.given >> parameter.number & 1)) {
+        double value = arguments.numbers.values[parameter.number];
+        if (parameter.type->cast<c10::FloatType>()) return value;
+        if (parameter.type->cast<c10::BoolType>()) return value != 0;
+        return static_cast<int64_t>(value);
+    }
     c10::impl::GenericDict dict(c10::StringType::get(), parameter.kind == Kind::dict
                                                             ? parameter.type->containedType(1)
                                                             : c10::TensorType::get());

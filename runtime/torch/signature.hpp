@@ -1,4 +1,5 @@
-// The tensors that a TorchScript forward method takes, and how they make up its arguments.
+// The tensors and numbers that a TorchScript forward method takes, and how they make up its
+// arguments.
 #pragma once
 
 #include "runtime/torch/values.hpp"
@@ -23,19 +24,23 @@ public:
 
     std::vector<c10::IValue> assemble(const Arguments &arguments) const;
 
+    // Those of forward's inputs that are numbers which a request may give.
+    Marks numbers_in(const torch::jit::Graph &graph) const;
+
     Marks seeds; // the values of that graph which are inputs
     int64_t example_batch = 0;
 
 private:
-    enum class Kind : uint8_t { constant, tensor, list_by_item, list, tuple, dict };
+    enum class Kind : uint8_t { constant, number, tensor, list_by_item, list, tuple, dict };
 
     struct Parameter {
         Kind kind;
         c10::TypePtr type;
-        std::optional<c10::IValue> fallback; // for when none of its tensors is given
+        std::optional<c10::IValue> fallback; // for when a request gives none of it
         int first_slot;
         std::vector<std::string> keys; // one for each of its slots
         bool takes_other_keys = false;
+        int number = 0; // its place among the facts' numbers
     };
 
     friend struct SignatureReader;

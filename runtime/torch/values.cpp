@@ -59,6 +59,11 @@ void set_type(input_spec &spec, at::ScalarType type) {
                                 "; wrap it in a module that takes real numbers"));
 }
 
+at::ScalarType type_of(const input_spec &spec) {
+    if (spec.half == HALF_NONE) return scalar_types.at(spec.dtype);
+    return spec.half == HALF_FLOAT16 ? at::kHalf : at::kBFloat16;
+}
+
 void remark(engine_facts &facts, const std::string &line) {
     set_text(facts.remarks, facts.remarks + line + "\n");
 }
@@ -77,14 +82,17 @@ std::vector<at::Tensor> wrap_inputs(const engine_call &call, at::Device device) 
 
 Arguments make_arguments(const engine_call &call, const std::vector<at::Tensor> &inputs) {
     Arguments arguments;
+    arguments.numbers = call.inputs.numbers;
     for (size_t i = 0; i < inputs.size(); i++) {
         const engine_input &input = call.inputs.items[i];
         const input_spec &spec = *input.spec;
         at::Tensor tensor =
             input.is_image ? convert_pixels(inputs[i], spec, *call.recipe) : inputs[i];
-        if (spec.half != HALF_NONE && tensor.is_floating_point())
-            tensor = tensor.to(spec.half == HALF_FLOAT16 ? at::kHalf : at::kBFloat16);
-        arguments.push_back({input.name, spec.slot, tensor});
+        if (spec.half != HALF_NONE && tensor.is_floating_point()) tensor = tensor.to(type_of(spec));
+        // An example or a manifest with that rank is the author's word.
+        bool may_lack_an_axis = spec.layer_rank > 2 && tensor.dim() == spec.layer_rank - 1 &&
+                                tensor.dim() != spec.rank + 1 && !spec.is_bound;
+        arguments.push_back({input.name, spec.slot, tensor, may_lack_an_axis});
     }
     return arguments;
 }

@@ -25,8 +25,23 @@ struct Argument {
     std::string name;
     int slot;
     at::Tensor tensor;
+    // It has the rank at which its first convolution takes an item with no batch axis.
+    bool may_lack_an_axis = false;
 };
-using Arguments = std::vector<Argument>;
+
+struct Arguments : std::vector<Argument> {
+    engine_numbers numbers = {};
+};
+
+// For the keys of caches.
+template <typename Value> void append_bytes(std::string &key, const Value &value) {
+    key.append(reinterpret_cast<const char *>(&value), sizeof value);
+}
+
+inline void append_numbers(std::string &key, const engine_numbers &numbers) {
+    append_bytes(key, numbers.given);
+    if (numbers.given) append_bytes(key, numbers.values);
+}
 
 // In place of an item, for the last of a run's outputs if that is engine_outputs.bad_index.
 constexpr int bad_index_flag = EVERY_ITEM - 1;
@@ -42,6 +57,7 @@ dtype dtype_of(at::ScalarType type);
 
 // Sets dtype and half, or throws BadModel.
 void set_type(input_spec &spec, at::ScalarType type);
+at::ScalarType type_of(const input_spec &spec);
 
 // Copies with a final NUL, cutting the text short if it must.
 template <size_t size> void set_text(char (&to)[size], std::string_view text) {

@@ -51,6 +51,16 @@ static void describe_port(const struct port *port, const struct manifest *manife
     describe_fit(&manifest->fit, out);
 }
 
+static void print_arguments(const struct number_specs *numbers, struct buffer *line) {
+    for (int i = 0; i < numbers->count; i++) {
+        const struct number_spec *spec = &numbers->items[i];
+        buffer_printf(line, "%s: %s%s", spec->name, number_type_name(spec),
+                      spec->optional ? ", by default " : "");
+        if (spec->optional) number_describe_default(spec, line);
+        print_row("argument", line);
+    }
+}
+
 static void print_outputs(const struct model *model, struct buffer *line) {
     for (int i = 0; i < model->outputs.output_count; i++) {
         const struct named_tensor *output = &model->outputs.outputs[i];
@@ -92,6 +102,7 @@ static void print_facts(struct model *model, const struct scheduler_config *conf
         print_row("input", line);
     }
     if (model->signature.takes_other_keys) print_line("  %-9s any other key of its dict", "input");
+    print_arguments(&model->signature.numbers, line);
     print_line("  %-9s %s", "head", model->manifest.head->name);
     print_outputs(model, line);
     int max_batch = atomic_load(&model->max_batch);

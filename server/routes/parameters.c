@@ -25,13 +25,14 @@ static const struct field parameters[] = {
     {0},
 };
 
-static enum status refuse_parameter(const struct head *head, const char *name,
+static enum status refuse_parameter(const struct model *model, const char *name,
                                     const char *also_known, struct error *error) {
     char hint[SUGGESTION_BYTES];
     struct buffer known = {0};
     buffer_append_text(&known, also_known);
     fields_list_names(parameters, &known);
-    fields_list_names(head->parameters, &known);
+    fields_list_names(model->manifest.head->parameters, &known);
+    numbers_list(&model->signature.numbers, &known);
     error_set(error, ST_BAD_PARAMETER, "the parameter '%.64s' is unknown%s; this model takes %s",
               name, suggest_name(name, buffer_text(&known), hint), buffer_text(&known));
     buffer_free(&known);
@@ -46,7 +47,8 @@ static enum status set_field(const struct field *field, void *values, const char
 }
 
 bool parameter_is_known(const struct model *model, const char *name) {
-    return field_find(parameters, name) || field_find(model->manifest.head->parameters, name);
+    return field_find(parameters, name) || field_find(model->manifest.head->parameters, name) ||
+           numbers_find_parameter(&model->signature.numbers, name) >= 0;
 }
 
 bool parameter_is_meant_for_us(const struct model *model, const char *name) {
@@ -82,7 +84,11 @@ enum status parameter_set(const struct model *model, struct job_options *options
     const struct head *head = model->manifest.head;
     const struct field *common = field_find(parameters, parameter.name);
     const struct field *field = common ? common : field_find(head->parameters, parameter.name);
-    if (!field) return refuse_parameter(head, parameter.name, also_known, error);
+    const struct number_specs *numbers = &model->signature.numbers;
+    int number = field ? -1 : numbers_find_parameter(numbers, parameter.name);
+    if (number >= 0)
+        return numbers_set_text(numbers, number, parameter.value, &options->numbers, error);
+    if (!field) return refuse_parameter(model, parameter.name, also_known, error);
     return set_field(field, common ? (void *)options : &options->head, parameter.value, error);
 }
 

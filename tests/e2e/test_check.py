@@ -20,9 +20,9 @@ class ReturnsText(nn.Module):
         return "hello"
 
 
-class TakesNumber(nn.Module):
-    def forward(self, x, gain: float):
-        return x * gain
+class TakesText(nn.Module):
+    def forward(self, x, mode: str):
+        return x * len(mode)
 
 
 class MakesOnes(nn.Module):
@@ -75,7 +75,7 @@ BROKEN = {
     ),
     "uncompiled": (write_uncompiled, "aoti_compile_and_package"),
     "operator": (write_unknown_operator, "torchvision::nms.*--op-library"),
-    "number": (lambda path: save(TakesNumber(), path), "gain is a float.*give it a default"),
+    "text_input": (lambda path: save(TakesText(), path), "mode is a str.*give it a default"),
     "text_output": (with_manifest(ReturnsText(), input={"color": "rgb"}), "not a tensor"),
     "syntax": (write_bad_json, "syntax.json.*line 2, column 18"),
     "misspelt": (with_manifest(GRAY, haed={}), '"haed" is unknown.*did you mean "head"'),

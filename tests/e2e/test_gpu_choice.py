@@ -3,7 +3,6 @@
 import re
 import shutil
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -139,9 +138,7 @@ def test_auto_opens_one_gpu_to_time_a_tiny_model_and_lets_it_go(tmp_path):
 
 
 @pytest.mark.answers
-def test_cuda_serves_another_answer_with_a_warning_and_refuses_what_cannot_run(tmp_path):
-    with SimulatedDaemon(save(DiffersOnGpu(), tmp_path / "m.pt", gray_at())) as daemon:
-        assert "against float32 on the CPU, output0 changes by 1" in daemon.log()
-        assert (daemon.infer(npy(np.zeros((4, 4), np.uint8)))["output0"] == 1).all()
-    path = save(FailsOnGpu(), tmp_path / "m.pt", gray_at())
-    assert_refuses_to_start(path, "--device", "cuda", saying="same device", binary=daemon.binary)
+def test_cuda_refuses_another_answer_and_what_cannot_run(tmp_path):
+    for kind, saying in ((DiffersOnGpu, "output0 changes by 1"), (FailsOnGpu, "same device")):
+        path = save(kind(), tmp_path / "m.pt", gray_at())
+        assert_refuses_to_start(path, "--device", "cuda", saying=saying, binary=SIMULATED_BINARY)

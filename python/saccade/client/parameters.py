@@ -20,6 +20,8 @@ class Parameters(TypedDict, total=False):
     timeout_ms: int | Literal["none"] | None
     priority: int | None
     latest: str | None
+    # The float, int and bool arguments of the model's forward method.
+    arguments: Mapping[str, float | None] | None
     # The heads' own.
     max_keypoints: int | Literal["all"] | None
     nms_radius: int | None
@@ -52,7 +54,11 @@ def _spell_parameter(name: str, value: object) -> str:
 
 def query(parameters: Mapping[str, object], model: str | None) -> str:
     """Names that are not in Parameters pass too: the daemon knows which of them it takes."""
-    given = {name: value for name, value in parameters.items() if value is not None}
+    named = dict(parameters)
+    if isinstance(arguments := named.get("arguments"), Mapping):
+        del named["arguments"]
+        named |= {f"arg.{name}": value for name, value in arguments.items()}
+    given = {name: value for name, value in named.items() if value is not None}
     if "format" in given:
         raise SaccadeError(
             "the client chooses the format; call infer for arrays, or draw for a PNG"

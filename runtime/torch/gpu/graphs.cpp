@@ -20,16 +20,13 @@ constexpr int64_t most_captured_values = 5000000;
 // The pool never shrinks, and a larger shape cannot use the smaller ones' blocks.
 constexpr int64_t shares_of_the_card = 16;
 
-template <typename Value> void append_bytes(std::string &key, const Value &value) {
-    key.append(reinterpret_cast<const char *>(&value), sizeof value);
-}
-
 std::string key_of(const engine_call &call) {
     const keypoints_plan &plan = call.keypoints;
     std::string key;
     append_bytes(key, std::array<int, 6>{call.tuned, call.channels_last, plan.count, plan.radius,
                                          plan.halves, plan.is_counted});
     append_bytes(key, plan.threshold);
+    append_numbers(key, call.inputs.numbers);
     for (const engine_input &input : std::span(call.inputs.items, call.inputs.count)) {
         key.append(input.name).push_back('\0');
         append_bytes(key,

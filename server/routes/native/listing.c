@@ -46,6 +46,20 @@ static void write_inputs(struct buffer *out, const struct signature *signature) 
     buffer_append_text(out, "]");
 }
 
+static void write_arguments(struct buffer *out, const struct number_specs *numbers) {
+    buffer_append_text(out, ",\"arguments\":[");
+    for (int i = 0; i < numbers->count; i++) {
+        const struct number_spec *spec = &numbers->items[i];
+        write_text_member(out, i ? ",{" : "{", "name", spec->name);
+        write_text_member(out, ",", "type", number_type_name(spec));
+        buffer_append_text(out, spec->optional ? ",\"optional\":true,\"default\":"
+                                               : ",\"optional\":false");
+        if (spec->optional) number_describe_default(spec, out);
+        buffer_append_text(out, "}");
+    }
+    buffer_append_text(out, "]");
+}
+
 static void write_outputs(struct buffer *out, const struct model *model) {
     buffer_append_text(out, model->has_example ? ",\"outputs\":[" : ",\"outputs\":null");
     for (int i = 0; i < model->outputs.output_count; i++) {
@@ -81,6 +95,7 @@ static void write_model(struct buffer *out, const struct scheduler_config *confi
                       manifest->fit.height);
     buffer_append_text(out, "}");
     write_inputs(out, &model->signature);
+    write_arguments(out, &model->signature.numbers);
     write_outputs(out, model);
     write_device(out, config, model);
     write_text_member(out, ",", "kernels",

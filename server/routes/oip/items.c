@@ -38,10 +38,11 @@ enum status oip_items_from_raw(const struct model *model, struct slice body,
                                struct oip_request *request, struct error *error) {
     const struct interface *interface = &model->interface;
     const struct tensor_spec *spec = interface->inputs.items;
-    if (interface->inputs.count != 1)
+    int tensors = tensor_specs_count_tensors(&interface->inputs);
+    if (tensors != 1)
         return FAIL(error, ST_BAD_ARRAY,
                     "a body with no JSON is one input, but the model has %d; send the JSON too",
-                    interface->inputs.count);
+                    tensors);
     struct oip_input *input = &request->inputs[request->input_count++];
     *input = (struct oip_input){.datatype =
                                     takes_raw_file(model, spec) ? DATATYPE_BYTES : spec->datatype,
@@ -76,7 +77,7 @@ static enum status check_names(const struct model *model, const struct oip_reque
             return refuse_name(inputs, "there is no input", request->inputs[i].name, error);
     for (const struct tensor_spec *spec = inputs->items; spec < inputs->items + inputs->count;
          spec++) {
-        bool is_given = spec->optional;
+        bool is_given = spec->optional || spec->is_number; /* which a parameter may give */
         for (int i = 0; i < request->input_count; i++)
             is_given |= strcmp(request->inputs[i].name, spec->name) == 0;
         if (!is_given) return refuse_name(inputs, "the request lacks the input", spec->name, error);
@@ -125,10 +126,21 @@ static enum status check_item_axes(const struct interface *interface, const stru
     return FAIL(error, ST_WRONG_SIZE, "an item may have %d axes at most", ARRAY_MAX_RANK);
 }
 
+static bool is_number(const struct interface *interface, const struct oip_input *input) {
+    const struct tensor_spec *spec = tensor_specs_find(&interface->inputs, input->name);
+    return spec && spec->is_number && input->datatype != DATATYPE_BYTES;
+}
+
+/* Otherwise it has a row for each item. */
+static bool is_for_every_item(const struct interface *interface, const struct oip_input *input) {
+    return !interface->max_batch_size ||
+           (is_number(interface, input) && (!input->layout.rank || input->layout.shape[0] == 1));
+}
+
 static enum status read_input(const struct interface *interface, struct oip_input *input,
                               struct allocator *allocator, int *count, struct error *error) {
-    TRY(check_item_axes(interface, input, error));
-    if (interface->max_batch_size)
+    if (!is_number(interface, input)) TRY(check_item_axes(interface, input, error));
+    if (!is_for_every_item(interface, input))
         TRY(check_batch_axis(&input->layout, interface->max_batch_size, count, error));
     return oip_input_read(input, allocator, error);
 }
@@ -140,6 +152,7 @@ static enum status check_not_vectors(const struct interface *interface,
     for (const struct oip_input *input = request->inputs;
          input < request->inputs + request->input_count; input++) {
         const struct tensor_spec *spec = tensor_specs_find(&interface->inputs, input->name);
+        if (count > 1 && is_number(interface, input)) continue;
         if (count == 1 || input->layout.rank > 1 || input->datatype == DATATYPE_BYTES ||
             (spec && spec->rank != UNKNOWN_RANK))
             return ST_OK;
@@ -160,14 +173,16 @@ enum status oip_items_read(const struct model *model, struct oip_request *reques
         error_prefix(error, "in the input %s, ", input->name);
         return error->status;
     }
+    if (!*count) return FAIL(error, ST_BAD_ARRAY, "\"inputs\" has only numbers; send a tensor too");
     return check_not_vectors(&model->interface, request, *count, error);
 }
 
 void oip_items_give(const struct oip_request *request, int index, struct job *job) {
-    int row = job->model->interface.max_batch_size ? index : OIP_WHOLE;
     job->follows_metadata = true;
     for (const struct oip_input *input = request->inputs;
-         input < request->inputs + request->input_count; input++)
+         input < request->inputs + request->input_count; input++) {
+        int row = is_for_every_item(&job->model->interface, input) ? OIP_WHOLE : index;
         job->given[job->given_count++] = (struct given_input){
             input->name, oip_input_row(input, row), input->datatype == DATATYPE_BYTES};
+    }
 }
