@@ -198,7 +198,8 @@ static enum status apply_head(const struct executor *executor,
                              .labels = &job->model->manifest.labels,
                              .allocator = executor->allocator,
                              .ask = answer_head,
-                             .context = asking};
+                             .context = asking,
+                             .has_finite_input = job->input.finite};
     if (inflight->call.keypoints.count) {
         head_of(inflight)->finish(&call, &job->result);
         return ST_OK;

@@ -118,7 +118,8 @@ static enum status apply_boxes(const struct head_call *call, struct result *resu
     struct boxes_options *options = &own.boxes;
     if (!options->is_settled) TRY(settle_boxes(call, &own, error));
     set_layout_defaults(options);
-    struct detections detections = {.activation = options->activation};
+    struct detections detections = {.activation = options->activation,
+                                    .refuses_nan = call->has_finite_input};
     struct ranking ranking = {0};
     enum status status = (options->layout == BOX_LAYOUT_DETR ? detr_read : yolo_read)(
         call, options, &detections, error);

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stddef.h>
 
+enum { MANY_CLASSES = 8 };
 #define SATURATED 1e-3F /* this near to 0 or 1, as a huge input leaves a sigmoid */
 
 static enum status find_logits(const struct head_call *call, struct head_source *source,
@@ -16,7 +17,7 @@ static enum status find_logits(const struct head_call *call, struct head_source 
 }
 
 static void inspect_classes(struct slice archive, union head_options *options) {
-    options->classes.has_sigmoid = hints_find_sigmoid(archive);
+    options->classes.hints = hints_read_code(archive);
 }
 
 static enum status settle_classes(const struct head_call *call, union head_options *settled,
@@ -31,16 +32,19 @@ static enum status settle_classes(const struct head_call *call, union head_optio
                         error));
     if (are_scores) return score_check_both(&source, evidence.least, evidence.most, error);
 
-    /* A sigmoid may also be a gate inside the network, and one or two logits, or those of a single
-     * input, may lie within 0..1 by chance. */
-    bool may_be_sigmoid = options->has_sigmoid && evidence.is_bounded && evidence.most > 0;
+    /* A sigmoid may also be a gate inside the network, and a softmax its attention. A few logits,
+     * or those of a single input, may lie within 0..1 by chance. A softmax that has lost its
+     * background class, or was quantised, does not sum to 1. */
+    bool has_activation =
+        options->hints.has_sigmoid || (options->hints.has_softmax && classes >= MANY_CLASSES);
+    bool may_be_scores = has_activation && evidence.is_bounded && evidence.most > 0;
     bool fills_range = call->probe && evidence_fills_range(&evidence);
     bool saturates = evidence.least < SATURATED || evidence.most > 1 - SATURATED;
     are_scores = evidence.is_softmax ||
-                 (may_be_sigmoid && call->probe && (classes > 2 || fills_range || saturates));
+                 (may_be_scores && call->probe && (classes > 2 || fills_range || saturates));
     if (options->activation != ACTIVATION_AUTO)
         return are_scores ? evidence_refuse_twice(&source, error) : ST_OK;
-    if (!are_scores && (may_be_sigmoid || fills_range))
+    if (!are_scores && (may_be_scores || fills_range))
         return FAIL_KEY(error, &source, "activation",
                         "its values are all from 0 to 1, so use none if they are probabilities, or "
                         "softmax or sigmoid if they are logits");
@@ -49,8 +53,8 @@ static enum status settle_classes(const struct head_call *call, union head_optio
 }
 
 static enum status rank_classes(const struct head_call *call, const struct classes_options *options,
-                                const struct tensor *tensor, struct ranking *ranking,
-                                struct error *error) {
+                                const struct head_source *source, const struct tensor *tensor,
+                                struct ranking *ranking, struct error *error) {
     const float *logits = tensor->data;
     size_t count = tensor_count(tensor);
     TRY(ranking_init(ranking, (size_t)options->top_k < count ? (size_t)options->top_k : count,
@@ -58,6 +62,7 @@ static enum status rank_classes(const struct head_call *call, const struct class
     struct scorer scorer = scorer_make(options->activation, logits, count);
     for (size_t i = 0; i < count; i++) {
         float score = score_clamp(scorer_score(&scorer, logits[i]));
+        if (isnan(score) && call->has_finite_input) return score_refuse_nan(source, error);
         /* A threshold of 0 also keeps a score that has underflowed. */
         if (options->threshold == 0 ? !isnan(score) : score > (float)options->threshold)
             ranking_offer(ranking, (struct ranked){score, logits[i], .class_index = (int64_t)i});
@@ -95,8 +100,8 @@ static enum status apply_classes(const struct head_call *call, struct result *re
     struct ranking ranking = {0};
     enum status status = head_read_floats(call, &source, &logits, error);
     if (status == ST_OK && options->activation == ACTIVATION_NONE)
-        status = score_check_all(&source, &logits, error);
-    if (status == ST_OK) status = rank_classes(call, options, &logits, &ranking, error);
+        status = score_check_all(&source, &logits, SCORE_ROUNDING, error);
+    if (status == ST_OK) status = rank_classes(call, options, &source, &logits, &ranking, error);
     if (status == ST_OK) status = write_classes(call, &ranking, result, error);
     ranking_free(&ranking);
     tensor_free(&logits);

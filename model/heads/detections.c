@@ -34,6 +34,13 @@ static int64_t best_class(const struct detections *detections, int64_t row) {
     return best;
 }
 
+/* For a score that does not exceed the threshold. */
+static enum status pass_over(const struct detections *detections, float score,
+                             struct error *error) {
+    return isnan(score) && detections->refuses_nan ? score_refuse_nan(&detections->source, error)
+                                                   : ST_OK;
+}
+
 static enum status rank_row(const struct detections *detections, int64_t row, float threshold,
                             struct ranking *ranking, struct error *error) {
     const struct columns *logits = &detections->logits;
@@ -42,14 +49,17 @@ static enum status rank_row(const struct detections *detections, int64_t row, fl
     float objectness = 1;
     if (detections->objectness.values) {
         objectness = scorer_score(&scorer, columns_at(&detections->objectness, row, 0));
-        if (!(objectness > threshold)) return ST_OK;
+        if (!(objectness > threshold)) return pass_over(detections, objectness, error);
     }
     int64_t first = detections->every_class ? 0 : best_class(detections, row);
     int64_t end = detections->every_class ? detections->classes : first + 1;
     for (int64_t i = first; i < end; i++) {
         float of_class = scorer_score(&scorer, columns_at(logits, row, i));
         float score = objectness * of_class;
-        if (!(score > threshold)) continue;
+        if (!(score > threshold)) {
+            TRY(pass_over(detections, score, error));
+            continue;
+        }
         TRY(score_check_both(&detections->source, objectness, of_class, error));
         ranking_offer(ranking, (struct ranked){score_clamp(score), 0, row, i});
     }
@@ -60,7 +70,7 @@ static enum status rank_indexed_row(const struct detections *detections, int64_t
                                     float threshold, struct ranking *ranking, struct error *error) {
     float score = columns_at(&detections->logits, row, 0);
     double index = columns_at(&detections->class_indices, row, 0);
-    if (!(score > threshold)) return ST_OK;
+    if (!(score > threshold)) return pass_over(detections, score, error);
     TRY(score_check_both(&detections->source, score, score, error));
     if (!(index >= 0 && index < (double)detections->classes && index == floor(index)))
         return FAIL(error, ST_BAD_MODEL,
@@ -75,7 +85,10 @@ enum status detections_rank(const struct detections *detections, float threshold
                             struct ranking *ranking, struct error *error) {
     for (int64_t row = 0; row < detections->rows; row++) {
         struct box box = detections_box(detections, row);
-        if (!isfinite(box.x1 - box.x0) || !isfinite(box.y1 - box.y0)) continue;
+        if (!isfinite(box.x1 - box.x0) || !isfinite(box.y1 - box.y0)) {
+            TRY(pass_over(detections, columns_at(&detections->logits, row, 0), error));
+            continue;
+        }
         TRY(detections->class_indices.values
                 ? rank_indexed_row(detections, row, threshold, ranking, error)
                 : rank_row(detections, row, threshold, ranking, error));

@@ -30,6 +30,7 @@ struct detections {
     /* If it has values, a row has one logit, which is this class's, and its geometry is corners. */
     struct columns class_indices;
     enum activation activation;
+    bool refuses_nan;      /* as a score, and else passes it over */
     bool every_class;      /* a row is a candidate for each class, not only for its best */
     struct tensor held[2]; /* what the columns point into */
 };

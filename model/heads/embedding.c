@@ -77,7 +77,8 @@ static enum status settle_embedding(const struct head_call *call, union head_opt
     else
         return FAIL_KEY(error, &source, "pool",
                         "that many tokens are not a class token and the image's patches, so use "
-                        "mean, or first if the first token does stand for the whole");
+                        "mean, or first if the first token does stand for the whole, unless "
+                        "\"features\" can name a pooled output");
     return ST_OK;
 }
 

@@ -29,7 +29,7 @@ struct classes_options {
     double threshold;
     int64_t activation; /* enum activation */
     char logits[TENSOR_NAME_BYTES];
-    bool has_sigmoid; /* somewhere in the model's code */
+    struct code_hints hints;
 };
 
 struct embedding_options {
@@ -63,7 +63,7 @@ struct mask_options {
     double threshold;
     int64_t activation; /* enum activation */
     char logits[TENSOR_NAME_BYTES];
-    bool has_sigmoid; /* somewhere in the model's code */
+    struct code_hints hints;
 };
 
 /* The manifest sets these, loading settles them, and each request changes a copy. */
@@ -93,7 +93,8 @@ struct head_call {
     /* Only at load, where the call's own outputs are PROBE_NOISE's. Gives another's until the next
      * probe, or NULL if the model does not take it. */
     const struct head_call *(*probe)(const struct head_call *call, enum probe probe);
-    void *context; /* for ask and probe */
+    void *context;         /* for ask and probe */
+    bool has_finite_input; /* so that a NaN is the model's own */
 };
 
 /* Which axes of a head's outputs have one length for every item. */

@@ -45,19 +45,21 @@ static bool has_word(const struct buffer *text, const char *word) {
     return text->size && memmem(text->data, text->size, word, strlen(word));
 }
 
-bool hints_find_sigmoid(struct slice archive) {
+struct code_hints hints_read_code(struct slice archive) {
     struct zip zip;
     struct zip_member member;
     struct error unused;
-    if (zip_open(archive.data, archive.size, &zip, &unused) != ST_OK) return false;
-    bool found = false;
-    for (uint64_t left = MAX_CODE_BYTES; !found && zip_next(&zip, &member);) {
+    struct code_hints hints = {0};
+    if (zip_open(archive.data, archive.size, &zip, &unused) != ST_OK) return hints;
+    for (uint64_t left = MAX_CODE_BYTES; zip_next(&zip, &member);) {
         if (!zip_name_ends_with(&member, ".py") && !zip_name_ends_with(&member, ".cpp")) continue;
         struct buffer code = {0};
-        if (zip_extract(&member, left, &code, &unused) == ST_OK)
-            found = has_word(&code, "sigmoid") || has_word(&code, "expit");
+        if (zip_extract(&member, left, &code, &unused) == ST_OK) {
+            hints.has_sigmoid |= has_word(&code, "sigmoid") || has_word(&code, "expit");
+            hints.has_softmax |= has_word(&code, "softmax");
+        }
         if (member.size <= left) left -= member.size;
         buffer_free(&code);
     }
-    return found;
+    return hints;
 }

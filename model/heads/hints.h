@@ -17,7 +17,11 @@ struct yolo_hints {
 
 struct yolo_hints hints_read_yolo(struct slice archive);
 
-/* Whether its code, TorchScript's or a package's C++, has a sigmoid anywhere. */
-bool hints_find_sigmoid(struct slice archive);
+/* What its code, TorchScript's or a package's C++, has anywhere, and so perhaps at its end. */
+struct code_hints {
+    bool has_sigmoid, has_softmax;
+};
+
+struct code_hints hints_read_code(struct slice archive);
 
 #endif

@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { MAX_CLASSES = NO_CLASS };
+#define OVERSHOOT 0.5F /* of probabilities that the model has enlarged with a cubic filter */
 
 /* As [channels, rows, columns], borrowed. */
 static enum status read_shape(const struct head_source *source, struct tensor *planes,
@@ -49,7 +50,7 @@ static enum status count_classes(const struct head_call *call, const struct head
 }
 
 static void inspect_mask(struct slice archive, union head_options *options) {
-    options->mask.has_sigmoid = hints_find_sigmoid(archive);
+    options->mask.hints = hints_read_code(archive);
 }
 
 /* Logits that never leave 0..1 would make every pixel of every image class 1. */
@@ -58,14 +59,18 @@ static enum status settle_activation(const struct head_call *call, const struct 
     struct evidence evidence;
     TRY(evidence_gather(call, source, PROBE_COUNT, 1, &evidence, error));
     if (options->activation == ACTIVATION_SIGMOID)
-        return evidence_fills_range(&evidence) || (evidence.is_bounded && options->has_sigmoid)
+        return evidence_fills_range(&evidence) ||
+                       (evidence.is_bounded && options->hints.has_sigmoid)
                    ? evidence_refuse_twice(source, error)
                    : ST_OK;
     if (evidence.is_integral && !evidence.is_bounded)
         return FAIL_KEY(error, source, "activation",
                         "it holds only whole numbers, so have the model give integers if they are "
                         "classes, or use sigmoid if they are logits");
-    options->activation = evidence.is_bounded ? ACTIVATION_NONE : ACTIVATION_SIGMOID;
+    bool overshoots = options->hints.has_sigmoid && evidence.least >= -OVERSHOOT &&
+                      evidence.least < 0.1F && evidence.most > 0.9F &&
+                      evidence.most <= 1 + OVERSHOOT;
+    options->activation = evidence.is_bounded || overshoots ? ACTIVATION_NONE : ACTIVATION_SIGMOID;
     return ST_OK;
 }
 
@@ -99,7 +104,7 @@ static enum status find_cut(const struct head_call *call, const struct head_sour
     bool are_scores = options.activation == ACTIVATION_NONE;
     double threshold = options.threshold;
     segmentation->cut = (float)(are_scores ? threshold : log(threshold) - log1p(-threshold));
-    return are_scores ? score_check_all(source, &segmentation->source, error) : ST_OK;
+    return are_scores ? score_check_all(source, &segmentation->source, OVERSHOOT, error) : ST_OK;
 }
 
 /* With no picture to go back to, the mask is the size of its source. */

@@ -35,13 +35,20 @@ enum status score_check_both(const struct head_source *source, float one, float 
 }
 
 enum status score_check_all(const struct head_source *source, const struct tensor *floats,
-                            struct error *error) {
+                            float margin, struct error *error) {
     const float *values = floats->data;
     size_t count = tensor_count(floats);
     for (size_t i = 0; i < count; i++)
-        if (!score_is_valid(values[i]) && !isnan(values[i]))
+        if (values[i] < -margin || values[i] > 1 + margin)
             return score_check_both(source, values[i], values[i], error);
     return ST_OK;
+}
+
+enum status score_refuse_nan(const struct head_source *source, struct error *error) {
+    return FAIL(error, ST_BAD_MODEL,
+                "the output %s makes a score NaN, though the input is finite; check the model's "
+                "weights, and whether it overflows in half precision",
+                source->name);
 }
 
 static bool is_worse(const struct ranked *a, const struct ranked *b) {

@@ -18,17 +18,22 @@ struct scorer scorer_make(enum activation activation, const float *logits, size_
 float scorer_score(const struct scorer *scorer, float logit);
 
 /* A sum or a mean of probabilities may pass 0 or 1 by its rounding. */
+#define SCORE_ROUNDING 1e-3F
+
 static inline bool score_is_valid(float score) {
-    return score >= -1e-3F && score <= 1 + 1e-3F;
+    return score >= -SCORE_ROUNDING && score <= 1 + SCORE_ROUNDING;
 }
 
 /* ST_BAD_MODEL unless both are valid scores. */
 enum status score_check_both(const struct head_source *source, float one, float other,
                              struct error *error);
 
-/* The same for each value but NaN. */
+/* The same for each value but NaN, with a margin of at least SCORE_ROUNDING. */
 enum status score_check_all(const struct head_source *source, const struct tensor *floats,
-                            struct error *error);
+                            float margin, struct error *error);
+
+/* ST_BAD_MODEL, where an empty answer would pass for finding nothing. */
+enum status score_refuse_nan(const struct head_source *source, struct error *error);
 
 /* For a valid score. */
 static inline float score_clamp(float score) {

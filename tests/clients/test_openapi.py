@@ -34,7 +34,7 @@ LABELS = {"labels": ["cat", "dog", "größe"]}
 HEADS = {
     "raw": ([(3, 4, 4), (2,)], {}),
     "keypoints": (None, {}),
-    "classes": ([(3,)], LABELS),
+    "classes": ([(3,)], {"activation": "none"} | LABELS),
     "embedding": ([(5,)], {}),
     "boxes": ([(7, 9)], {"layout": "yolov8"} | LABELS),
     "mask": ([(1, 4, 4)], {}),

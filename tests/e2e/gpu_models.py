@@ -9,7 +9,8 @@ SIDE = 16
 
 
 def gray_at(side=SIDE, **more):
-    return {"input": {"color": "gray", "warmup": [{"width": side, "height": side}]}} | more
+    warmup = [{"width": side, "height": side}]
+    return {"input": {"color": "gray", "check_range": False, "warmup": warmup}} | more
 
 
 class Affine(nn.Module):

@@ -42,7 +42,9 @@ def paths(tmp_path_factory):
             PixelsAsLogits(),
             folder / f"{name}.pt",
             {
-                "input": warmup | {"multiple_of": 96} if name == "padded" else warmup,
+                "input": warmup | {"multiple_of": 96, "check_range": False}
+                if name == "padded"
+                else warmup,
                 "head": {"type": "keypoints"} | head,
             },
         )

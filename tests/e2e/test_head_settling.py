@@ -80,6 +80,7 @@ serve_classes("logits_after_a_gate", GATED, lambda x: x.softmax(0))
 serve_classes("softmax", classifier(10, nn.Softmax(1)))
 serve_classes("softmax_of_two", classifier(2, nn.Softmax(1)))
 serve_classes("softmax_in_half", classifier(10, nn.Softmax(1), Then("half")))
+serve_classes("softmax_less_its_background", classifier(10, nn.Softmax(1), Then("rest")))
 serve_classes("log_softmax", classifier(10, nn.LogSoftmax(1)), torch.exp)
 serve_classes("sigmoids", classifier(10, nn.Sigmoid()))
 serve_classes("one_sigmoid", classifier(1, nn.Sigmoid()))
@@ -252,6 +253,9 @@ refuse(
     MASK | {"activation": "sigmoid"},
     "activation",
 )
+CUBIC = nn.Sequential(nn.Conv2d(3, 1, 4, stride=4), nn.Sigmoid(), nn.Upsample(SIDE, mode="bicubic"))
+CUBIC[0].weight.data = 30 * (torch.eye(4) - 0.25).expand(1, 3, 4, 4).clone()
+serve("mask_with_overshoot", CUBIC, MASK, lambda x: {"mask": (CUBIC(x)[0, 0] > 0.5).byte()})
 refuse("mask_logits_as_scores", BRIGHT, MASK | {"activation": "none"}, "activation")
 refuse("mask_of_float_classes", Then("argmax"), MASK, "activation")
 refuse("mask_channels_last", LAST, MASK, "logits")
@@ -268,7 +272,7 @@ class Dark(nn.Module):
 
     def forward(self, x):
         level = x.mean((1, 2, 3))
-        return self.table * ((level > 0.1) & (level < 0.3))[:, None, None]
+        return torch.where(((level > 0.1) & (level < 0.3))[:, None, None], self.table, 0.0)
 
 
 DARK = encode(Image.new("RGB", (SIDE, SIDE), (50, 50, 50)))
@@ -281,6 +285,8 @@ LATE = {
         None,
         FIXED,
     ),
+    "late_nan_class": (Dark(torch.tensor([[3, np.nan, 0]])), CLASSES, None, FIXED),
+    "late_nan_boxes": (Dark(torch.full((2, 7), np.nan)), V5, None, FIXED),
     "no_example": (nn.Identity(), CLASSES, None, {}),
     "no_example_sigmoid": (nn.Sigmoid(), CLASSES, None, {}),
     "no_example_tokens": (nn.Identity(), EMBEDDING, None, {}),
@@ -322,9 +328,10 @@ def test_a_model_that_finds_nothing_at_load_is_read_from_each_reply(daemon):
     assert found["boxes"].tolist() == [[8, 9, 30, 40]] * 2 and found["indices"].tolist() == [5, 5]
 
 
-@pytest.mark.parametrize("name", ["late_score", "late_class"])
-def test_a_score_above_1_is_an_error_of_that_request_alone(daemon, name):
-    assert_error(daemon.post(DARK, model=name), 500, "bad_model", "output0", '"activation"')
+@pytest.mark.parametrize("name", ["late_score", "late_class", "late_nan_class", "late_nan_boxes"])
+def test_a_score_outside_0_and_1_is_an_error_of_that_request_alone(daemon, name):
+    cause = "NaN" if "nan" in name else '"activation"'
+    assert_error(daemon.post(DARK, model=name), 500, "bad_model", "output0", cause)
     assert daemon.post(encode(Image.new("RGB", (8, 8))), model=name).status == 200
 
 
