@@ -41,6 +41,11 @@ void job_explain_deadline(const struct job *job, struct error *error) {
               job->options.timeout_ms);
 }
 
+bool job_shrinks_with_max_side(const struct job *job) {
+    return job->model->manifest.fit.resize == RESIZE_NONE && job->options.format != RESULT_PNG &&
+           (job->decodes_in_strips || job->result.image.width);
+}
+
 bool job_is_over(struct job *job) {
     if (job->error.status == ST_OK && job->deadline_ns && clock_now_ns() >= job->deadline_ns)
         job_explain_deadline(job, &job->error);

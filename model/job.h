@@ -61,6 +61,7 @@ struct job {
     struct gpu_picture *gpu_picture;
     bool checks_first;   /* its sender has sent a damaged JPEG, so a GPU gets only checked ones */
     bool decodes_on_cpu; /* because its turn on a GPU's decoder has failed */
+    bool decodes_in_strips; /* or would, if it were scaled down */
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t submitted_ns;
@@ -96,6 +97,10 @@ void job_free_input(struct job *job);
 
 /* The error of a job whose deadline has passed. Any thread. */
 void job_explain_deadline(const struct job *job, struct error *error);
+
+/* For a job that lacked memory: whether a lower max_side would make it need less where it failed.
+ */
+bool job_shrinks_with_max_side(const struct job *job);
 
 /* True, with error set, if it has failed, has expired or has been cancelled. */
 bool job_is_over(struct job *job);

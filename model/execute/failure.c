@@ -47,9 +47,11 @@ void failure_explain(struct job *job, const struct error *cause) {
     case ST_BAD_MODEL: error_prefix(&job->error, "the model cannot be served: "); break;
     case ST_DEVICE_FULL:
         error_set(&job->error, cause->status,
-                  "%s for this item, even alone; scale it down with max_side, or retry when other "
-                  "programs have left the GPU",
-                  cause->message);
+                  "%s for this item, even alone; %sretry when other programs have left the GPU",
+                  cause->message,
+                  job->model->manifest.fit.resize == RESIZE_NONE
+                      ? "send a smaller one, scale an image down with max_side, or "
+                      : "");
         break;
     case ST_DEVICE_LOST:
         error_set(&job->error, cause->status,

@@ -1,6 +1,7 @@
 #include "model/execute/hardware_jpeg.h"
 
 #include "model/repository/manifest.h"
+#include "runtime/cpu/counting.h"
 #include "runtime/os/module.h"
 
 #include <stdlib.h>
@@ -35,7 +36,7 @@ void hardware_jpeg_close(struct hardware_jpeg *hardware) {
 
 static size_t take(struct scratch_layout *layout, size_t bytes) {
     size_t place = layout->bytes;
-    layout->bytes += bytes + -bytes % DEVICE_ALIGNMENT;
+    layout->bytes += round_up(bytes, DEVICE_ALIGNMENT);
     return place;
 }
 

@@ -1,5 +1,8 @@
 #include "model/preprocess/image_file.h"
 
+#include "model/preprocess/strips.h"
+#include "proto/image/sequence.h"
+
 #include <stdlib.h>
 
 static struct fit fit_of(const struct job *job) {
@@ -26,7 +29,9 @@ struct picture_request image_file_request(struct job *job, const struct decoded_
                                     .full = decoded->full,
                                     .min_side = job->model->manifest.head->min_side,
                                     .max_pixels = max_pixels,
-                                    .allocator = job->model->allocator};
+                                    .allocator = job->model->allocator,
+                                    .scaled_from = decoded->scaled_from,
+                                    .progress = {report_progress, job}};
 }
 
 static int choose_divisor(const void *job, int width, int height, int orientation) {
@@ -72,23 +77,76 @@ static bool leave_to_gpu(struct job *job, struct slice file, uint64_t max_pixels
     *job->gpu_picture =
         (struct gpu_picture){jpeg, buffer_take(&job->body), .is_unchecked = !is_checked,
                              .unfinished = is_checked ? 1 : 3};
-    *decoded = (struct decoded_image){image_layout(DT_UINT8, jpeg.width, jpeg.height, 3),
-                                      jpeg.orientation, .frames = 1};
+    *decoded =
+        (struct decoded_image){image_layout(DT_UINT8, jpeg.width, jpeg.height, 3), jpeg.orientation,
+                               .frames = 1, .fills_file = jpeg.file.size == file.size};
     return true;
 }
 
-enum status image_file_read(struct job *job, struct slice file, uint64_t max_pixels,
-                            struct image_file *image) {
-    if (leave_to_gpu(job, file, max_pixels, &image->decoded)) return ST_OK;
+struct reading {
+    struct job *job;
+    uint64_t max_pixels;
+    const struct decoded_image *decoded;
+};
+
+static enum status check_turned(const struct reading *reading, int width, int height,
+                                int orientation, struct error *error) {
+    struct job *job = reading->job;
+    struct picture_request request = image_file_request(
+        job, &(struct decoded_image){.orientation = orientation}, reading->max_pixels);
+    struct picture_plan plan;
+    TRY(picture_plan(&request, picture_upright_size(width, height, request.orientation), &plan,
+                     error));
+    const struct port *port = signature_main(&job->model->signature);
+    if (!port || job->model->signature.count != 1 || job->model->signature.takes_other_keys)
+        return ST_OK;
+    struct engine_input input = {.spec = &port->spec,
+                                 .is_image = true,
+                                 .tensor =
+                                     image_layout(DT_UINT8, plan.map.seen_width,
+                                                  plan.map.seen_height, port->image_channels)};
+    /* A model that takes no image at all is refused for that, once the file has been bound. */
+    return port->takes_images ? port_check_shape(&input, error) : ST_OK;
+}
+
+/* Some decoders learn the orientation last, so the size must be of no use either way up. */
+static enum status check_size(void *context, int width, int height, struct error *error) {
+    const struct reading *reading = context;
+    int orientation = reading->decoded->orientation;
+    struct error first;
+    struct error second;
+    if (check_turned(reading, width, height, orientation, &first) == ST_OK ||
+        check_turned(reading, width, height, orientation >= 5 ? 1 : 6, &second) == ST_OK)
+        return ST_OK;
+    *error = first;
+    return error->status;
+}
+
+static enum status scale_in_strips(void *context, struct row_source rows,
+                                   struct decoded_image *decoded, struct error *error) {
+    const struct reading *reading = context;
+    struct job *job = reading->job;
+    if (!strips_suit(&decoded->image) || job->options.format == RESULT_PNG) return ST_OK;
+    struct picture_request request = image_file_request(job, decoded, reading->max_pixels);
+    request.channels = common_channels(&job->model->signature);
+    job->decodes_in_strips = request.channels > 0;
+    return request.channels ? strips_scale(&request, rows, decoded, error) : ST_OK;
+}
+
+static enum status decode_on_cpu(struct job *job, struct slice file, uint64_t max_pixels,
+                                 struct image_file *image) {
     int channels = common_channels(&job->model->signature);
     struct reduction reduction = {choose_divisor, job, .gray = channels == 1};
+    struct reading reading = {job, max_pixels, &image->decoded};
+    struct decode_use use = {check_size, scale_in_strips, &reading};
     struct decode_request request = {(const uint8_t *)file.data,
                                      file.size,
                                      max_pixels,
                                      job->model->allocator,
                                      job->options.decode == DECODE_REDUCED ? &reduction : NULL,
                                      .progress = {report_progress, job},
-                                     .channels = channels};
+                                     .channels = channels,
+                                     .use = &use};
     enum status status = decode_image(&request, &image->decoded, &job->error);
     job->had_damaged_jpeg |= status == ST_BAD_IMAGE;
     if (status != ST_OK || !image->decoded.full.divisor || job->options.format != RESULT_PNG)
@@ -99,4 +157,24 @@ enum status image_file_read(struct job *job, struct slice file, uint64_t max_pix
     status = decode_image(&request, &whole, &job->error);
     image->whole = whole.image;
     return status;
+}
+
+/* Only a body of its own becomes a stream. Other protocols' replies have no place for the count. */
+static enum status count_images(struct job *job, struct slice file, struct decoded_image *decoded) {
+    struct image_count count = image_sequence_count(file);
+    int frames = count.images > count.views ? count.images : count.views;
+    if (frames > decoded->frames) decoded->frames = frames;
+    if (!job->keeps_outputs || !count.has_several) return ST_OK;
+    return FAIL(
+        &job->error, ST_BAD_IMAGE,
+        "the file is %d images, one after another; send each as an item of its own, or send "
+        "them to /infer, which gives a result for each",
+        count.images);
+}
+
+enum status image_file_read(struct job *job, struct slice file, uint64_t max_pixels,
+                            struct image_file *image) {
+    if (!leave_to_gpu(job, file, max_pixels, &image->decoded))
+        TRY(decode_on_cpu(job, file, max_pixels, image));
+    return image->decoded.fills_file ? ST_OK : count_images(job, file, &image->decoded);
 }

@@ -1,11 +1,16 @@
 #include "model/preprocess/picture.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+/* Each row has a cost of its own, and so has each pixel that a resize reaches over. */
+enum { MAX_SENT_SIDE = 4000000 };
+
 enum status picture_check_size(const struct image_map *map, int min_side, struct error *error) {
     if (map->seen_width >= min_side && map->seen_height >= min_side) return ST_OK;
-    bool scaled = map->scale_x > 1 || map->scale_y > 1;
+    bool scaled =
+        (map->scale_x > 1 || map->scale_y > 1) && map->width >= min_side && map->height >= min_side;
     return FAIL(error, ST_IMAGE_TOO_SMALL,
                 "the image is %dx%d%s, and the model needs at least %d pixels a side; %s",
                 map->seen_width, map->seen_height, scaled ? " once scaled to max_side" : "",
@@ -49,8 +54,19 @@ static enum status check_growth(const struct picture_request *request, struct im
                                 struct error *error) {
     if (image_check_size(size.width, size.height, request->max_pixels, error) == ST_OK)
         return ST_OK;
-    error_prefix(error, "once fitted to the model, ");
-    return error->status;
+    return FAIL(error, ST_TOO_MANY_PIXELS,
+                "once fitted to the model, the image is %" PRId64 "x%" PRId64
+                ", over the limit of %" PRIu64 " pixels; crop it to a shape nearer a square%s",
+                size.width, size.height, request->max_pixels,
+                image_limit_advice(size.width, size.height));
+}
+
+static enum status check_sides(struct image_size sent, struct error *error) {
+    if (sent.width <= MAX_SENT_SIDE && sent.height <= MAX_SENT_SIDE) return ST_OK;
+    return FAIL(error, ST_TOO_MANY_PIXELS,
+                "the image is %" PRId64 "x%" PRId64
+                ", over the limit of %d pixels a side; send it in shorter pieces",
+                sent.width, sent.height, MAX_SENT_SIDE);
 }
 
 static struct image_size size_as_sent(const struct picture_request *request,
@@ -73,6 +89,7 @@ enum status picture_plan(const struct picture_request *request, struct image_siz
                          struct picture_plan *plan, struct error *error) {
     const struct fit *fit = &request->fit;
     struct image_size sent = size_as_sent(request, upright);
+    TRY(check_sides(sent, error));
     struct image_size scaled = fit_scale(fit, sent);
     TRY(check_growth(request, scaled, error));
     struct image_map map = fit_place(fit, sent, scaled);
@@ -95,25 +112,36 @@ enum status picture_plan(const struct picture_request *request, struct image_siz
     return ST_OK;
 }
 
-static enum status fit_image(const struct picture_request *request, struct tensor *image,
-                             struct image_map *map, struct error *error) {
-    struct picture_plan plan;
-    TRY(picture_plan(request, (struct image_size){image_width(image), image_height(image)}, &plan,
-                     error));
-    TRY(resize_image(image, &plan.resize, request->allocator, error));
-    *map = plan.map;
-    return reframe(request, image, map, plan.columns, plan.rows, error);
+static enum status report(const struct picture_request *request, struct error *error) {
+    const struct decode_progress *progress = &request->progress;
+    return progress->report ? progress->report(progress->context, error) : ST_OK;
+}
+
+/* Colour is dropped first and added last, so that the steps between have less to move. */
+static enum status turn_and_scale(const struct picture_request *request, struct tensor *image,
+                                  const struct resize_plan *resize, struct error *error) {
+    struct allocator *allocator = request->allocator;
+    bool to_gray = request->channels == 1;
+    if (to_gray && !request->upright) TRY(image_set_channels(image, 1, allocator, error));
+    TRY(report(request, error));
+    TRY(image_orient(image, request->orientation, allocator, error));
+    if (request->upright) TRY(tensor_copy(request->upright, image, allocator, error));
+    if (to_gray) TRY(image_set_channels(image, 1, allocator, error));
+    TRY(report(request, error));
+    return resize_image(image, resize, allocator, error);
 }
 
 enum status picture_prepare(const struct picture_request *request, struct tensor *image,
                             struct image_map *map, struct error *error) {
-    struct allocator *allocator = request->allocator;
-    /* Colour is dropped first and added last, so that the steps between have less to move. */
-    bool to_gray = request->channels == 1;
-    if (to_gray && !request->upright) TRY(image_set_channels(image, 1, allocator, error));
-    TRY(image_orient(image, request->orientation, allocator, error));
-    if (request->upright) TRY(tensor_copy(request->upright, image, allocator, error));
-    if (to_gray) TRY(image_set_channels(image, 1, allocator, error));
-    TRY(fit_image(request, image, map, error));
-    return image_set_channels(image, request->channels, allocator, error);
+    struct image_size upright = {request->scaled_from.width, request->scaled_from.height};
+    bool is_scaled = upright.width > 0;
+    if (!is_scaled)
+        upright =
+            picture_upright_size(image_width(image), image_height(image), request->orientation);
+    struct picture_plan plan;
+    TRY(picture_plan(request, upright, &plan, error));
+    if (!is_scaled) TRY(turn_and_scale(request, image, &plan.resize, error));
+    *map = plan.map;
+    TRY(reframe(request, image, map, plan.columns, plan.rows, error));
+    return image_set_channels(image, request->channels, request->allocator, error);
 }

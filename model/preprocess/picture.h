@@ -14,6 +14,8 @@ struct picture_request {
     uint64_t max_pixels;
     struct tensor *upright; /* if not NULL, gets a copy of the image as given, turned upright */
     struct allocator *allocator;
+    struct scaled_from scaled_from;  /* if strips_scale has made the image */
+    struct decode_progress progress; /* zeroed if nothing can end it */
 };
 
 static inline struct image_size picture_upright_size(int width, int height, int orientation) {

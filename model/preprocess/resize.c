@@ -58,6 +58,20 @@ static struct run sources_of(const struct sampling *sampling, int first, int las
     return (struct run){start, end - start};
 }
 
+int resize_narrow(struct resize_pass *pass, int first, int count) {
+    pass->axis.first += first;
+    pass->axis.count = count;
+    struct sampling sampling = sampling_of(pass);
+    struct run run = sources_of(&sampling, 0, count - 1);
+    pass->skipped = run.first;
+    return run.count;
+}
+
+int resize_most_sources(const struct resize_pass *pass, int count) {
+    struct sampling sampling = sampling_of(pass);
+    return (int)fmin((count - 1) * sampling.scale + 2 * sampling.reach + 2, pass->source_length);
+}
+
 size_t resize_footprint_bytes(const struct resize_pass *pass) {
     size_t taps = 2 * (size_t)ceil(sampling_of(pass).reach) + 1;
     return sizeof(struct footprint) + taps * sizeof(union resample_weight);

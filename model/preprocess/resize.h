@@ -36,6 +36,12 @@ struct resize_plan resize_plan(int width, int height, struct resize_axis across,
 size_t resize_footprint_bytes(const struct resize_pass *pass);
 void resize_write_footprints(const struct resize_pass *pass, bool floats, void *footprints);
 
+/* Leaves the pass only `count` of the pixels that it makes, from `first` on. Returns how many of
+ * the source's those need, after pass->skipped. */
+int resize_narrow(struct resize_pass *pass, int first, int count);
+/* The most that resize_narrow can return for that count. */
+int resize_most_sources(const struct resize_pass *pass, int count);
+
 /* Replaces the image. Unchanged on failure. */
 enum status resize_image(struct tensor *image, const struct resize_plan *plan,
                          struct allocator *allocator, struct error *error);

@@ -6,6 +6,9 @@
 #include "runtime/os/clock.h"
 #include "runtime/os/thread.h"
 
+/* For the hang check. NULL on the loop, which decodes only what is a short copy. */
+static _Thread_local struct run_timer *own_timer;
+
 static void complete(struct scheduler *scheduler, struct job *job) {
     struct job_queue jobs = {0};
     job_queue_push(&jobs, job);
@@ -59,10 +62,18 @@ static void check(struct scheduler *scheduler, struct job *job, bool (*passes)(s
     encode(scheduler, job);
 }
 
+static enum status timed_preprocess(struct scheduler *scheduler, struct job *job) {
+    struct timed_run run;
+    if (own_timer) run_timer_begin_decode(own_timer, &run, job);
+    enum status status = preprocess(job, scheduler->config->limits);
+    if (own_timer) run_timer_end(own_timer, &run);
+    return status;
+}
+
 void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake) {
     uint64_t start_ns = clock_now_ns();
     job->checks_first = atomic_load(record_of_sender(scheduler, job)) == job->sender;
-    if (!job_is_over(job) && preprocess(job, scheduler->config->limits) == ST_OK)
+    if (!job_is_over(job) && timed_preprocess(scheduler, job) == ST_OK)
         job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
     if (job->had_damaged_jpeg) atomic_store(record_of_sender(scheduler, job), job->sender);
     bool is_unchecked = job->gpu_picture && job->gpu_picture->is_unchecked;
@@ -72,17 +83,27 @@ void codec_decode(struct scheduler *scheduler, struct job *job, enum wake wake) 
         check(scheduler, job, jpeg_passes_libjpeg);
 }
 
-static void *run_codec(void *argument) {
-    struct scheduler *scheduler = argument;
-    pthread_setname_np(pthread_self(), "saccade-codec");
+static void serve(struct scheduler *scheduler) {
     for (struct codec codec = {0};;) {
         switch (queue_take_codec_work(&scheduler->queue, &codec)) {
         case CODEC_DECODE: codec_decode(scheduler, codec.job, WAKE_NOW); break;
         case CODEC_ENCODE: encode(scheduler, codec.job); break;
         case CODEC_CHECK: check(scheduler, codec.job, jpeg_passes_bit_count); break;
-        case CODEC_STOP: return NULL;
+        case CODEC_STOP: return;
         }
     }
+}
+
+static void *run_codec(void *argument) {
+    struct scheduler *scheduler = argument;
+    struct run_timer timer;
+    pthread_setname_np(pthread_self(), "saccade-codec");
+    scheduler_add_run_timer(scheduler, &timer);
+    own_timer = &timer;
+    serve(scheduler);
+    own_timer = NULL;
+    scheduler_remove_run_timer(scheduler, &timer);
+    return NULL;
 }
 
 enum status codec_threads_start(struct scheduler *scheduler, struct error *error) {

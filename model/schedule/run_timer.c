@@ -10,13 +10,23 @@ static struct timed_run **link_to(struct run_timer *run_timer, const struct time
     return link;
 }
 
-void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
-                     const struct job *job) {
-    *timed_run = (struct timed_run){job};
+static void begin(struct run_timer *run_timer, struct timed_run *timed_run) {
     pthread_mutex_lock(&run_timer->lock);
     if (!run_timer->oldest) run_timer->began_ns = clock_unpaused_ns();
     *link_to(run_timer, NULL) = timed_run;
     pthread_mutex_unlock(&run_timer->lock);
+}
+
+void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
+                     const struct job *job) {
+    *timed_run = (struct timed_run){job};
+    begin(run_timer, timed_run);
+}
+
+void run_timer_begin_decode(struct run_timer *run_timer, struct timed_run *timed_run,
+                            const struct job *job) {
+    *timed_run = (struct timed_run){job, .is_decode = true};
+    begin(run_timer, timed_run);
 }
 
 void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run) {
@@ -31,7 +41,8 @@ void run_timer_read(struct run_timer *run_timer, struct longest_run *longest) {
     pthread_mutex_lock(&run_timer->lock);
     if (run_timer->oldest && (!longest->began_ns || run_timer->began_ns < longest->began_ns)) {
         const struct job *job = run_timer->oldest->job;
-        *longest = (struct longest_run){run_timer->began_ns, .is_loading = !job->done};
+        *longest = (struct longest_run){run_timer->began_ns, .is_loading = !job->done,
+                                        .is_decode = run_timer->oldest->is_decode};
         memcpy(longest->model, job->model->name, sizeof longest->model);
     }
     pthread_mutex_unlock(&run_timer->lock);

@@ -1,4 +1,5 @@
-/* The runs that one worker has on its device, for another thread to see whether one hangs. */
+/* The runs that one worker has on its device, or one codec thread's decode, for another thread to
+ * see whether one hangs. */
 #ifndef SACCADE_MODEL_SCHEDULE_RUN_TIMER_H
 #define SACCADE_MODEL_SCHEDULE_RUN_TIMER_H
 
@@ -10,12 +11,14 @@
 struct longest_run {
     uint64_t began_ns; /* by clock_unpaused_ns; 0 if nothing runs */
     bool is_loading;   /* a verification or a warm-up, and not a request */
+    bool is_decode;    /* of an item for that model */
     char model[MEMBER_SIZE(struct model, name)];
 };
 
 /* It lives in the batch in flight that it times. */
 struct timed_run {
     const struct job *job;
+    bool is_decode;
     struct timed_run *next;
 };
 
@@ -29,6 +32,8 @@ struct run_timer {
 /* For the worker's thread. The job must outlive the timed run. */
 void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
                      const struct job *job);
+void run_timer_begin_decode(struct run_timer *run_timer, struct timed_run *timed_run,
+                            const struct job *job);
 void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run);
 
 /* Any thread. Replaces *longest if this worker's run began earlier. */

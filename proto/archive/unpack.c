@@ -3,6 +3,7 @@
 #include "proto/archive/unpack.h"
 
 #include "proto/archive/gzip.h"
+#include "proto/archive/images.h"
 #include "proto/archive/tar.h"
 #include "proto/core/text.h"
 
@@ -22,6 +23,8 @@ struct unpacker {
     struct buffer gzip_start; /* kept until the kind is known, since one file is gathered as sent */
     struct tar_reader tar;
     struct multipart_reader multipart;
+    struct images_reader images;
+    struct image_sequence watch; /* of a lone file, for a second image */
 
     char window[WINDOW_BYTES];
     struct slice unread;     /* of the window */
@@ -68,6 +71,12 @@ enum status unpack_check_size(const char *what, uint64_t bytes, uint64_t max_byt
                 text_from_bytes(max_bytes, limit));
 }
 
+uint64_t unpack_claim_of_file(const struct unpack_options *options, struct slice start,
+                              uint64_t max_bytes) {
+    bool may_be_many = !options->is_opaque && image_sequence_recognise(start);
+    return may_be_many && options->body_bytes > max_bytes ? 0 : options->body_bytes;
+}
+
 /* A stated size is only a claim, believed in step with the bytes that have arrived. */
 static size_t capacity_for(const struct buffer *file, size_t piece_bytes, uint64_t claimed_bytes) {
     enum { TRUSTED_BYTES = 4 << 20, TRUSTED_RATIO = 16, DOUBLED_BYTES = 16 << 20 };
@@ -104,7 +113,8 @@ static void note_verified_files(struct unpacker *unpacker) {
 }
 
 bool unpacker_is_stream(const struct unpacker *unpacker) {
-    return unpacker->kind == BODY_TAR || unpacker->kind == BODY_MULTIPART;
+    return unpacker->kind == BODY_TAR || unpacker->kind == BODY_MULTIPART ||
+           unpacker->kind == BODY_IMAGES;
 }
 
 bool unpacker_is_one_file(const struct unpacker *unpacker) {
@@ -112,7 +122,8 @@ bool unpacker_is_one_file(const struct unpacker *unpacker) {
 }
 
 size_t unpacker_held_bytes(const struct unpacker *unpacker) {
-    return unpacker->file.bytes.capacity + unpacker->file.gzip.inflated.capacity;
+    return unpacker->file.bytes.capacity + unpacker->file.gzip.inflated.capacity +
+           unpacker->images.held.capacity;
 }
 
 static struct slice file_bytes(const struct unpacker *unpacker) {
@@ -121,6 +132,11 @@ static struct slice file_bytes(const struct unpacker *unpacker) {
 
 /* In a stream the rest of the member is read and dropped; a lone file's need not be waited for. */
 void unpacker_fail_file(struct unpacker *unpacker, const struct error *error) {
+    if (unpacker->kind == BODY_IMAGES && unpacker->file.state == FILE_NONE) {
+        unpacker->outcome = *error; /* There is no room even to find where the image ends. */
+        unpacker->ended = true;
+        return;
+    }
     unpacker->file.error = *error;
     buffer_free(&unpacker->file.bytes);
     gzip_file_free(&unpacker->file.gzip);
@@ -150,16 +166,30 @@ static void begin_file(struct unpacker *unpacker, const struct member_event *mem
         check_file_size(unpacker, member->claimed_bytes);
 }
 
+/* What has been gathered is then read again, an image at a time. */
+static bool turns_out_several(struct unpacker *unpacker, bool is_all) {
+    if (unpacker->kind != BODY_FILE || unpacker->options.is_opaque ||
+        !image_sequence_watch(&unpacker->watch, file_bytes(unpacker), is_all))
+        return false;
+    unpacker->kind = BODY_IMAGES;
+    unpacker->images.held = buffer_take(&unpacker->file.bytes);
+    unpacker->file.state = FILE_NONE;
+    return true;
+}
+
 static enum unpack_step gather(struct unpacker *unpacker) {
     struct buffer *bytes = &unpacker->file.bytes;
     struct slice piece = unpacker->ungathered;
-    bool wanted =
-        unpacker->file.error.status == ST_OK && check_file_size(unpacker, bytes->size + piece.size);
+    bool is_lone = unpacker->kind == BODY_FILE; /* Its last piece may show that it is not. */
+    bool wanted = unpacker->file.error.status == ST_OK &&
+                  (is_lone || check_file_size(unpacker, bytes->size + piece.size));
     uint64_t claimed_bytes = unpacker->file.claimed_bytes;
     if (wanted && capacity_for(bytes, piece.size, claimed_bytes) > unpacker->room_bytes)
         return UNPACK_NEEDS_ROOM;
     if (wanted && !unpack_gather(bytes, piece, claimed_bytes)) return UNPACK_NEEDS_MEMORY;
     unpacker->ungathered.size = 0;
+    if (wanted && is_lone && !turns_out_several(unpacker, false))
+        check_file_size(unpacker, bytes->size);
     return UNPACK_WORKED;
 }
 
@@ -175,7 +205,9 @@ static bool is_no_users_file(const struct unpacker *unpacker) {
 static void end_file(struct unpacker *unpacker) {
     struct slice bytes = file_bytes(unpacker);
     unpacker->file.state = FILE_READY;
-    if (unpacker->file.error.status != ST_OK || unpacker->options.is_opaque) return;
+    if (unpacker->file.error.status != ST_OK || unpacker->options.is_opaque ||
+        turns_out_several(unpacker, true))
+        return;
     if (gzip_recognise(bytes) == RECOGNISED_YES) {
         unpacker->file.state = FILE_INFLATING;
     } else if (is_no_users_file(unpacker)) {
@@ -207,6 +239,8 @@ static enum unpack_step inflate_file(struct unpacker *unpacker) {
         unpacker->file.bytes = buffer_take(&gzip->inflated);
         gzip_file_free(gzip);
         unpacker->file.state = FILE_READY;
+        unpacker->watch = (struct image_sequence){0};
+        turns_out_several(unpacker, true);
     }
     return UNPACK_WORKED;
 }
@@ -223,10 +257,14 @@ static enum unpack_step hand_over(struct unpacker *unpacker, struct unpacked_fil
     return UNPACK_FILE;
 }
 
-/* False if it needs more in the window. */
-static bool read_member(struct unpacker *unpacker) {
+/* UNPACK_NEEDS_INPUT if it needs more in the window. */
+static enum unpack_step read_member(struct unpacker *unpacker) {
     struct member_event event = {MEMBER_NEEDS_INPUT};
     struct error *outcome = &unpacker->outcome;
+    if (unpacker->kind == BODY_IMAGES &&
+        !images_read(&unpacker->images, &unpacker->unread, unpacker->input_ended,
+                     unpacker->options.max_file_bytes, &event))
+        return UNPACK_NEEDS_MEMORY;
     if (unpacker->kind == BODY_TAR)
         tar_read(&unpacker->tar, &unpacker->unread, &event, outcome);
     else if (unpacker->kind == BODY_MULTIPART)
@@ -237,7 +275,7 @@ static bool read_member(struct unpacker *unpacker) {
     if (event.step == MEMBER_BEGINS) begin_file(unpacker, &event);
     if (event.step == MEMBER_DATA) unpacker->ungathered = event.data;
     if (event.step == MEMBER_ENDS) end_file(unpacker);
-    return unpacker->ended || event.step != MEMBER_NEEDS_INPUT;
+    return unpacker->ended || event.step != MEMBER_NEEDS_INPUT ? UNPACK_WORKED : UNPACK_NEEDS_INPUT;
 }
 
 static void end_body(struct unpacker *unpacker) {
@@ -248,6 +286,7 @@ static void end_body(struct unpacker *unpacker) {
     bool is_tar = unpacker->kind == BODY_TAR;
     const char *what = is_tar ? "tar" : "multipart body";
     unpacker->ended = true;
+    if (unpacker->kind == BODY_IMAGES) return; /* One that is cut short has its own line. */
     if (unpacker->input_error.status != ST_OK)
         unpacker->outcome = unpacker->input_error;
     else if (unpacker->file.state == FILE_ARRIVING)
@@ -319,7 +358,8 @@ enum unpack_step unpacker_step(struct unpacker *unpacker, struct slice *input, b
     if (unpacker->file.state == FILE_READY) return hand_over(unpacker, file);
     if (unpacker->file.state == FILE_INFLATING) return inflate_file(unpacker);
     if (unpacker->ungathered.size) return gather(unpacker);
-    if (read_member(unpacker)) return UNPACK_WORKED;
+    enum unpack_step step = read_member(unpacker);
+    if (step != UNPACK_NEEDS_INPUT) return step;
     if (!unpacker->input_ended) return fill_window(unpacker, input, is_last);
     end_body(unpacker);
     return UNPACK_WORKED;
@@ -336,12 +376,16 @@ struct unpacker *unpacker_create(const struct unpack_options *options, enum body
     return NULL;
 }
 
-struct unpacker *unpacker_resume_file(const struct unpack_options *options, struct buffer *start) {
+struct unpacker *unpacker_resume_file(const struct unpack_options *options, struct buffer *start,
+                                      const struct image_sequence *watch) {
     struct unpacker *unpacker = unpacker_create(options, BODY_FILE);
     if (!unpacker) return NULL;
     unpacker->kind = BODY_FILE;
     unpacker->file.bytes = buffer_take(start);
-    begin_file(unpacker, &(struct member_event){.name = "", .claimed_bytes = options->body_bytes});
+    unpacker->file.state = FILE_ARRIVING;
+    unpacker->file.claimed_bytes = options->body_bytes;
+    unpacker->watch = *watch;
+    turns_out_several(unpacker, false);
     return unpacker;
 }
 
@@ -350,6 +394,7 @@ void unpacker_destroy(struct unpacker *unpacker) {
     gzip_reader_destroy(unpacker->gzip);
     buffer_free(&unpacker->gzip_start);
     tar_reader_free(&unpacker->tar);
+    buffer_free(&unpacker->images.held);
     buffer_free(&unpacker->file.bytes);
     gzip_file_free(&unpacker->file.gzip);
     free(unpacker);

@@ -1,11 +1,12 @@
 /* From a request's body to the whole, decompressed files in it: the body may be gzipped, may be a
- * tar or a multipart form, and each file may be gzipped too. The files are the same however the
- * bytes are split. One thread at a time; no I/O. */
+ * tar, a multipart form or images one after another, and each file may be gzipped too. The files
+ * are the same however the bytes are split. One thread at a time; no I/O. */
 #ifndef SACCADE_PROTO_ARCHIVE_UNPACK_H
 #define SACCADE_PROTO_ARCHIVE_UNPACK_H
 
 #include "proto/archive/multipart.h"
 #include "proto/core/buffer.h"
+#include "proto/image/sequence.h"
 
 struct unpack_options {
     struct allocator *allocator; /* for the files */
@@ -15,7 +16,8 @@ struct unpack_options {
     bool is_opaque; /* a plain body stays as it was sent, whatever its bytes */
 };
 
-enum body_kind { BODY_UNKNOWN_YET, BODY_FILE, BODY_GZIP, BODY_TAR, BODY_MULTIPART };
+/* Images one after another are a file until the second begins. */
+enum body_kind { BODY_UNKNOWN_YET, BODY_FILE, BODY_GZIP, BODY_TAR, BODY_MULTIPART, BODY_IMAGES };
 
 /* A file's bytes, or why it has none. The holder frees it with unpacked_file_free. */
 struct unpacked_file {
@@ -42,14 +44,21 @@ enum body_kind unpack_recognise(struct slice start, bool is_all, const char *bou
 enum status unpack_check_size(const char *what, uint64_t bytes, uint64_t max_bytes,
                               struct error *error);
 
+/* The claim of a plain body that begins so, or 0 if it is over max_bytes and may be of many images.
+ */
+uint64_t unpack_claim_of_file(const struct unpack_options *options, struct slice start,
+                              uint64_t max_bytes);
+
 /* Adds a piece to a file whose size is claimed, or 0. False, with nothing lost, for lack of memory.
  */
 bool unpack_gather(struct buffer *file, struct slice piece, uint64_t claimed_bytes);
 
 /* For a body that unpack_recognise calls gzip, tar or multipart. NULL if there is no memory. */
 struct unpacker *unpacker_create(const struct unpack_options *options, enum body_kind kind);
-/* For a plain body: takes over `start`, what has been gathered of it, unless it returns NULL. */
-struct unpacker *unpacker_resume_file(const struct unpack_options *options, struct buffer *start);
+/* For a plain body: takes over `start`, what has been gathered of it, unless it returns NULL.
+ * `watch` has seen that. */
+struct unpacker *unpacker_resume_file(const struct unpack_options *options, struct buffer *start,
+                                      const struct image_sequence *watch);
 /* unpacker may be NULL. */
 void unpacker_destroy(struct unpacker *unpacker);
 
@@ -57,10 +66,11 @@ void unpacker_destroy(struct unpacker *unpacker);
 enum unpack_step unpacker_step(struct unpacker *unpacker, struct slice *input, bool is_last,
                                struct unpacked_file *file, struct error *error);
 
-/* True once the body is known to be a tar or a form. A body that is not yields one file. */
+/* True once the body is known to be a tar, a form or several images. A body that is not yields one
+ * file. */
 bool unpacker_is_stream(const struct unpacker *unpacker);
 
-/* True once it is known not to be. */
+/* True while it is taken for one file. */
 bool unpacker_is_one_file(const struct unpacker *unpacker);
 
 /* The most memory that the file being gathered may take. There is no limit at first. */

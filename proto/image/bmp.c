@@ -1,11 +1,21 @@
 /* BMP. Read here because stb_image, the distribution's choice, lacks run lengths and fills in what
  * a short file leaves out. */
 #include "proto/image/decoder.h"
+#include "proto/image/numbers.h"
 
 #include <string.h>
 
 enum { FILE_HEADER_BYTES = 14, CORE_HEADER_BYTES = 12, INFO_HEADER_BYTES = 40, MASKS_AT = 54 };
-enum { PLAIN = 0, RLE8 = 1, RLE4 = 2, BITFIELDS = 3, ALPHA_BITFIELDS = 6 };
+enum {
+    PLAIN = 0,
+    RLE8 = 1,
+    RLE4 = 2,
+    BITFIELDS = 3,
+    HOLDS_JPEG = 4,
+    HOLDS_PNG = 5,
+    ALPHA_BITFIELDS = 6
+};
+enum { SHORT_OS2_HEADER_BYTES = 16, OS2_HEADER_BYTES = 64 };
 enum { END_OF_ROW, END_OF_IMAGE, JUMP };
 
 struct bmp {
@@ -16,12 +26,6 @@ struct bmp {
     struct palette palette;
     const uint8_t *pixels, *end;
 };
-
-static inline uint32_t little_endian(const uint8_t *at, unsigned bytes) {
-    uint32_t value = 0;
-    while (bytes--) value = value << 8 | at[bytes];
-    return value;
-}
 
 static bool is_run_length(const struct bmp *bmp) {
     return bmp->compression == RLE8 || bmp->compression == RLE4;
@@ -36,6 +40,15 @@ static bool is_known_kind(const struct bmp *bmp) {
     if (is_run_length(bmp)) return bits == (bmp->compression == RLE8 ? 8 : 4);
     if (bits == 16 || bits == 24 || bits == 32) return bmp->compression == PLAIN || has_masks(bmp);
     return bmp->compression == PLAIN && (bits == 1 || bits == 2 || bits == 4 || bits == 8);
+}
+
+/* OS/2 gives two compressions other meanings. */
+static const char *name_kind(const struct bmp *bmp, size_t header_bytes) {
+    if (header_bytes == OS2_HEADER_BYTES && bmp->compression == 3)
+        return " (OS/2's Huffman coding)";
+    if (header_bytes == OS2_HEADER_BYTES && bmp->compression == 4) return " (OS/2's 24-bit runs)";
+    if (bmp->compression == HOLDS_JPEG) return " (it holds a JPEG)";
+    return bmp->compression == HOLDS_PNG ? " (it holds a PNG)" : "";
 }
 
 static enum status read_masks(struct bmp *bmp, const uint8_t *data, struct error *error) {
@@ -63,29 +76,39 @@ static enum status read_palette(struct bmp *bmp, const uint8_t *at, size_t count
     return ST_OK;
 }
 
+static struct bmp read_layout(const uint8_t *data) {
+    bool core = little_endian(data + 14, 4) == CORE_HEADER_BYTES;
+    int64_t height = (int32_t)(core ? little_endian(data + 20, 2) : little_endian(data + 22, 4));
+    return (struct bmp){.width = little_endian(data + 18, core ? 2 : 4),
+                        .height = height < 0 ? -height : height,
+                        .top_down = height < 0,
+                        .bits = little_endian(data + (core ? 24 : 28), 2),
+                        .compression = core ? PLAIN : little_endian(data + 30, 4)};
+}
+
 static enum status read_header(struct bmp *bmp, const uint8_t *data, size_t size,
                                struct error *error) {
     if (size < FILE_HEADER_BYTES + CORE_HEADER_BYTES) return FAIL_CUT_SHORT(error, "BMP");
     size_t offset = little_endian(data + 10, 4);
     size_t header_bytes = little_endian(data + 14, 4);
     bool core = header_bytes == CORE_HEADER_BYTES;
+    if (header_bytes >= SHORT_OS2_HEADER_BYTES && header_bytes < INFO_HEADER_BYTES &&
+        header_bytes % 4 == 0)
+        return FAIL(
+            error, ST_UNSUPPORTED_FORMAT,
+            "the BMP has one of OS/2's short headers, which is not supported; save it as a PNG");
     if ((!core && header_bytes < INFO_HEADER_BYTES) || offset < FILE_HEADER_BYTES + header_bytes)
         return FAIL_DAMAGED(error, "BMP", "its header has an impossible size");
     if (offset > size) return FAIL_CUT_SHORT(error, "BMP");
 
-    int64_t height = (int32_t)(core ? little_endian(data + 20, 2) : little_endian(data + 22, 4));
-    *bmp = (struct bmp){.width = little_endian(data + 18, core ? 2 : 4),
-                        .height = height < 0 ? -height : height,
-                        .top_down = height < 0,
-                        .bits = little_endian(data + (core ? 24 : 28), 2),
-                        .compression = core ? PLAIN : little_endian(data + 30, 4),
-                        .pixels = data + offset,
-                        .end = data + size};
+    *bmp = read_layout(data);
+    bmp->pixels = data + offset;
+    bmp->end = data + size;
     if (!is_known_kind(bmp))
         return FAIL(error, ST_UNSUPPORTED_FORMAT,
-                    "the BMP has %u bits a pixel with compression %u, which is not supported; "
+                    "the BMP has %u bits a pixel with compression %u%s, which is not supported; "
                     "save it as a PNG",
-                    bmp->bits, bmp->compression);
+                    bmp->bits, bmp->compression, name_kind(bmp, header_bytes));
     if (bmp->bits > 8) return read_masks(bmp, data, error);
     return read_palette(bmp, data + FILE_HEADER_BYTES + header_bytes,
                         core ? 0 : little_endian(data + 46, 4), core ? 3 : 4, error);
@@ -118,8 +141,10 @@ static size_t row_bytes(const struct bmp *bmp) {
     return (bmp->width * bmp->bits + 31) / 32 * 4;
 }
 
-static void read_rows(const struct bmp *bmp, const struct tensor *image) {
+static enum status read_rows(const struct decode_request *request, const struct bmp *bmp,
+                             const struct tensor *image, struct error *error) {
     for (int64_t y = 0; y < bmp->height; y++) {
+        TRY(decoder_progress(request, error));
         const uint8_t *row = bmp->pixels + y * row_bytes(bmp);
         size_t first = row_start(bmp, y);
         if (bmp->bits > 8)
@@ -128,6 +153,7 @@ static void read_rows(const struct bmp *bmp, const struct tensor *image) {
             for (int64_t x = 0; x < bmp->width; x++)
                 ((uint8_t *)image->data)[first + x] = (uint8_t)packed_sample(row, x, bmp->bits);
     }
+    return ST_OK;
 }
 
 /* A run repeats the samples of one byte, or lists its own. */
@@ -139,8 +165,8 @@ static void paint_run(const struct bmp *bmp, const uint8_t *from, bool repeats, 
 
 /* The format lets runs skip pixels, and reach into a row's padding. Without indices, it only counts
  * the pixels that they paint. */
-static enum status read_runs(const struct bmp *bmp, uint8_t *indices, uint64_t *painted,
-                             struct error *error) {
+static enum status read_runs(const struct decode_request *request, const struct bmp *bmp,
+                             uint8_t *indices, uint64_t *painted, struct error *error) {
     const uint8_t *at = bmp->pixels;
     int64_t x = 0;
     int64_t y = 0;
@@ -165,6 +191,7 @@ static enum status read_runs(const struct bmp *bmp, uint8_t *indices, uint64_t *
         } else if (code == END_OF_IMAGE) {
             return FAIL_DAMAGED(error, "BMP", "its runs end before its last pixel");
         } else {
+            TRY(decoder_progress(request, error));
             x = code == END_OF_ROW ? 0 : x + at[0];
             y += code == END_OF_ROW ? 1 : at[1];
         }
@@ -177,11 +204,11 @@ static enum status read_runs(const struct bmp *bmp, uint8_t *indices, uint64_t *
 static enum status decode_runs(const struct decode_request *request, const struct bmp *bmp,
                                struct tensor *image, struct error *error) {
     uint64_t painted;
-    TRY(read_runs(bmp, NULL, &painted, error));
+    TRY(read_runs(request, bmp, NULL, &painted, error));
     TRY(decoder_check_painted(request, image, painted, error));
     TRY(decoder_allocate(request, image, error));
     memset(image->data, 0, tensor_bytes(image)); /* What is skipped takes the first colour. */
-    return read_runs(bmp, image->data, &painted, error);
+    return read_runs(request, bmp, image->data, &painted, error);
 }
 
 static enum status decode_rows(const struct decode_request *request, const struct bmp *bmp,
@@ -191,8 +218,24 @@ static enum status decode_rows(const struct decode_request *request, const struc
     if (row_bytes(bmp) * bmp->height > (size_t)(bmp->end - bmp->pixels) + padding)
         return FAIL_CUT_SHORT(error, "BMP");
     TRY(decoder_allocate(request, image, error));
-    read_rows(bmp, image);
-    return ST_OK;
+    return read_rows(request, bmp, image, error);
+}
+
+/* Writers get the file's size wrong, so it counts only where the layout does not give it. */
+uint64_t bmp_measure(const uint8_t *data, size_t size) {
+    if (size < FILE_HEADER_BYTES + 20) return 0;
+    struct bmp bmp = read_layout(data);
+    size_t header_bytes = little_endian(data + 14, 4);
+    uint64_t offset = little_endian(data + 10, 4);
+    if (header_bytes < CORE_HEADER_BYTES || header_bytes > UINT8_MAX ||
+        offset < FILE_HEADER_BYTES + header_bytes || !is_known_kind(&bmp) ||
+        (uint64_t)bmp.width * bmp.height > INT32_MAX)
+        return 0;
+    uint64_t stated = little_endian(data + 2, 4);
+    uint64_t least = offset + (is_run_length(&bmp) ? 0 : row_bytes(&bmp) * bmp.height);
+    /* A colour profile may follow the pixels. */
+    bool is_believed = is_run_length(&bmp) || header_bytes > INFO_HEADER_BYTES;
+    return is_believed && stated > least ? stated : least;
 }
 
 enum status decode_bmp(const struct decode_request *request, struct decoded_image *decoded,

@@ -19,6 +19,26 @@ struct decode_progress {
     void *context;
 };
 
+/* An image that is not in memory yet. */
+struct row_source {
+    /* Fills `rows` with the next ones, from the top. A failure is in the decode's error. */
+    enum status (*read)(void *context, const struct tensor *rows);
+    void *context;
+};
+
+struct decoded_image;
+
+/* What is to become of the pixels. */
+struct decode_use {
+    /* Refuses a size, as stored, that would be refused once it was decoded. */
+    enum status (*check_size)(void *context, int width, int height, struct error *error);
+    /* Offered an image with no data yet, by the decoders that work row by row. It either replaces
+     * that with a smaller one and sets scaled_from, or reads nothing. */
+    enum status (*scale)(void *context, struct row_source rows, struct decoded_image *decoded,
+                         struct error *error);
+    void *context;
+};
+
 struct decode_request {
     const uint8_t *data;
     size_t size;
@@ -28,6 +48,7 @@ struct decode_request {
     struct decode_progress progress;   /* zeroed if nothing can end it */
     int channels;                      /* that the model takes, or 0 if that is not known */
     size_t *reserved_bytes;            /* decode_image's own */
+    const struct decode_use *use;      /* NULL if it is not known */
 };
 
 /* Each pixel of a reduced image stands for a square of divisor x divisor in the file, and those of
@@ -41,6 +62,12 @@ struct decoded_image {
     int orientation;     /* EXIF's, 1 to 8 */
     int frames;          /* pages or frames in the file, of which this is the first */
     struct reduced_from full;
+    /* If the request's use has turned and scaled the image: its upright size before. Otherwise 0.
+     */
+    struct scaled_from {
+        int width, height;
+    } scaled_from;
+    bool fills_file; /* known to, so that no other image can follow it */
 };
 
 /* The caller frees decoded->image whatever the outcome. */

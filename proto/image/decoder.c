@@ -4,11 +4,27 @@
 #include <math.h>
 #include <string.h>
 
+enum status decoder_check_size(const struct decode_request *request, uint64_t width,
+                               uint64_t height, struct error *error) {
+    const struct decode_use *use = request->use;
+    if (!width || !height)
+        return FAIL(error, ST_BAD_IMAGE, "the file holds no image, as a side is 0; check the file");
+    TRY(image_check_size(width, height, request->max_pixels, error));
+    return use ? use->check_size(use->context, (int)width, (int)height, error) : ST_OK;
+}
+
+enum status decoder_read_rows(const struct decode_request *request, struct row_source rows,
+                              struct decoded_image *decoded, struct error *error) {
+    const struct decode_use *use = request->use;
+    if (use) TRY(use->scale(use->context, rows, decoded, error));
+    if (decoded->scaled_from.width) return ST_OK;
+    TRY(tensor_allocate(&decoded->image, request->allocator, error));
+    return rows.read(rows.context, &decoded->image);
+}
+
 enum status decoder_allocate(const struct decode_request *request, struct tensor *image,
                              struct error *error) {
-    if (image->shape[0] == 0 || image->shape[1] == 0)
-        return FAIL(error, ST_BAD_IMAGE, "the file holds no image, as a side is 0; check the file");
-    TRY(image_check_size(image->shape[1], image->shape[0], request->max_pixels, error));
+    TRY(decoder_check_size(request, image->shape[1], image->shape[0], error));
     return tensor_allocate(image, request->allocator, error);
 }
 

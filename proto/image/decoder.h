@@ -16,7 +16,12 @@ decode_fn decode_jpeg;
 decode_fn decode_png;
 decode_fn decode_pnm; /* only for what pnm_recognise accepts */
 
+/* For the start of a file that begins with BM: its bytes, or 0 if that does not show them. */
+uint64_t bmp_measure(const uint8_t *data, size_t size);
+
 bool pnm_recognise(const uint8_t *data, size_t size);
+/* For the start of what it accepts: the whole image's bytes, or 0 if that does not show them. */
+uint64_t pnm_measure(const uint8_t *data, size_t size);
 
 /* What each file in codecs/ exports, as the module libsaccade_NAME.so. */
 struct decoder_module {
@@ -25,7 +30,16 @@ struct decoder_module {
 #define EXPORT_DECODER(function)                                                                   \
     __attribute__((visibility("default"))) const struct decoder_module saccade_decoder = {function}
 
-/* Gives an image_layout its memory, unless it is empty or past the request's limit. */
+/* Refuses an image that is empty, is past the request's limit, or is of no use to the request. */
+enum status decoder_check_size(const struct decode_request *request, uint64_t width,
+                               uint64_t height, struct error *error);
+
+/* For decoded->image, an image_layout whose size has been checked: reads all its rows, into its own
+ * memory or for the request's use to scale. */
+enum status decoder_read_rows(const struct decode_request *request, struct row_source rows,
+                              struct decoded_image *decoded, struct error *error);
+
+/* Gives the whole image's image_layout its memory, if decoder_check_size passes it. */
 enum status decoder_allocate(const struct decode_request *request, struct tensor *image,
                              struct error *error);
 

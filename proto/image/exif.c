@@ -1,37 +1,29 @@
 #include "proto/image/exif.h"
 
-#include <stdbool.h>
+#include "proto/image/numbers.h"
+
 #include <string.h>
 
 enum { PREFIX_BYTES = 6, HEADER_BYTES = 8, ENTRY_BYTES = 12 };
 enum { TAG_ORIENTATION = 0x0112, SHORT = 3, LONG = 4 };
 
-static uint32_t read_number(const uint8_t *at, int bytes, bool big_endian) {
-    uint32_t value = 0;
-    for (int i = 0; i < bytes; i++) value = value << 8 | at[big_endian ? i : bytes - 1 - i];
-    return value;
-}
-
-/* 0 if there is no such tag. */
-static int find_orientation(const uint8_t *data, size_t size) {
+struct exif_tag exif_find_tag(const uint8_t *data, size_t size, unsigned tag) {
+    struct exif_tag none = {0};
     if (size >= PREFIX_BYTES && memcmp(data, "Exif\0\0", PREFIX_BYTES) == 0) {
         data += PREFIX_BYTES;
         size -= PREFIX_BYTES;
     }
-    if (size < HEADER_BYTES) return 0;
+    if (size < HEADER_BYTES) return none;
     bool big_endian = memcmp(data, "MM\0*", 4) == 0;
-    if (!big_endian && memcmp(data, "II*\0", 4) != 0) return 0;
+    if (!big_endian && memcmp(data, "II*\0", 4) != 0) return none;
     size_t at = read_number(data + 4, 4, big_endian);
-    if (at > size - 2) return 0;
+    if (at > size - 2) return none;
     uint32_t entries = read_number(data + at, 2, big_endian);
-    for (at += 2; entries > 0 && size - at >= ENTRY_BYTES; entries--, at += ENTRY_BYTES) {
-        if (read_number(data + at, 2, big_endian) != TAG_ORIENTATION) continue;
-        uint32_t type = read_number(data + at + 2, 2, big_endian);
-        if (type != SHORT && type != LONG) return 1;
-        uint32_t value = read_number(data + at + 8, type == SHORT ? 2 : 4, big_endian);
-        return value >= 1 && value <= 8 ? (int)value : 1;
-    }
-    return 0;
+    for (at += 2; entries > 0 && size - at >= ENTRY_BYTES; entries--, at += ENTRY_BYTES)
+        if (read_number(data + at, 2, big_endian) == tag)
+            return (struct exif_tag){data + at + 8, read_number(data + at + 2, 2, big_endian),
+                                     read_number(data + at + 4, 4, big_endian), big_endian};
+    return none;
 }
 
 int exif_orientation(const uint8_t *data, size_t size) {
@@ -53,6 +45,9 @@ int xmp_orientation(const uint8_t *data, size_t size) {
 
 int exif_or_xmp_orientation(const uint8_t *exif, size_t exif_size, const uint8_t *xmp,
                             size_t xmp_size) {
-    int orientation = find_orientation(exif, exif_size);
-    return orientation ? orientation : xmp_orientation(xmp, xmp_size);
+    struct exif_tag tag = exif_find_tag(exif, exif_size, TAG_ORIENTATION);
+    if (!tag.value) return xmp_orientation(xmp, xmp_size);
+    if (tag.type != SHORT && tag.type != LONG) return 1;
+    uint32_t value = read_number(tag.value, tag.type == SHORT ? 2 : 4, tag.big_endian);
+    return value >= 1 && value <= 8 ? (int)value : 1;
 }

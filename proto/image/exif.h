@@ -2,8 +2,19 @@
 #ifndef SACCADE_PROTO_IMAGE_EXIF_H
 #define SACCADE_PROTO_IMAGE_EXIF_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+struct exif_tag {
+    const uint8_t
+        *value; /* four bytes, which hold it or its offset; NULL if there is no such tag */
+    uint32_t type, count;
+    bool big_endian;
+};
+
+/* In the first directory of a block such as exif_orientation takes. */
+struct exif_tag exif_find_tag(const uint8_t *data, size_t size, unsigned tag);
 
 /* The orientation, 1 to 8, in an EXIF block that begins at its TIFF header, or at the "Exif"
  * before it. A missing or damaged tag gives 1, as in image viewers. */

@@ -4,13 +4,18 @@
 #include <stddef.h>
 #include <string.h>
 
+const char *image_limit_advice(uint64_t width, uint64_t height) {
+    bool can_raise = width <= INT32_MAX && height <= INT32_MAX && width * height <= INT32_MAX;
+    return can_raise ? " or raise --max-pixels" : "";
+}
+
 enum status image_check_size(uint64_t width, uint64_t height, uint64_t max_pixels,
                              struct error *error) {
     if (width <= max_pixels && height <= max_pixels && width * height <= max_pixels) return ST_OK;
     return FAIL(error, ST_TOO_MANY_PIXELS,
                 "the image is %" PRIu64 "x%" PRIu64 ", over the limit of %" PRIu64
-                " pixels; send a smaller one or raise --max-pixels",
-                width, height, max_pixels);
+                " pixels; send a smaller one%s",
+                width, height, max_pixels, image_limit_advice(width, height));
 }
 
 static inline void gray_bytes(const uint8_t *restrict rgb, uint8_t *restrict gray, size_t pixels) {

@@ -92,13 +92,13 @@ static bool is_plain(struct jpeg_decompress_struct *jpeg) {
 /* Tables, the restart interval, comments and applications' data, one right after another. Parsers
  * may step over anything else in different ways, and so find different tables. */
 static bool has_plain_segments(const uint8_t *at, const uint8_t *end) {
-    enum { HUFFMAN = 0xC4, SCAN = 0xDA, QUANTISATION = 0xDB, RESTARTS = 0xDD, COMMENT = 0xFE };
     for (ptrdiff_t length; end - at >= 4 && at[0] == 0xFF; at += 2 + length) {
         int marker = at[1];
         length = at[2] << 8 | at[3];
-        bool is_known = marker == MARKER_BASELINE || marker == HUFFMAN || marker == QUANTISATION ||
-                        marker == RESTARTS || marker == COMMENT || (marker & 0xF0) == JPEG_APP0;
-        if (!is_known || length < 2 || length > end - at - 2) return marker == SCAN;
+        bool is_known = marker == MARKER_BASELINE || marker == MARKER_HUFFMAN ||
+                        marker == MARKER_QUANTISATION || marker == MARKER_RESTART_INTERVAL ||
+                        marker == MARKER_COMMENT || (marker & 0xF0) == MARKER_APP0;
+        if (!is_known || length < 2 || length > end - at - 2) return marker == MARKER_SCAN;
     }
     return false;
 }
@@ -109,17 +109,16 @@ static bool is_side(int length) {
 
 bool jpeg_read_baseline(struct slice file, struct baseline_jpeg *jpeg) {
     const uint8_t *start = (const uint8_t *)file.data;
-    if (file.size < 2 || start[0] != 0xFF || start[1] != 0xD8 ||
+    if (file.size < 2 || start[0] != 0xFF || start[1] != MARKER_START ||
         !has_plain_segments(start + 2, start + file.size))
         return false;
     struct jpeg_outline outline = jpeg_read_outline(start, file.size);
-    if (outline.process != MARKER_BASELINE || outline.precision != 8 || !outline.end ||
-        outline.end[1] != MARKER_END || !is_side(outline.width) || !is_side(outline.height))
+    if (outline.process != MARKER_BASELINE || outline.precision != 8 ||
+        outline.ending != JPEG_CLOSED || outline.position != outline.scans_end + 2 ||
+        !is_side(outline.width) || !is_side(outline.height))
         return false;
-    *jpeg = (struct baseline_jpeg){{file.data, outline.end + 2 - start},
-                                   outline.width,
-                                   outline.height,
-                                   outline.orientation ? outline.orientation : 1};
+    *jpeg = (struct baseline_jpeg){
+        {file.data, outline.position}, outline.width, outline.height, outline.orientation};
     return judge_strictly(jpeg->file, is_plain);
 }
 
@@ -127,23 +126,38 @@ static struct huffman_table table_of(const JHUFF_TBL *table) {
     return (struct huffman_table){table->bits, table->huffval};
 }
 
-static bool has_exact_scan(struct jpeg_decompress_struct *jpeg) {
-    if (!is_plain(jpeg)) return false;
-    int unit_width = DCTSIZE * jpeg->max_h_samp_factor;
-    int unit_height = DCTSIZE * jpeg->max_v_samp_factor;
+/* For a file of one scan, which libjpeg is about to read. A lone channel's units are single blocks.
+ */
+static struct jpeg_scan scan_of(const struct jpeg_decompress_struct *jpeg, size_t bytes) {
+    bool is_lone = jpeg->comps_in_scan == 1;
+    int unit_width = DCTSIZE * (is_lone ? 1 : jpeg->max_h_samp_factor);
+    int unit_height = DCTSIZE * (is_lone ? 1 : jpeg->max_v_samp_factor);
     struct jpeg_scan scan = {.data = jpeg->src->next_input_byte,
-                             .bytes = jpeg->src->bytes_in_buffer,
+                             .bytes = bytes,
                              .units = (jpeg->image_width + unit_width - 1) / unit_width *
                                       ((jpeg->image_height + unit_height - 1) / unit_height),
                              .restart_units = jpeg->restart_interval,
-                             .component_count = jpeg->num_components};
-    for (int i = 0; i < jpeg->num_components; i++) {
-        const jpeg_component_info *component = &jpeg->comp_info[i];
-        scan.components[i] =
-            (struct scan_component){component->h_samp_factor * component->v_samp_factor,
-                                    table_of(jpeg->dc_huff_tbl_ptrs[component->dc_tbl_no]),
-                                    table_of(jpeg->ac_huff_tbl_ptrs[component->ac_tbl_no])};
+                             .component_count = jpeg->comps_in_scan};
+    for (int i = 0; i < jpeg->comps_in_scan; i++) {
+        const jpeg_component_info *component = jpeg->cur_comp_info[i];
+        scan.components[i] = (struct scan_component){
+            is_lone ? 1 : component->h_samp_factor * component->v_samp_factor,
+            table_of(jpeg->dc_huff_tbl_ptrs[component->dc_tbl_no]),
+            table_of(jpeg->ac_huff_tbl_ptrs[component->ac_tbl_no])};
     }
+    return scan;
+}
+
+static bool has_exact_scan(struct jpeg_decompress_struct *jpeg) {
+    if (!is_plain(jpeg)) return false;
+    struct jpeg_scan scan = scan_of(jpeg, jpeg->src->bytes_in_buffer);
+    return jpeg_scan_is_exact(&scan);
+}
+
+bool jpeg_scan_precedes_trailer(const struct jpeg_decompress_struct *jpeg, const uint8_t *end) {
+    if (!jpeg->src->bytes_in_buffer) return false;
+    struct jpeg_scan scan = scan_of(jpeg, end - jpeg->src->next_input_byte);
+    scan.has_trailer = true;
     return jpeg_scan_is_exact(&scan);
 }
 

@@ -23,4 +23,10 @@ static inline bool jpeg_scan_is_whole(struct slice file) {
     return jpeg_passes_bit_count(file) && jpeg_passes_libjpeg(file);
 }
 
+struct jpeg_decompress_struct;
+
+/* For a Huffman-coded file of one scan, once libjpeg has started on it and has read no row: whether
+ * that scan is exact, and stops before `end`. */
+bool jpeg_scan_precedes_trailer(const struct jpeg_decompress_struct *jpeg, const uint8_t *end);
+
 #endif

@@ -134,9 +134,13 @@ static inline bool skip_marker(struct reader *reader, int marker) {
     return true;
 }
 
+static bool is_padded_with_ones(const struct reader *reader) {
+    return (~reader->bits & ~(UINT64_MAX >> reader->count % 8)) == 0;
+}
+
 bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
-    struct decoder made[3][2];
-    const struct decoder *decoders[3];
+    struct decoder made[JPEG_MAX_COMPONENTS][2];
+    const struct decoder *decoders[JPEG_MAX_COMPONENTS];
     for (int i = 0; i < scan->component_count; i++) {
         const struct scan_component *own = &scan->components[i];
         bool repeats =
@@ -158,5 +162,6 @@ bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
             for (int block = 0; block < scan->components[i].blocks; block++)
                 if (!skip_block(&reader, &decoders[i][0], &decoders[i][1])) return false;
     }
+    if (scan->has_trailer) return is_padded_with_ones(&reader);
     return skip_marker(&reader, MARKER_END) && reader.at == reader.end;
 }

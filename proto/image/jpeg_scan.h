@@ -22,7 +22,8 @@ struct jpeg_scan {
     struct scan_component {
         int blocks; /* in a unit */
         struct huffman_table dc, ac;
-    } components[3];
+    } components[4];
+    bool has_trailer; /* in place of the closing marker: a byte or more, of any kind */
 };
 
 /* True if it codes every block, and holds nothing else but padding to a byte and its markers. The

@@ -2,8 +2,10 @@
 
 #include "proto/image/decoder.h"
 #include "proto/image/exif.h"
+#include "proto/image/numbers.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <string.h>
 
 #define ZLIB_CONST
@@ -49,7 +51,7 @@ static void find_text(const uint8_t *type, struct content chunk, const char *key
 }
 
 /* Damage, like the limit, only ends the text early. False if there is no memory. */
-static bool inflate_profile(struct content *text, uint8_t *room) {
+static bool inflate_text(struct content *text, uint8_t *room) {
     z_stream stream = {.next_in = text->at, .avail_in = (uInt)text->size};
     stream.next_out = room;
     stream.avail_out = MAX_PROFILE_BYTES;
@@ -76,33 +78,54 @@ static size_t read_hexadecimal(struct content text, uint8_t *bytes) {
     return digits / 2;
 }
 
-static enum status read_profile(struct content text, struct allocator *allocator, int *orientation,
-                                struct error *error) {
-    uint8_t *room = allocator->allocate(allocator, MAX_PROFILE_BYTES);
-    if (!room) return FAIL_MEMORY(error);
-    bool readable = !text.compressed || inflate_profile(&text, room);
-    if (readable) *orientation = exif_orientation(room, read_hexadecimal(text, room));
-    allocator->release(allocator, room);
+struct metadata {
+    struct content exif, profile, xmp; /* Only the last of each counts, and is ever inflated. */
+};
+
+/* `room` is for two texts. */
+static bool inflate_metadata(struct metadata *found, uint8_t *room) {
+    if (found->profile.compressed && !inflate_text(&found->profile, room)) return false;
+    if (found->profile.at)
+        found->exif = (struct content){room, read_hexadecimal(found->profile, room)};
+    return !found->xmp.compressed || inflate_text(&found->xmp, room + MAX_PROFILE_BYTES);
+}
+
+static enum status read_orientation(struct metadata found, struct allocator *allocator,
+                                    int *orientation, struct error *error) {
+    if (found.exif.at) found.profile = (struct content){0};
+    bool needs_room = found.profile.at || found.xmp.compressed;
+    uint8_t *room =
+        needs_room ? allocator->allocate(allocator, 2 * (size_t)MAX_PROFILE_BYTES) : NULL;
+    bool readable = !needs_room || (room && inflate_metadata(&found, room));
+    if (readable)
+        *orientation =
+            exif_or_xmp_orientation(found.exif.at, found.exif.size, found.xmp.at, found.xmp.size);
+    if (room) allocator->release(allocator, room);
     return readable ? ST_OK : FAIL_MEMORY(error);
 }
 
-enum status png_chunks_orientation(const struct decode_request *request, int *orientation,
-                                   struct error *error) {
-    struct content exif = {0};
-    struct content profile = {0}; /* Only the last counts, so only one is ever inflated. */
+enum status png_chunks_read(const struct decode_request *request, struct decoded_image *decoded,
+                            struct error *error) {
+    struct metadata found = {0};
+    uint64_t frames = 0;
+    bool has_pixels = false;
+    bool pixels_are_a_frame = false; /* Otherwise they are a picture beside the animation's. */
     for (size_t at = SIGNATURE_BYTES; at + HEADER_BYTES <= request->size;) {
         const uint8_t *header = request->data + at;
         const uint8_t *type = header + 4;
         if (is_type(type, "IEND")) break;
-        struct content chunk = {header + HEADER_BYTES};
-        for (int i = 0; i < 4; i++) chunk.size = chunk.size << 8 | header[i];
+        struct content chunk = {header + HEADER_BYTES, read_number(header, 4, true)};
         if (chunk.size > request->size - at - HEADER_BYTES) return FAIL_CUT_SHORT(error, "PNG");
-        if (is_type(type, "eXIf")) exif = chunk;
-        if (is_type(type, "tEXt")) find_text(type, chunk, "exif", &exif);
-        find_text(type, chunk, "Raw profile type exif", &profile);
+        has_pixels |= is_type(type, "IDAT");
+        pixels_are_a_frame |= !has_pixels && is_type(type, "fcTL");
+        if (!has_pixels && is_type(type, "acTL") && chunk.size >= 4)
+            frames = read_number(chunk.at, 4, true);
+        if (is_type(type, "eXIf")) found.exif = chunk;
+        if (is_type(type, "tEXt")) find_text(type, chunk, "exif", &found.exif);
+        find_text(type, chunk, "Raw profile type exif", &found.profile);
+        find_text(type, chunk, "XML:com.adobe.xmp", &found.xmp);
         at += HEADER_BYTES + chunk.size + CRC_BYTES;
     }
-    *orientation = exif.at ? exif_orientation(exif.at, exif.size) : 1;
-    if (exif.at || !profile.at) return ST_OK;
-    return read_profile(profile, request->allocator, orientation, error);
+    decoded->frames = frames && frames < INT_MAX ? (int)frames + !pixels_are_a_frame : 1;
+    return read_orientation(found, request->allocator, &decoded->orientation, error);
 }

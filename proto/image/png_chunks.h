@@ -5,9 +5,9 @@
 
 #include "proto/image/decode.h"
 
-/* The EXIF orientation, from wherever Pillow finds it. Refuses a file that ends inside a chunk's
- * data. */
-enum status png_chunks_orientation(const struct decode_request *request, int *orientation,
-                                   struct error *error);
+/* Sets the orientation, from wherever Pillow finds it, and an animation's frames. Refuses a file
+ * that ends inside a chunk's data. */
+enum status png_chunks_read(const struct decode_request *request, struct decoded_image *decoded,
+                            struct error *error);
 
 #endif

@@ -259,8 +259,7 @@ void pool_explain_refusal(struct pool *pool, struct error *error) {
     char limit[24];
     if (error->status != ST_OUT_OF_MEMORY) return;
     error_set(error, ST_OUT_OF_MEMORY,
-              "other work left this item too little of --max-memory (%s); retry shortly, or scale "
-              "it down with max_side",
+              "other work left this item too little of --max-memory (%s); retry shortly",
               text_from_bytes(pool->limit_bytes, limit));
 }
 
@@ -268,6 +267,6 @@ void pool_explain_excess(struct pool *pool, struct error *error) {
     char limit[24];
     error_set(error, ST_ITEM_TOO_LARGE,
               "this item needs more memory than --max-memory (%s) leaves it; send a smaller one, "
-              "or scale it down with max_side",
+              "or raise --max-memory",
               text_from_bytes(pool->limit_bytes, limit));
 }

@@ -17,11 +17,17 @@ static void raise_alarm(struct service *service, const struct longest_run *run) 
     struct error *hang = &service->watchdog.hang;
     const struct model *loading = service->loader.entry ? service->loader.model : NULL;
     bool is_warming = run->is_loading && loading && strcmp(loading->name, run->model) == 0;
-    error_set(hang, ST_MODEL_HUNG,
-              "the model %s has been in one run%s for more than %g s; %srestart the daemon, or "
-              "raise --hang-timeout-s",
-              run->model, is_warming ? " of its warm-up" : "", service->settings->hang_timeout_s,
-              is_warming ? "replace its file and " : "");
+    if (run->is_decode)
+        error_set(hang, ST_MODEL_HUNG,
+                  "an item for the model %s has been decoding for more than %g s; if that does not "
+                  "end, restart the daemon, or raise --hang-timeout-s",
+                  run->model, service->settings->hang_timeout_s);
+    else
+        error_set(hang, ST_MODEL_HUNG,
+                  "the model %s has been in one run%s for more than %g s; %srestart the daemon, or "
+                  "raise --hang-timeout-s",
+                  run->model, is_warming ? " of its warm-up" : "",
+                  service->settings->hang_timeout_s, is_warming ? "replace its file and " : "");
     log_error("saccade: %s", hang->message);
     tasks_give_up(service, hang);
     registry_advance(service);

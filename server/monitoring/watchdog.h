@@ -1,4 +1,4 @@
-/* Notices a run of a model that outlasts --hang-timeout-s. Loop thread only. */
+/* Notices a run of a model, or a decode, that outlasts --hang-timeout-s. Loop thread only. */
 #ifndef SACCADE_SERVER_MONITORING_WATCHDOG_H
 #define SACCADE_SERVER_MONITORING_WATCHDOG_H
 

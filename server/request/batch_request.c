@@ -262,7 +262,8 @@ static void on_finished(struct task *task) {
         progress->next_index = 0;
         error.status = ST_OK;
     } else if (progress->connection && error.status != ST_OK) {
-        attempt_explain(&item->attempt, connection_group(progress->connection), &error);
+        attempt_explain_job(&item->attempt, connection_group(progress->connection), &task->job,
+                            &error);
         if (batch->count > 1) error_prefix(&error, "in item %d of the batch, ", item->index);
     } else if (progress->connection && keep_result(progress, item, &error) == ST_OK &&
                progress->finished_count == batch->count) {

@@ -87,7 +87,7 @@ static void on_finished(struct task *task) {
     if (call->connection && job->error.status == ST_OK) {
         connection_reply(call->connection, call->translation->write_response(job));
     } else if (call->connection) {
-        attempt_explain(&call->attempt, connection_group(call->connection), &job->error);
+        attempt_explain_job(&call->attempt, connection_group(call->connection), job, &job->error);
         connection_reply_error(call->connection, &job->error);
     }
     destroy(call);
@@ -113,6 +113,8 @@ static void submit(struct call *call, struct unpacked_file *file) {
 }
 
 static void become_stream(struct call *call) {
+    backlog_set(&connection_group(call->connection)->backlog, connection_share(call->connection),
+                0);
     stream_start(call->task.service, call->connection, call->upload, &call->task.job);
     call->upload = NULL;
     destroy(call);
@@ -128,7 +130,9 @@ static void on_upload_changed(void *context) {
     }
     switch (upload_next(call->upload, 0, &file, &error)) {
     case UPLOAD_PENDING:
-        if (upload_lone_bytes(call->upload)) admit(call, upload_lone_bytes(call->upload));
+        if (upload_lone_bytes(call->upload) && admit(call, upload_lone_bytes(call->upload)) &&
+            call->request->chunked && upload_is_between_images(call->upload))
+            set_timed(call, false);
         break;
     case UPLOAD_FILE: submit(call, &file); break;
     case UPLOAD_NEEDS_MEMORY:

@@ -41,6 +41,15 @@ void attempt_explain(const struct attempt *attempt, struct connections *all, str
     connections_hurry(all);
 }
 
+void attempt_explain_job(const struct attempt *attempt, struct connections *all,
+                         const struct job *job, struct error *error) {
+    if (error->status != ST_OUT_OF_MEMORY) return;
+    attempt_explain(attempt, all, error);
+    struct error plain = *error;
+    if (job_shrinks_with_max_side(job))
+        error_set(error, plain.status, "%s, or scale it down with max_side", plain.message);
+}
+
 enum status memory_check_backlog(struct connection *connection, const struct model *model,
                                  size_t bytes, struct error *error) {
     struct connections *all = connection_group(connection);

@@ -20,6 +20,10 @@ struct attempt attempt_begin(struct connections *all, size_t own_bytes, bool is_
 /* Rewrites ST_OUT_OF_MEMORY, and leaves other errors alone. */
 void attempt_explain(const struct attempt *attempt, struct connections *all, struct error *error);
 
+/* Likewise for a job's error, and suggests max_side where that would help. */
+void attempt_explain_job(const struct attempt *attempt, struct connections *all,
+                         const struct job *job, struct error *error);
+
 /* Whether the connection's request, which is for that model, may hold so much while it waits. */
 enum status memory_check_backlog(struct connection *connection, const struct model *model,
                                  size_t bytes, struct error *error);

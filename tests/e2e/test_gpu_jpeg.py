@@ -102,6 +102,8 @@ KINDS = {
     "own tables": (lambda: jpeg(optimize=True, quality=30), 1),
     "best quality": (lambda: jpeg(quality=100, subsampling="4:4:4"), 1),
     "a trailer": (lambda: jpeg() + b"a maker's notes" + jpeg(1), 1),
+    "turned by XMP": (lambda: encode(scene(99, 61), "JPEG", xmp=b'tiff:Orientation="6"'), 1),
+    "a trailer for an end": (lambda: jpeg()[:-2] + b"a maker's notes", 0),
     "progressive": (lambda: jpeg(progressive=True), 0),
     "CMYK": (lambda: jpeg(mode="CMYK"), 0),
     "stored as RGB": (lambda: jpeg(keep_rgb=True), 0),

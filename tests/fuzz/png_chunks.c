@@ -4,10 +4,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct decode_request request = {data, size, .allocator = fuzz_allocator()};
     struct error error = {0};
-    int orientation = 0;
-    enum status status = png_chunks_orientation(&request, &orientation, &error);
+    struct decoded_image decoded = {0};
+    enum status status = png_chunks_read(&request, &decoded, &error);
     if (status == ST_OK)
-        REQUIRE(orientation >= 1 && orientation <= 8);
+        REQUIRE(decoded.orientation >= 1 && decoded.orientation <= 8 && decoded.frames >= 1);
     else
         require_refusal(status, &error);
     return 0;

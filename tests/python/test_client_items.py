@@ -203,12 +203,18 @@ def test_a_pil_image_is_turned_as_its_file_is(client, kind):
             assert_given(client.infer(image, orient="stored"), decode(data))
 
 
-def test_xmp_and_damaged_exif_turn_nothing_as_in_the_file(client):
+def test_xmp_turns_a_picture_and_damaged_exif_does_not_as_in_the_file(client):
     xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
     damaged = b"Exif\0\0XX" + struct.pack("<HI", 42, 8)
-    for data in (encode(PICTURE, "JPEG", xmp=xmp), encode(PICTURE, "PNG", exif=damaged)):
+    turned, plain = encode(PICTURE, "JPEG", xmp=xmp), encode(PICTURE, "PNG", exif=damaged)
+    for data, upright in ((turned, ImageOps.exif_transpose(decode(turned))), (plain, PICTURE)):
         assert client.infer(decode(data)).image == client.infer(data).image
-        assert_given(client.infer(decode(data)), decode(data))
+        assert_given(client.infer(decode(data)), upright)
+
+
+def test_a_result_says_how_many_frames_its_file_has(client):
+    animation = encode(PICTURE, save_all=True, append_images=[PICTURE.rotate(9)])
+    assert client.infer(animation).image.frames == 2
 
 
 def closed_image():

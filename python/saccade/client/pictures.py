@@ -18,12 +18,13 @@ _TURNS = {
 # Modes that Pillow takes to L or RGB only by way of another, or otherwise with a warning.
 _BY_WAY_OF = {"La": "LA", "RGBa": "RGBA", "P": "RGBA", "PA": "RGBA"}
 _TIFF_SIGNED = 2
+_METADATA = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")
 
 
 def _orientation(image: Image.Image) -> int:
-    # The image's own getexif would fall back on XMP, which the daemon does not read.
+    # A TIFF's own getexif would give a tag that Pillow has already applied.
     blank = Image.Image()
-    blank.info = {k: v for k, v in image.info.items() if k in ("exif", "Raw profile type exif")}
+    blank.info = {k: v for k, v in image.info.items() if k in _METADATA}
     try:
         orientation = blank.getexif().get(ExifTags.Base.Orientation) if blank.info else 1
     except Exception:  # Damaged EXIF raises all sorts, and costs no picture in the daemon either.

@@ -1,6 +1,6 @@
 /* One plain file, the usual body, is gathered on the loop and never meets the unpacker, unless it
  * is so large that moving it as it grows would hold up other clients. If its length is known, the
- * socket is read straight into it. */
+ * socket is read straight into it. It is watched as it arrives, for a second image. */
 #include "server/request/stream/upload.h"
 
 #include "proto/http/content_coding.h"
@@ -29,6 +29,7 @@ struct upload {
 
     enum body_kind kind;
     struct buffer arrived, plain_file;
+    struct image_sequence watch;
     bool ended;
     struct error outcome; /* a failure outside the unpacker */
 
@@ -96,29 +97,58 @@ uv_buf_t upload_lend_room(const struct upload *upload) {
     return (uv_buf_t){file->data ? file->data + file->size : NULL, file->capacity - file->size};
 }
 
-static enum status add_to_plain_file(struct upload *upload, struct slice data,
-                                     struct error *error) {
-    const struct unpack_options *options = &upload->options;
-    if (data.data == upload_lend_room(upload).base) {
-        upload->plain_file.size += data.size;
-        return ST_OK;
-    }
-    uint64_t bytes = upload->plain_file.size + data.size;
-    if (bytes < options->body_bytes) bytes = options->body_bytes;
-    TRY(unpack_check_size("body", bytes, options->max_file_bytes, error));
-    begin_attempt(upload);
-    if (bytes > pool_usage(upload->all->pool).limit_bytes) {
-        pool_explain_excess(upload->all->pool, error);
-        return error->status;
-    }
-    if (unpack_gather(&upload->plain_file, data, options->body_bytes) &&
-        (bytes <= (options->body_bytes ? MAX_LOOP_KNOWN_BYTES : MAX_LOOP_FILE_BYTES) ||
-         (upload->unpacker = unpacker_resume_file(options, &upload->plain_file))))
-        return ST_OK;
+static enum status lack_memory(struct upload *upload, struct error *error) {
     buffer_free(&upload->plain_file);
     error->status = ST_OUT_OF_MEMORY;
     attempt_explain(&upload->attempt, upload->all, error);
     return error->status;
+}
+
+static enum status leave_to_unpacker(struct upload *upload, struct error *error) {
+    upload->unpacker = unpacker_resume_file(&upload->options, &upload->plain_file, &upload->watch);
+    if (!upload->unpacker) return lack_memory(upload, error);
+    upload->is_stream = unpacker_is_stream(upload->unpacker);
+    upload->is_lone = !upload->is_stream;
+    upload->last_step = UNPACK_WORKED;
+    return ST_OK;
+}
+
+static bool shows_several_images(struct upload *upload) {
+    struct slice file = {upload->plain_file.data, upload->plain_file.size};
+    return !upload->options.is_opaque && image_sequence_watch(&upload->watch, file, upload->ended);
+}
+
+static enum status gather(struct upload *upload, struct slice data, struct error *error) {
+    struct unpack_options *options = &upload->options;
+    uint64_t limit_bytes = pool_usage(upload->all->pool).limit_bytes;
+    if (!upload->plain_file.size)
+        options->body_bytes = unpack_claim_of_file(
+            options, data,
+            limit_bytes < options->max_file_bytes ? limit_bytes : options->max_file_bytes);
+    TRY(unpack_check_size("body", options->body_bytes, options->max_file_bytes, error));
+    begin_attempt(upload);
+    if (options->body_bytes > limit_bytes || upload->plain_file.size + data.size > limit_bytes) {
+        pool_explain_excess(upload->all->pool, error);
+        return error->status;
+    }
+    return unpack_gather(&upload->plain_file, data, options->body_bytes)
+               ? ST_OK
+               : lack_memory(upload, error);
+}
+
+static enum status add_to_plain_file(struct upload *upload, struct slice data,
+                                     struct error *error) {
+    const struct unpack_options *options = &upload->options;
+    bool is_in_place = data.data == upload_lend_room(upload).base;
+    if (is_in_place)
+        upload->plain_file.size += data.size;
+    else
+        TRY(gather(upload, data, error));
+    if (shows_several_images(upload)) return leave_to_unpacker(upload, error);
+    TRY(unpack_check_size("body", upload->plain_file.size, options->max_file_bytes, error));
+    bool is_large = options->body_bytes ? options->body_bytes > MAX_LOOP_KNOWN_BYTES
+                                        : upload->plain_file.size > MAX_LOOP_FILE_BYTES;
+    return is_large && !is_in_place ? leave_to_unpacker(upload, error) : ST_OK;
 }
 
 static enum status recognise(struct upload *upload, struct slice start, struct error *error) {
@@ -160,6 +190,8 @@ void upload_end(struct upload *upload, const struct error *outcome) {
     upload->ended = true;
     if (upload->outcome.status == ST_OK) upload->outcome = *outcome;
     if (upload->kind == BODY_UNKNOWN_YET) upload_add(upload, (struct slice){0});
+    if (upload->outcome.status == ST_OK && !upload->unpacker && shows_several_images(upload))
+        leave_to_unpacker(upload, &upload->outcome);
 }
 
 /* A file with none ahead of it may be of any size. */
@@ -262,6 +294,10 @@ size_t upload_lone_bytes(const struct upload *upload) {
     size_t held = upload->plain_file.capacity + upload->held_bytes;
     if (!upload->is_lone) return 0;
     return held > upload->options.body_bytes ? held : upload->options.body_bytes;
+}
+
+bool upload_is_between_images(const struct upload *upload) {
+    return !upload->ended && upload->watch.count;
 }
 
 bool upload_has_arrived(const struct upload *upload) {

@@ -36,12 +36,15 @@ void upload_end(struct upload *upload, const struct error *outcome);
 enum upload_state upload_next(struct upload *upload, size_t callers_bytes,
                               struct unpacked_file *file, struct error *error);
 
-/* True from before the first file of a tar or a form is given out. */
+/* True from before the first file of a tar, a form or several images is given out. */
 bool upload_is_stream(const struct upload *upload);
 
 /* The memory that a body which is one file will take, as far as is known. 0 until it is known to be
  * one. */
 size_t upload_lone_bytes(const struct upload *upload);
+
+/* True if an image is whole and the body goes on, so that it may yet be a stream. */
+bool upload_is_between_images(const struct upload *upload);
 
 /* True once the client has sent all that it will. */
 bool upload_has_arrived(const struct upload *upload);

@@ -114,7 +114,7 @@ static void conclude(struct window *window, struct item *item) {
 static void settle(struct window *window, struct item *item) {
     struct job *job = &item->task.job;
     window->running--;
-    attempt_explain(&item->attempt, window->connections, &job->error);
+    attempt_explain_job(&item->attempt, window->connections, job, &job->error);
     if (should_run_again(window, item)) {
         item->state = ITEM_WAITING;
         return;
