@@ -72,6 +72,7 @@ CONFIGS = {
     "squash": {"crop_mode": "squash", "crop_pct": 0.9, "interpolation": "bilinear"},
     "border": {"crop_mode": "border", "crop_pct": 1.0},
     "oblong": {"input_size": (3, 48, 80), "crop_pct": 0.8},
+    "padded": {"crop_pct": 1.15},
     "gray": {"channels": 1, "mean": (0.4,), "std": (0.2,)},
 }
 
@@ -96,12 +97,26 @@ def test_each_way_to_crop_and_the_models_own_labels(tmp_path):
         ({"classes": 0}, "--head embedding"),
         ({"channels": 4}, "4 channels"),
         ({"interpolation": "lanczos"}, "lanczos filter"),
-        ({"crop_mode": "border", "mean": (0.9, 0.5, 0.1)}, "prepares images in a way"),
+        ({"crop_mode": "border", "mean": (0.9, 0.5, 0.1)}, "border is not gray"),
     ],
 )
 def test_model_that_the_manifest_cannot_describe_is_refused(config, cause, tmp_path):
     saved(tmp_path, **config)
     assert cause in refusal("timm", tmp_path, "--head", "classes", "-o", tmp_path / "model.pt")
+
+
+def test_clips_projection_is_an_embedding_and_no_classes(tmp_path):
+    model = timm.create_model("test_vit", num_classes=128, depth=1).eval()
+    model.pretrained_cfg |= {"num_classes": 128, "tag": "clip_laion2b", "license": "mit"}
+    save_for_hf(model, tmp_path, None, {"depth": 1}, safe_serialization=True)
+    image = scene(240, 160)
+    with Daemon(export_or_skip("timm", tmp_path, tmp_path / "tower.pt")) as daemon:
+        found = daemon.infer(encode(image))["embedding"]
+    expected = torch.nn.functional.normalize(model(prepared(model, image)))[0]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert "no classifier" in refusal(
+        "timm", tmp_path, "--head", "classes", "-o", tmp_path / "m.pt"
+    )
 
 
 def test_misspelt_name_gets_a_suggestion(tmp_path):

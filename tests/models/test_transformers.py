@@ -124,16 +124,19 @@ def test_segmenter_gives_its_own_mask(tmp_path):
     assert np.mean(found == expected.numpy()) > 0.99
 
 
-def test_head_without_weights_and_processor_with_its_own_ways_are_refused(tmp_path):
+def test_head_that_the_model_lacks_and_an_unknown_class_are_refused(tmp_path):
     model, processor = tiny_vit()
     output = ["-o", tmp_path / "tiny.pt"]
     folder = saved(tmp_path / "backbone", model.vit, processor)
     assert "no weights for classifier" in refusal(
         "transformers", folder, "--head", "classes", *output
     )
-    swaps_channels = transformers.MobileViTImageProcessor()
-    folder = saved(tmp_path / "swapped", model, swaps_channels)
-    assert "prepares images in a way" in refusal("transformers", folder, *output)
+    model.config.problem_type = "regression"
+    folder = saved(tmp_path / "regression", model, processor)
+    assert "regression" in refusal("transformers", folder, "--head", "classes", *output)
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace("ViTForImageClassification", "ViTForAges"))
+    assert "is a ViTForAges" in refusal("transformers", folder, *output)
     assert "cannot load" in refusal("transformers", tmp_path, *output)
 
 

@@ -50,7 +50,7 @@ def define_export(parser: argparse.ArgumentParser) -> None:
         model.add_argument("name", metavar="NAME", help=f"such as {example}, or a folder")
         model.add_argument(
             "--head",
-            choices=("classes", "embedding", *heads),
+            choices=("classes", "embedding", *heads, "raw"),
             help="what the daemon returns (default: what the model was trained for)",
         )
         model.set_defaults(run=run, extra=library)

@@ -1,43 +1,23 @@
 """`python -m saccade export timm`."""
 
 import difflib
-import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import timm
-from timm.data import ImageNetInfo, create_transform, infer_imagenet_subset, resolve_data_config
-from torch import Tensor, nn
+import torch
+from timm.data import ImageNetInfo, infer_imagenet_subset, resolve_data_config
 
 from saccade.errors import SaccadeError
 from saccade.exporting import Device, Exported, export
 from saccade.libraries.hub import loading
-from saccade.libraries.preprocessing import checked_example
+from saccade.libraries.preprocessing import Cropping
+from saccade.libraries.timm_transform import follow_transform
 
-RESIZES = {"center": "crop", "squash": "stretch", "border": "letterbox"}
-
-
-class Cropping(nn.Module):
-    """The model behind a centre crop, for the modes in which the daemon's resize leaves a rim."""
-
-    def __init__(self, model: nn.Module, given: Sequence[int], wanted: Sequence[int]) -> None:
-        super().__init__()
-        self.model = model
-        self.cuts = [
-            (axis, round((length - kept) / 2), kept)
-            for axis, length, kept in zip((2, 3), given, wanted, strict=True)
-            if length > kept
-        ]
-
-    def crop(self, image: Tensor) -> Tensor:
-        for axis, start, length in self.cuts:
-            image = image.narrow(axis, start, length)
-        return image
-
-    def forward(self, image: Tensor) -> Tensor:
-        result: Tensor = self.model(self.crop(image))
-        return result
+IMAGE_TOWERS = re.compile("clip|pe_core")
+PROJECTION_STEP = 128  # Every such tower's width is a multiple of it.
 
 
 def _source(name: str) -> str:
@@ -60,30 +40,6 @@ def _load(name: str) -> Any:
         return timm.create_model(source, pretrained=True)
 
 
-def _input(name: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    channels, height, width = config["input_size"]
-    if channels not in (1, 3):
-        raise SaccadeError(
-            f"{name} takes {channels} channels, which no image file has; export it with "
-            "saccade.export, and send it arrays"
-        )
-    scaled_height, scaled_width = (math.floor(n / config["crop_pct"]) for n in (height, width))
-    section = {
-        "color": "gray" if channels == 1 else "rgb",
-        "resize": RESIZES.get(config["crop_mode"], "crop"),
-        "width": scaled_width,
-        "height": scaled_height,
-        "filter": config["interpolation"],
-        "mean": list(config["mean"]) if channels == 3 else config["mean"][0],
-        "std": list(config["std"]) if channels == 3 else config["std"][0],
-    }
-    if section["resize"] == "crop" and width == height <= scaled_height:
-        section |= {"width": width, "height": height, "short_side": scaled_width}
-    if section["resize"] == "letterbox":
-        section["fill"] = round(255 * sum(config["mean"]) / channels)
-    return section
-
-
 def _labels(model: Any) -> list[str] | None:
     names = model.pretrained_cfg.get("label_names")
     descriptions = model.pretrained_cfg.get("label_descriptions") or {}
@@ -98,24 +54,44 @@ def _labels(model: Any) -> list[str] | None:
     return None
 
 
-def export_timm(name: str, output: Path, head: str | None, device: Device) -> Exported:
-    model = _load(name)
-    head = head or ("classes" if model.num_classes else "embedding")
-    keys: dict[str, Any] = {"type": head}
-    if head == "embedding":
+def _projects(model: Any) -> bool:
+    """Whether its last layer is CLIP's projection, whose width timm gives as num_classes."""
+    config = model.pretrained_cfg
+    is_tower = IMAGE_TOWERS.search(f"{config.get('architecture')}.{config.get('tag')}")
+    is_wide = model.num_classes and model.num_classes % PROJECTION_STEP == 0
+    return bool(is_tower and is_wide and not _labels(model))
+
+
+def _head(name: str, model: Any, asked: str | None) -> dict[str, Any]:
+    """It takes the classifier off the model if the head does not read it."""
+    has_classes = model.num_classes and not _projects(model)
+    head = asked or ("classes" if has_classes else "embedding")
+    if asked == "embedding":
         model.reset_classifier(0)
-    elif not model.num_classes:
+    if head != "classes":
+        return {"type": head}
+    if not has_classes:
         raise SaccadeError(f"{name} has no classifier; export it with --head embedding")
-    elif labels := _labels(model):
-        keys["labels"] = labels
-    config = resolve_data_config(model=model)
-    section = _input(name, config)
-    cropping = Cropping(model, (section["height"], section["width"]), config["input_size"][1:])
+    keys = {"type": head, "activation": "softmax" if model.num_classes > 1 else "sigmoid"}
+    return keys | {"labels": labels} if (labels := _labels(model)) else keys
+
+
+def export_timm(name: str, output: Path, head: str | None, device: Device) -> Exported:
+    model = _load(name).eval()
+    keys = _head(name, model, head)
+    preparation, example = follow_transform(name, resolve_data_config(model=model))
+    cropping = Cropping(model, preparation)
+    if keys["type"] == "embedding":
+        with torch.no_grad():
+            is_pooled = cropping(example).dim() == 2
+        if not is_pooled and getattr(model, "cls_token", None) is not None:
+            keys["pool"] = "first"
+        elif not is_pooled:
+            keys = keys | {"pool": "mean"} if head else {"type": "raw"}
     manifest = {
         "description": f"{name}, from timm",
-        "input": section,
-        "outputs": ["logits" if head == "classes" else "features"],
+        "input": preparation.section,
+        "outputs": ["logits" if model.num_classes and not _projects(model) else "features"],
         "head": keys,
     }
-    example = checked_example(name, section, create_transform(**config), cropping.crop)
     return export(cropping, output, example, manifest=manifest, device=device)

@@ -5,22 +5,16 @@ from typing import Any
 
 import torch
 import transformers
-from PIL import Image
 from torch import Tensor, nn
 
 from saccade.errors import SaccadeError
 from saccade.exporting import Device, Exported, export
+from saccade.exporting.source import explain
 from saccade.libraries.hub import loading
-from saccade.libraries.preprocessing import checked_example
+from saccade.libraries.image_processor import follow_processor
+from saccade.libraries.preprocessing import Preparation, cannot_reproduce
+from saccade.libraries.transformers_heads import TASKS, choose_head, task_of
 
-# For each head, the end of its models' class names.
-TASKS = {
-    "classes": "ForImageClassification",
-    "boxes": "ForObjectDetection",
-    "mask": "ForSemanticSegmentation",
-    "embedding": "",
-}
-CONVNEXT_WARPS_FROM = 384
 # The checks run at up to twice this, and a detector at its real size would make them slow.
 FREE_EXAMPLE_SIZE = (288, 352)
 
@@ -28,15 +22,17 @@ FREE_EXAMPLE_SIZE = (288, 352)
 class Selecting(nn.Module):
     """Keeps the outputs that the head reads, so that the file need not compute the others."""
 
-    def __init__(self, model: Any, names: list[str]) -> None:
+    def __init__(self, model: Any, preparation: Preparation, task: str) -> None:
         super().__init__()
         self.model = model
-        self.names = names
+        self.preparation = preparation
+        # CLIP and its kin also have a text tower, which their forward would run.
+        self.has_towers = task == "embedding" and hasattr(model, "get_image_features")
+        self.names: list[str] = []
 
     def everything(self, pixel_values: Tensor) -> Any:
-        # CLIP and its kin also have a text tower, which their forward would run.
-        run = getattr(self.model, "get_image_features", self.model)
-        outputs = run(pixel_values=pixel_values)
+        run = self.model.get_image_features if self.has_towers else self.model
+        outputs = run(pixel_values=self.preparation.crop(pixel_values))
         return {"pooler_output": outputs} if isinstance(outputs, Tensor) else outputs
 
     def forward(self, pixel_values: Tensor) -> dict[str, Tensor]:
@@ -44,104 +40,69 @@ class Selecting(nn.Module):
         return {name: outputs[name] for name in self.names}
 
 
-def _own_head(config: Any) -> str:
+def _model_class(name: str, config: Any, head: str | None) -> tuple[Any, str]:
+    """The class to load, and its task. The checkpoint's own, unless another head was asked for."""
     architecture = (config.architectures or [""])[0]
-    return next(head for head, task in TASKS.items() if task in architecture)
+    own = getattr(transformers, architecture, None)
+    task = task_of(architecture)
+    if own and head in (None, "raw", task):
+        return own, head or task
+    if head in TASKS:
+        return getattr(transformers, TASKS[head][1]), head
+    if not architecture:
+        return transformers.AutoModel, head or "embedding"
+    raise SaccadeError(
+        f"{name} is a {architecture}, which transformers does not have, so what it gives is "
+        "unknown; load it yourself for saccade.export, or choose a --head"
+    )
 
 
 def _load(name: str, head: str | None) -> tuple[Any, Any, str, list[str]]:
-    """The model, its image processor, the head, and the weights that the checkpoint lacks."""
+    """The model, its image processor, its task, and the weights that the checkpoint lacks."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with loading(name, "transformers"):
-        head = head or _own_head(
-            transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        )
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    kind, task = _model_class(name, config, head)
+    with loading(name, "transformers"):
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        model, report = getattr(transformers, f"AutoModel{TASKS[head]}").from_pretrained(
+        model, report = kind.from_pretrained(
             name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
-    return model, processor, head, sorted(report["missing_keys"])
-
-
-def _geometry(name: str, processor: Any) -> dict[str, Any]:
-    size = {key: value for key, value in dict(processor.size or {}).items() if value}
-    short = size.get("shortest_edge")
-    crop = {"resize": "crop", "short_side": short, "crop_rounding": "down"}
-    if short and getattr(processor, "crop_pct", None):  # ConvNeXt's, which ResNet shares.
-        square = {"width": short, "height": short}
-        if short >= CONVNEXT_WARPS_FROM:
-            return {"resize": "stretch"} | square
-        return crop | square | {"short_side": int(short / processor.crop_pct)}
-    if short and getattr(processor, "do_center_crop", False):
-        return crop | {key: processor.crop_size[key] for key in ("width", "height")}
-    if short:
-        longest = {"max_side": size["longest_edge"]} if "longest_edge" in size else {}
-        return {"resize": "none", "short_side": short} | longest
-    if "width" in size and "height" in size:
-        return {"resize": "stretch", "width": size["width"], "height": size["height"]}
-    raise SaccadeError(
-        f"{name} gives its size as {size}, which the daemon has no resize for; export it with "
-        "saccade.export, and write the manifest's input yourself"
-    )
-
-
-def _input(name: str, processor: Any) -> dict[str, Any]:
-    normalizes = getattr(processor, "do_normalize", False)
-    factor = processor.rescale_factor if getattr(processor, "do_rescale", False) else 1
-    return {
-        "color": "rgb",
-        **_geometry(name, processor),
-        "filter": Image.Resampling(processor.resample).name.lower(),
-        "range": round(255 * factor, 6),
-        "mean": processor.image_mean if normalizes else 0,
-        "std": processor.image_std if normalizes else 1,
-    }
-
-
-def _embedding(outputs: Any, untrained: list[str]) -> str:
-    """A classifier's checkpoint has no weights for the pooler, which is then random."""
-    return "pooler_output" if "pooler_output" in outputs and not untrained else "last_hidden_state"
-
-
-def _head(head: str, config: Any, outputs: Any) -> dict[str, Any]:
-    if head == "embedding":
-        return {"type": head}
-    labels = [config.id2label.get(index, str(index)) for index in range(config.num_labels)]
-    keys: dict[str, Any] = {"type": head, "labels": labels}
-    if head == "boxes":
-        has_no_object_class = outputs["logits"].shape[-1] > config.num_labels
-        keys |= {"layout": "detr", "activation": "softmax" if has_no_object_class else "sigmoid"}
-    elif head == "classes" and (
-        config.problem_type == "multi_label_classification" or config.num_labels == 1
-    ):
-        keys["activation"] = "sigmoid"
-    return keys
+    # A mask token serves only in training.
+    untrained = sorted(key for key in report["missing_keys"] if not key.endswith("mask_token"))
+    return model, processor, task, untrained
 
 
 def export_transformers(name: str, output: Path, head: str | None, device: Device) -> Exported:
-    model, processor, head, untrained = _load(name, head)
-    # A mask token serves only in training.
-    untrained = [key for key in untrained if not key.endswith("mask_token")]
-    if needed := [key for key in untrained if head != "embedding" or "pooler." not in key]:
+    model, processor, task, untrained = _load(name, head)
+    if needed := [key for key in untrained if task != "embedding" or "pooler." not in key]:
         raise SaccadeError(
-            f"{name} has no weights for {needed[0]}, which the {head} head needs; choose another "
+            f"{name} has no weights for {needed[0]}, which the {task} head needs; choose another "
             "--head, or a checkpoint that was trained for this one"
         )
-    section = _input(name, processor)
-    example = checked_example(
-        name, section, lambda image: processor(images=image, return_tensors="pt").pixel_values[0]
-    )
-    if section["resize"] == "none":
-        example = nn.functional.interpolate(example, FREE_EXAMPLE_SIZE)
-    selecting = Selecting(model, ["logits", "pred_boxes"] if head == "boxes" else ["logits"])
-    with torch.no_grad():
-        outputs = selecting.everything(example)
-    if head == "embedding":
-        selecting.names = [_embedding(outputs, untrained)]
+    is_gray = getattr(model.config, "num_channels", 3) == 1
+    preparation, example = follow_processor(name, processor, is_gray)
+    if preparation.section["resize"] == "none":
+        side = getattr(model.config, "image_size", None)
+        takes_its_own = isinstance(side, int) and "short_side" not in preparation.section
+        example = nn.functional.interpolate(example, side if takes_its_own else FREE_EXAMPLE_SIZE)
+    selecting = Selecting(model, preparation, task)
+    try:
+        with torch.no_grad():
+            outputs = selecting.everything(example)
+    except Exception as error:
+        raise SaccadeError(
+            f"{name} is a {type(model).__name__}, which fails on its processor's image alone "
+            f"({explain(error)}); export it with saccade.export, and give all of its inputs"
+        ) from error
+    chosen = choose_head(name, task, bool(head), model, processor, outputs, not untrained)
+    if preparation.cuts and chosen.keys["type"] in ("boxes", "mask"):
+        raise cannot_reproduce(name, "do_center_crop after a stretch, which would move its results")
+    selecting.names = chosen.outputs
     manifest = {
         "description": f"{name}, from transformers",
-        "input": section,
-        "head": _head(head, model.config, outputs),
+        "input": preparation.section,
+        "head": chosen.keys,
     }
     return export(selecting, output, example, manifest=manifest, device=device)
