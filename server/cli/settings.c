@@ -115,7 +115,7 @@ static const struct field table[] = {
     {SETTING(drain_timeout_s, FIELD_REAL), .low = 0.1, .high = 86400, .initial = "30",
      .placeholder = "S", .help = "for accepted requests to finish after SIGTERM"},
     {SETTING(hang_timeout_s, FIELD_REAL), .low = 0.1, .high = 86400, .initial = "300",
-     .placeholder = "S", .help = "for one run of a model; after it the daemon is unhealthy"},
+     .placeholder = "S", .help = "for one run of a model, or one decode; after it the daemon is unhealthy"},
     {SETTING(log_format, FIELD_CHOICE), .choices = log_formats, .initial = "text",
      .placeholder = "NAME", .help = "text or json"},
     {SETTING(log_requests, FIELD_CHOICE), .choices = logged_requests, .initial = "failed",

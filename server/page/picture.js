@@ -25,7 +25,9 @@ async function decode(blob) {
 export async function fromFile(file, isMade = false) {
   const [first, second] = new Uint8Array(await file.slice(0, 2).arrayBuffer());
   const isJpeg = first === 0xff && second === 0xd8; // the one format whose EXIF all browsers obey
-  return { file, isMade, pixels: await decode(file), isUpright: isJpeg };
+  const start = await file.slice(0, 256 * 1024).text();
+  const hasXmpTurn = /tiff:Orientation(="|>)[2-8]/.test(start); // which they ignore
+  return { file, isMade, pixels: await decode(file), isUpright: isJpeg && !hasXmpTurn };
 }
 
 export async function fromSample(url) {
