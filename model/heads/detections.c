@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-enum status detections_refuse_key(const char *key, const char *why, struct error *error) {
-    return FAIL(error, ST_BAD_MODEL, "%s; correct \"%s\" in the manifest's head", why, key);
-}
-
 void detections_free(struct detections *detections) {
     for (int i = 0; i < LENGTH(detections->held); i++) tensor_free(&detections->held[i]);
 }

@@ -46,7 +46,11 @@ typedef enum status layout_read_fn(const struct head_call *call,
 layout_settle_fn yolo_settle, detr_settle;
 layout_read_fn yolo_read, detr_read;
 
-enum status detections_refuse_key(const char *key, const char *why, struct error *error);
+static inline enum status detections_refuse_key(const char *key, const char *why,
+                                                struct error *error) {
+    return FAIL(error, ST_BAD_MODEL, "%s; correct \"%s\" in the manifest's head", why, key);
+}
+
 void detections_free(struct detections *detections);
 
 struct box detections_box(const struct detections *detections, int64_t row);

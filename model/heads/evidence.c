@@ -8,13 +8,13 @@
 enum status evidence_visit(const struct head_call *call, const struct head_source *source,
                            enum probe end, probe_fn *visit, void *context, struct error *error) {
     bool goes_on = true;
+    if (!call->probe) end = PROBE_NOISE + 1;
     for (enum probe probe = PROBE_NOISE; goes_on && probe < end; probe++) {
-        const struct head_call *probed = probe == PROBE_NOISE ? call
-                                         : call->probe        ? call->probe(call, probe)
-                                                              : NULL;
+        const struct head_call *probed = probe == PROBE_NOISE ? call : call->probe(call, probe);
         struct head_source found;
         struct error absent;
-        if (!probed || head_find_source(probed, "", source->name, 0, &found, &absent) != ST_OK ||
+        if ((probe != PROBE_NOISE && !probed) ||
+            head_find_source(probed, "", source->name, 0, &found, &absent) != ST_OK ||
             found.tensor->rank != source->tensor->rank)
             continue;
         struct tensor floats;
