@@ -11,8 +11,9 @@ void collect_sources(Value *value, const torch::jit::Module &module, std::vector
     Node *node = value->node();
     const c10::FunctionSchema *schema = node->maybeSchema();
     bool is_view = schema && !schema->returns().empty() && schema->returns()[0].alias_info();
-    if (resolve_constant(value, module)) {
-        sources.push_back(node);
+    if (auto known = resolve_constant(value, module)) {
+        // A local variable may start as None.
+        if (node->kind() != c10::prim::Constant || !known->isNone()) sources.push_back(node);
     } else if (node->kind() == c10::prim::If) {
         for (torch::jit::Block *branch : node->blocks())
             collect_sources(branch->outputs()[value->offset()], module, sources);
