@@ -180,8 +180,18 @@ bool port_allows_shape(const struct engine_input *input) {
     return true;
 }
 
+/* A model that gives a volume its one channel itself would take an image's colours for slices. */
+static bool takes_only_volumes(const struct port *port) {
+    return port->spec.layer_rank == 5 && port->spec.layer_width == 1 && !port->takes_images;
+}
+
 enum status port_check_shape(const struct engine_input *input, struct error *error) {
     const struct input_spec *spec = input->spec;
+    if (input->is_image && takes_only_volumes(port_of(input)))
+        return FAIL(error, ST_WRONG_SIZE,
+                    "%s is a volume, and an image's colours would be taken for its depth; send all "
+                    "the slices as one array",
+                    spec->name);
     if (!spec->shape_checked || port_allows_shape(input)) return ST_OK;
     struct buffer text = {0};
     input_describe(input, &text);

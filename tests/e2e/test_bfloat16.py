@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from checks import as_input, assert_close, assert_refuses_to_start, run_daemon, save
-from support.daemon import Daemon, npy
+from support.daemon import Daemon, npy, wait_until
 from support.pictures import encode, scene
 
 pytestmark = [pytest.mark.cpu_only, pytest.mark.answers]
@@ -84,6 +84,16 @@ def test_it_says_why_a_model_stays_in_float32(tmp_path, flags, reason):
         assert daemon.model()["precision"] == "float32"
         found = daemon.infer(encode(IMAGE))["output0"]
     assert_close(found, answer(module, as_input(IMAGE), autocast=False))
+
+
+def test_a_request_never_changes_the_precision_of_later_ones(tmp_path):
+    module, sent = nn.Linear(64, 8), torch.rand(1, 64)
+    with Daemon(save(module, tmp_path / "m.pt"), *EMULATED, "--kernels", "off") as daemon:
+        first = daemon.infer(npy(sent[0].numpy()))["output0"]
+        wait_until(lambda: daemon.model()["proved"], "its verification")
+        assert "stays in float32 on the CPU, since it has no example" in daemon.log()
+        for found in (first, daemon.infer(npy(sent[0].numpy()))["output0"]):
+            assert_close(found, answer(module, sent, autocast=False))
 
 
 def test_emulation_alone_is_refused():

@@ -61,6 +61,19 @@ class BreaksTies(nn.Module):
         return scores, places.flip(1) if x.is_cuda else places
 
 
+class DriftsWithKernels(nn.Module):
+    """Each step is within the tolerance: from the CPU to the GPU, and from there to the kernels,
+    whose maps are channels-last."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(1, 8, 3, padding=1)
+
+    def forward(self, x):
+        y = self.conv(x)
+        return y * (1 + 9e-4 * (int(y.is_cuda) + int(y.stride(1) == 1)))
+
+
 REFUSED = {
     "drifts": (Drifts, gray_at(), "output0 changes by 0.01"),
     "beside_noise": (DriftsBesideNoise, gray_at(), "output1 changes by 0.01"),
@@ -79,6 +92,8 @@ def daemon(tmp_path_factory):
         save(kind(), folder / f"{name}.pt", manifest)
     for name, kind in SERVED.items():
         save(kind(), folder / f"{name}.pt", gray_at(batch_sizes=[]))
+    torch.manual_seed(0)
+    save(DriftsWithKernels(), folder / "kernels.pt", gray_at(batch_sizes=[]))
     with GpuDaemon(folder, "--max-batch", 1) as daemon:
         yield daemon
 
@@ -94,6 +109,16 @@ def test_what_differs_on_the_cpu_too_is_no_disagreement(daemon, name):
     assert daemon.model(name)["device"] == "cuda", daemon.log()
     found = daemon.infer(npy(pixels(0)), model=name)["output0"]
     assert found.shape == ((8,) if name == "ties" else (1, SIDE, SIDE)) and np.isfinite(found).all()
+
+
+@pytest.mark.simulated
+def test_where_only_the_kernels_disagree_it_is_served_without_them(daemon):
+    assert "kernels: runs as it was saved on cuda:0, because otherwise, against" in daemon.log()
+    assert daemon.model("kernels")["kernels"] == "off"
+    torch.manual_seed(0)
+    expected = DriftsWithKernels()(torch.from_numpy(pixels(0))[None, None] / 255)[0].detach()
+    found = daemon.infer(npy(pixels(0)), model="kernels")["output0"]
+    assert np.abs(found - expected.numpy()).max() <= 1e-3 * expected.abs().max()
 
 
 @pytest.mark.parametrize(

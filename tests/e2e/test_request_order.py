@@ -80,6 +80,15 @@ class SharesItsLevel(nn.Module):
         return torch.relu(x + x.mean(0))
 
 
+class AddsItsChannel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv3d(1, 2, 1)
+
+    def forward(self, x):
+        return self.conv(x.unsqueeze(1))
+
+
 def values(*shape):
     return np.random.default_rng(sum(shape)).random(shape, np.float32)
 
@@ -110,7 +119,7 @@ def served(tmp_path_factory):
         save(module, folder / f"{name}_forwards.pt")
         save(module, folder / f"{name}_backwards.pt")
     once = {name: one_channel(kind) for name, kind in UNBATCHED.items()}
-    once["shares"] = SharesItsLevel()
+    once |= {"shares": SharesItsLevel(), "adds_its_channel": AddsItsChannel()}
     for name, module in once.items():
         save(module, folder / f"{name}.pt")
     with Daemon(folder, "--max-batch", 2, "--max-wait-ms", 20, "--kernels", "off") as daemon:
@@ -156,10 +165,16 @@ def test_the_batch_axis_never_passes_for_a_channel(served, name):
         assert_close(found, modules[name](torch.from_numpy(item)[None])[0])
 
 
-def test_an_images_colours_are_not_a_volumes_depth(served):
-    stack = encode(Image.new("L", (8, 8)), "PNG")
-    for image in (stack, encode(scene(8, 8), "JPEG")):
-        assert_error(served[0].post(image, model="conv3d"), 400, "wrong_size", "array of 4 axes")
+@pytest.mark.parametrize("name", ["conv3d", "adds_its_channel"])
+def test_an_images_colours_are_not_a_volumes_depth(served, name):
+    for image in (encode(Image.new("L", (8, 8))), encode(scene(8, 8), "JPEG")):
+        assert_error(served[0].post(image, model=name), 400, "wrong_size", "slices as one array")
+
+
+def test_a_model_may_add_the_channel_itself(served):
+    daemon, modules = served
+    found = daemon.infer(npy(values(4, 5, 6)), model="adds_its_channel")["output0"]
+    assert_close(found, modules["adds_its_channel"](torch.from_numpy(values(4, 5, 6))[None])[0])
 
 
 def test_a_first_input_that_hides_mixing_does_not_let_others_mix(served):
