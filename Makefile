@@ -24,7 +24,7 @@
 #                     make bench-kernels times layers, and make bench-NAME runs tests/bench/NAME.py
 
 BENCHMARKS := bench-stream bench-overload bench-threads bench-cliff bench-client
-BENCHMARKS += bench-precision bench-sift
+BENCHMARKS += bench-precision bench-sift bench-latency
 
 .PHONY: build run test sanitize asan tsan soak fuzz tiers-check model-check wheel-check lint format
 .PHONY: clients-check browser-check r-check deploy-check

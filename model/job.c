@@ -82,3 +82,18 @@ struct job *job_queue_pop(struct job_queue *queue) {
     if (job) queue->first = job->next;
     return job;
 }
+
+void job_queue_remove(struct job_queue *queue, const struct job *job) {
+    struct job *before = NULL;
+    for (struct job *each = queue->first; each != job; each = each->next) before = each;
+    *(before ? &before->next : &queue->first) = job->next;
+    if (!job->next) queue->last = before;
+}
+
+struct job *job_find_small(struct job *first, size_t most_bytes) {
+    enum { MAX_LOOKED_AT = 64 };
+    struct job *job = first;
+    for (int i = 0; job && i < MAX_LOOKED_AT; i++, job = job->next)
+        if (job->sent_bytes <= most_bytes) return job;
+    return NULL;
+}

@@ -65,7 +65,8 @@ struct job {
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t submitted_ns;
-    struct job *next; /* in whichever queue or job list holds it */
+    size_t sent_bytes; /* which stand for its size until it is decoded */
+    struct job *next;  /* in whichever queue or job list holds it */
 
     /* Under the queue's lock. */
     struct job_list *list; /* NULL unless it waits */
@@ -113,5 +114,9 @@ const char *stage_name(enum stage stage);
 void job_queue_push(struct job_queue *queue, struct job *job);
 /* NULL if it is empty. */
 struct job *job_queue_pop(struct job_queue *queue);
+void job_queue_remove(struct job_queue *queue, const struct job *job);
+
+/* Among this job and the few behind it, the first with no more sent_bytes than that, or NULL. */
+struct job *job_find_small(struct job *first, size_t most_bytes);
 
 #endif

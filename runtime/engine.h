@@ -130,6 +130,8 @@ struct engine {
     /* On each thread that runs models, which then has that device and a team of that many. Other
      * threads keep their own counts, and may be running. On the CPU it may be called again. */
     enum status (*attach_thread)(struct device *device, int threads, struct error *error);
+    /* For this thread's team, in our own kernels. It must outlive the thread. */
+    void (*obey_yield)(const struct team_yield *yield);
 
     /* Before any model that needs its operators. Fails with ST_BAD_SETTING. */
     enum status (*load_operators)(const char *path, struct error *error);

@@ -145,7 +145,7 @@ static void release(const struct executor *executor, struct inflight_batch *infl
     free(inflight->rows);
     inflight->rows = NULL;
     inflight->end_ns = clock_now_ns();
-    run_timer_end(executor->run_timer, &inflight->timed_run);
+    inflight->held_ns = run_timer_end(executor->run_timer, &inflight->timed_run);
 }
 
 static void drop_results(const struct inflight_batch *inflight) {

@@ -41,6 +41,7 @@ struct inflight_batch {
     void **rows; /* where each output of each item is copied to, and then bad_index */
     uint8_t bad_index;
     uint64_t mark, start_ns, end_ns;
+    uint64_t held_ns; /* the time between those, without pauses of the process */
     struct timed_run timed_run;
 };
 

@@ -83,7 +83,9 @@ static bool could_verify(const struct job *job) {
 static void finish_and_verify(struct serving *serving, struct job *job) {
     struct model *model = job->model;
     bool verify = job->error.status == ST_OK && serving->finished == serving->launched &&
-                  could_verify(job) && !atomic_exchange(&model->verification_begun, true);
+                  could_verify(job) &&
+                  queue_hold_model(&serving->scheduler->queue, serving->newest_turn) &&
+                  !atomic_exchange(&model->verification_begun, true);
     if (!verify) {
         answer(serving, job);
         return;
@@ -128,8 +130,8 @@ static void finish_arrivals(struct serving *serving) {
         struct inflight_batch *inflight = &serving->batches[index];
         finish(serving, inflight);
         /* A verification that followed is left out, or the model would then wait as long again. */
-        uint64_t run_ns = inflight->end_ns - inflight->start_ns;
-        queue_end_turn(&serving->scheduler->queue, &serving->turns[index], run_ns, run_ns);
+        queue_end_turn(&serving->scheduler->queue, &serving->turns[index], inflight->held_ns,
+                       inflight->end_ns - inflight->start_ns);
         /* After the turn, so that a client's next request finds the threads free. */
         send_answers(serving);
     }
@@ -153,10 +155,20 @@ static void run_alone(struct serving *serving, struct job *const *jobs, int coun
     send_answers(serving);
 }
 
+/* On the CPU: whether other batches may have run beside the one in hand. */
+static bool has_shared_memory(struct serving *serving) {
+    struct queue *queue = &serving->scheduler->queue;
+    const struct turn *turn = serving->newest_turn;
+    const struct team_sizes *team_sizes = &queue->batcher.team_sizes;
+    return turn->threads &&
+           (turn->threads < team_sizes->threads || team_sizes_overtakes(team_sizes, turn->level) ||
+            queue_was_overtaken(queue, turn));
+}
+
 /* Halving finds both a size that fits and the item that the model refuses. Each job still has its
  * own input, so a model that wrote into the batch spoiled nothing. */
 static void recover(struct serving *serving, const struct batch *batch, const struct error *cause) {
-    if (batch->count == 1 && cause->status == ST_OUT_OF_MEMORY && serving->is_sharing) {
+    if (batch->count == 1 && cause->status == ST_OUT_OF_MEMORY && has_shared_memory(serving)) {
         queue_retry_alone(&serving->scheduler->queue, batch->jobs[0]);
         return;
     }
@@ -218,7 +230,7 @@ void serving_step(struct serving *serving) {
     struct queue *queue = &serving->scheduler->queue;
     if (queue_take(queue, &serving->slot, load, &inflight->batch, turn)) {
         uint64_t began_ns = clock_now_ns();
-        serving->is_sharing = turn->threads && turn->threads < queue->batcher.team_sizes.threads;
+        serving->newest_turn = turn;
         drop_dead_jobs(serving, &inflight->batch);
         if (inflight->batch.count)
             turn->pixels = inflight->batch.count * input_pixels(&inflight->batch.jobs[0]->input);

@@ -14,7 +14,7 @@ struct serving {
     struct event_waiter *waiter; /* NULL on the CPU, where a launch runs the whole batch */
     struct inflight_batch batches[MAX_IN_FLIGHT];
     struct turn turns[MAX_IN_FLIGHT];
-    bool is_sharing; /* the batch in hand leaves threads for others, which take memory too */
+    struct turn *newest_turn; /* on the CPU, the only one */
     uint64_t launched, finished;
     atomic_uint_fast64_t arrived; /* the waiter's count */
     struct job_queue answered;    /* of the batch that is finishing, to go back together */

@@ -61,6 +61,14 @@ static int team_size(const struct serving *serving) {
     return serving->slot.place == PLACE_CPU ? team_sizes->levels[0].threads : 1;
 }
 
+static const char *thread_name(const struct serving *serving) {
+    if (serving->slot.is_loader) return "saccade-load";
+    if (serving->slot.place != PLACE_CPU) return "saccade-gpu";
+    return team_sizes_overtakes(&serving->scheduler->queue.batcher.team_sizes, serving->slot.level)
+               ? "saccade-short"
+               : "saccade-model";
+}
+
 static enum status open_device(const struct executor *executor, void *argument,
                                struct error *error) {
     struct worker *worker = argument;
@@ -75,10 +83,9 @@ static enum status open_device(const struct executor *executor, void *argument,
                     "libtorch cannot use %s (%s); build against one that supports it", opened.name,
                     error->message);
     }
+    config->engine->obey_yield(&worker->serving.slot.yield);
     /* Only now, so that the team inherits the name and libtorch's idle pool does not. */
-    pthread_setname_np(pthread_self(), executor->is_loader ? "saccade-load"
-                                       : opened.is_gpu     ? "saccade-gpu"
-                                                           : "saccade-model");
+    pthread_setname_np(pthread_self(), thread_name(&worker->serving));
     if (opened.is_gpu) TRY(make_staging(worker, error));
     if (opened.is_gpu && !executor->is_loader && config->hardware_jpeg)
         TRY(open_jpeg(worker, error));

@@ -26,12 +26,26 @@ static void start_workers_for_all(struct scheduler *scheduler) {
         cpu_workers_start(&scheduler->cpu_workers, level, workers, &unused);
 }
 
+/* Without these workers, its batches wait for long ones. */
+static void allow_overtaking(struct scheduler *scheduler, struct model *model) {
+    const struct team_sizes *team_sizes = &scheduler->queue.batcher.team_sizes;
+    struct error unused;
+    for (int level = 0; level < team_sizes->count; level++)
+        if (cpu_workers_start(&scheduler->cpu_workers, team_sizes_overtaking(team_sizes, level),
+                              MAX_OVERTAKING, &unused) != ST_OK)
+            return;
+    model->schedule.may_overtake = true;
+    model->schedule.is_reentrant =
+        scheduler->config->engine->is_reentrant(model->networks[PLACE_CPU]);
+}
+
 enum status models_load(struct scheduler *scheduler, struct model *model, struct error *error) {
     /* Even a model that ends up on the CPU may be timed on a GPU. */
     scheduler->gpus_are_cold = true;
     model->allocator = pool_allocator(scheduler->config->pool);
     enum status status = place_model(scheduler, model, error);
     if (status == ST_OK) {
+        if (!model_is_on_gpu(model)) allow_overtaking(scheduler, model);
         LIST_INSERT_HEAD(&scheduler->loaded, model, among_loaded);
         start_workers_for_all(scheduler);
         return ST_OK;

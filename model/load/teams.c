@@ -160,7 +160,7 @@ static enum status search_teams(struct search *search, bool is_reentrant, struct
         TRY(find_split(search, tuner, lone_ms, workers, error));
     else
         buffer_append_text(&search->reasons, "; it cannot run twice at once");
-    /* The pace may choose any level later. */
+    /* The team tuner may choose any level later. */
     for (int level = 0; level < search->team_sizes->count; level++)
         TRY(cpu_workers_start(&search->executor->scheduler->cpu_workers, level, *workers, error));
     tuner->level_count = search->team_sizes->count;

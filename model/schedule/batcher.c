@@ -96,7 +96,7 @@ static int split_level(const struct batcher *batcher, const struct job *leader) 
     return level;
 }
 
-/* Nothing interrupts a batch, so a quick model's client waits out a slow model's every time. */
+/* A model's client waits out another model's batch, unless its own is far shorter. */
 static uint64_t pixels_in_time(const struct batcher *batcher, const struct job *leader,
                                uint64_t max_pixels) {
     double pixel_ns = leader->model->schedule.pixel_ns;
@@ -125,15 +125,8 @@ static uint64_t pixels_for_decoder(const struct job *job) {
     return picture ? (uint64_t)picture->jpeg.width * picture->jpeg.height : 0;
 }
 
-/* Returns when the batch is due: 0 if it is full. */
-static uint64_t gather(const struct batcher *batcher, struct job *leader, struct batch *batch,
-                       struct turn *turn) {
-    struct model *model = leader->model;
-    bool on_cpu = !model_is_on_gpu(model);
-    int level = on_cpu && !leader->runs_alone ? split_level(batcher, leader) : 0;
-    int limit = leader->runs_alone ? 1
-                : on_cpu           ? share_of(batcher, leader, level)
-                                   : batch_limit(model, &leader->input, batcher->max_pixels);
+uint64_t batcher_fill(const struct batcher *batcher, struct job *leader, int limit,
+                      struct batch *batch) {
     batch->jobs[0] = leader;
     batch->count = 1;
     uint64_t decoded_pixels = pixels_for_decoder(leader);
@@ -146,8 +139,20 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
             batch->jobs[batch->count++] = job;
     }
     bool is_full = batch->count == limit;
-    batch->count = round_batch(model, batch->count);
+    batch->count = round_batch(leader->model, batch->count);
+    return is_full ? 0 : leader->queued_ns + batcher->max_wait_ns;
+}
 
+/* Returns when the batch is due. */
+static uint64_t gather(const struct batcher *batcher, struct job *leader, struct batch *batch,
+                       struct turn *turn) {
+    struct model *model = leader->model;
+    bool on_cpu = !model_is_on_gpu(model);
+    int level = on_cpu && !leader->runs_alone ? split_level(batcher, leader) : 0;
+    int limit = leader->runs_alone ? 1
+                : on_cpu           ? share_of(batcher, leader, level)
+                                   : batch_limit(model, &leader->input, batcher->max_pixels);
+    uint64_t due_ns = batcher_fill(batcher, leader, limit, batch);
     *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
     if (on_cpu && leader->runs_alone) {
         turn->threads = batcher->team_sizes.threads;
@@ -159,7 +164,7 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
         turn->level = lone_level > level ? lone_level : level;
         turn->threads = batcher->team_sizes.levels[turn->level].threads;
     }
-    return is_full ? 0 : leader->queued_ns + batcher->max_wait_ns;
+    return due_ns;
 }
 
 static bool plan_model(const struct batcher *batcher, struct model *model, uint64_t now_ns,

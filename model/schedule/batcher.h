@@ -31,6 +31,15 @@ struct turn {
     uint64_t pixels;
     int level;   /* on the CPU, of the worker that is to run it */
     int threads; /* that it takes from the budget; 0 on a GPU */
+
+    /* On the CPU, for overtaking.c. */
+    uint64_t item_pixels;
+    int64_t priority;
+    double expected_ns;
+    bool may_be_overtaken, was_overtaken;
+    bool holds_model; /* against its own overtaking batches */
+    struct team_yield *yield;
+    struct turn *next;
 };
 
 /* Who asks for a batch. Both are sets of places. */
@@ -53,6 +62,11 @@ int batch_limit(struct model *model, const struct model_input *input, uint64_t m
 /* The batcher holds the job until batcher_begin or batcher_remove. */
 void batcher_add(struct batcher *batcher, struct job *job, uint64_t now_ns);
 void batcher_remove(struct batcher *batcher, struct job *job);
+
+/* Makes a batch of a ready job and of the like ones behind it, and takes nothing. Returns when it
+ * is due: 0 if it is full. */
+uint64_t batcher_fill(const struct batcher *batcher, struct job *leader, int limit,
+                      struct batch *batch);
 
 /* Finds the next batch that is full or has waited long enough, and takes nothing. Otherwise returns
  * false and sets *wake_ns to when one will be due, or to 0 if none will. */

@@ -108,9 +108,11 @@ static void *run_codec(void *argument) {
 
 enum status codec_threads_start(struct scheduler *scheduler, struct error *error) {
     struct codec_threads *codecs = &scheduler->codecs;
-    /* At least two, so that one huge image does not hold up every other request. */
-    int wanted = scheduler->config->threads < 2 ? 2 : scheduler->config->threads;
-    for (; codecs->count < wanted && codecs->count < MAX_CODEC_THREADS; codecs->count++)
+    int threads = scheduler->config->threads;
+    /* The one thread more is for small files, while large ones hold all the others. */
+    scheduler->queue.max_codecs = threads < MAX_CODEC_THREADS ? threads : MAX_CODEC_THREADS - 1;
+    if (threads < 2) scheduler->queue.max_codecs = 2; /* a small file may hold a huge image */
+    for (; codecs->count <= scheduler->queue.max_codecs; codecs->count++)
         TRY(thread_start(&codecs->threads[codecs->count], run_codec, scheduler, error));
     return ST_OK;
 }

@@ -97,15 +97,34 @@ static struct job_list *next_list(struct schedule *schedule) {
     return replaces ? &schedule->replacing : &schedule->undecoded;
 }
 
-static struct job *take_from(struct decode_queue *decode_queue, struct model *model) {
-    struct job_list *list = next_list(&model->schedule);
-    struct job *job = job_list_next(list);
-    job_list_count_turn(list, job);
+void decode_queue_take_job(struct decode_queue *decode_queue, struct job *job) {
+    struct model *model = job->model;
+    job_list_count_turn(job->list, job);
     job_list_remove(job);
     job_list_add(&model->schedule.decoding, job);
     leave(decode_queue, model);
     if (has_undecoded(model)) *link_to(decode_queue, NULL) = model;
+}
+
+static struct job *take_from(struct decode_queue *decode_queue, struct model *model) {
+    struct job *job = job_list_next(next_list(&model->schedule));
+    decode_queue_take_job(decode_queue, job);
     return job;
+}
+
+struct job *decode_queue_find_small(const struct decode_queue *decode_queue, size_t most_bytes) {
+    for (struct model *model = decode_queue->models; model;
+         model = model->schedule.next_to_decode) {
+        if (!may_decode(decode_queue, model) ||
+            (decode_queue->holds_cpu_jobs && !model_is_on_gpu(model)))
+            continue;
+        struct job *first = model->schedule.undecoded.first;
+        struct job *job = job_find_small(model->schedule.replacing.first, most_bytes);
+        if (job) return job;
+        job = job_find_small(first, most_bytes);
+        if (job && job->options.priority == first->options.priority) return job;
+    }
+    return NULL;
 }
 
 struct job *decode_queue_take(struct decode_queue *decode_queue) {

@@ -25,7 +25,10 @@ bool decode_queue_has_work(const struct decode_queue *decode_queue);
 /* The next job to decode, or NULL. The caller passes it to decode_queue_pass_on or
  * decode_queue_remove. */
 struct job *decode_queue_take(struct decode_queue *decode_queue);
-/* The same for a job that was just added, whichever model's turn it is. False, with the job left
+/* One that may be decoded now and is no larger than that, or NULL. It stays until it is taken. */
+struct job *decode_queue_find_small(const struct decode_queue *decode_queue, size_t most_bytes);
+void decode_queue_take_job(struct decode_queue *decode_queue, struct job *job);
+/* Takes a job that was just added, whichever model's turn it is. False, with the job left
  * waiting, unless it is its model's only one to decode and may be decoded now. */
 bool decode_queue_take_new(struct decode_queue *decode_queue, struct job *job);
 

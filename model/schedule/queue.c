@@ -7,6 +7,8 @@
 
 #define TUNER_NOTE_EVERY_NS (60 * NS_PER_S)
 
+enum { LARGE_FILE_BYTES = 64 << 10 }; /* a smaller one is hardly worth overtaking */
+
 void queue_init(struct queue *queue, struct batcher limits) {
     *queue = (struct queue){.decode_queue.batch_pixels = limits.max_pixels, .batcher = limits};
     condition_init(&queue->for_codecs);
@@ -53,24 +55,30 @@ void queue_sleep(struct queue *queue, pthread_cond_t *condition, uint64_t wake_n
         pthread_cond_wait(condition, &queue->lock);
 }
 
-/* No batch overtakes one that waits for threads, or narrow ones would starve a wide one. */
+/* A batch that waits for threads holds up the others, or narrow ones would starve a wide one. */
+static bool plan_in_budget(struct queue *queue, uint64_t now_ns, struct batch *batch,
+                           struct turn *turn, uint64_t *wake_ns) {
+    int free_threads = queue->batcher.team_sizes.threads - queue->busy_threads;
+    struct taker taker = {place_set(PLACE_CPU)};
+    if (queue->reservation.is_wanted || free_threads <= 0 ||
+        !batcher_plan(&queue->batcher, taker, now_ns, batch, turn, wake_ns))
+        return false;
+    *wake_ns = 0;
+    return turn->threads <= free_threads;
+}
+
 static bool plan_cpu(struct queue *queue, struct batch *batch, struct turn *turn,
                      uint64_t *wake_ns) {
     uint64_t now_ns = clock_now_ns();
-    struct batcher *batcher = &queue->batcher;
     bool is_lent = now_ns < queue->reservation.until_ns;
-    *wake_ns = is_lent && batcher->models ? queue->reservation.until_ns : 0;
-    if (is_lent || queue->reservation.is_wanted ||
-        queue->busy_threads == batcher->team_sizes.threads)
-        return false;
-    struct taker taker = {place_set(PLACE_CPU)};
-    if (!batcher_plan(batcher, taker, now_ns, batch, turn, wake_ns)) return false;
-    *wake_ns = 0;
-    return queue->busy_threads + turn->threads <= batcher->team_sizes.threads;
+    *wake_ns = is_lent && queue->batcher.models ? queue->reservation.until_ns : 0;
+    return !is_lent &&
+           (plan_in_budget(queue, now_ns, batch, turn, wake_ns) ||
+            overtaking_plan(&queue->overtaking, &queue->batcher, now_ns, batch, turn, wake_ns));
 }
 
 /* A worker that is busy plans again when it is done, so a signal that finds none asleep is no loss.
- * Any worker can keep an alarm. */
+ * Any worker can keep an alarm, and while batches run it is those that overtake who are asleep. */
 void queue_wake_cpu(struct queue *queue) {
     struct batch batch;
     struct turn turn;
@@ -78,7 +86,7 @@ void queue_wake_cpu(struct queue *queue) {
     if (plan_cpu(queue, &batch, &turn, &wake_ns))
         queue->owed.levels |= 1U << turn.level;
     else if (wake_ns)
-        queue->owed.levels |= 1U;
+        queue->owed.levels |= 1U | 1U << team_sizes_overtaking(&queue->batcher.team_sizes, 0);
 }
 
 static void wake_workers(struct queue *queue, const struct model *model) {
@@ -88,9 +96,30 @@ static void wake_workers(struct queue *queue, const struct model *model) {
         queue_wake_cpu(queue);
 }
 
+static bool codecs_are_full(const struct queue *queue) {
+    return queue->max_codecs && queue->busy_codec_count >= queue->max_codecs;
+}
+
+/* A job for the one codec thread that may work beside a full set of them. */
+static struct job *find_small_codec_job(const struct queue *queue) {
+    if (queue->busy_codec_count > queue->max_codecs) return NULL;
+    size_t least_bytes = SIZE_MAX;
+    for (const struct codec *codec = queue->busy_codecs; codec; codec = codec->next) {
+        if (codec->sent_bytes < LARGE_FILE_BYTES) return NULL;
+        if (codec->sent_bytes < least_bytes) least_bytes = codec->sent_bytes;
+    }
+    size_t most_bytes = least_bytes / OVERTAKING_RATIO;
+    struct job *job = job_find_small(queue->to_encode.first, most_bytes);
+    return job ? job : decode_queue_find_small(&queue->decode_queue, most_bytes);
+}
+
+static bool has_codec_work(const struct queue *queue) {
+    if (codecs_are_full(queue)) return find_small_codec_job(queue);
+    return queue->to_encode.first || queue->to_check || decode_queue_has_work(&queue->decode_queue);
+}
+
 void queue_wake_codec(struct queue *queue) {
-    if (queue->to_encode.first || queue->to_check || decode_queue_has_work(&queue->decode_queue))
-        queue->owed.codec = true;
+    if (has_codec_work(queue)) queue->owed.codec = true;
 }
 
 static void drop(struct queue *queue, struct job *job) {
@@ -116,7 +145,8 @@ bool queue_would_replace(struct queue *queue, const struct model *model, const c
 /* Returns when a CPU reservation that is running ends, or 0. */
 static uint64_t notice_reservation(struct queue *queue) {
     bool is_lent = clock_now_ns() < queue->reservation.until_ns;
-    queue->decode_queue.holds_cpu_jobs = is_lent || queue->reservation.is_wanted;
+    queue->decode_queue.holds_cpu_jobs =
+        is_lent || (queue->reservation.is_wanted && !queue->busy_threads);
     return is_lent ? queue->reservation.until_ns : 0;
 }
 
@@ -152,25 +182,50 @@ static struct job *take_to_check(struct queue *queue) {
     return job;
 }
 
-enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) {
-    enum codec_work work = CODEC_STOP;
-    struct job **job = &codec->job;
-    pthread_mutex_lock(&queue->lock);
+static enum codec_work take_codec_job(struct queue *queue, struct job **job) {
+    if (codecs_are_full(queue)) {
+        if (!(*job = find_small_codec_job(queue))) return CODEC_STOP;
+        bool is_undecoded = (*job)->list;
+        if (is_undecoded)
+            decode_queue_take_job(&queue->decode_queue, *job);
+        else
+            job_queue_remove(&queue->to_encode, *job);
+        return is_undecoded ? CODEC_DECODE : CODEC_ENCODE;
+    }
+    /* Replies first: they free memory, and decoding takes more. */
+    if ((*job = job_queue_pop(&queue->to_encode))) return CODEC_ENCODE;
+    if ((*job = take_to_check(queue))) return CODEC_CHECK;
+    return (*job = decode_queue_take(&queue->decode_queue)) ? CODEC_DECODE : CODEC_STOP;
+}
+
+static void begin_codec_work(struct queue *queue, struct codec *codec) {
+    codec->works_for_cpu = !model_is_on_gpu(codec->job->model);
+    codec->sent_bytes = codec->job->sent_bytes;
+    codec->next = queue->busy_codecs;
+    queue->busy_codecs = codec;
+    queue->busy_codec_count++;
+    queue->cpu_codecs += codec->works_for_cpu;
+}
+
+static void end_codec_work(struct queue *queue, const struct codec *codec) {
+    struct codec **link = &queue->busy_codecs;
+    while (*link != codec) link = &(*link)->next;
+    *link = codec->next;
+    queue->busy_codec_count--;
     if (codec->works_for_cpu && !--queue->cpu_codecs) pthread_cond_broadcast(&queue->turn_ended);
+}
+
+enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) {
+    enum codec_work work;
+    pthread_mutex_lock(&queue->lock);
+    if (codec->job) end_codec_work(queue, codec);
     for (;;) {
         uint64_t reservation_end_ns = notice_reservation(queue);
-        /* Replies first: they free memory, and decoding takes more. */
-        if ((*job = job_queue_pop(&queue->to_encode)))
-            work = CODEC_ENCODE;
-        else if ((*job = take_to_check(queue)))
-            work = CODEC_CHECK;
-        else if ((*job = decode_queue_take(&queue->decode_queue)))
-            work = CODEC_DECODE;
-        if (*job || queue->codecs_stop) break;
+        work = take_codec_job(queue, &codec->job);
+        if (codec->job || queue->codecs_stop) break;
         queue_sleep(queue, &queue->for_codecs, reservation_end_ns);
     }
-    codec->works_for_cpu = *job && !model_is_on_gpu((*job)->model);
-    queue->cpu_codecs += codec->works_for_cpu;
+    if (codec->job) begin_codec_work(queue, codec);
     queue_wake_codec(queue);
     queue_unlock(queue);
     return work;
@@ -258,6 +313,9 @@ bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, s
     queue->idle_gpus &= ~gpu;
     if (taken) {
         batcher_begin(&queue->batcher, batch);
+        if (turn->threads)
+            overtaking_begin(&queue->overtaking, &queue->batcher, batch, turn, &slot->yield,
+                             clock_now_ns());
         atomic_fetch_sub(&turn->model->schedule.waiting, batch->count);
         queue->busy_threads += turn->threads;
         queue_wake_codec(queue);
@@ -299,12 +357,30 @@ static void tune_team(struct queue *queue, const struct turn *turn, uint64_t run
     pthread_mutex_lock(&queue->lock);
 }
 
+bool queue_was_overtaken(struct queue *queue, const struct turn *turn) {
+    pthread_mutex_lock(&queue->lock);
+    bool was_overtaken = turn->was_overtaken;
+    queue_unlock(queue);
+    return was_overtaken;
+}
+
+bool queue_hold_model(struct queue *queue, struct turn *turn) {
+    if (!turn->threads) return true;
+    pthread_mutex_lock(&queue->lock);
+    bool holds = turn->model->schedule.running == 1 &&
+                 !team_sizes_overtakes(&queue->batcher.team_sizes, turn->level);
+    turn->holds_model = holds;
+    queue_unlock(queue);
+    return holds;
+}
+
 void queue_end_turn(struct queue *queue, const struct turn *turn, uint64_t held_ns,
                     uint64_t run_ns) {
     pthread_mutex_lock(&queue->lock);
     /* Beside other batches, a time says nothing about a lone one's. */
-    if (run_ns && turn->threads && queue->busy_threads == turn->threads)
+    if (run_ns && turn->threads && queue->busy_threads == turn->threads && !turn->was_overtaken)
         tune_team(queue, turn, run_ns);
+    if (turn->threads) overtaking_end(&queue->overtaking, &queue->batcher, turn, clock_now_ns());
     batcher_end(&queue->batcher, turn, held_ns);
     queue->busy_threads -= turn->threads;
     pthread_cond_broadcast(&queue->turn_ended);

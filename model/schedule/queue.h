@@ -4,6 +4,7 @@
 #define SACCADE_MODEL_SCHEDULE_QUEUE_H
 
 #include "model/schedule/decode_queue.h"
+#include "model/schedule/overtaking.h"
 
 #include <pthread.h>
 
@@ -20,9 +21,13 @@ struct queue {
 
     struct decode_queue decode_queue;
     struct batcher batcher;
+    struct overtaking overtaking;
     struct job_queue to_encode; /* and those that are over, to be given back */
     struct job *to_check;       /* whose gpu_picture waits for its second check */
     bool codecs_stop;
+    int max_codecs; /* at work, but for one more that overtakes them; 0 for no limit */
+    int busy_codec_count;
+    struct codec *busy_codecs;
 
     uint64_t idle_gpus; /* a set of places */
     int busy_threads;
@@ -40,7 +45,10 @@ enum { NO_LEVEL = -1 };
 struct worker_slot {
     int place, level;
     bool is_loader; /* and so takes no batches */
-    bool nudged;    /* the queue's */
+
+    /* The queue's. */
+    bool nudged;
+    struct team_yield yield;
 };
 
 /* How much a worker has on its device. */
@@ -54,7 +62,11 @@ enum codec_work { CODEC_STOP, CODEC_DECODE, CODEC_ENCODE, CODEC_CHECK };
 /* A codec thread, as the queue knows it. Zeroed at first. */
 struct codec {
     struct job *job;
-    bool works_for_cpu; /* the queue's */
+
+    /* The queue's. */
+    bool works_for_cpu;
+    size_t sent_bytes; /* of its job */
+    struct codec *next;
 };
 
 void queue_init(struct queue *queue, struct batcher limits);
@@ -83,6 +95,11 @@ bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, s
 /* Takes back a job of a batch that is still running, to run in a batch of its own, and on the CPU
  * with nothing beside it. */
 void queue_retry_alone(struct queue *queue, struct job *job);
+/* Whether a shorter batch has run beside this one. */
+bool queue_was_overtaken(struct queue *queue, const struct turn *turn);
+/* Keeps the turn's model from running beside it until it ends. False if that is too late, or if the
+ * turn is one that overtakes, and so has not the threads to time anything. */
+bool queue_hold_model(struct queue *queue, struct turn *turn);
 /* Due for each batch that was taken, as the worker's last use of its model. run_ns is the time of
  * one whole run that succeeded, or 0. */
 void queue_end_turn(struct queue *queue, const struct turn *turn, uint64_t held_ns,

@@ -11,8 +11,9 @@ static struct timed_run **link_to(struct run_timer *run_timer, const struct time
 }
 
 static void begin(struct run_timer *run_timer, struct timed_run *timed_run) {
+    timed_run->began_ns = clock_unpaused_ns();
     pthread_mutex_lock(&run_timer->lock);
-    if (!run_timer->oldest) run_timer->began_ns = clock_unpaused_ns();
+    if (!run_timer->oldest) run_timer->began_ns = timed_run->began_ns;
     *link_to(run_timer, NULL) = timed_run;
     pthread_mutex_unlock(&run_timer->lock);
 }
@@ -29,12 +30,13 @@ void run_timer_begin_decode(struct run_timer *run_timer, struct timed_run *timed
     begin(run_timer, timed_run);
 }
 
-void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run) {
+uint64_t run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run) {
+    uint64_t now_ns = clock_unpaused_ns();
     pthread_mutex_lock(&run_timer->lock);
-    if (run_timer->oldest == timed_run && timed_run->next)
-        run_timer->began_ns = clock_unpaused_ns();
+    if (run_timer->oldest == timed_run && timed_run->next) run_timer->began_ns = now_ns;
     *link_to(run_timer, timed_run) = timed_run->next;
     pthread_mutex_unlock(&run_timer->lock);
+    return now_ns - timed_run->began_ns;
 }
 
 void run_timer_read(struct run_timer *run_timer, struct longest_run *longest) {

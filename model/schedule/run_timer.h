@@ -19,6 +19,7 @@ struct longest_run {
 struct timed_run {
     const struct job *job;
     bool is_decode;
+    uint64_t began_ns;
     struct timed_run *next;
 };
 
@@ -34,7 +35,8 @@ void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
                      const struct job *job);
 void run_timer_begin_decode(struct run_timer *run_timer, struct timed_run *timed_run,
                             const struct job *job);
-void run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run);
+/* Returns how long it took, without pauses. */
+uint64_t run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run);
 
 /* Any thread. Replaces *longest if this worker's run began earlier. */
 void run_timer_read(struct run_timer *run_timer, struct longest_run *longest);

@@ -15,6 +15,8 @@ struct schedule {
      * items wait. 0 until they are tuned, which means the whole budget and one worker. */
     atomic_int lone_threads, workers;
 
+    bool may_overtake, is_reentrant; /* constant once it is loaded */
+
     atomic_int accepted; /* items at any stage */
     atomic_int waiting;  /* those of them that have not begun to run */
 

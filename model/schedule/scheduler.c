@@ -64,6 +64,8 @@ enum status scheduler_submit(struct scheduler *scheduler, struct job *job) {
     atomic_fetch_add(&scheduler->jobs, 1);
     atomic_fetch_add(&job->model->schedule.accepted, 1);
     job->submitted_ns = clock_now_ns();
+    job->sent_bytes = job->body.size;
+    for (int i = 0; i < job->given_count; i++) job->sent_bytes += job->given[i].array.bytes;
     if (queue_add(&scheduler->queue, job, preprocess_is_quick(job)))
         codec_decode(scheduler, job, WAKE_IF_FULL);
     return ST_OK;

@@ -4,6 +4,7 @@
 #include "runtime/cpu/team.h"
 
 #include "runtime/cpu/counting.h"
+#include "runtime/os/clock.h"
 
 #include <stdatomic.h>
 
@@ -15,6 +16,7 @@ struct share {
 };
 
 struct deal {
+    struct team team;
     task_fn *run;
     const void *plan;
     float *scratch;
@@ -22,21 +24,28 @@ struct deal {
     struct share *shares;
 };
 
+static int working_threads(const struct team *team) {
+    uint64_t until_ns = team->yield ? __atomic_load_n(&team->yield->until_ns, __ATOMIC_RELAXED) : 0;
+    if (!until_ns || clock_now_ns() >= until_ns) return team->threads;
+    return max_int(team->threads - __atomic_load_n(&team->yield->threads, __ATOMIC_RELAXED), 1);
+}
+
 static void take_tasks(void *context, int thread) {
     const struct deal deal = *(const struct deal *)context;
     float *scratch = deal.scratch ? deal.scratch + thread * deal.thread_floats : NULL;
     for (size_t i = 0; i < deal.count; i++) {
         struct share *share = &deal.shares[(thread + i) % deal.count];
         size_t task;
-        while ((task = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed)) <
-               share->end)
+        while ((!thread || thread < working_threads(&deal.team)) &&
+               (task = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed)) <
+                   share->end)
             deal.run(deal.plan, task, scratch);
     }
 }
 
 void team_share(struct team team, size_t tasks, task_fn *run, const void *plan, float *scratch,
                 size_t thread_floats) {
-    if (team.threads == 1 || tasks == 1) {
+    if (tasks == 1 || working_threads(&team) == 1) {
         for (size_t task = 0; task < tasks; task++) run(plan, task, scratch);
         return;
     }
@@ -47,5 +56,5 @@ void team_share(struct team team, size_t tasks, task_fn *run, const void *plan, 
         shares[i].end = tasks * (i + 1) / count;
     }
     team.run(team.threads, take_tasks,
-             &(struct deal){run, plan, scratch, thread_floats, count, shares});
+             &(struct deal){team, run, plan, scratch, thread_floats, count, shares});
 }

@@ -87,10 +87,13 @@ std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
         bytes.remove_prefix(written);
     }
     open_libtorch();
+    // The runners share the weights. A GPU has one worker, and its graphs allow no locking.
+    constexpr size_t cpu_runners = 32;
+    bool is_gpu = attached_device().is_cuda();
     try {
         return std::make_unique<AOTIModelPackageLoader>(
-            c10::str("/proc/self/fd/", file), "model", /*run_single_threaded=*/true,
-            /*num_runners=*/1, attached_device().index());
+            c10::str("/proc/self/fd/", file), "model", /*run_single_threaded=*/is_gpu,
+            is_gpu ? 1 : cpu_runners, attached_device().index());
     } catch (const c10::Error &fault) {
         if (!std::strstr(fault.what(), "dlopen")) throw;
         throw BadModel(c10::str(
@@ -127,6 +130,10 @@ public:
         std::vector<at::Tensor> flat = loader_->run(conform(arguments, inputs_));
         std::span<const at::Tensor> leaves = flat;
         return outputs_.nest(leaves);
+    }
+
+    bool is_reentrant() const override {
+        return true;
     }
 
 private:

@@ -3,6 +3,7 @@
 #include "runtime/torch/faults.hpp"
 #include "runtime/torch/memory.hpp"
 #include "runtime/torch/model.hpp"
+#include "runtime/torch/team.hpp"
 #include "runtime/torch/watching.hpp"
 
 #include <ATen/Parallel.h>
@@ -175,6 +176,7 @@ extern "C" __attribute__((visibility("default"))) const engine saccade_engine = 
     .version = TORCH_VERSION,
     .start = saccade::start,
     .attach_thread = saccade::attach_thread,
+    .obey_yield = saccade::obey_yield,
     .load_operators = saccade::load_operators,
     .load = saccade::load,
     .unload = saccade::unload,

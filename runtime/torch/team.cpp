@@ -20,6 +20,8 @@
 namespace saccade {
 namespace {
 
+thread_local const team_yield *own_yield;
+
 void run_on_team(int threads, void (*work)(void *, int), void *context) {
     char fork = 0;
     char join = 0;
@@ -36,7 +38,11 @@ void run_on_team(int threads, void (*work)(void *, int), void *context) {
 } // namespace
 
 team own_team() {
-    return {at::in_parallel_region() ? 1 : at::get_num_threads(), run_on_team};
+    return {at::in_parallel_region() ? 1 : at::get_num_threads(), run_on_team, own_yield};
+}
+
+void obey_yield(const team_yield *yield) {
+    own_yield = yield;
 }
 
 at::Tensor empty_bytes(size_t count) {

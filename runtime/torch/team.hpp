@@ -9,6 +9,7 @@ namespace saccade {
 
 // The calling thread's.
 team own_team();
+void obey_yield(const team_yield *yield);
 
 // Aligned for the kernels.
 at::Tensor empty_bytes(size_t count);

@@ -119,3 +119,34 @@ TEST(every_job_ends_once_and_workers_and_reservations_stay_within_the_budget) {
 TEST(so_it_is_while_batches_wait_to_fill) {
     run_mixture(200000);
 }
+
+TEST(one_more_codec_takes_only_a_small_file_while_large_ones_hold_the_rest) {
+    enum { LARGE_BYTES = 4 << 20 };
+    struct codec codecs[CODECS + 1] = {0};
+    queue_init(&queue, (struct batcher){100000, 0, team_sizes_make(THREADS, 0)});
+    queue.max_codecs = CODECS;
+    queue_stop_codecs(&queue); /* so that one with nothing to take returns */
+    models[0] = (struct model){.places = 1, .max_batch = 3};
+    for (int i = 0; i < CODECS + 2; i++) {
+        job_init(&jobs[i], &models[0]);
+        jobs[i].sent_bytes = i <= CODECS ? LARGE_BYTES : LARGE_BYTES / 4;
+    }
+    for (int i = 0; i <= CODECS; i++) {
+        queue_add(&queue, &jobs[i], false);
+        ck_assert_int_eq(queue_take_codec_work(&queue, &codecs[i]),
+                         i < CODECS ? CODEC_DECODE : CODEC_STOP);
+    }
+    struct job *small = &jobs[CODECS + 1];
+    queue_add(&queue, small, false);
+    ck_assert_int_eq(queue_take_codec_work(&queue, &codecs[CODECS]), CODEC_DECODE);
+    ck_assert_ptr_eq(codecs[CODECS].job, small);
+
+    small->cancelled = true;
+    ck_assert(!queue_decoded(&queue, small, WAKE_NOW));
+    queue_withdraw(&queue, &jobs[CODECS]);
+    queue_to_encode(&queue, small);
+    ck_assert_int_eq(queue_take_codec_work(&queue, &codecs[CODECS]), CODEC_ENCODE);
+    ck_assert_ptr_eq(codecs[CODECS].job, small);
+    ck_assert_ptr_eq(queue.to_encode.last, &jobs[CODECS]);
+    queue_dispose(&queue);
+}

@@ -1,0 +1,136 @@
+#include "model/schedule/overtaking.h"
+
+#include "runtime/os/clock.h"
+
+#include <math.h>
+
+/* Waiting for a shorter batch costs little more than taking cores from it would. */
+#define LONG_BATCH_NS (5 * NS_PER_MS)
+/* The reply has yet to be written, and its client's next request often follows. */
+#define YIELD_AFTER_NS (10 * NS_PER_MS)
+/* Of a small convolutional network, for a model that has never been timed. */
+#define USUAL_PIXEL_NS 50.0
+
+enum { MAX_LOOKED_AT = 64 }; /* of each model's jobs */
+
+static double pixel_ns(const struct model *model) {
+    const struct schedule *schedule = &model->schedule;
+    return schedule->pixel_ns     ? schedule->pixel_ns
+           : schedule->tuner.cost ? schedule->tuner.cost
+                                  : USUAL_PIXEL_NS;
+}
+
+static bool overtakes(const struct batcher *batcher, const struct turn *turn) {
+    return team_sizes_overtakes(&batcher->team_sizes, turn->level);
+}
+
+/* How long a running batch is, in pixels of the job's model; 0 if the job may not pass it. At one
+ * priority it is the items that count, or each newcomer would pass a batch of its like. */
+static double length_to(const struct turn *running, const struct job *job) {
+    if (running->model != job->model) return running->expected_ns / pixel_ns(job->model);
+    if (!job->model->schedule.is_reentrant || running->holds_model ||
+        job->options.priority < running->priority)
+        return 0;
+    return (double)(job->options.priority > running->priority ? running->pixels
+                                                              : running->item_pixels);
+}
+
+static uint64_t most_pixels(const struct overtaking *overtaking, const struct job *job) {
+    double length = INFINITY;
+    for (const struct turn *running = overtaking->running; running; running = running->next)
+        length = fmin(length, length_to(running, job));
+    return (uint64_t)fmin(length / OVERTAKING_RATIO, UINT32_MAX);
+}
+
+static bool has_room(const struct overtaking *overtaking, const struct batcher *batcher) {
+    int overtakers = 0;
+    for (const struct turn *running = overtaking->running; running; running = running->next) {
+        if (!running->may_be_overtaken) return false;
+        overtakers += overtakes(batcher, running);
+    }
+    return overtaking->running && overtakers < MAX_OVERTAKING;
+}
+
+/* It passes no waiting job of a higher priority. */
+static struct job *find_short(const struct overtaking *overtaking, const struct job_list *ready) {
+    struct job *job = ready->first;
+    for (int i = 0; i < MAX_LOOKED_AT && job; i++, job = job->next) {
+        if (job->options.priority < ready->first->options.priority) break;
+        if (!job->runs_alone && input_pixels(&job->input) <= most_pixels(overtaking, job))
+            return job;
+    }
+    return NULL;
+}
+
+bool overtaking_plan(const struct overtaking *overtaking, const struct batcher *batcher,
+                     uint64_t now_ns, struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
+    if (!has_room(overtaking, batcher)) return false;
+    struct job *leader = NULL;
+    for (struct model *model = batcher->models; model; model = model->schedule.next_ready) {
+        if (!model->schedule.may_overtake ||
+            (leader && leader->model->schedule.used_ns <= model->schedule.used_ns))
+            continue;
+        struct job *job = find_short(overtaking, &model->schedule.ready);
+        if (job) leader = job;
+    }
+    if (!leader) return false;
+
+    struct model *model = leader->model;
+    uint64_t pixels = most_pixels(overtaking, leader);
+    int limit = batch_limit(model, &leader->input,
+                            pixels < batcher->max_pixels ? pixels : batcher->max_pixels);
+    uint64_t due_ns = batcher_fill(batcher, leader, limit, batch);
+    if (due_ns > now_ns) {
+        if (!*wake_ns || due_ns < *wake_ns) *wake_ns = due_ns;
+        return false;
+    }
+    *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
+    turn->level = team_sizes_overtaking(&batcher->team_sizes,
+                                        team_tuner_level(&model->schedule.tuner, turn->pixels));
+    turn->threads = batcher->team_sizes.levels[turn->level].threads;
+    return true;
+}
+
+static void ask_to_yield(struct team_yield *yield, int threads, uint64_t until_ns) {
+    __atomic_store_n(&yield->threads, threads, __ATOMIC_RELAXED);
+    __atomic_store_n(&yield->until_ns, until_ns, __ATOMIC_RELAXED);
+}
+
+/* The list runs from the newest to the oldest, so each turn yields to those before it there. */
+static void share_cores(const struct overtaking *overtaking, const struct batcher *batcher,
+                        uint64_t now_ns) {
+    int budget = batcher->team_sizes.threads;
+    int taken = 0;
+    for (struct turn *turn = overtaking->running; turn; turn = turn->next) {
+        if (taken) {
+            turn->was_overtaken = true;
+            ask_to_yield(turn->yield, (taken * turn->threads + budget - 1) / budget, UINT64_MAX);
+        } else if (turn->yield->until_ns == UINT64_MAX) {
+            ask_to_yield(turn->yield, turn->yield->threads, now_ns + YIELD_AFTER_NS);
+        }
+        if (overtakes(batcher, turn)) taken += turn->threads;
+    }
+}
+
+void overtaking_begin(struct overtaking *overtaking, const struct batcher *batcher,
+                      const struct batch *batch, struct turn *turn, struct team_yield *yield,
+                      uint64_t now_ns) {
+    const struct job *leader = batch->jobs[0];
+    turn->item_pixels = input_pixels(&leader->input);
+    turn->priority = leader->options.priority;
+    turn->expected_ns = (double)turn->pixels * pixel_ns(turn->model);
+    turn->may_be_overtaken = !leader->runs_alone && turn->expected_ns >= LONG_BATCH_NS;
+    turn->yield = yield;
+    turn->next = overtaking->running;
+    overtaking->running = turn;
+    if (overtakes(batcher, turn)) share_cores(overtaking, batcher, now_ns);
+}
+
+void overtaking_end(struct overtaking *overtaking, const struct batcher *batcher,
+                    const struct turn *turn, uint64_t now_ns) {
+    struct turn **link = &overtaking->running;
+    while (*link != turn) link = &(*link)->next;
+    *link = turn->next;
+    ask_to_yield(turn->yield, 0, 0);
+    if (overtakes(batcher, turn)) share_cores(overtaking, batcher, now_ns);
+}
