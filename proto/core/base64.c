@@ -27,7 +27,7 @@ bool base64_decode(struct slice text, char *out, size_t *bytes) {
         is_padded |= digit == '=';
         begins_line |= digit == '\r' || digit == '\n';
         has_gap |= digit == ' ' || digit == '\t';
-        if (digit_value(digit) < 0 && memchr("=\r\n \t", digit, 5)) continue;
+        if (digit == '=' || isspace((unsigned char)digit)) continue;
         /* A space within a line is a + that some form's decoder took for one. */
         if (is_padded || digit_value(digit) < 0 || (has_gap && !begins_line)) return false;
         has_gap = begins_line = false;

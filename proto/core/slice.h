@@ -2,6 +2,7 @@
 #ifndef SACCADE_PROTO_CORE_SLICE_H
 #define SACCADE_PROTO_CORE_SLICE_H
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -20,6 +21,15 @@ static inline struct slice slice_take(struct slice *slice, uint64_t bytes) {
 
 static inline bool slice_starts_with(struct slice slice, const char *bytes, size_t size) {
     return slice.size >= size && memcmp(slice.data, bytes, size) == 0;
+}
+
+/* Without the byte-order mark and the white space that editors and shells put before a text. */
+static inline struct slice slice_without_lead(struct slice slice) {
+    enum { MAX_SPACE_BYTES = 256 };
+    if (slice_starts_with(slice, "\ufeff", 3)) slice_take(&slice, 3);
+    for (int i = 0; i < MAX_SPACE_BYTES && slice.size && isspace((unsigned char)*slice.data); i++)
+        slice_take(&slice, 1);
+    return slice;
 }
 
 /* No control characters other than white space. */

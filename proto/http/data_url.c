@@ -5,30 +5,20 @@
 
 #include <strings.h>
 
-enum { MAX_LEADING_SPACE = 256 };
-
 static const char scheme[] = "data:";
 static const char base64_mark[] = ";base64";
 
-/* Editors and shells add a byte-order mark and white space. */
-static struct slice without_lead(struct slice text) {
-    if (slice_starts_with(text, "\ufeff", 3)) slice_take(&text, 3);
-    for (int i = 0; i < MAX_LEADING_SPACE && text.size && memchr(" \t\r\n", *text.data, 4); i++)
-        slice_take(&text, 1);
-    return text;
-}
-
 bool data_url_recognise(struct slice text) {
-    text = without_lead(text);
+    text = slice_without_lead(text);
     return text.size >= strlen(scheme) && strncasecmp(text.data, scheme, strlen(scheme)) == 0;
 }
 
 bool text_file_recognise(struct slice text) {
-    return data_url_recognise(text) || base64_recognise(without_lead(text));
+    return data_url_recognise(text) || base64_recognise(slice_without_lead(text));
 }
 
 bool text_file_decode(char *text, size_t *bytes) {
-    struct slice rest = without_lead((struct slice){text, *bytes});
+    struct slice rest = slice_without_lead((struct slice){text, *bytes});
     if (!data_url_recognise(rest)) return base64_decode(rest, text, bytes);
     const char *comma = memchr(rest.data, ',', rest.size);
     if (!comma) return false;

@@ -8,10 +8,12 @@ static bool walk(const char *pattern, const char *path, const char *name, struct
             if (*pattern++ != *path++) return false;
             continue;
         }
-        size_t length = strcspn(path, "/");
-        if (!length) return false;
+        const char *after = strchr(pattern, '}') + 1;
+        size_t segment = strcspn(path, "/"), ending = strcspn(after, "/");
+        if (segment <= ending) return false;
+        size_t length = segment - ending;
         if (name && strncmp(pattern, name, strlen(name)) == 0) *part = (struct slice){path, length};
-        pattern += strcspn(pattern, "/");
+        pattern = after;
         path += length;
     }
     return !*path;

@@ -1,5 +1,5 @@
 /* A URL's path against a pattern such as "/models/{model}", where a name in braces stands for one
- * segment that is not empty. Any thread. */
+ * segment, or the start of one, that is not empty. Any thread. */
 #ifndef SACCADE_PROTO_HTTP_PATH_H
 #define SACCADE_PROTO_HTTP_PATH_H
 

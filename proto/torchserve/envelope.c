@@ -27,17 +27,11 @@ enum role {
     ROLE_UNKNOWN, /* a file only if it says so itself, with "b64" or as a data URL */
 };
 
-static struct slice without_mark(struct slice body) {
-    if (slice_starts_with(body, "\ufeff", 3)) slice_take(&body, 3);
-    return body;
-}
-
 /* A safetensors file may begin with any byte, but has zeros within its first eight. */
 bool envelope_recognise(struct slice body) {
-    body = without_mark(body);
-    struct slice start = slice_take(&body, SAMPLE_BYTES), rest = start;
-    while (rest.size && memchr(" \t\r\n", *rest.data, 4)) slice_take(&rest, 1);
-    return rest.size && memchr("{[\"", *rest.data, 3) && slice_is_text(start);
+    body = slice_without_lead(body);
+    struct slice start = slice_take(&body, SAMPLE_BYTES);
+    return start.size && slice_is_text(start) && strchr("{[\"", *start.data);
 }
 
 static enum status add_file(struct reader *reader) {
@@ -130,7 +124,7 @@ static enum status read_value(struct reader *reader, enum role role) {
 
 enum status envelope_unwrap(struct buffer *body, struct torchserve_request *request,
                             struct error *error) {
-    struct slice json = without_mark((struct slice){body->data, body->size});
+    struct slice json = slice_without_lead((struct slice){body->data, body->size});
     struct reader reader = {.scanner = {json.data, json.data + json.size},
                             .key = {body->allocator},
                             .text = {body->allocator},

@@ -53,7 +53,10 @@ bool parameter_is_known(const struct model *model, const char *name) {
 
 bool parameter_is_meant_for_us(const struct model *model, const char *name) {
     static const char *const change_the_answer[] = {"max_side", "orient", "decode"};
-    if (parameter_is_known(model, name)) return true;
+    const struct number_specs *numbers = &model->signature.numbers;
+    if (parameter_is_known(model, name) || strncmp(name, "arg.", strlen("arg.")) == 0) return true;
+    for (int i = 0; i < numbers->count; i++)
+        if (suggest_is_misspelling(name, numbers->items[i].name)) return true;
     for (int i = 0; i < LENGTH(change_the_answer); i++)
         if (suggest_is_misspelling(name, change_the_answer[i])) return true;
     for (const struct field *field = model->manifest.head->parameters; field->name; field++)

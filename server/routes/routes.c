@@ -66,6 +66,8 @@ static const struct route {
     {"/models/{model}/invoke", SEND, route_torchserve_predict, ACCESS_GUARDED,
      torchserve_write_error},
     {"/invocations", SEND, route_torchserve_predict, ACCESS_GUARDED, torchserve_write_error},
+    {"/v1/models/{model}:predict", SEND, route_torchserve_predict, ACCESS_GUARDED,
+     torchserve_write_error},
 };
 
 /* Triton's, by how their paths begin. */

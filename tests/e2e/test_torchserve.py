@@ -29,6 +29,11 @@ class Means(nn.Module):
         return x.mean((2, 3))
 
 
+class Scaled(nn.Module):
+    def forward(self, x, brightness: float = 1.0):
+        return x.mean((2, 3)) * brightness
+
+
 class Two(nn.Module):
     def forward(self, x):
         return {"low": x.amin((1, 2, 3)), "high": x.amax((2, 3))}
@@ -44,6 +49,7 @@ def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchserve")
     rgb = {"input": {"color": "rgb"}}
     save(Means(), folder / "means.pt", rgb)
+    save(Scaled(), folder / "scaled.pt", rgb)
     save(nn.Identity(), folder / "same.pt")
     save(Two(), folder / "two.pt", rgb)
     save(Means(), folder / "named.pt", rgb | {"head": {"type": "classes", "labels": LABELS}})
@@ -136,6 +142,10 @@ def test_several_instances_get_their_predictions_in_order(daemon):
     expected = torch.cat([Means()(as_input(image)) for image in images])
     assert_close(np.array(found.pop("predictions"), np.float32), expected)
     assert not found
+    one = predict(daemon, "/v1/models/means:predict", json.dumps({"instances": instances[:1]}))
+    assert_close(np.array(one.json()["predictions"], np.float32), expected[:1])
+    for path in "/v1/models/:predict", "/v1/models/means", "/v1/models/means:explain":
+        assert predict(daemon, path).json()["code"] == "not_found"
     for members in {"top_k": 1}, {"parameters": {"top_k": 1, "mine": [1]}}:
         body = json.dumps({"instances": instances[:2]} | members)
         found = predict(daemon, "/predictions/named", body).json()["predictions"]
@@ -175,6 +185,11 @@ def test_names_that_are_not_ours_are_skipped_but_not_a_misspelling(daemon):
     assert predict(daemon, path, form).json() == expected
     for query, words in [("topK=2", '"top_k"'), ("treshold=1", '"threshold"')]:
         assert_refusal(predict(daemon, f"{path}?{query}").json(), 400, "BadRequestException", words)
+    body = json.dumps({"data": base64_of(FILE), "brightness": 2})
+    found = predict(daemon, "/predictions/scaled", body).json()
+    assert_close(np.array(found, np.float32), Scaled()(as_input(IMAGE), 2)[0])
+    for name in "brightnes", "arg.gain":
+        assert "brightness" in predict(daemon, f"/predictions/scaled?{name}=2").json()["message"]
     assert "twice" in predict(daemon, f"{path}?top_k=1&top_k=2").json()["message"]
 
 

@@ -9,8 +9,8 @@ groups:
         for: 5m
       - alert: SaccadeFailsOrRefusesRequests
         expr: >
-          sum by (instance) (rate(saccade_requests_total{route=~".*(infer|predictions|invo).*", status=~"5.."}[5m]))
-          / sum by (instance) (rate(saccade_requests_total{route=~".*(infer|predictions|invo).*"}[5m])) > 0.01
+          sum by (instance) (rate(saccade_requests_total{route=~".*(infer|predict|invo).*", status=~"5.."}[5m]))
+          / sum by (instance) (rate(saccade_requests_total{route=~".*(infer|predict|invo).*"}[5m])) > 0.01
         for: 10m
       - alert: SaccadeQueueIsSlow
         expr: histogram_quantile(0.95, rate(saccade_stage_duration_seconds_bucket{stage="queue"}[5m])) > 1

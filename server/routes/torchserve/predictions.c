@@ -1,4 +1,5 @@
-/* TorchServe's /ping and /predictions/NAME: thin translations, the second to a batch request. */
+/* TorchServe's /ping and its routes for predictions: thin translations, those to a batch request.
+ */
 #include "proto/json/write.h"
 #include "proto/torchserve/reply.h"
 #include "proto/torchserve/request.h"
@@ -11,6 +12,7 @@
 
 struct prediction {
     char boundary[MULTIPART_BOUNDARY_BYTES];
+    bool is_kserve; /* whose reply is a list even for one item */
     struct torchserve_request request;
 };
 
@@ -33,8 +35,9 @@ static enum status set_form_field(void *context, const char *name, const char *v
 static enum status read_head(struct batch_request *batch, const struct http_request *request,
                              struct error *error) {
     (void)error;
-    multipart_declared_boundary(http_header(request, "Content-Type"),
-                                ((struct prediction *)batch->state)->boundary);
+    struct prediction *prediction = batch->state;
+    prediction->is_kserve = strncmp(request->path, "/v1/", strlen("/v1/")) == 0;
+    multipart_declared_boundary(http_header(request, "Content-Type"), prediction->boundary);
     return ST_OK;
 }
 
@@ -91,13 +94,11 @@ static void write_prediction(const struct batch_request *batch, const struct res
 static enum status wrap(struct batch_request *batch, struct error *error) {
     (void)error;
     struct http_response *response = &batch->response;
-    bool has_envelope = batch->count > 1;
+    bool has_envelope = batch->count > 1 || ((struct prediction *)batch->state)->is_kserve;
     response->media_type = "application/json";
     buffer_reserve(&response->body, likely_reply_bytes(batch));
-    if (has_envelope)
-        buffer_append_text(&response->body, "{\"predictions\":[");
-    else
-        result_write_header(batch->results, &response->headers);
+    if (has_envelope) buffer_append_text(&response->body, "{\"predictions\":[");
+    if (batch->count == 1) result_write_header(batch->results, &response->headers);
     for (int i = 0; i < batch->count; i++) {
         if (i) buffer_append_text(&response->body, ",");
         write_prediction(batch, &batch->results[i], &response->body);
