@@ -185,8 +185,13 @@ static void read_gap(struct image_sequence *sequence, struct slice *input) {
     if (begin_image(sequence, *input) || read_landmark(sequence, input)) return;
     uint8_t byte = *input->data;
     sequence->is_in_samsung_trailer |= !sequence->gap_bytes && begins_samsung_trailer(*input);
+    if (!byte || byte == 0xFF || isspace(byte)) {
+        size_t run = 1;
+        while (run < input->size && (uint8_t)input->data[run] == byte) run++;
+        use(sequence, input, run > 8 ? run - 8 : 1); /* What follows may begin with that byte. */
+        return;
+    }
     use(sequence, input, 1);
-    if (!byte || byte == 0xFF || isspace(byte)) return;
     if (sequence->gap_bytes < 4) sequence->trailer_start = sequence->trailer_start << 8 | byte;
     if (++sequence->gap_bytes < MAX_GAP_BYTES) return;
     sequence->state = SEQUENCE_TRAILER;
@@ -194,14 +199,17 @@ static void read_gap(struct image_sequence *sequence, struct slice *input) {
     sequence->has_several |= sequence->trailer_start == sequence->owners_trailer_start;
 }
 
+static bool may_end_trailer(const char *at) {
+    return memcmp(at, "\xff\xd8", 2) == 0 || memcmp(at, "SEFT", 4) == 0 ||
+           memcmp(at + 4, "ftyp", 4) == 0;
+}
+
 static void read_trailer(struct image_sequence *sequence, struct slice *input) {
     if (begins_jpeg(*input)) {
         begin_jpeg(sequence);
     } else if (!read_landmark(sequence, input)) {
-        const char *at = input->data;
         size_t plain = 1;
-        while (plain + LOOK_AHEAD_BYTES < input->size && at[plain] != '\xff' && at[plain] != 'S' &&
-               at[plain + 4] != 'f')
+        while (plain + LOOK_AHEAD_BYTES < input->size && !may_end_trailer(input->data + plain))
             plain++;
         use(sequence, input, plain);
     }
