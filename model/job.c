@@ -54,6 +54,17 @@ bool job_is_over(struct job *job) {
     return job->error.status != ST_OK;
 }
 
+static enum status report_progress(void *context, struct error *error) {
+    struct job *job = context;
+    if (!job_is_over(job)) return ST_OK;
+    *error = job->error;
+    return error->status;
+}
+
+struct decode_progress job_progress(struct job *job) {
+    return (struct decode_progress){report_progress, job};
+}
+
 struct keypoints_plan job_plan(const struct job *job) {
     const struct manifest *manifest = &job->model->manifest;
     if (!manifest->head->plan) return (struct keypoints_plan){0};

@@ -105,6 +105,8 @@ bool job_shrinks_with_max_side(const struct job *job);
 
 /* True, with error set, if it has failed, has expired or has been cancelled. */
 bool job_is_over(struct job *job);
+/* Ends a decode once that is so. */
+struct decode_progress job_progress(struct job *job);
 
 /* What a GPU can do of the head's work for this job. */
 struct keypoints_plan job_plan(const struct job *job);

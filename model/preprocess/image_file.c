@@ -15,13 +15,6 @@ static int applied_orientation(const struct job *job, int orientation) {
     return job->options.orient == ORIENT_STORED ? 1 : orientation;
 }
 
-static enum status report_progress(void *context, struct error *error) {
-    struct job *job = context;
-    if (!job_is_over(job)) return ST_OK;
-    *error = job->error;
-    return error->status;
-}
-
 struct picture_request image_file_request(struct job *job, const struct decoded_image *decoded,
                                           uint64_t max_pixels) {
     return (struct picture_request){.fit = fit_of(job),
@@ -31,7 +24,7 @@ struct picture_request image_file_request(struct job *job, const struct decoded_
                                     .max_pixels = max_pixels,
                                     .allocator = job->model->allocator,
                                     .scaled_from = decoded->scaled_from,
-                                    .progress = {report_progress, job}};
+                                    .progress = job_progress(job)};
 }
 
 static int choose_divisor(const void *job, int width, int height, int orientation) {
@@ -144,7 +137,7 @@ static enum status decode_on_cpu(struct job *job, struct slice file, uint64_t ma
                                      max_pixels,
                                      job->model->allocator,
                                      job->options.decode == DECODE_REDUCED ? &reduction : NULL,
-                                     .progress = {report_progress, job},
+                                     .progress = job_progress(job),
                                      .channels = channels,
                                      .use = &use};
     enum status status = decode_image(&request, &image->decoded, &job->error);

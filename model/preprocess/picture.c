@@ -112,22 +112,17 @@ enum status picture_plan(const struct picture_request *request, struct image_siz
     return ST_OK;
 }
 
-static enum status report(const struct picture_request *request, struct error *error) {
-    const struct decode_progress *progress = &request->progress;
-    return progress->report ? progress->report(progress->context, error) : ST_OK;
-}
-
 /* Colour is dropped first and added last, so that the steps between have less to move. */
 static enum status turn_and_scale(const struct picture_request *request, struct tensor *image,
                                   const struct resize_plan *resize, struct error *error) {
     struct allocator *allocator = request->allocator;
     bool to_gray = request->channels == 1;
     if (to_gray && !request->upright) TRY(image_set_channels(image, 1, allocator, error));
-    TRY(report(request, error));
+    TRY(progress_report(request->progress, error));
     TRY(image_orient(image, request->orientation, allocator, error));
     if (request->upright) TRY(tensor_copy(request->upright, image, allocator, error));
     if (to_gray) TRY(image_set_channels(image, 1, allocator, error));
-    TRY(report(request, error));
+    TRY(progress_report(request->progress, error));
     return resize_image(image, resize, allocator, error);
 }
 

@@ -194,8 +194,12 @@ static enum status read_image_or_given(const struct preparation *work) {
 
 static enum status read_arrays(const struct preparation *work, uint64_t max_bytes) {
     struct job *job = work->job;
-    struct arrays_request request = {(const uint8_t *)job->body.data, job->body.size, max_bytes,
-                                     work->allocator, .borrows = borrows_arrays(job)};
+    struct arrays_request request = {(const uint8_t *)job->body.data,
+                                     job->body.size,
+                                     max_bytes,
+                                     work->allocator,
+                                     .borrows = borrows_arrays(job),
+                                     .progress = job_progress(job)};
     struct arrays arrays = {0};
     enum status status = arrays_read(&request, &arrays, work->error);
     if (!request.borrows) buffer_free(&job->body);

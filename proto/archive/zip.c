@@ -142,7 +142,8 @@ static enum status inflate_member(const struct zip_member *member, uint8_t *to, 
     uint8_t scratch[64 << 10];
     uint64_t done = 0;
     int state = Z_OK;
-    while (state == Z_OK) {
+    enum status status = ST_OK;
+    while (state == Z_OK && (status = progress_report(member->progress, error)) == ST_OK) {
         uint8_t *piece = to ? to + done : scratch;
         stream.avail_in = at_most(member->packed + member->packed_size - stream.next_in, 1 << 30);
         stream.next_out = piece;
@@ -152,6 +153,7 @@ static enum status inflate_member(const struct zip_member *member, uint8_t *to, 
         done += stream.next_out - piece;
     }
     inflateEnd(&stream);
+    TRY(status);
     if (state == Z_MEM_ERROR) return FAIL_MEMORY(error);
     return state == Z_STREAM_END && done == member->size ? ST_OK : refuse_damaged(error);
 }

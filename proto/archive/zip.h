@@ -4,6 +4,7 @@
 #define SACCADE_PROTO_ARCHIVE_ZIP_H
 
 #include "proto/core/buffer.h"
+#include "proto/core/progress.h"
 
 #include <stdint.h>
 
@@ -25,6 +26,7 @@ struct zip_member {
     uint32_t crc;
     int method;
     bool encrypted;
+    struct decode_progress progress; /* for the caller to set, if zip_extract may be ended */
 };
 
 bool zip_recognise(const void *data, size_t size);

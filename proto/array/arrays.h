@@ -2,6 +2,7 @@
 #ifndef SACCADE_PROTO_ARRAY_ARRAYS_H
 #define SACCADE_PROTO_ARRAY_ARRAYS_H
 
+#include "proto/core/progress.h"
 #include "proto/core/tensor.h"
 
 enum { ARRAYS_MAX = 64 };
@@ -12,6 +13,7 @@ struct arrays_request {
     uint64_t max_bytes; /* of all arrays together, once decompressed */
     struct allocator *allocator;
     bool borrows; /* An array that stored_array_view takes, in `data`, is given as a view of it. */
+    struct decode_progress progress;
 };
 
 /* Zeroed is empty. */

@@ -102,7 +102,9 @@ enum status npz_read(const struct arrays_request *request, struct arrays *arrays
     TRY(refuse_other_kinds(zip, error));
     TRY(read_names(request, zip, arrays, error));
     struct zip_member member;
-    for (int i = 0; next_file(&zip, &member); i++)
+    for (int i = 0; next_file(&zip, &member); i++) {
+        member.progress = request->progress;
         TRY(read_member(request, &member, &arrays->items[i], error));
+    }
     return ST_OK;
 }

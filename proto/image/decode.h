@@ -2,6 +2,7 @@
 #ifndef SACCADE_PROTO_IMAGE_DECODE_H
 #define SACCADE_PROTO_IMAGE_DECODE_H
 
+#include "proto/core/progress.h"
 #include "proto/image/image.h"
 
 /* Lets a JPEG be decoded at a fraction of its size. Other formats ignore it. */
@@ -10,13 +11,6 @@ struct reduction {
     int (*divisor)(const void *context, int width, int height, int orientation);
     const void *context;
     bool gray; /* one that is reduced may give its luminance alone */
-};
-
-/* Lets the caller end a long decode. */
-struct decode_progress {
-    /* Called on the decoding thread between pieces of work. Any failure ends the decode. */
-    enum status (*report)(void *context, struct error *error);
-    void *context;
 };
 
 /* An image that is not in memory yet. */

@@ -51,8 +51,7 @@ enum status decoder_reserve(const struct decode_request *request, uint64_t bytes
 /* Call it every few milliseconds of work, and return its failure. */
 static inline enum status decoder_progress(const struct decode_request *request,
                                            struct error *error) {
-    const struct decode_progress *progress = &request->progress;
-    return progress->report ? progress->report(progress->context, error) : ST_OK;
+    return progress_report(request->progress, error);
 }
 
 /* For formats that may leave part of an image blank, which lets a few bytes ask for any size. Call

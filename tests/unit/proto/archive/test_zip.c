@@ -132,3 +132,22 @@ TEST(an_archive_cut_anywhere_is_said_to_be) {
     }
     buffer_free(&archive);
 }
+
+static enum status give_up(void *context, struct error *cause) {
+    (void)context;
+    return FAIL(cause, ST_CANCELLED, "the client has left");
+}
+
+TEST(inflating_stops_when_its_caller_says) {
+    struct buffer archive = make_archive(deflated);
+    struct buffer contents = {0};
+    struct zip zip;
+    struct zip_member member;
+    ck_assert_int_eq(zip_open(archive.data, archive.size, &zip, &error), ST_OK);
+    ck_assert(zip_next(&zip, &member));
+    member.progress.report = give_up;
+    ck_assert_int_eq(zip_extract(&member, 5, &contents, &error), ST_CANCELLED);
+    ck_assert_uint_eq(contents.size, 0);
+    buffer_free(&contents);
+    buffer_free(&archive);
+}
