@@ -10,6 +10,7 @@
 
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 namespace saccade {
 namespace {
@@ -40,52 +41,93 @@ bool has_large_pair(const uint8_t *levels, int64_t count) {
     return std::bit_cast<std::array<uint64_t, 2>>(found) != std::array<uint64_t, 2>{};
 }
 
-// The limits repeat after `period`, a multiple of scanned_bytes.
-bool passes_limits(const uint8_t *levels, int64_t count, const uint8_t *limits, int64_t period) {
-    decltype(ByteLanes() > ByteLanes()) found = {};
+// The highest level of each channel. They are the last axis.
+std::vector<uint8_t> peaks_of(const uint8_t *levels, int64_t count, int64_t channels) {
+    int64_t period = std::lcm(channels, scanned_bytes);
+    std::vector<uint8_t> peaks(period);
+    uint8_t *highest = peaks.data();
     int64_t next = 0;
-    for (int64_t place = 0; next + scanned_bytes <= count; next += scanned_bytes) {
-        ByteLanes values;
-        ByteLanes most;
-        std::memcpy(&values, levels + next, scanned_bytes);
-        std::memcpy(&most, limits + place, scanned_bytes);
-        found |= values > most;
-        place = place + scanned_bytes == period ? 0 : place + scanned_bytes;
-    }
-    for (; next < count; next++)
-        if (levels[next] > limits[next % period]) return true;
-    return std::bit_cast<std::array<uint64_t, 2>>(found) != std::array<uint64_t, 2>{};
+    for (; next + period <= count; next += period)
+        for (int64_t place = 0; place < period; place += scanned_bytes) {
+            ByteLanes values;
+            ByteLanes most;
+            std::memcpy(&values, levels + next + place, scanned_bytes);
+            std::memcpy(&most, highest + place, scanned_bytes);
+            most = values > most ? values : most;
+            std::memcpy(highest + place, &most, scanned_bytes);
+        }
+    for (int64_t place = 0; next + place < count; place++)
+        highest[place] = std::max(highest[place], levels[next + place]);
+    for (int64_t place = period - 1; place >= channels; place--)
+        highest[place - channels] = std::max(highest[place - channels], highest[place]);
+    peaks.resize(channels);
+    return peaks;
+}
+
+// Those that pass their limits, counting the padding, which has the zero point's level. In a model
+// for x86 an outlier makes a few of them so, and rarely more.
+std::vector<int64_t> channels_over(const at::Tensor &input, int64_t channel_axis,
+                                   const at::Tensor &limits, bool is_padded) {
+    at::Tensor levels = levels_of(input).movedim(channel_axis, -1).contiguous();
+    std::vector<uint8_t> peaks =
+        peaks_of(levels.const_data_ptr<uint8_t>(), levels.numel(), limits.numel());
+    const auto *most = limits.const_data_ptr<uint8_t>();
+    int64_t padding = is_padded ? input.q_zero_point() : 0;
+    std::vector<int64_t> channels;
+    for (int64_t channel = 0; channel < std::ssize(peaks); channel++)
+        if (std::max<int64_t>(peaks[channel], padding) > most[channel]) channels.push_back(channel);
+    return channels;
 }
 
 // With no limits, the products that are added are those of two neighbouring channels.
 bool may_saturate(const at::Tensor &input, int64_t channel_axis,
-                  const std::optional<at::Tensor> &limits, int64_t padding_limit) {
-    if (input.scalar_type() != at::kQUInt8 || input.q_zero_point() > padding_limit) return true;
+                  const std::optional<at::Tensor> &limits, bool is_padded) {
+    if (input.scalar_type() != at::kQUInt8) return false; // The engine refuses it.
+    if (limits) return !channels_over(input, channel_axis, *limits, is_padded).empty();
     at::Tensor levels = levels_of(input).movedim(channel_axis, -1).contiguous();
-    const auto *first = levels.const_data_ptr<uint8_t>();
-    return limits ? passes_limits(first, levels.numel(), limits->const_data_ptr<uint8_t>(),
-                                  limits->numel())
-                  : has_large_pair(first, levels.numel());
+    return (is_padded && 2 * input.q_zero_point() > safe_pair_sum) ||
+           has_large_pair(levels.const_data_ptr<uint8_t>(), levels.numel());
 }
 
-// Sums of whole numbers are exact in float32. A linear layer has no stride.
-at::Tensor exact_layer(const at::Tensor &input, const at::Tensor &levels, const at::Tensor &scales,
-                       const at::Tensor &zeros, const std::optional<at::Tensor> &bias,
-                       at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,
-                       bool transposed, at::IntArrayRef output_padding, int64_t groups, bool relu,
-                       double scale, int64_t zero_point) {
+at::Tensor saturable_channels(const at::Tensor &input, const at::Tensor &limits, bool is_padded) {
+    return at::tensor(channels_over(input, 1, limits, is_padded));
+}
+
+// In place, since nothing else reads the engine's output.
+at::Tensor replace_channels(const at::Tensor &output, const at::Tensor &channels,
+                            const at::Tensor &exact) {
+    levels_of(output).index_copy_(1, channels, levels_of(exact));
+    return output;
+}
+
+// Sums of whole numbers are exact in float32. A linear layer has no stride. A depthwise one may be
+// asked for only some channels.
+at::Tensor exact_layer(const at::Tensor &input, const std::optional<at::Tensor> &channels,
+                       const at::Tensor &levels, const at::Tensor &scales, const at::Tensor &zeros,
+                       const std::optional<at::Tensor> &bias, at::IntArrayRef stride,
+                       at::IntArrayRef padding, at::IntArrayRef dilation, bool transposed,
+                       at::IntArrayRef output_padding, int64_t groups, bool relu, double scale,
+                       int64_t zero_point) {
     c10::impl::ExcludeDispatchKeyGuard in_float32(c10::autocast_dispatch_keyset);
     TORCH_CHECK(input.is_quantized(), "an int8 layer was given a tensor that is not quantized");
-    at::Tensor values = levels_of(input).to(at::kFloat).sub_(input.q_zero_point());
-    at::Tensor weight = levels.to(at::kFloat).sub_(zeros);
+    auto asked = [&](const at::Tensor &all) {
+        return channels && all.size(0) > 1 ? all.index_select(0, *channels) : all;
+    };
+    at::Tensor values = levels_of(input);
+    if (channels) {
+        values = values.movedim(1, -1).index({at::indexing::Ellipsis, *channels}).movedim(-1, 1);
+        groups = channels->numel();
+    }
+    values = values.to(at::kFloat).sub_(input.q_zero_point());
+    at::Tensor weight = asked(levels.to(at::kFloat).sub_(zeros));
     at::Tensor sums = stride.empty()
                           ? at::linear(values, weight)
                           : at::convolution(values, weight, std::nullopt, stride, padding, dilation,
                                             transposed, output_padding, groups);
     std::vector<int64_t> by_channel(stride.size() + 1, 1);
     by_channel[0] = -1;
-    at::Tensor unit = scales.mul(input.q_scale()).view(by_channel);
-    if (bias) sums.add_(bias->view(by_channel).div(unit));
+    at::Tensor unit = asked(scales).mul(input.q_scale()).view(by_channel);
+    if (bias) sums.add_(asked(*bias).view(by_channel).div(unit));
     sums.mul_(unit.div(at::scalar_tensor(scale, at::kFloat))).round_().add_(zero_point);
     int64_t least = input.scalar_type() == at::kQInt8 ? -128 : 0;
     sums.clamp_(relu ? zero_point : least, least + 255);
@@ -94,10 +136,15 @@ at::Tensor exact_layer(const at::Tensor &input, const at::Tensor &levels, const 
 }
 
 TORCH_LIBRARY_FRAGMENT(saccade, library) {
-    library.def("may_saturate(Tensor input, int channel_axis, Tensor? limits, int padding_limit) "
+    library.def("may_saturate(Tensor input, int channel_axis, Tensor? limits, bool is_padded) "
                 "-> bool",
                 may_saturate);
-    library.def("exact_int8_layer(Tensor input, Tensor levels, Tensor scales, Tensor zeros, "
+    library.def("saturable_channels(Tensor input, Tensor limits, bool is_padded) -> Tensor",
+                saturable_channels);
+    library.def("replace_channels(Tensor output, Tensor channels, Tensor exact) -> Tensor",
+                replace_channels);
+    library.def("exact_int8_layer(Tensor input, Tensor? channels, Tensor levels, Tensor scales, "
+                "Tensor zeros, "
                 "Tensor? bias, int[] stride, int[] padding, int[] dilation, bool transposed, "
                 "int[] output_padding, int groups, bool relu, float scale, int zero_point) "
                 "-> Tensor",
@@ -150,6 +197,14 @@ struct Int8Layer {
         read_weights(layer->unpack());
     }
 
+    bool is_padded() const {
+        return std::ranges::any_of(padding, [](int64_t length) { return length > 0; });
+    }
+
+    bool is_depthwise() const {
+        return groups > 1 && levels.size(0) == groups && levels.size(1) == 1;
+    }
+
     // A convolution along one axis is packed as one with a height of 1.
     void drop_height() {
         levels = levels.squeeze(2);
@@ -167,7 +222,7 @@ struct Int8Layer {
         at::Tensor worst = at::maximum(largest_pair(rows), largest_pair(-rows));
         at::Tensor by_group = worst.view({groups, -1}).amax(1).clamp_min(1);
         at::Tensor most = at::full_like(by_group, INT16_MAX).div(by_group).floor().clamp_max(255);
-        return most.to(at::kByte).repeat_interleave(levels.size(1)).repeat({scanned_bytes});
+        return most.to(at::kByte).repeat_interleave(levels.size(1));
     }
 };
 
@@ -189,9 +244,10 @@ std::optional<Int8Layer> read_int8_layer(Node *node, const torch::jit::Module &m
     return layer;
 }
 
-Value *insert_exact_layer(Node *node, const Int8Layer &layer) {
+Value *insert_exact_layer(Node *node, const Int8Layer &layer, Value *channels = nullptr) {
     torch::jit::Graph &graph = *node->owningGraph();
-    std::vector<Value *> arguments = {node->input(0)};
+    std::vector<Value *> arguments = {node->input(0),
+                                      channels ? channels : graph.insertConstant({})};
     for (const c10::IValue &constant :
          std::vector<c10::IValue>{layer.levels, layer.scales, layer.zeros, layer.bias, layer.stride,
                                   layer.padding, layer.dilation, layer.transposed,
@@ -206,40 +262,49 @@ Value *insert_saturation_check(Node *node, const Int8Layer &layer) {
     torch::jit::Graph &graph = *node->owningGraph();
     std::optional<at::Tensor> limits;
     if (layer.levels.size(1) % 2) limits = layer.safe_levels();
-    // Padding has the zero point's level.
-    int64_t padding_limit = limits ? limits->min().item<int64_t>() : safe_pair_sum / 2;
-    if (std::ranges::all_of(layer.padding, [](int64_t length) { return length == 0; }))
-        padding_limit = 255;
     return insert_call(graph, "saccade::may_saturate",
                        {node->input(0), graph.insertConstant(layer.stride.empty() ? -1 : 1),
-                        graph.insertConstant(limits), graph.insertConstant(padding_limit)},
+                        graph.insertConstant(limits), graph.insertConstant(layer.is_padded())},
                        c10::BoolType::get());
 }
 
+Value *insert_correction(Node *node, const Int8Layer &layer) {
+    torch::jit::Graph &graph = *node->owningGraph();
+    Value *channels = insert_call(graph, "saccade::saturable_channels",
+                                  {node->input(0), graph.insertConstant(layer.safe_levels()),
+                                   graph.insertConstant(layer.is_padded())},
+                                  c10::TensorType::get());
+    return insert_call(graph, "saccade::replace_channels",
+                       {node->output(), channels, insert_exact_layer(node, layer, channels)},
+                       c10::TensorType::get());
+}
+
+void replace_int8_layer(Node *node, const Int8Layer &layer) {
+    torch::jit::WithInsertPoint before(node);
+    node->output()->replaceAllUsesWith(insert_exact_layer(node, layer));
+    node->destroy();
+}
+
+// A depthwise layer runs in the engine either way, and its channels are then corrected.
 void guard_int8_layer(Node *node, const Int8Layer &layer) {
     torch::jit::Graph &graph = *node->owningGraph();
-    torch::jit::WithInsertPoint before(node);
-    // FBGEMM's transposed convolutions are wrong at any level.
-    if (layer.transposed) {
-        node->output()->replaceAllUsesWith(insert_exact_layer(node, layer));
-        node->destroy();
-        return;
-    }
+    torch::jit::WithInsertPoint after(node->next());
     Node *branch =
         graph.insertNode(graph.create(c10::prim::If, {insert_saturation_check(node, layer)}));
     node->output()->replaceAllUsesWith(branch->output()->setType(c10::TensorType::get()));
     torch::jit::Block *exact = branch->addBlock();
     torch::jit::Block *usual = branch->addBlock();
-    node->moveBefore(usual->return_node());
+    if (!layer.is_depthwise()) node->moveBefore(usual->return_node());
     usual->registerOutput(node->output());
     torch::jit::WithInsertPoint inside(exact);
-    exact->registerOutput(insert_exact_layer(node, layer));
+    exact->registerOutput(layer.is_depthwise() ? insert_correction(node, layer)
+                                               : insert_exact_layer(node, layer));
 }
 
-// FBGEMM takes no signed activations at all.
-bool makes_signed_levels(Node *node) {
+bool makes_signed_levels(Node *node, const torch::jit::Module &module) {
     return is_one_of(node, {"quantize_per_tensor"}) &&
-           is_number(constant_argument(node, "dtype"), static_cast<int64_t>(at::kQInt8));
+           is_number(resolve_constant(node->inputs().back(), module),
+                     static_cast<int64_t>(at::kQInt8));
 }
 
 } // namespace
@@ -247,10 +312,11 @@ bool makes_signed_levels(Node *node) {
 void guard_int8_layers(const torch::jit::Module &module, torch::jit::Graph &graph) {
     std::vector<Node *> nodes;
     collect_nodes(graph.block(), nodes);
-    bool is_signed = std::ranges::any_of(nodes, makes_signed_levels);
+    bool is_signed =
+        std::ranges::any_of(nodes, [&](Node *node) { return makes_signed_levels(node, module); });
     std::erase_if(nodes, [](const Node *node) { return !is_quantized_operator(node); });
     if (nodes.empty() || at::globalContext().qEngine() != at::QEngine::X86) return;
-    bool guards_all = is_signed || dense_layers_saturate();
+    bool guards_all = dense_layers_saturate();
     for (Node *node : nodes) {
         // These quantize their own input, and can leave its top bit unused.
         if (auto range = node->schema().argumentIndexWithName("reduce_range")) {
@@ -258,7 +324,10 @@ void guard_int8_layers(const torch::jit::Module &module, torch::jit::Graph &grap
             if (guards_all || name_has(node, "conv"))
                 node->replaceInput(*range, graph.insertConstant(true));
         } else if (auto layer = read_int8_layer(node, module)) {
-            if (guards_all || layer->transposed || layer->groups > 1)
+            // FBGEMM takes no signed activations, and its transposed layers are wrong at any level.
+            if (is_signed || layer->transposed)
+                replace_int8_layer(node, *layer);
+            else if (guards_all || layer->groups > 1)
                 guard_int8_layer(node, *layer);
         }
     }

@@ -1,5 +1,5 @@
 """int8 models, on this processor and as on one without VNNI. PyTorch's QNNPACK engine, which never
-saturates, gives the answers."""
+saturates, gives the answers, or else the model in float32."""
 
 import contextlib
 import warnings
@@ -45,12 +45,13 @@ LAYERS = {
     "first": (lambda: nn.Conv2d(3, 4, 3, padding=1), (3, 7, 9)),
     "fused": (fused, (4, 7, 9)),
     "depthwise": (lambda: nn.Conv2d(128, 128, 3, padding=1, groups=128), (128, 5, 5)),
+    "depthwise_line": (lambda: nn.Conv1d(8, 8, 3, groups=8), (8, 9)),
     "line": (lambda: nn.Conv1d(6, 4, 3, dilation=2), (6, 11)),
     "transposed": (lambda: nn.ConvTranspose2d(8, 4, 2, stride=2), (8, 4, 5)),
 }
 FORMS = [(name, "tensor") for name in LAYERS]
-FORMS += [(name, "channel") for name in ("linear", "first", "line")]
-FORMS += [("fused", "frozen"), ("first", "scripted")]
+FORMS += [(name, "channel") for name in ("linear", "first", "line", "depthwise")]
+FORMS += [("fused", "frozen"), ("depthwise", "frozen"), ("first", "scripted")]
 
 
 def bright(shape):
@@ -74,7 +75,9 @@ def make_for_qnnpack(folder, name, form):
     model = quantize(make(), shape, quantization.QConfig(quantization.MinMaxObserver, weight))
     saved = torch.jit.script(model) if form == "scripted" else torch.jit.trace(model, bright(shape))
     save(torch.jit.freeze(saved) if form == "frozen" else saved, folder / f"{name}_{form}.pt")
-    return [(item, model(item)) for item in (bright(shape), bright(shape) / 4)]
+    partly = bright(shape) / 4
+    partly[:, 1::5] *= 4
+    return [(item, model(item)) for item in (bright(shape), bright(shape) / 4, partly)]
 
 
 class FullRangeDynamic(nn.Module):
@@ -99,6 +102,11 @@ def models(tmp_path_factory):
         for name, module in (("dynamic", dynamic), ("full_range", FullRangeDynamic(dynamic[0]))):
             save(module, folder / f"{name}.pt", trace_with=item)
             answers[name] = [(item, linear(item).detach())]
+        signed = quantization.MinMaxObserver.with_args(dtype=torch.qint8)
+        layer, item = nn.Conv2d(3, 2, 3), bright((3, 5, 5))
+        qconfig = quantization.QConfig(signed, quantization.default_weight_observer)
+        save(quantize(layer, (3, 5, 5), qconfig), folder / "signed.pt")
+        answers["signed"] = [(item, layer(item).detach())]
     with engine("x86"):
         model = quantize(fused(), (4, 7, 9), quantization.get_default_qconfig("x86"))
         item = bright((4, 7, 9))
@@ -113,7 +121,7 @@ def daemon(models, request):
         yield daemon
 
 
-@pytest.mark.parametrize("name", [f"{a}_{b}" for a, b in FORMS] + ["dynamic", "full_range"])
+@pytest.mark.parametrize("name", [*map("_".join, FORMS), "dynamic", "full_range", "signed"])
 def test_a_model_for_qnnpack_is_within_a_level_of_that_engine(daemon, models, name):
     answers = models[1][name]
     level = float(answers[0][1].max()) / 170
