@@ -48,6 +48,7 @@ def written_through_a_view(s):
     return s[:1] * len(found[found > 0.5])
 
 
+RISING, FALLING = torch.arange(24.0), -torch.arange(24.0)
 FROZEN = [
     lambda s: s[s > 0.5].topk(min(5, s[s > 0.5].shape[0])).values,
     lambda s: s[s > 0.5].topk(min(5000, s[s > 0.5].numel())).values,
@@ -67,6 +68,10 @@ FROZEN = [
     lambda s: s * len(torch.unique((s > 0.5).long())),
     lambda s: s * len(torch.cat([s[s > 0.5][:, None]] * 2, 1).flatten()),
     lambda s: s * len(torch.zeros((s > 0.5).sum(), 4)),
+    lambda s: s * len(s.flatten().repeat_interleave((s > 0.5).flatten().long())),
+    lambda s: -s if all([bool(s.max() > 9), bool(s.min() < -9)]) else s,
+    lambda s: -s if bool(s.max() > 9) != bool(s.min() < -9) else s,
+    lambda s: s * (RISING if s.max() > 9 else FALLING),
     written_through_a_view,
 ]
 
@@ -102,6 +107,8 @@ SOUND = [
     lambda s: s.nan_to_num() if s.isnan().any() or not s.isfinite().all() else s,
     lambda s: s if torch.ones_like(s).bool().all() else -s,
     lambda s: s * len(s[:, :4][s[:, 0] > 0.5].sum(0)),
+    # As in torchvision's batched_nms.
+    lambda s: -s if s[s > 0.5].numel() > 9 and s.device.type == "meta" else s,
     checked,
 ]
 

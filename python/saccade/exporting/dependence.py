@@ -149,6 +149,8 @@ class Dependence:
             is_varying = sizes and sizes[axis] in self._of(inputs[0]).varying
             if is_varying or bool(self.of(inputs[2])) != bool(self.of(inputs[3])):
                 return int(axis)
+        if kind == "aten::repeat_interleave" and _sizes(inputs[1]) and self.of(inputs[1]):
+            return int(inputs[2].toIValue() or 0)
         if kind == "prim::ListUnpack":
             node = inputs[0].node()
             kind, inputs = node.kind(), list(node.inputs())

@@ -10,7 +10,7 @@ import inspect
 import keyword
 import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,12 +82,13 @@ class _Read:
 
 
 class _Guards(TorchFunctionMode):
-    """With `inverted`, Python is told the opposite of the truth at that read."""
+    """Python is told the opposite of the truth at `inverted` reads. `idle` ones get no check."""
 
-    def __init__(self, inverted: int | None = None) -> None:
+    def __init__(self, inverted: Collection[int] = (), idle: Collection[int] = ()) -> None:
         super().__init__()
         self._require: Any = script(require_as_traced)
         self._inverted = inverted
+        self._idle = idle
         self.reads: list[_Read] = []
 
     def _note(self, kind: str, found: Tensor) -> Line | None:
@@ -103,11 +104,13 @@ class _Guards(TorchFunctionMode):
         if isinstance(length := _split_length(name, args, kwargs), Tensor):
             self._note("loop count", length)
         for found in _read_by_python(name, args, kwargs):
-            if len(self.reads) == self._inverted:
+            index = len(self.reads)
+            if index in self._inverted and isinstance(result, bool):
                 result = not result
             line = self._note("branch" if isinstance(result, bool) else "number", found)
             message = OTHER_PATH + (line.place if line else "a line of PyTorch's")
-            self._require(found, found.double().flatten().tolist(), message)
+            if index not in self._idle:
+                self._require(found, found.double().flatten().tolist(), message)
         return result
 
 
@@ -143,37 +146,59 @@ def _trace(flat: Flat, guards: _Guards) -> Any:
     return trace(traced, item, strict=False, check_trace=False, _store_inputs=False)  # type: ignore[no-untyped-call]
 
 
-def _is_assertion(flat: Flat, index: int) -> bool:
-    """Whether the other way at that branch is a `raise`, for which the check then stands."""
+def _code(traced: Any) -> list[object]:
+    """With its constant tensors, which the text leaves out."""
+    graph = traced.inlined_graph
+    constants = (node.output() for node in graph.findAllNodes("prim::Constant"))
+    tensors = [
+        value.toIValue().tolist() for value in constants if value.type().kind() == "TensorType"
+    ]
+    return [re.sub(r"___torch_mangle_\d+\.", "", graph.str(print_source_ranges=False)), *tensors]
+
+
+def _other_way(flat: Flat, traced: Any, inverted: Collection[int]) -> str:
+    """What the module does if those branches go the other way: "raises", "the same" or "other"."""
     try:
-        _trace(flat, _Guards(inverted=index))
+        other = _trace(flat, _Guards(inverted))
     except Exception as error:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("RAISE_VARARGS", "RERAISE")
-    return False
+        is_meant = dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("RAISE_VARARGS", "RERAISE")
+        return "raises" if is_meant else "other"
+    return "the same" if _code(other) == _code(traced) else "other"
 
 
-def _refuse_what_varies(flat: Flat, reads: Sequence[_Read]) -> None:
+def _is_unpredictable(read: _Read) -> bool:
     """A branch on the input's own range, as in `x.max() > 2`, is left to the trials."""
-    assertions: set[Line | None] = set()
+    causes = Depends.COUNT | Depends.WEIGHTS if read.kind == "branch" else Depends.VALUES
+    return bool(read.depends & causes)
+
+
+def _idle_branches(flat: Flat, traced: Any, reads: Sequence[_Read]) -> set[int]:
+    """The unpredictable reads that change nothing. Any other must be an assertion, or it raises."""
+    places: dict[tuple[str, Line | None], set[int]] = {}
     for index, read in enumerate(reads):
-        if not read.depends:
-            continue
-        if read.kind == "branch":
-            if read.line in assertions or not read.depends & (Depends.COUNT | Depends.WEIGHTS):
-                continue
-            if _is_assertion(flat, index):
-                assertions.add(read.line)
-                continue
-        raise Mismatch(
-            f"would fail on other values than the example's, since they decide a {read.kind} "
-            f"that tracing fixes, at {read.line or 'a line of PyTorch itself'}"
-        )
+        if _is_unpredictable(read):
+            places.setdefault((read.kind, read.line), set()).add(index)
+    idle: set[int] = set()
+    for (kind, line), indices in places.items():
+        # With the earlier ones, since two conditions may matter only together.
+        outcome = _other_way(flat, traced, idle | indices) if kind == "branch" else "other"
+        if outcome == "the same" and len(indices) > 1:
+            outcome = _other_way(flat, traced, idle | {min(indices)})
+        if outcome == "other":
+            raise Mismatch(
+                f"would fail on other values than the example's, since they decide a {kind} that "
+                f"tracing fixes, at {line or 'a line of PyTorch itself'}"
+            )
+        if outcome == "the same":
+            idle |= indices
+    return idle
 
 
 def trace_with_guards(flat: Flat) -> tuple[Any, dict[str, Line]]:
     """The trace, and the line that each of its checks' messages stands for."""
     guards = _Guards()
     traced = _trace(flat, guards)
-    _refuse_what_varies(flat, guards.reads)
+    if idle := _idle_branches(flat, traced, guards.reads):
+        traced = _trace(flat, _Guards(idle=idle))
     return traced, {OTHER_PATH + read.line.place: read.line for read in guards.reads if read.line}
