@@ -29,7 +29,7 @@ set(system_prefixes ${CMAKE_PREFIX_PATH})
 set(system_modules ${codec_modules})
 list(PREPEND CMAKE_PREFIX_PATH ${fetched_codecs})
 add_codec(heic libheif>=1.23) # which holds a coded picture to its declared size
-add_codec(jxl libjxl>=0.11 libjxl_cms) # the first whose memory can all be counted
+add_codec(jxl libjxl>=0.11) # the first whose memory can all be counted
 set(CMAKE_PREFIX_PATH ${system_prefixes})
 set(fetched_modules)
 if(fetched_codecs)

@@ -48,7 +48,10 @@ static void infer_picture(struct port *port, const struct manifest *manifest) {
         could_be = false;
     port->takes_images = could_be && is_color_count(channels);
     port->expects_arrays = spec->is_bound && !manifest_describes_images(manifest);
-    port->image_channels = channels == 1 ? 1 : 3;
+    bool is_sure = shown || !spec->is_regrouped || channels == manifest->mean_count;
+    bool has_bands = could_be && is_sure && channels > 1 && channels <= RECIPE_MAX_CHANNELS;
+    port->image_channels = channels == 1 || has_bands ? (int)channels : 3;
+    if (!channels && manifest->mean_count) port->image_channels = manifest->mean_count;
 }
 
 static void apply_color(struct signature *signature, const struct manifest *manifest) {
@@ -77,10 +80,18 @@ static enum status check_ports(const struct signature *signature, const struct m
                 error, ST_BAD_MODEL,
                 "\"mean\", \"std\" and \"range\" cannot apply to %s, which is uint8; remove them",
                 port->spec.name);
-        if (port->takes_images && port->image_channels == 1 && manifest->has_three_means)
+        if (port->takes_images && port->image_channels == 1 && manifest->has_three_means &&
+            manifest->mean_count == 3)
             return FAIL(error, ST_BAD_MODEL,
                         "\"mean\" or \"std\" has three values, but the model takes gray images; "
                         "give one, or set \"color\"");
+        int means = manifest->mean_count;
+        if (port->takes_images && means && means != port->image_channels &&
+            (means != 3 || port_takes_bands(port)))
+            return FAIL(
+                error, ST_BAD_MODEL,
+                "\"mean\" or \"std\" has %d values, but %s takes %d; give one for each channel",
+                means, port->spec.name, port->image_channels);
     }
     return ST_OK;
 }

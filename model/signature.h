@@ -7,7 +7,7 @@
 
 struct port {
     struct input_spec spec; /* first, so that it converts to the port */
-    int image_channels;     /* 1 or 3: what an image is converted to */
+    int image_channels;     /* 1 or 3, which an image is converted to, or the bands it must have */
     bool takes_images;      /* known to, so that an HxW array is one */
     bool
         expects_arrays; /* as from Triton's clients, so its example and CUDA graphs are for those */
@@ -45,6 +45,11 @@ static inline const struct axis *port_picture_axes(const struct port *port) {
     const struct input_spec *spec = &port->spec;
     if (spec->is_bound && spec->rank == 4 && spec->axes[0].low <= 1) return spec->axes + 1;
     return spec->rank == 3 ? spec->axes : NULL;
+}
+
+/* True if its channels are neither gray nor RGB. */
+static inline bool port_takes_bands(const struct port *port) {
+    return port->image_channels != 1 && port->image_channels != 3;
 }
 
 /* True for an image, and for maps of other channels that a convolution takes. */

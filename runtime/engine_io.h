@@ -22,6 +22,7 @@ struct input_spec {
     bool dtype_known; /* if not, dtype is a float type, and integers are passed as they are */
     enum half half;
     int conv_channels; /* that its first 2-D convolution takes; 0 if it reaches none */
+    bool is_regrouped; /* on its way there, so that it may have other channels itself */
     /* The rank of the weight of the first layer that it reaches, and the channels or features that
      * that takes; 0 if it reaches none. */
     int layer_rank, layer_width;
@@ -58,11 +59,13 @@ static inline bool engine_numbers_equal(const struct engine_numbers *a,
     return equal;
 }
 
+enum { RECIPE_MAX_CHANNELS = 256 };
+
 /* A model's manifest, as far as the device carries it out. */
 struct recipe {
     bool bgr;
-    double range;           /* white's value */
-    double mean[3], std[3]; /* in the model's channel order */
+    double range;                                               /* white's value */
+    double mean[RECIPE_MAX_CHANNELS], std[RECIPE_MAX_CHANNELS]; /* in the model's channel order */
     char *const *output_names;
     int output_name_count; /* 0 to keep the model's own */
 };

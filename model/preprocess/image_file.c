@@ -80,6 +80,7 @@ struct reading {
     struct job *job;
     uint64_t max_pixels;
     const struct decoded_image *decoded;
+    int channels;
 };
 
 static enum status check_turned(const struct reading *reading, int width, int height,
@@ -121,16 +122,15 @@ static enum status scale_in_strips(void *context, struct row_source rows,
     struct job *job = reading->job;
     if (!strips_suit(&decoded->image) || job->options.format == RESULT_PNG) return ST_OK;
     struct picture_request request = image_file_request(job, decoded, reading->max_pixels);
-    request.channels = common_channels(&job->model->signature);
-    job->decodes_in_strips = request.channels > 0;
-    return request.channels ? strips_scale(&request, rows, decoded, error) : ST_OK;
+    request.channels = reading->channels;
+    job->decodes_in_strips = request.channels == 1 || request.channels == 3;
+    return job->decodes_in_strips ? strips_scale(&request, rows, decoded, error) : ST_OK;
 }
 
 static enum status decode_on_cpu(struct job *job, struct slice file, uint64_t max_pixels,
-                                 struct image_file *image) {
-    int channels = common_channels(&job->model->signature);
+                                 int channels, struct image_file *image) {
     struct reduction reduction = {choose_divisor, job, .gray = channels == 1};
-    struct reading reading = {job, max_pixels, &image->decoded};
+    struct reading reading = {job, max_pixels, &image->decoded, channels};
     struct decode_use use = {check_size, scale_in_strips, &reading};
     struct decode_request request = {(const uint8_t *)file.data,
                                      file.size,
@@ -165,9 +165,14 @@ static enum status count_images(struct job *job, struct slice file, struct decod
         count.images);
 }
 
-enum status image_file_read(struct job *job, struct slice file, uint64_t max_pixels,
-                            struct image_file *image) {
-    if (!leave_to_gpu(job, file, max_pixels, &image->decoded))
-        TRY(decode_on_cpu(job, file, max_pixels, image));
+enum status image_file_read(struct job *job, const char *name, struct slice file,
+                            uint64_t max_pixels, struct image_file *image) {
+    const struct signature *signature = &job->model->signature;
+    const struct port *port = *name ? signature_find(signature, name) : NULL;
+    if (!port) port = signature_main(signature);
+    bool has_bands = port && port_takes_bands(port);
+    int channels = has_bands ? port->image_channels : common_channels(signature);
+    if (has_bands || !leave_to_gpu(job, file, max_pixels, &image->decoded))
+        TRY(decode_on_cpu(job, file, max_pixels, channels, image));
     return image->decoded.fills_file ? ST_OK : count_images(job, file, &image->decoded);
 }

@@ -9,9 +9,10 @@ struct image_file {
     struct tensor whole;          /* for format=png, if that one is reduced */
 };
 
-/* The caller frees both tensors whatever the outcome. It may take the job's body. */
-enum status image_file_read(struct job *job, struct slice file, uint64_t max_pixels,
-                            struct image_file *image);
+/* The name is that of its input, or empty. The caller frees both tensors whatever the outcome. It
+ * may take the job's body. */
+enum status image_file_read(struct job *job, const char *name, struct slice file,
+                            uint64_t max_pixels, struct image_file *image);
 
 /* What the job asks of that image. The caller adds the channels, and any place for a copy. */
 struct picture_request image_file_request(struct job *job, const struct decoded_image *decoded,

@@ -73,7 +73,10 @@ struct image_map input_plain_map(const struct model_input *input) {
 void input_describe(const struct engine_input *input, struct buffer *out) {
     const struct tensor *tensor = &input->tensor;
     char shape[TENSOR_TEXT_BYTES];
-    if (input->is_image)
+    if (input->is_image && image_channels(tensor) != 1 && image_channels(tensor) != 3)
+        buffer_printf(out, "the %dx%d image of %d bands", image_width(tensor), image_height(tensor),
+                      image_channels(tensor));
+    else if (input->is_image)
         buffer_printf(out, "the %dx%d %s image", image_width(tensor), image_height(tensor),
                       image_channels(tensor) == 1 ? "gray" : "RGB");
     else

@@ -1,5 +1,7 @@
 #include "model/preprocess/picture.h"
 
+#include "proto/image/bands.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -128,6 +130,7 @@ static enum status turn_and_scale(const struct picture_request *request, struct 
 
 enum status picture_prepare(const struct picture_request *request, struct tensor *image,
                             struct image_map *map, struct error *error) {
+    TRY(bands_check(image, request->channels, error));
     struct image_size upright = {request->scaled_from.width, request->scaled_from.height};
     bool is_scaled = upright.width > 0;
     if (!is_scaled)

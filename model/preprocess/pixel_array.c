@@ -19,12 +19,16 @@ static bool is_whole_pixels(const struct port *port, const struct tensor *array)
 }
 
 static bool is_channel_count(const struct port *port, int64_t length) {
-    return length == 1 || length == 3 || length == port->image_channels;
+    return port_takes_bands(port) ? length == port->image_channels : length == 1 || length == 3;
+}
+
+static bool fits_own_layout(const struct port *port, const struct tensor *array) {
+    return array->rank == 3 &&
+           array->shape[port->spec.channels_last ? 2 : 0] == port->image_channels;
 }
 
 bool pixel_array_has_own_layout(const struct port *port, const struct tensor *array) {
-    return port->takes_images && array->rank == 3 &&
-           array->shape[port->spec.channels_last ? 2 : 0] == port->image_channels;
+    return port->takes_images && fits_own_layout(port, array);
 }
 
 /* Whether it is what the model's metadata, or its config.pbtxt, asks for. */
@@ -35,7 +39,7 @@ static bool is_as_declared(const struct job *job, const struct engine_input *inp
     bool is_whole = is_whole_pixels(port, array);
     if (is_whole && array->dtype != port->spec.dtype) return false;
     if (port->spec.is_bound) return !is_whole || port_allows_shape(input);
-    if (!job->follows_metadata || !pixel_array_has_own_layout(port, array)) return false;
+    if (!job->follows_metadata || !fits_own_layout(port, array)) return false;
     if (!is_whole) return takes_floats(port) || array->dtype == port->spec.dtype;
     const int64_t *sides = array->shape + !port->spec.channels_last;
     return fit->resize == RESIZE_NONE || (sides[0] == fit->height && sides[1] == fit->width);
@@ -57,13 +61,19 @@ static bool has_image_shape(const struct port *port, const struct tensor *array)
 bool pixel_array_is_image(const struct job *job, const struct engine_input *input) {
     const struct port *port = port_of(input);
     const struct tensor *array = &input->tensor;
-    if (!port->takes_images || array->rank < 2 || is_as_declared(job, input)) return false;
+    struct tensor item = without_batch_axis(*array);
+    /* A model of other channels may as well take maps that are no picture, in any other shape. */
+    bool has_bands =
+        port_takes_bands(port) && !port->spec.is_bound && item.rank == 3 &&
+        has_image_shape(port, &item) &&
+        (dtype_kind(array->dtype) == 'f' ? takes_floats(port) : is_whole_pixels(port, array));
+    if (!(port->takes_images || has_bands) || array->rank < 2 || is_as_declared(job, input))
+        return false;
     if (is_whole_pixels(port, array)) {
-        struct tensor item = without_batch_axis(*array);
         /* In any other shape they would reach a model of floats unscaled, so they are refused. */
         return takes_floats(port) || has_image_shape(port, &item);
     }
-    if (!port->spec.channels_last && pixel_array_has_own_layout(port, array)) return false;
+    if (!port->spec.channels_last && fits_own_layout(port, array)) return false;
     return array->rank == 2 || (array->rank == 3 && is_channel_count(port, array->shape[2]));
 }
 
@@ -78,8 +88,7 @@ static enum status find_layout(const struct job *job, const struct engine_input 
                     tensor_describe(&input->tensor, shape), port->image_channels,
                     port->image_channels);
     bool may_be_packed = item->rank == 2 || is_channel_count(port, item->shape[2]);
-    *is_planar =
-        !may_be_packed || (!port->spec.channels_last && pixel_array_has_own_layout(port, item));
+    *is_planar = !may_be_packed || (!port->spec.channels_last && fits_own_layout(port, item));
     if (!*is_planar || !may_be_packed || tensor_count(item) <= 1 || job->follows_metadata ||
         (port->spec.is_bound && port_allows_shape(input)))
         return ST_OK;
@@ -177,7 +186,9 @@ static struct range finite_range(const struct tensor *tensor) {
 
 enum status pixel_array_check_image(const struct job *job, const struct tensor *image,
                                     enum status failure, struct error *error) {
-    if (image->dtype != DT_FLOAT32 || !job->model->manifest.checks_range ||
+    /* Bands are measurements, which may be in any unit. */
+    bool is_picture = image_channels(image) == 1 || image_channels(image) == 3;
+    if (image->dtype != DT_FLOAT32 || !is_picture || !job->model->manifest.checks_range ||
         is_within(image, 0.5F, 0.5F + OVERSHOOT))
         return ST_OK;
     struct range range = finite_range(image);
@@ -191,7 +202,7 @@ enum status pixel_array_check_image(const struct job *job, const struct tensor *
 /* The largest magnitude that the manifest makes of a pixel. */
 static double prepared_limit(const struct recipe *recipe) {
     double limit = 0;
-    for (int i = 0; i < LENGTH(recipe->mean); i++)
+    for (int i = 0; i < 3; i++)
         limit = fmax(limit, fmax(fabs(recipe->mean[i]), fabs(recipe->range - recipe->mean[i])) /
                                 recipe->std[i]);
     return limit;
@@ -204,7 +215,7 @@ enum status pixel_array_check_prepared(const struct job *job, const struct engin
     const struct port *port = port_of(input);
     const struct tensor *array = &input->tensor;
     if (!manifest->checks_range || !takes_floats(port) || port->expects_arrays ||
-        array->dtype == DT_BOOL)
+        port_takes_bands(port) || array->dtype == DT_BOOL)
         return ST_OK;
     if (dtype_kind(array->dtype) != 'f')
         return FAIL(error, ST_BAD_ARRAY,

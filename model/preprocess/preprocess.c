@@ -161,8 +161,8 @@ static bool borrows_arrays(const struct job *job) {
 static enum status add_image(const struct preparation *work, const void *file, size_t bytes,
                              struct reading *reading) {
     struct image_file *image = &reading->images[reading->image_count++];
-    enum status status =
-        image_file_read(work->job, (struct slice){file, bytes}, work->max_pixels, image);
+    enum status status = image_file_read(work->job, reading->tensors[reading->count].name,
+                                         (struct slice){file, bytes}, work->max_pixels, image);
     reading->tensors[reading->count++].tensor = image->decoded.image;
     return status;
 }

@@ -94,8 +94,8 @@ static enum status read_root(const cJSON *root, struct manifest *manifest, struc
 
 enum status manifest_parse(const char *text, size_t size, struct manifest *manifest,
                            struct error *error) {
-    *manifest = (struct manifest){
-        .recipe = {.range = 1, .std = {1, 1, 1}}, .checks_range = true, .head = &head_raw};
+    *manifest = (struct manifest){.recipe = {.range = 1}, .checks_range = true, .head = &head_raw};
+    for (int i = 0; i < RECIPE_MAX_CHANNELS; i++) manifest->recipe.std[i] = 1;
     if (size == 0) return ST_OK;
     cJSON *root = json_read_object(text, size, ST_BAD_MODEL, error);
     bool read = root && read_root(root, manifest, error) == ST_OK;
@@ -111,6 +111,7 @@ void manifest_dispose(struct manifest *manifest) {
 }
 
 const char *color_name(const struct manifest *manifest, int channels) {
+    if (channels != 1 && channels != 3) return "multiband";
     return channels == 1 ? "gray" : manifest->color == COLOR_BGR ? "bgr" : "rgb";
 }
 

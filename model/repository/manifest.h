@@ -36,6 +36,7 @@ struct manifest {
     struct fit fit;
     struct recipe recipe;
     bool has_mean, has_three_means; /* each counts the deviation too */
+    int mean_count;                 /* of a list of several, or 0 */
     bool checks_range;              /* of floats that are pixels */
     struct image_size warmup[MANIFEST_MAX_WARMUP];
     int warmup_count;

@@ -69,20 +69,28 @@ static enum status read_warmup(const cJSON *list, struct manifest *manifest, str
         MANIFEST_MAX_WARMUP);
 }
 
-static enum status read_channels(const cJSON *input, const char *key, double values[3],
+static enum status read_channels(const cJSON *input, const char *key, double *values,
                                  struct manifest *manifest, struct error *error) {
     const cJSON *given = cJSON_GetObjectItemCaseSensitive(input, key);
     if (!given) return ST_OK;
     bool is_list = cJSON_IsArray(given);
     bool is_divisor = values == manifest->recipe.std;
     int count = is_list ? cJSON_GetArraySize(given) : 1;
-    for (int i = 0; i < 3; i++) {
-        values[i] =
-            cJSON_GetNumberValue(is_list ? cJSON_GetArrayItem(given, count == 1 ? 0 : i) : given);
-        if (count > 3 || !isfinite(values[i]) || (is_divisor && values[i] <= 0))
-            return FAIL(error, ST_BAD_MODEL, "\"%s\" must be a number%s, or a list of three", key,
-                        is_divisor ? " above 0" : "");
+    bool valid = count >= 1 && count <= RECIPE_MAX_CHANNELS;
+    for (int i = 0; valid && i < RECIPE_MAX_CHANNELS; i++) {
+        values[i] = cJSON_GetNumberValue(is_list ? cJSON_GetArrayItem(given, i % count) : given);
+        valid = isfinite(values[i]) && (!is_divisor || values[i] > 0);
     }
+    if (!valid)
+        return FAIL(
+            error, ST_BAD_MODEL,
+            "\"%s\" must be a number%s, or a list of three, or of one for each of up to %d bands",
+            key, is_divisor ? " above 0" : "", RECIPE_MAX_CHANNELS);
+    if (count > 1 && manifest->mean_count && manifest->mean_count != count)
+        return FAIL(error, ST_BAD_MODEL,
+                    "\"mean\" has %d values, but \"std\" has %d; give one for each channel",
+                    manifest->mean_count, count);
+    if (count > 1) manifest->mean_count = count;
     manifest->has_mean = true;
     manifest->has_three_means |= values[0] != values[1] || values[0] != values[2];
     return ST_OK;

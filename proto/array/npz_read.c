@@ -20,7 +20,7 @@ static bool next_file(struct zip *zip, struct zip_member *member) {
 static bool is_named_as_image(const struct zip_member *member) {
     static const char *const extensions[] = {".jpg",  ".jpeg", ".png", ".webp", ".tif",
                                              ".tiff", ".bmp",  ".gif", ".heic", ".heif",
-                                             ".avif", ".pgm",  ".ppm"};
+                                             ".avif", ".pgm",  ".ppm", ".jxl",  ".jp2"};
     for (int i = 0; i < LENGTH(extensions); i++) {
         int length = (int)strlen(extensions[i]);
         if (member->name_bytes > length &&

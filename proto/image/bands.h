@@ -15,4 +15,7 @@ static inline bool bands_are_wanted(const struct decode_request *request, int co
 enum status bands_choose(const struct decode_request *request, const char *format, int count,
                          bool is_picture, bool *as_stored, struct error *error);
 
+/* ST_WRONG_SIZE unless the image has that many channels, or both are gray or RGB. */
+enum status bands_check(const struct tensor *image, int channels, struct error *error);
+
 #endif

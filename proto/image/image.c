@@ -50,10 +50,19 @@ change_bytes_avx2(const void *from, void *to, size_t pixels, int channels) {
 }
 #endif
 
+static void show_bands(const struct tensor *image, const struct tensor *rgb, size_t pixels) {
+    size_t bands = image_channels(image);
+    for (size_t i = 0; i < pixels; i++)
+        for (size_t c = 0; c < 3; c++)
+            tensor_set_value(rgb, 3 * i + c, tensor_value(image, bands * i + (bands > 3 ? c : 0)));
+}
+
 static void change_channels(const struct tensor *image, const struct tensor *changed) {
     size_t pixels = (size_t)image_width(image) * image_height(image);
     int channels = image_channels(changed);
-    if (image->dtype != DT_UINT8 && channels == 1)
+    if (image_channels(image) != 1 && image_channels(image) != 3)
+        show_bands(image, changed, pixels);
+    else if (image->dtype != DT_UINT8 && channels == 1)
         gray_floats(image->data, changed->data, pixels);
     else if (image->dtype != DT_UINT8)
         triple(image->data, changed->data, pixels, sizeof(float));

@@ -31,7 +31,8 @@ enum status image_check_size(uint64_t width, uint64_t height, uint64_t max_pixel
 /* The end of such a refusal: to raise the limit, if it can be raised that far. */
 const char *image_limit_advice(uint64_t width, uint64_t height);
 
-/* From gray or RGB to gray (1) as Pillow's convert("L") does it, or to RGB (3). */
+/* To gray (1) as Pillow's convert("L") does it, or to RGB (3). Bands can only become RGB, to be
+ * shown: the first three, or the first of two. */
 enum status image_set_channels(struct tensor *image, int channels, struct allocator *allocator,
                                struct error *error);
 

@@ -1,4 +1,5 @@
 /* PNG through libpng's classic interface, which leaves gamma and alpha alone as Pillow does. */
+#include "proto/image/bands.h"
 #include "proto/image/decoder.h"
 #include "proto/image/png_chunks.h"
 
@@ -97,7 +98,8 @@ static enum status read_header(struct reader *reader, png_infop info,
 
     bool deep = png_get_bit_depth(png, info) == 16;
     png_set_expand(png);
-    png_set_strip_alpha(png);
+    bool is_color = png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR;
+    if (!bands_are_wanted(reader->request, is_color ? 4 : 2)) png_set_strip_alpha(png);
     png_set_swap(png);
     reader->passes = png_set_interlace_handling(png);
     reader->rows_left = (size_t)reader->passes * height;

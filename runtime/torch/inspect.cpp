@@ -14,6 +14,15 @@ constexpr uint32_t cast_mark = every_input_mark + 1;
 // It has made one channel of several.
 constexpr uint32_t recolor_mark = cast_mark << 1;
 
+// It may have made more channels of fewer, as YOLOv5's first layer makes 12 of RGB.
+constexpr uint32_t regroup_mark = recolor_mark << 1;
+
+bool regroups(Node *node) {
+    return is_one_of(node,
+                     {"cat", "concat", "concatenate", "stack", "pixel_unshuffle", "reshape", "view",
+                      "flatten", "unfold", "im2col", "repeat", "expand", "matmul", "einsum"});
+}
+
 // Only outside branches, since a model that asks how many channels there are takes gray too.
 bool drops_color(Node *node) {
     auto axis = constant_argument(node, "dim");
@@ -47,6 +56,7 @@ void learn_from_layer(Node *layer, const at::Tensor &weight, uint32_t marks, inp
         spec.layer_width = channels_taken(layer, weight);
     }
     if (alone && weight.dim() == 4) spec.conv_channels = spec.layer_width;
+    spec.is_regrouped = marks & regroup_mark;
     if (spec.conv_channels == 1 && (marks & recolor_mark)) spec.conv_channels = 3;
     if (spec.dtype_known || !weight.is_floating_point()) return;
     set_type(spec, weight.scalar_type());
@@ -91,7 +101,7 @@ void inspect_inputs(const torch::jit::Module &module, torch::jit::Graph &graph, 
     Marks marks = spread_marks(graph, seeds, [](Node *node, uint32_t from) {
         if (from == 0) return from;
         return from | (is_one_of(node, {"to", "type_as"}) ? cast_mark : 0) |
-               (drops_color(node) ? recolor_mark : 0);
+               (drops_color(node) ? recolor_mark : 0) | (regroups(node) ? regroup_mark : 0);
     });
     for (Node *lookup : find_lookups(module, graph)) {
         uint32_t from = marks[lookup->input(1)];

@@ -271,3 +271,5 @@ def test_a_decoder_is_loaded_at_first_use_and_its_absence_is_explained(identitie
         assert daemon.post(KINDS["tiff"]()).status == 200
         assert "libtiff" in maps.read_text()
         assert_error(daemon.post(KINDS["gif"]()), 415, "unsupported_format", "no GIF", "giflib")
+        for kind, words in (("jxl", "no JPEG XL"), ("jpeg2000", "no JPEG 2000")):
+            assert_error(daemon.post(KINDS[kind]()), 415, "unsupported_format", words)

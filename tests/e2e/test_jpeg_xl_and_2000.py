@@ -1,5 +1,6 @@
 """JPEG XL and JPEG 2000. A lossless file must give the samples that went into it."""
 
+import base64
 import struct
 
 import numpy as np
@@ -86,6 +87,41 @@ def test_an_animated_jpeg_xl_gives_its_first_frame_and_their_count(echo):
     data = imagecodecs.jpegxl_encode(np.stack([PIXELS, PIXELS[::-1], ~PIXELS]), lossless=True)
     assert_gives(echo, data, PIXELS / 255)
     assert echo.post(bytes(data), model="gray").json()["image"]["frames"] == 3
+
+
+def test_inks_and_premultiplied_alpha_in_a_jpeg_xl(echo):
+    """libjxl coded these two pixels without loss. The second has 4/5 of black, or is opaque."""
+    cmyk = base64.b64decode(
+        "AAAADEpYTCANCocKAAAAFGZ0eXBqeGwgAAAAAGp4bCAAAAAJanhsbAoAAAAtanhsY/8KAHAwCkACCAAQAFwASxiL"
+        "FcIJ7FgucAERAEznW2WfokG4HgQ="
+    )
+    assert_gives(echo, cmyk, np.array([[[200, 100, 50], [2, 4, 6]]]) / 255)
+    fifth_of_alpha = base64.b64decode("/woAcDAASggAEABYAEsYixXCCeyYxHIBEQAGsTmlFDLlmDI=")
+    assert_gives(echo, fifth_of_alpha, np.array([[[200, 100, 50], [10, 20, 30]]]) / 255)
+
+
+def test_a_lossy_jpeg_xl_with_a_colour_profile_is_not_left_in_linear_light(echo):
+    data = base64.b64decode(
+        "/wpBQAqHDQNyYh6Asim5YDwPRtbp6rKzk8/EzIhcGCqk32bCQE921hP8mU1KCKgoiGs9vPVrPcn0cguaTqdXx7nR"
+        "ggDENNQ0ScBXfLzSOOismAJk4P9CJStf01jI5WSLTc2UeVIESKgqiYlGK8nxW/xf0n7cegOb6fQCNPQElSWVdIRE"
+        "gwNUNVUCZCRVVMSUwbYt2hvqKZq2SAGnPf/+PUc9rmsC9wX59++9Qv/+3ZcIhzkw8KjqFQg3uoajIAiqD9ZFQNke"
+        "QKIuqLsO2HD2JJuPl3MMpmadiMmJPV1NTENIUo2XA6BGX5BUG5K5gcpKgzCZJ1dyABMIAMwAdxSpAQBQoTLKuMHL"
+        "uZ4vP3RYTNu4ztBW2xaWMDbbC4OEhEPYuPjZbk774el0QMSMShIA"
+    )
+    linear = imagecodecs.jpegxl_decode(data) / 255
+    assert_gives(echo, data, 1.055 * linear ** (1 / 2.4) - 0.055, 2)
+
+
+def test_the_layers_of_a_jpeg_xl_are_limited(echo):
+    """Each paints two pixels of a canvas of 1024x1024, all of which libjxl then blends."""
+
+    def layered(count):
+        layer = "082000002040000{}0054004b188b15c209ec58147681100042e7a3c267689109"
+        return bytes.fromhex("ff0afa1f0191" + layer.format(9) * (count - 1) + layer.format(5))
+
+    reply = echo.post(layered(3), model="gray", max_side=8)
+    assert reply.status == 200 and "frames" not in reply.json()["image"]
+    assert_error(echo.post(layered(3000), model="gray"), 413, "too_many_pixels", "layers")
 
 
 def jxl_header(side):

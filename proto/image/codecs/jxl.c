@@ -4,7 +4,6 @@
 #include "proto/image/bands.h"
 #include "proto/image/decoder.h"
 
-#include <jxl/cms.h>
 #include <jxl/decode.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,7 +13,6 @@
 
 enum {
     MAX_FRAMES = 1 << 16, /* that are counted */
-    MAX_PROFILE_BYTES = 16 << 20,
     RESERVE_STEP_BYTES = 1 << 20,
     SPARE_WORK_BYTES = 512 << 20,
     WORK_BYTES_A_SAMPLE = 256
@@ -139,27 +137,21 @@ static enum status choose_channels(struct reader *reader, int *channels) {
     return ST_OK;
 }
 
-/* A lossy file is turned back into the colour space that it came from, so that it gives the values
- * of its original. Left alone, libjxl gives linear light for one with an ICC profile. */
-static enum status restore_color_space(struct reader *reader) {
-    JxlDecoder *decoder = reader->decoder;
-    JxlColorProfileTarget original = JXL_COLOR_PROFILE_TARGET_ORIGINAL;
-    JxlColorEncoding encoding;
-    size_t size;
+/* A lossy file comes back in the colour space of its original, unless only an ICC profile describes
+ * that. Left alone, libjxl would then give linear light, which looks dark. */
+static enum status choose_color_space(struct reader *reader) {
+    JxlColorEncoding original;
     if (reader->info.uses_original_profile ||
-        JxlDecoderGetColorAsEncodedProfile(decoder, original, &encoding) == JXL_DEC_SUCCESS)
+        JxlDecoderGetColorAsEncodedProfile(reader->decoder, JXL_COLOR_PROFILE_TARGET_ORIGINAL,
+                                           &original) == JXL_DEC_SUCCESS)
         return ST_OK;
-    TRY(call(reader, JxlDecoderGetICCProfileSize(decoder, original, &size)));
-    if (size > MAX_PROFILE_BYTES)
-        return FAIL_DAMAGED(reader->error, FORMAT, "its colour profile is too large");
-    uint8_t *profile = allocate(reader, size);
-    if (!profile) return reader->status;
-    JxlDecoderStatus found = JxlDecoderGetColorAsICCProfile(decoder, original, profile, size);
-    if (found == JXL_DEC_SUCCESS) found = JxlDecoderSetCms(decoder, *JxlGetDefaultCms());
-    if (found == JXL_DEC_SUCCESS)
-        found = JxlDecoderSetOutputColorProfile(decoder, NULL, profile, size);
-    release(reader, profile);
-    return call(reader, found);
+    JxlColorEncoding srgb = {.color_space = reader->info.num_color_channels == 1
+                                                ? JXL_COLOR_SPACE_GRAY
+                                                : JXL_COLOR_SPACE_RGB,
+                             .white_point = JXL_WHITE_POINT_D65,
+                             .primaries = JXL_PRIMARIES_SRGB,
+                             .transfer_function = JXL_TRANSFER_FUNCTION_SRGB};
+    return call(reader, JxlDecoderSetPreferredColorProfile(reader->decoder, &srgb));
 }
 
 static void copy_samples(const struct tensor *image, size_t first, const char *from, size_t pixels,
@@ -228,7 +220,7 @@ static enum status read_first_frame(struct reader *reader) {
         (uint64_t)WORK_BYTES_A_SAMPLE * info->xsize * info->ysize * (channels > 4 ? channels : 4);
 
     TRY(read_until(reader, JXL_DEC_COLOR_ENCODING));
-    TRY(restore_color_space(reader));
+    TRY(choose_color_space(reader));
     TRY(read_until(reader, JXL_DEC_NEED_IMAGE_OUT_BUFFER));
     TRY(read_pixels(reader));
     if (image->dtype == DT_FLOAT32 && !info->exponent_bits_per_sample) clamp(image);

@@ -16,6 +16,7 @@ from saccade.features.records import Shard
 EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".heic", ".heif", ".hif", ".avif"}
+    | {".jxl", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".jph"}
 )
 # Synology's and QNAP's thumbnails, and Windows' deleted files, are hidden without a dot.
 _HIDDEN = frozenset({"@eaDir", "@Recycle", "#recycle", "$RECYCLE.BIN"})
