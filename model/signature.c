@@ -38,8 +38,10 @@ static void infer_picture(struct port *port, const struct manifest *manifest) {
     if (manifest->layout != LAYOUT_AUTO)
         spec->channels_last = manifest->layout == LAYOUT_NHWC;
     else if (spec->rank == 3 && !spec->is_bound)
-        spec->channels_last = is_color_count(channels) && spec->axes[2].example == channels &&
-                              !is_color_count(spec->axes[0].example);
+        spec->channels_last =
+            channels && spec->axes[2].example == channels &&
+            (is_color_count(channels) ? !is_color_count(spec->axes[0].example)
+                                      : spec->axes[0].example != channels && !spec->is_regrouped);
     const struct axis *axes = port_picture_axes(port);
     int64_t shown = axes ? axes[spec->channels_last ? 2 : 0].example : 0;
     if (shown) channels = shown;

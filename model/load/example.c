@@ -46,7 +46,10 @@ static struct tensor layout_of(const struct engine_input *input, struct image_si
         size_free_sides(port, size, &layout);
         return layout;
     }
-    int64_t channels = layout.shape[0] ? layout.shape[0] : spec->conv_channels;
+    int64_t channels = layout.shape[spec->channels_last ? 2 : 0];
+    if (!channels) channels = spec->conv_channels;
+    if (spec->channels_last)
+        return image_layout(spec->dtype, size.width, size.height, (int)channels);
     return (struct tensor){spec->dtype, 3, .shape = {channels, size.height, size.width}};
 }
 

@@ -64,8 +64,8 @@ bool pixel_array_is_image(const struct job *job, const struct engine_input *inpu
     struct tensor item = without_batch_axis(*array);
     /* A model of other channels may as well take maps that are no picture, in any other shape. */
     bool has_bands =
-        port_takes_bands(port) && !port->spec.is_bound && item.rank == 3 &&
-        has_image_shape(port, &item) &&
+        port->spec.conv_channels == port->image_channels && port_takes_bands(port) &&
+        !port->spec.is_bound && item.rank == 3 && has_image_shape(port, &item) &&
         (dtype_kind(array->dtype) == 'f' ? takes_floats(port) : is_whole_pixels(port, array));
     if (!(port->takes_images || has_bands) || array->rank < 2 || is_as_declared(job, input))
         return false;

@@ -39,6 +39,15 @@ class SpaceToDepth(nn.Module):
         return torch.pixel_shuffle(self.layer(torch.pixel_unshuffle(x, 2)), 2)
 
 
+class ChannelsLast(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = identity(4)
+
+    def forward(self, x):
+        return self.layer(x.permute(0, 3, 1, 2))
+
+
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     needs_codec("TIFF")
@@ -46,6 +55,7 @@ def daemon(tmp_path_factory):
     for channels in (2, 3, 13):
         save(identity(channels), folder / f"takes{channels}.pt")
     torch.jit.trace(identity(4).eval(), torch.rand(1, 4, 8, 8)).save(folder / "takes4.pt")
+    torch.jit.trace(ChannelsLast().eval(), torch.rand(1, 8, 8, 4)).save(folder / "last.pt")
     fitted = {"resize": "stretch", "width": 12, "height": 10, "mean": MEAN, "std": STD}
     save(identity(5), folder / "fitted.pt", {"input": fitted})
     save(SpaceToDepth(), folder / "regroups.pt")
@@ -130,6 +140,12 @@ def test_a_manifest_resizes_and_normalises_bands(daemon):
 def test_three_bands_are_a_picture_whatever_the_file_calls_them(daemon):
     samples = samples_of(3, np.uint16)
     assert_given(daemon, written(samples, planarconfig="contig"), samples / 65535)
+
+
+def test_a_model_that_takes_its_bands_last(daemon):
+    samples = samples_of(4)
+    for data in (tiff(samples, files.RGB), npy(samples), npy(samples / np.float32(255))):
+        assert_given(daemon, data, samples / 255, "last")
 
 
 def test_a_model_that_regroups_its_pixels_takes_rgb(daemon):
