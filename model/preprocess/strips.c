@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MIN_PIXELS = 8 << 20, STRIP_BYTES = 2 << 20, MIN_STRIP_ROWS = 64 };
+enum { MIN_PIXELS = 10000000, STRIP_BYTES = 2 << 20, MIN_STRIP_ROWS = 64 };
 
 struct strips {
     const struct picture_request *request;

@@ -43,7 +43,7 @@ def tight(models):
 
 @pytest.fixture(scope="module")
 def large():
-    return Image.fromarray(np.tile(scene(353, 241), (10, 10, 1)))
+    return Image.fromarray(np.tile(scene(353, 241), (11, 11, 1)))
 
 
 def blank_png(width, height, bits=1, color=0, filter_type=0):
@@ -87,7 +87,7 @@ def test_strips_give_the_pixels_of_the_whole(tight, large, orientation):
 def test_so_they_do_when_the_height_is_scaled_first(tight, large, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    shape = (7060, 1205) if orientation < 5 else (1205, 7060)
+    shape = (241 * 121, 353) if orientation < 5 else (353, 241 * 121)
     data = encode(Image.fromarray(np.asarray(large).reshape(*shape, 3)), "JPEG", exif=exif)
     expected = ImageOps.exif_transpose(decode(data)).resize((30, 50), Image.Resampling.BILINEAR)
     found = tight.infer(data, model="stretch")["output0"]
@@ -96,7 +96,7 @@ def test_so_they_do_when_the_height_is_scaled_first(tight, large, orientation):
 
 @pytest.mark.unsanitized
 def test_max_side_is_suggested_only_where_it_helps(tight):
-    picture = Image.new("RGB", (3600, 2400), (90, 120, 30))
+    picture = Image.new("RGB", (3900, 2600), (90, 120, 30))
     for data in (encode(picture, "JPEG"), encode(picture, compress_level=1)):
         assert_error(tight.post(data, model="rgb"), 413, "item_too_large", "max_side")
         found = tight.infer(data, model="rgb", max_side=6)["output0"]

@@ -93,7 +93,9 @@ class Drawing(bytes):
 def _expect(response: HTTPResponse, wanted: str) -> None:
     media_type = response.headers.get_content_type()
     if media_type == "application/x-tar":
-        raise InputError("this is a tar or a form of many files; give its files to infer_many")
+        raise InputError(
+            "this is a tar or a form of many files, or images in a row; give them to infer_many"
+        )
     if media_type != wanted:
         raise ValueError(f"it is {media_type}")
 
