@@ -213,11 +213,13 @@ struct Int8Layer {
             lengths->erase(lengths->begin());
     }
 
-    // For each input channel, the level up to which no two products pass 16 bits together.
+    // For each input channel, the level up to which no two neighbouring products pass 16 bits
+    // together. The engine takes a filter's weights in channels-last order.
     at::Tensor safe_levels() const {
-        at::Tensor rows = at::constant_pad_nd(levels.flatten(1).to(at::kFloat), {0, 2});
+        at::Tensor rows =
+            at::constant_pad_nd(levels.movedim(1, -1).flatten(1).to(at::kFloat), {0, 1});
         auto largest_pair = [](const at::Tensor &all) {
-            return std::get<0>(all.topk(2, 1)).sum(1);
+            return all.relu().unfold(1, 2, 1).sum(2).amax(1);
         };
         at::Tensor worst = at::maximum(largest_pair(rows), largest_pair(-rows));
         at::Tensor by_group = worst.view({groups, -1}).amax(1).clamp_min(1);

@@ -52,15 +52,16 @@ LAYERS = {
 FORMS = [(name, "tensor") for name in LAYERS]
 FORMS += [(name, "channel") for name in ("linear", "first", "line", "depthwise")]
 FORMS += [("fused", "frozen"), ("depthwise", "frozen"), ("first", "scripted")]
+FORMS += [(name, "either_sign") for name in ("first", "depthwise")]
 
 
 def bright(shape):
     return torch.rand(1, *shape, generator=torch.Generator().manual_seed(1)) * 0.3 + 0.7
 
 
-def quantize(layer, shape, qconfig):
+def quantize(layer, shape, qconfig, least_weight=0.5):
     for weight in layer.parameters():
-        nn.init.uniform_(weight, 0.5, 1)
+        nn.init.uniform_(weight, least_weight, 1)
     model = nn.Sequential(quantization.QuantStub(), layer, quantization.DeQuantStub()).eval()
     model.qconfig = qconfig
     model = quantization.prepare(model)
@@ -72,7 +73,8 @@ def make_for_qnnpack(folder, name, form):
     make, shape = LAYERS[name]
     by_channel = quantization.default_per_channel_weight_observer
     weight = by_channel if form == "channel" else quantization.default_weight_observer
-    model = quantize(make(), shape, quantization.QConfig(quantization.MinMaxObserver, weight))
+    qconfig = quantization.QConfig(quantization.MinMaxObserver, weight)
+    model = quantize(make(), shape, qconfig, -1 if form == "either_sign" else 0.5)
     saved = torch.jit.script(model) if form == "scripted" else torch.jit.trace(model, bright(shape))
     save(torch.jit.freeze(saved) if form == "frozen" else saved, folder / f"{name}_{form}.pt")
     partly = bright(shape) / 4
@@ -124,7 +126,8 @@ def daemon(models, request):
 @pytest.mark.parametrize("name", [*map("_".join, FORMS), "dynamic", "full_range", "signed"])
 def test_a_model_for_qnnpack_is_within_a_level_of_that_engine(daemon, models, name):
     answers = models[1][name]
-    level = float(answers[0][1].max()) / 170
+    values = answers[0][1]
+    level = float(values.max() - values.min().clamp(max=0)) / 170
     for item, expected in answers:
         found = daemon.infer(npy(item[0].numpy()), model=name)["output0"]
         np.testing.assert_allclose(found, expected[0], rtol=0, atol=level, strict=True)
