@@ -7,6 +7,8 @@
 
 enum { MANY_CLASSES = 8 };
 #define SATURATED 1e-3F /* this near to 0 or 1, as a huge input leaves a sigmoid */
+#define SMALL_LOGIT                                                                                \
+    0.4F /* an untrained network's logits stay below this, and its sigmoids do not */
 
 static enum status find_logits(const struct head_call *call, struct head_source *source,
                                struct error *error) {
@@ -40,8 +42,9 @@ static enum status settle_classes(const struct head_call *call, union head_optio
     bool may_be_scores = has_activation && evidence.is_bounded && evidence.most > 0;
     bool fills_range = call->probe && evidence_fills_range(&evidence);
     bool saturates = evidence.least < SATURATED || evidence.most > 1 - SATURATED;
-    are_scores = evidence.is_softmax ||
-                 (may_be_scores && call->probe && (classes > 2 || fills_range || saturates));
+    bool is_no_chance = classes >= MANY_CLASSES || fills_range ||
+                        (classes > 2 ? evidence.most > SMALL_LOGIT : saturates);
+    are_scores = evidence.is_softmax || (may_be_scores && call->probe && is_no_chance);
     if (options->activation != ACTIVATION_AUTO)
         return are_scores ? evidence_refuse_twice(&source, error) : ST_OK;
     if (!are_scores && (may_be_scores || fills_range))

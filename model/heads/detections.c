@@ -9,8 +9,7 @@ void detections_free(struct detections *detections) {
 struct box detections_box(const struct detections *detections, int64_t row) {
     float values[BOX_VALUES];
     for (int i = 0; i < BOX_VALUES; i++) values[i] = columns_at(&detections->geometry, row, i);
-    if (detections->class_indices.values)
-        return (struct box){values[0], values[1], values[2], values[3]};
+    if (detections->has_corners) return (struct box){values[0], values[1], values[2], values[3]};
     float half_width = values[2] / 2;
     float half_height = values[3] / 2;
     return (struct box){values[0] - half_width, values[1] - half_height, values[0] + half_width,

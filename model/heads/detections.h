@@ -25,9 +25,10 @@ struct detections {
     struct head_source source; /* of the scores */
     int64_t rows, classes;
     struct columns geometry;   /* centre x, centre y, width, height */
+    bool has_corners;          /* in place of those: x0, y0, x1, y1 */
     struct columns objectness; /* no values if there is none */
     struct columns logits;     /* under softmax: adjacent, and followed by one for "no object" */
-    /* If it has values, a row has one logit, which is this class's, and its geometry is corners. */
+    /* If it has values, a row has one logit, which is this class's. */
     struct columns class_indices;
     enum activation activation;
     bool refuses_nan;      /* as a score, and else passes it over */

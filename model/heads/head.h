@@ -54,7 +54,8 @@ struct boxes_options {
 
     bool is_settled;      /* and so are the rest */
     bool has_no_object;   /* DETR's last class */
-    bool is_end_to_end;   /* YOLO's rows are x0, y0, x1, y1, score and class */
+    bool is_end_to_end;   /* YOLO's rows are a box, its score and its class */
+    bool has_corners;     /* and the box is x0, y0, x1, y1 */
     int box_axis;         /* of YOLO's output */
     int64_t extra_values; /* after YOLO's classes */
 };

@@ -11,6 +11,7 @@ static const cJSON *member_of(const cJSON *object, const char *key) {
 
 static struct yolo_hints read_config(const cJSON *config) {
     const char *task = cJSON_GetStringValue(member_of(config, "task"));
+    const char *head = cJSON_GetStringValue(member_of(config, "head"));
     const cJSON *shape = member_of(config, "kpt_shape");
     double values = cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 0)) *
                     cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 1));
@@ -22,7 +23,8 @@ static struct yolo_hints read_config(const cJSON *config) {
         .classes = cJSON_GetArraySize(member_of(config, "names")),
         .keypoint_values = values > 0 && values <= MAX_KEYPOINT_VALUES ? (int)values : 0,
         .is_end_to_end = cJSON_IsTrue(member_of(config, "end2end")) ||
-                         cJSON_IsTrue(member_of(member_of(config, "args"), "nms"))};
+                         cJSON_IsTrue(member_of(member_of(config, "args"), "nms")),
+        .is_rt_detr = head && strcmp(head, "RTDETRDecoder") == 0};
 }
 
 struct yolo_hints hints_read_yolo(struct slice archive) {

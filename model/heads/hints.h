@@ -13,6 +13,7 @@ struct yolo_hints {
     int classes;
     int keypoint_values; /* for each box of a pose model */
     bool is_end_to_end;
+    bool is_rt_detr; /* whose boxes are centres and sizes even then */
 };
 
 struct yolo_hints hints_read_yolo(struct slice archive);

@@ -1,5 +1,5 @@
 /* YOLO's layouts: one output, with a box's values side by side. Models for segmentation and pose
- * add values after the classes, and end-to-end ones give x0, y0, x1, y1, score and class. Their
+ * add values after the classes, and end-to-end ones give a box, its score and its class. Their
  * shapes pass for a plain detector's, so only values, labels and Ultralytics' metadata tell them
  * apart. */
 #include "model/heads/detections.h"
@@ -60,10 +60,12 @@ struct survey {
     float most;                              /* of those values */
     float largest_coordinate;
     bool has_negative_size;
-    bool has_inverted_corners; /* read as x0, y0, x1, y1 */
-    int64_t different_boxes;
-    bool has_score;     /* some value at SCORE is above 0 */
-    bool has_non_class; /* some value at CLASS is no index */
+    /* With the boxes that are not all zeros read as x0, y0, x1, y1. */
+    int64_t upright_boxes, inverted_boxes;
+    float last_start, first_end; /* along x */
+    bool has_score;              /* some value at SCORE is above 0 */
+    bool has_scored_zero;        /* and is followed by 0 */
+    bool has_non_class;          /* some value at CLASS is no index */
     float largest_class;
 };
 
@@ -75,9 +77,12 @@ static void survey_box(const struct table *table, int64_t row, struct survey *su
             survey->largest_coordinate = fmaxf(survey->largest_coordinate, box[i]);
     }
     survey->has_negative_size |= box[2] < 0 || box[3] < 0;
-    survey->has_inverted_corners |= box[2] < box[0] || box[3] < box[1];
-    survey->different_boxes +=
-        row && box[2] > box[0] && box[0] != columns_at(&table->all, row - 1, 0);
+    survey->inverted_boxes += box[2] < box[0] || box[3] < box[1];
+    if (box[2] > box[0] && box[3] > box[1]) {
+        survey->upright_boxes++;
+        survey->last_start = fmaxf(survey->last_start, box[0]);
+        survey->first_end = fminf(survey->first_end, box[2]);
+    }
     for (int64_t i = BOX_VALUES; i < table->values; i++) {
         float value = columns_at(&table->all, row, i);
         survey->most = fmaxf(survey->most, value);
@@ -87,7 +92,9 @@ static void survey_box(const struct table *table, int64_t row, struct survey *su
     }
     if (table->values < END_TO_END_VALUES) return;
     float index = columns_at(&table->all, row, CLASS);
-    survey->has_score |= columns_at(&table->all, row, SCORE) > 0;
+    bool is_scored = columns_at(&table->all, row, SCORE) > 0;
+    survey->has_score |= is_scored;
+    survey->has_scored_zero |= is_scored && index == 0;
     survey->has_non_class |= !(index >= 0 && index == floorf(index));
     survey->largest_class = fmaxf(survey->largest_class, index);
 }
@@ -102,19 +109,37 @@ static bool survey_both_axes(const struct tensor *floats, void *context) {
     return true;
 }
 
+static struct survey survey_begin(int64_t boxes, int64_t values) {
+    return (struct survey){boxes, values, .first_unbounded = INT64_MAX, .first_end = INFINITY};
+}
+
+/* Read as corners, most centres and sizes are inverted. So are some true corners, from a model
+ * whose distances may be negative, as YOLO26's may. */
+static bool are_centres(const struct survey *survey) {
+    return !survey->has_negative_size && 2 * survey->inverted_boxes > survey->upright_boxes;
+}
+
+/* An untrained model's sizes may all exceed all of its centres, so some boxes must lie apart. */
+static bool are_corners(const struct survey *survey) {
+    return !survey->inverted_boxes && survey->upright_boxes >= MIN_CORNER_BOXES &&
+           survey->last_start - survey->first_end > survey->largest_coordinate / 8;
+}
+
 static bool is_end_to_end(const struct survey *rows, const struct yolo_hints *hints,
                           int64_t known_classes) {
     if (rows->values < END_TO_END_VALUES || rows->has_non_class || rows->first_unbounded == SCORE)
         return false;
     if (hints->is_end_to_end) return true;
+    /* A model that suppresses by itself may find nothing. */
+    if (!rows->has_score) return rows->values == END_TO_END_VALUES && !rows->largest_coordinate;
     /* One more value is an oriented box's angle. */
-    if (!rows->has_score || rows->values == END_TO_END_VALUES + 1) return false;
+    if (rows->values == END_TO_END_VALUES + 1) return false;
     if (rows->largest_class > 1) return true;
     /* A class of 0 or 1 could also be the first score of yolov5. */
-    if (rows->values > END_TO_END_VALUES)
-        return rows->largest_class == 0 && !rows->has_inverted_corners &&
-               rows->first_unbounded == END_TO_END_VALUES;
-    return rows->largest_class == 0 || (!rows->has_inverted_corners && known_classes != 1);
+    if (rows->values > END_TO_END_VALUES &&
+        (are_centres(rows) || rows->first_unbounded != END_TO_END_VALUES))
+        return false;
+    return rows->has_scored_zero || (!rows->inverted_boxes && known_classes != 1);
 }
 
 /* A segmentation model has a value in each box for each channel of another output. */
@@ -185,8 +210,7 @@ static enum status settle_coordinates(const struct head_call *call,
     bool are_fractions = side >= MIN_JUDGED_SIDE && largest > 0 && largest <= MAX_FRACTION;
     options->coordinates = are_fractions ? COORDINATES_FRACTIONS : COORDINATES_PIXELS;
     if (options->is_end_to_end) return ST_OK;
-    if ((survey->has_negative_size && largest < (float)side / 4) ||
-        (!survey->has_inverted_corners && survey->different_boxes >= MIN_CORNER_BOXES))
+    if ((survey->has_negative_size && largest < (float)side / 4) || are_corners(survey))
         return FAIL_KEY(error, source, "coordinates",
                         "its boxes look like corners or undecoded offsets, so have the model give "
                         "centres and sizes, or use pixels or fractions if it does");
@@ -219,13 +243,15 @@ enum status yolo_settle(const struct head_call *call, struct boxes_options *opti
                         "its config.txt says that its boxes are oriented, which no \"layout\" is "
                         "for, so use raw");
     const int64_t *shape = source.tensor->shape;
-    struct survey surveys[] = {{shape[0], shape[1], INT64_MAX}, {shape[1], shape[0], INT64_MAX}};
+    struct survey surveys[] = {survey_begin(shape[0], shape[1]), survey_begin(shape[1], shape[0])};
     TRY(evidence_visit(call, &source, PROBE_HUGE, survey_both_axes, surveys, error));
 
     int64_t known_classes = options->hints.classes ? options->hints.classes : call->labels->count;
     options->is_end_to_end = is_end_to_end(&surveys[0], &options->hints, known_classes);
     if (options->is_end_to_end && options->activation == ACTIVATION_SIGMOID)
         return evidence_refuse_twice(&source, error);
+    options->has_corners = options->is_end_to_end && !options->hints.is_rt_detr &&
+                           (options->hints.is_end_to_end || !are_centres(&surveys[0]));
     options->box_axis =
         options->is_end_to_end ? 0 : choose_box_axis(options, surveys, known_classes);
     const struct survey *survey = &surveys[options->box_axis];
@@ -262,6 +288,7 @@ enum status yolo_read(const struct head_call *call, const struct boxes_options *
     struct table table = table_of(&detections->held[0], options->box_axis);
     detections->rows = table.boxes;
     detections->geometry = table.all;
+    detections->has_corners = options->has_corners;
     if (options->is_end_to_end) {
         detections->classes = call->labels->count ? call->labels->count : INT32_MAX;
         detections->logits = columns_from(table.all, SCORE);

@@ -85,6 +85,12 @@ serve_classes("log_softmax", classifier(10, nn.LogSoftmax(1)), torch.exp)
 serve_classes("sigmoids", classifier(10, nn.Sigmoid()))
 serve_classes("one_sigmoid", classifier(1, nn.Sigmoid()))
 serve_classes("declared_scores", MEANS, activation="none")
+UNTRAINED = nn.Sequential(nn.Conv2d(3, 3, 1), nn.Sigmoid(), MEANS, nn.Linear(3, 3)).eval()
+UNTRAINED[-1].weight.data *= 0.01
+UNTRAINED[-1].bias.data = torch.tensor([0.02, 0.08, 0.05])
+serve_classes("small_logits_after_a_gate", UNTRAINED, lambda x: x.softmax(0), activation="softmax")
+serve_classes("three_sigmoids", nn.Sequential(UNTRAINED, nn.Sigmoid()))
+refuse("small_logits_or_sigmoids", UNTRAINED, CLASSES, "activation")
 refuse("one_logit", classifier(1), CLASSES, "activation")
 refuse("clamped", classifier(10, nn.Hardtanh(0.0, 1.0)), CLASSES, "activation")
 for name, module, activation in [
@@ -134,6 +140,7 @@ refuse("registers_alone", Tokens(8, 4), EMBEDDING, "pool")
 
 COUNT = 200
 BOXES = torch.cat([16 + 32 * torch.rand(COUNT, 2), 4 + 28 * torch.rand(COUNT, 2)], 1)
+CORNERS = heads.corners(BOXES)
 SCORES, OBJECTNESS = torch.rand(COUNT, 3) ** 4, torch.rand(COUNT, 1)
 COEFFICIENTS, PROTOTYPES = torch.randn(COUNT, 32), torch.randn(32, 4, 4)
 POINTS = torch.cat([SIDE * torch.rand(COUNT, 2), torch.rand(COUNT, 1)], 1).repeat(1, 2)
@@ -188,15 +195,26 @@ refuse("oriented_with_config", ORIENTED, V8, "type", config("obb"))
 refuse("v5_as_v8", Constant(rows(BOXES, OBJECTNESS, SCORES)), V8, "layout")
 refuse("v8_as_v5", Constant(columns(BOXES, SCORES)), V5, "layout")
 refuse("transposed_fractions", Constant(rows(BOXES / SIDE, SCORES)), V8, "layout")
-refuse("corners", Constant(columns(heads.corners(BOXES), SCORES)), V8, "coordinates")
+refuse("corners", Constant(columns(CORNERS, SCORES)), V8, "coordinates")
+LARGE = BOXES + torch.tensor([0, 0, 44, 44])
+serve(
+    "sizes_above_all_centres",
+    Constant(columns(LARGE, SCORES)),
+    V8,
+    lambda _: (
+        (found := heads.yolov8(columns(LARGE, SCORES))) | {"boxes": found["boxes"].clamp(0, SIDE)}
+    ),
+)
 refuse("undecoded", Constant(columns(torch.randn(COUNT, 4), SCORES)), V8, "coordinates")
 
 
-def serve_end_to_end(name, head, classes, *extra, config=None):
-    table = rows(heads.corners(BOXES), OBJECTNESS, classes[:, None].float(), *extra)
+def serve_end_to_end(name, head, classes, *extra, config=None, corners=CORNERS, given=None):
+    table = rows(corners, OBJECTNESS, classes[:, None].float(), *extra)
     kept = table[table[:, 4].argsort(descending=True)][: (OBJECTNESS > 0.25).sum()]
     expected = {"boxes": kept[:, :4], "scores": kept[:, 4], "indices": kept[:, 5].long()}
-    serve(name, Constant(table), head, lambda _: expected, config)
+    if given is not None:
+        table[:, :4] = given
+    serve(name, Constant(table, PROTOTYPES), head, lambda _: expected, config)
 
 
 INDICES = torch.arange(COUNT) % 3
@@ -206,6 +224,13 @@ serve_end_to_end("end_to_end_of_one_class", V5, INDICES * 0)
 serve_end_to_end("end_to_end_of_two_classes", V5, INDICES % 2)
 serve_end_to_end("end_to_end_pose", V5, INDICES * 0, POINTS)
 serve_end_to_end("end_to_end_segment", V8, INDICES % 2, COEFFICIENTS, config={"end2end": True})
+serve_end_to_end("end_to_end_segment_of_two_classes", V5, INDICES % 2, COEFFICIENTS)
+SOME_INVERTED = torch.cat([CORNERS[:20].roll(2, 1), CORNERS[20:]])
+serve_end_to_end("end_to_end_with_some_inverted", V5, INDICES % 2, corners=SOME_INVERTED)
+serve_end_to_end("end_to_end_centres", V5, INDICES, given=BOXES)
+serve_end_to_end("rt_detr_of_two_classes", V5, INDICES % 2, given=BOXES / SIDE)
+RT_DETR = config("detect", head="RTDETRDecoder", end2end=True)
+serve_end_to_end("rt_detr_with_config", V8, INDICES, config=RT_DETR, given=BOXES / SIDE)
 refuse(
     "end_to_end_oriented", Constant(rows(BOXES, OBJECTNESS, INDICES[:, None], ANGLES)), V5, "layout"
 )
@@ -278,6 +303,7 @@ class Dark(nn.Module):
 DARK = encode(Image.new("RGB", (SIDE, SIDE), (50, 50, 50)))
 LATE = {
     "late_end_to_end": (Dark(torch.tensor([[8, 9, 30, 40, 0.7, 5]] * 2)), V5, None, FIXED),
+    "late_with_labels": (Dark(torch.tensor([[8, 9, 30, 40, 0.7, 2]])), V8 | LABELS, None, FIXED),
     "late_score": (Dark(torch.tensor([[8, 9, 4, 4, 0.5, 1.5, 0]] * 2)), V5, None, FIXED),
     "late_class": (
         Dark(torch.tensor([[0.2, 1.5, 0]])),
@@ -326,6 +352,9 @@ def test_what_cannot_be_told_is_refused_at_load_with_its_key(daemon, name):
 def test_a_model_that_finds_nothing_at_load_is_read_from_each_reply(daemon):
     found = daemon.infer(DARK, model="late_end_to_end")
     assert found["boxes"].tolist() == [[8, 9, 30, 40]] * 2 and found["indices"].tolist() == [5, 5]
+    assert daemon.infer(DARK, model="late_with_labels")["labels"].tolist() == ["fox"]
+    empty = daemon.infer(encode(Image.new("RGB", (8, 8))), model="late_with_labels")
+    assert empty["boxes"].shape == (0, 4)
 
 
 @pytest.mark.parametrize("name", ["late_score", "late_class", "late_nan_class", "late_nan_boxes"])
