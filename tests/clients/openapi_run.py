@@ -77,7 +77,7 @@ def configure(daemon, token):
                 # Coverage takes up to 300 requests for an operation. These have the handler and
                 # the parameters of another, so they get only the other phases.
                 {
-                    "include-name-regex": "^HEAD|^PUT|^POST .*(version|/invo)",
+                    "include-name-regex": "^HEAD|^PUT|^POST .*(version|/invo|:predict)",
                     "phases": {"coverage": {"enabled": False}},
                 },
                 # The document says in words that no string in this JSON may hold a NUL.
