@@ -139,7 +139,8 @@ static enum status load_files(struct model *model, const struct engine *engine, 
     TRY(status);
     const struct head *head = model->manifest.head;
     if (head->inspect)
-        head->inspect((struct slice){archive->data, archive->size}, &model->manifest.head_options);
+        head->inspect((struct slice){archive->data, archive->size}, &model->facts,
+                      &model->manifest.head_options);
     return ST_OK;
 }
 

@@ -41,6 +41,7 @@ struct engine_facts {
     bool writes_its_state;
     bool decides_by_value;   /* so that an output's shape may follow its input's values */
     bool sorts;              /* and so breaks ties, which each device does in its own way */
+    bool ends_in_layer;      /* each output is a linear layer's or a convolution's */
     int64_t max_batch;       /* 0 if its file shows no limit */
     char why_unbatched[160]; /* for a max_batch of 1 */
     char remarks[512];       /* for the operator, each ending in a newline */

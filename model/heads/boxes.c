@@ -100,7 +100,9 @@ static enum status choose_boxes(const struct head_call *call, const struct boxes
     return status;
 }
 
-static void inspect_boxes(struct slice archive, union head_options *options) {
+static void inspect_boxes(struct slice archive, const struct engine_facts *facts,
+                          union head_options *options) {
+    (void)facts;
     options->boxes.hints = hints_read_yolo(archive);
 }
 

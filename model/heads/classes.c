@@ -18,8 +18,9 @@ static enum status find_logits(const struct head_call *call, struct head_source 
     return head_check_labels(call, source, (int64_t)tensor_count(source->tensor), error);
 }
 
-static void inspect_classes(struct slice archive, union head_options *options) {
-    options->classes.hints = hints_read_code(archive);
+static void inspect_classes(struct slice archive, const struct engine_facts *facts,
+                            union head_options *options) {
+    options->classes.hints = hints_read_code(archive, facts->ends_in_layer);
 }
 
 static enum status settle_classes(const struct head_call *call, union head_options *settled,
@@ -42,8 +43,8 @@ static enum status settle_classes(const struct head_call *call, union head_optio
     bool may_be_scores = has_activation && evidence.is_bounded && evidence.most > 0;
     bool fills_range = call->probe && evidence_fills_range(&evidence);
     bool saturates = evidence.least < SATURATED || evidence.most > 1 - SATURATED;
-    bool is_no_chance = classes >= MANY_CLASSES || fills_range ||
-                        (classes > 2 ? evidence.most > SMALL_LOGIT : saturates);
+    bool is_no_chance = classes >= MANY_CLASSES || fills_range || saturates ||
+                        (classes > 2 && evidence.most > SMALL_LOGIT);
     are_scores = evidence.is_softmax || (may_be_scores && call->probe && is_no_chance);
     if (options->activation != ACTIVATION_AUTO)
         return are_scores ? evidence_refuse_twice(&source, error) : ST_OK;

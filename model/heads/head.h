@@ -113,7 +113,8 @@ struct head {
     int min_side;
     int default_max_side; /* 0 for none */
     /* Optional: notes what the model's file tells of its outputs. */
-    void (*inspect)(struct slice archive, union head_options *options);
+    void (*inspect)(struct slice archive, const struct engine_facts *facts,
+                    union head_options *options);
     /* Works out what the model gives, and fills in the options that the manifest left open. Fails
      * with ST_BAD_MODEL, and the key to set, if that cannot be told or the manifest is wrong. Where
      * loading could not settle them, apply does so on a copy, from that one item's outputs. */

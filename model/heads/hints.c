@@ -47,12 +47,12 @@ static bool has_word(const struct buffer *text, const char *word) {
     return text->size && memmem(text->data, text->size, word, strlen(word));
 }
 
-struct code_hints hints_read_code(struct slice archive) {
+struct code_hints hints_read_code(struct slice archive, bool ends_in_layer) {
     struct zip zip;
     struct zip_member member;
     struct error unused;
-    struct code_hints hints = {0};
-    if (zip_open(archive.data, archive.size, &zip, &unused) != ST_OK) return hints;
+    struct code_hints hints = {.ends_in_layer = ends_in_layer};
+    if (ends_in_layer || zip_open(archive.data, archive.size, &zip, &unused) != ST_OK) return hints;
     for (uint64_t left = MAX_CODE_BYTES; zip_next(&zip, &member);) {
         if (!zip_name_ends_with(&member, ".py") && !zip_name_ends_with(&member, ".cpp")) continue;
         struct buffer code = {0};

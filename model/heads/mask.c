@@ -49,11 +49,13 @@ static enum status count_classes(const struct head_call *call, const struct head
     return head_check_labels(call, source, *classes, error);
 }
 
-static void inspect_mask(struct slice archive, union head_options *options) {
-    options->mask.hints = hints_read_code(archive);
+static void inspect_mask(struct slice archive, const struct engine_facts *facts,
+                         union head_options *options) {
+    options->mask.hints = hints_read_code(archive, facts->ends_in_layer);
 }
 
-/* Logits that never leave 0..1 would make every pixel of every image class 1. */
+/* Logits that never leave 0..1 would make every pixel of every image class 1, as only an untrained
+ * model does. */
 static enum status settle_activation(const struct head_call *call, const struct head_source *source,
                                      struct mask_options *options, struct error *error) {
     struct evidence evidence;
@@ -70,7 +72,9 @@ static enum status settle_activation(const struct head_call *call, const struct 
     bool overshoots = options->hints.has_sigmoid && evidence.least >= -OVERSHOOT &&
                       evidence.least < 0.1F && evidence.most > 0.9F &&
                       evidence.most <= 1 + OVERSHOOT;
-    options->activation = evidence.is_bounded || overshoots ? ACTIVATION_NONE : ACTIVATION_SIGMOID;
+    bool are_scores = options->hints.ends_in_layer ? evidence_fills_range(&evidence)
+                                                   : evidence.is_bounded || overshoots;
+    options->activation = are_scores ? ACTIVATION_NONE : ACTIVATION_SIGMOID;
     return ST_OK;
 }
 

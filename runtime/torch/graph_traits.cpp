@@ -40,6 +40,24 @@ void check_mode(const std::vector<Node *> &nodes, bool traced_in_training, engin
                       "eval() and trace it again");
 }
 
+// A second use may change the value in place, and a layer with no bias may be a sum or a blur.
+bool ends_in_layer(const torch::jit::Value *value) {
+    while (value->uses().size() == 1 &&
+           (name_has(value->node(), "upsample") ||
+            is_one_of(value->node(), {"view", "reshape", "flatten", "squeeze", "unsqueeze",
+                                      "contiguous", "mean", "adaptive_avg_pool2d"})))
+        value = value->node()->input(0);
+    const Node *node = value->node();
+    if (value->uses().size() != 1) return false;
+    if (is_one_of(node, {"TupleConstruct", "ListConstruct", "DictConstruct"}))
+        return std::all_of(node->inputs().begin(), node->inputs().end(), [](const auto *part) {
+            return part->type()->kind() == c10::TypeKind::StringType || ends_in_layer(part);
+        });
+    return node->kind().is_aten() &&
+           is_one_of(node, {"linear", "conv2d", "conv_transpose2d", "_convolution"}) &&
+           !node->input(2)->mustBeNone();
+}
+
 } // namespace
 
 GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &graph,
@@ -59,6 +77,7 @@ GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &
         traits.folds_into_batch |= shape[0] == -1;
     }
     traits.why_unservable = why_outputs_are_unservable(graph);
+    facts.ends_in_layer = ends_in_layer(graph.outputs()[0]);
     int64_t example_named = facts.max_batch;
     fix_traced_sizes(nodes, facts);
     inspect_batch_use(graph, signature.seeds, traits, facts);

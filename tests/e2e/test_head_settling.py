@@ -49,6 +49,9 @@ class Then(nn.Module):
             return x.permute(0, 2, 3, 1)
         if self.step == "argmax":
             return x.argmax(1).float()
+        if self.step == "sigmoid_":
+            x.sigmoid_()
+            return x
         return x[:, 1:]
 
 
@@ -88,9 +91,12 @@ serve_classes("declared_scores", MEANS, activation="none")
 UNTRAINED = nn.Sequential(nn.Conv2d(3, 3, 1), nn.Sigmoid(), MEANS, nn.Linear(3, 3)).eval()
 UNTRAINED[-1].weight.data *= 0.01
 UNTRAINED[-1].bias.data = torch.tensor([0.02, 0.08, 0.05])
-serve_classes("small_logits_after_a_gate", UNTRAINED, lambda x: x.softmax(0), activation="softmax")
+RECTIFIED = nn.Sequential(UNTRAINED, nn.ReLU())
+serve_classes("small_logits_after_a_gate", UNTRAINED, lambda x: x.softmax(0))
+serve_classes("declared_small_logits", RECTIFIED, lambda x: x.softmax(0), activation="softmax")
 serve_classes("three_sigmoids", nn.Sequential(UNTRAINED, nn.Sigmoid()))
-refuse("small_logits_or_sigmoids", UNTRAINED, CLASSES, "activation")
+serve_classes("sigmoids_in_place", nn.Sequential(UNTRAINED, Then("sigmoid_")))
+refuse("small_logits_or_sigmoids", RECTIFIED, CLASSES, "activation")
 refuse("one_logit", classifier(1), CLASSES, "activation")
 refuse("clamped", classifier(10, nn.Hardtanh(0.0, 1.0)), CLASSES, "activation")
 for name, module, activation in [
@@ -281,6 +287,11 @@ refuse(
 CUBIC = nn.Sequential(nn.Conv2d(3, 1, 4, stride=4), nn.Sigmoid(), nn.Upsample(SIDE, mode="bicubic"))
 CUBIC[0].weight.data = 30 * (torch.eye(4) - 0.25).expand(1, 3, 4, 4).clone()
 serve("mask_with_overshoot", CUBIC, MASK, lambda x: {"mask": (CUBIC(x)[0, 0] > 0.5).byte()})
+FAINT = nn.Sequential(BRIGHT, nn.Sigmoid(), nn.Conv2d(1, 1, 1))
+FAINT[-1].weight.data.fill_(0.1)
+FAINT[-1].bias.data.fill_(0.1)
+for name, keys in {"mask_small_logits": {}, "mask_declared": {"activation": "sigmoid"}}.items():
+    serve(name, FAINT, MASK | keys, lambda x: {"mask": (FAINT(x)[0, 0] > 0).byte()})
 refuse("mask_logits_as_scores", BRIGHT, MASK | {"activation": "none"}, "activation")
 refuse("mask_of_float_classes", Then("argmax"), MASK, "activation")
 refuse("mask_channels_last", LAST, MASK, "logits")
