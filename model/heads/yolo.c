@@ -262,6 +262,9 @@ enum status yolo_settle(const struct head_call *call, struct boxes_options *opti
         if (classes < 1) return refuse_shape(options, &source, error);
         if (head_check_labels(call, &source, classes, error) != ST_OK)
             return FAIL(error, ST_BAD_MODEL, "%s, or \"layout\"", error->message);
+        const struct survey *swapped = &surveys[!options->box_axis];
+        if (!known_classes && survey->most == 0 && swapped->most > 0 && !swapped->last_unbounded)
+            return FAIL_KEY(error, &source, "layout", "it has scores only along its other axis");
         TRY(check_scores(&source, survey, known_classes, options, error));
     }
     TRY(settle_coordinates(call, &source, survey, known_classes, options, error));
