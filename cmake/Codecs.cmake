@@ -16,6 +16,8 @@ function(add_codec name)
   file(GLOB sources CONFIGURE_DEPENDS proto/image/codecs/${name}*.c)
   add_library(saccade_${name} MODULE ${sources})
   target_link_libraries(saccade_${name} PRIVATE proto PkgConfig::CODEC_${name})
+  # An older library of the same name then fails to load, and not in the middle of a request.
+  target_link_options(saccade_${name} PRIVATE LINKER:-z,now)
   set(codec_modules ${codec_modules} saccade_${name} PARENT_SCOPE)
 endfunction()
 
@@ -27,10 +29,14 @@ add_codec(webp libwebp libwebpdemux)
 # Only these two may come from the folder that make fetched, which also holds what they link.
 set(system_prefixes ${CMAKE_PREFIX_PATH})
 set(system_modules ${codec_modules})
-list(PREPEND CMAKE_PREFIX_PATH ${fetched_codecs})
+if(fetched_codecs)
+  list(PREPEND CMAKE_PREFIX_PATH ${fetched_codecs})
+  set(PKG_CONFIG_ARGN --define-variable=prefix=${fetched_codecs}) # The checkout may have moved.
+endif()
 add_codec(heic libheif>=1.23) # which holds a coded picture to its declared size
 add_codec(jxl libjxl>=0.11) # the first whose memory can all be counted
 set(CMAKE_PREFIX_PATH ${system_prefixes})
+unset(PKG_CONFIG_ARGN)
 set(fetched_modules)
 if(fetched_codecs)
   set(fetched_modules ${codec_modules})

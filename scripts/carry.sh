@@ -59,7 +59,7 @@ is_cxx_runtime() {
 
 # conda writes the folder's path into libheif, which would load whatever another machine has there.
 forget_plugin_folder() {
-    grep -aboF "$codecs/lib/libheif" "$1" | cut -d: -f1 | while read -r offset; do
+    grep -abo '/[[:print:]]*/codecs/lib/libheif' "$1" | cut -d: -f1 | while read -r offset; do
         printf /dev/null/ | dd of="$1" bs=1 seek="$offset" conv=notrunc status=none
     done
 }
@@ -148,6 +148,7 @@ carry_the_rest() {
     copy_into system "$scratch/system"
 }
 
+touch "$scratch/carried"
 find "$home" -maxdepth 1 -type f \( -name saccade -o -name 'libsaccade_*.so' \) >"$scratch/ours"
 grep -vE "$needs_libtorch" "$scratch/ours" >"$scratch/others"
 case $carry in

@@ -45,7 +45,7 @@ install_pinned() {
     fi
     echo "Installing $* from conda-forge into $folder" >&2
     rm -rf "$folder"
-    .deps/installer/bin/python scripts/conda_install.py "$PWD/$folder" "$@"
+    .deps/installer/bin/python scripts/conda_install.py "$(realpath -m "$folder")" "$@"
     echo "$*" >"$folder/.specs"
 }
 

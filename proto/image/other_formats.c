@@ -145,14 +145,18 @@ struct other_format lookalike_format(const uint8_t *data, size_t size) {
     return (struct other_format)RAW(" (DNG, NEF, ARW or the like)");
 }
 
+static bool is_color_depth(int bits) {
+    return bits == 15 || bits == 16 || bits == 24 || bits == 32;
+}
+
 /* It has no signature, but few values make sense in its header. */
 static bool is_targa(const uint8_t *data, size_t size) {
     if (size < 18 || data[1] > 1 || data[17] >> 6) return false;
-    bool has_palette = data[1] && memchr("\17\20\30\40", data[7], 4);
+    bool has_palette = data[1] && is_color_depth(data[7]);
     if (!has_palette && (data[1] || memcmp(data + 3, "\0\0\0\0", 4) != 0)) return false;
     int kind = data[2] & ~8;
     return kind >= 1 && kind <= 3 && (kind != 1 || has_palette) && (data[12] || data[13]) &&
-           (data[14] || data[15]) && memchr("\1\10\17\20\30\40", data[16], 6);
+           (data[14] || data[15]) && (data[16] == 1 || data[16] == 8 || is_color_depth(data[16]));
 }
 
 static bool is_transport_stream(const uint8_t *data, size_t size) {

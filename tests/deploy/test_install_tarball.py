@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from support import image_files, process
-from support.daemon import REPOSITORY
 from support.installed import Installed, assert_right_answer, assert_serves
 from support.namespaces import run
 from support.packages import loaded_libtorch
@@ -59,7 +58,10 @@ def test_it_serves_and_takes_only_glibc_from_the_machine(daemon, command, inside
 
 def test_a_tiff_that_needs_the_decoder_left_out_is_refused(daemon, inside):
     compression, jbig = 259, 34661
-    body = image_files.tiff(np.zeros((1, 64), np.uint8), 0, bits=1, tags={compression: [jbig]})
+    one_strip = {273: 4096, 278: 14, 279: 112}
+    body = image_files.tiff(
+        np.zeros((14, 64), np.uint8), 0, 1, tags={compression: jbig, **one_strip}
+    )
     reply = daemon.post(body)
     assert reply.status == 415 and "JBIG" in reply.json()["error"], reply.body
     assert_right_answer(daemon)
@@ -72,8 +74,9 @@ def test_no_run_path_leads_out_of_it(unpacked):
 
 
 def test_it_loads_no_plugin_from_where_it_was_built(unpacked):
-    folder = bytes((REPOSITORY / ".deps/codecs").resolve() / "lib/libheif")
-    assert folder not in (unpacked / "lib/saccade/system/libheif.so.1").read_bytes()
+    library = (unpacked / "lib/saccade/system/libheif.so.1").read_bytes()
+    folders = re.findall(rb"/[ -~]*/lib/libheif(?=\0)", library)
+    assert folders and all(folder.startswith(b"/dev/null/") for folder in folders)
 
 
 def test_every_library_has_its_licence_and_none_is_under_the_gpl(unpacked):

@@ -10,7 +10,19 @@ from PIL import Image, ImageOps
 
 from checks import assert_error
 from codecs_built import needs_codec
-from support.heif_files import ALPHA, AVIF, HEIC, Item, coded, full_box, grid, heif, overlay, role
+from support.heif_files import (
+    ALPHA,
+    AVIF,
+    HEIC,
+    Item,
+    box,
+    coded,
+    full_box,
+    grid,
+    heif,
+    overlay,
+    role,
+)
 from support.pictures import as_given, decode, encode, scene
 
 pytestmark = pytest.mark.pixels
@@ -72,6 +84,23 @@ def test_a_grid_of_many_tiles(echo, brand):
     tiles = [coded(small(brand, i % 2), hidden=True) for i in range(12)]
     data = heif(brand, grid((250, 180), 4, list(range(2, 14))), *tiles)
     assert_shows(echo, data, pixels_of(data))
+
+
+def test_a_grid_whose_alpha_is_a_grid(echo, brand):
+    alpha = grid((128, 64), 2, [5, 6])
+    alpha.links[b"auxl"], alpha.properties = [1], [role(ALPHA)]
+    tiles = [coded(small(brand, i % 2), hidden=True) for i in range(4)]
+    data = heif(brand, grid((128, 64), 2, [3, 4]), alpha, *tiles)
+    assert decode(data).mode == "RGBA"
+    assert_shows(echo, data, pixels_of(data))
+
+
+@pytest.mark.parametrize("colors", [(12, 13, 6, 128), (9, 16, 9, 128), (1, 1, 1, 0)], ids=str)
+def test_the_colour_box_may_differ_from_the_coded_picture(echo, brand, colors):
+    picture = coded(small(brand))
+    picture.properties = [each for each in picture.properties if each[4:8] != b"colr"]
+    picture.properties.append(box(b"colr", b"nclx" + struct.pack(">3HB", *colors)))
+    assert_shows(echo, heif(brand, picture), pixels_of(heif(brand, picture)))
 
 
 def test_only_pictures_of_their_own_are_frames(echo, brand):
