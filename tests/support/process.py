@@ -32,8 +32,11 @@ def is_idle(pid, name):
     """Whether the threads of that name sleep through a tenth of a second."""
 
     def states():
-        paths = Path(f"/proc/{pid}/task").glob("*/status")
-        texts = (text for path in paths if f"Name:\t{name}\n" in (text := path.read_text()))
+        try:
+            texts = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status")]
+        except (FileNotFoundError, ProcessLookupError):  # A library's thread has just ended.
+            return ["running"]
+        texts = [text for text in texts if f"Name:\t{name}\n" in text]
         return [
             line
             for text in texts
