@@ -77,6 +77,12 @@ bool may_assert(const Archive &archive) {
         symbols, [&](const char *symbol) { return code.find(symbol) != std::string::npos; });
 }
 
+// The compiler puts the weights in .lrodata, or in .ldata if the model writes to one of its
+// buffers. PyTorch does not compress them, and inflating them here would take as much memory again.
+bool has_section(const Archive &archive, const char *name) {
+    return memmem(archive.bytes.data(), archive.bytes.size(), name, std::strlen(name) + 1);
+}
+
 // The loader reads only files, and the one on disk may have changed since it was hashed.
 std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
     int file = memfd_create("package", MFD_CLOEXEC);
@@ -118,6 +124,8 @@ public:
         remark_on_threads(source, facts);
         // The compiler's name for the first length that it cannot work out from the inputs'.
         facts.decides_by_value = source.find(" u0 = ") != std::string::npos;
+        traits.writes_its_state = has_section(archive, ".ldata");
+        is_read_only_ = !traits.writes_its_state && has_section(archive, ".lrodata");
         inputs_ = read_compiled_inputs(source);
         outputs_ = CallSpec::parse(text_between(source, "out_spec_ = R\"(", ")\";"));
         describe_inputs(CallSpec::parse(text_between(source, "in_spec_ = R\"(", ")\";")), facts);
@@ -133,7 +141,7 @@ public:
     }
 
     bool is_reentrant() const override {
-        return true;
+        return is_read_only_;
     }
 
 private:
@@ -164,6 +172,7 @@ private:
 
     std::vector<CompiledInput> inputs_;
     CallSpec outputs_;
+    bool is_read_only_;
     std::unique_ptr<AOTIModelPackageLoader> loader_;
 };
 

@@ -15,7 +15,7 @@ from torch import nn
 
 from checks import SANITIZED, as_input, assert_close, assert_error, rewrite_archive, run_daemon
 from support import process
-from support.daemon import DEVICE, REPOSITORY, Daemon, npz, wait_until
+from support.daemon import DEVICE, REPOSITORY, Daemon, npy, npz, wait_until
 from support.pictures import scene
 from support.simulation import SIMULATED_BINARY
 from support.tree import locked
@@ -52,6 +52,10 @@ def compile_package(path):
         (left, others),
         dynamic_shapes=(axes, {"right": axes, "count": {0: batch}}),
     )
+    compile_program(program, path)
+
+
+def compile_program(program, path):
     # Probing the processor's vector instructions would take longer than the compiling.
     options = {"cpp.simdlen": 1, "cpp.vec_isa_ok": False, "aot_inductor.precompile_headers": False}
     torch._inductor.aoti_compile_and_package(
@@ -59,19 +63,40 @@ def compile_package(path):
     )
 
 
-@pytest.fixture(scope="module")
-def package():
+class Pads(nn.Module):
+    """It writes each input into one buffer, and reads it back."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("canvas", torch.zeros(1, 3, 160, 160))
+        self.register_buffer("rows", torch.arange(16, 144))
+
+    def forward(self, x):
+        self.canvas[:, :, self.rows] = x
+        return self.canvas.sin().mean(3)
+
+
+def compile_pads(path):
+    compile_program(torch.export.export(Pads(), (torch.rand(1, 3, 128, 160),)), path)
+
+
+def compiled(module, compile_to):
     """Compiled once for all of the builds that the tests run on."""
     processor = re.search(r"(flags|Features).*", Path("/proc/cpuinfo").read_text())[0]
-    sources = inspect.getsource(Compares) + inspect.getsource(compile_package)
+    sources = "".join(map(inspect.getsource, (module, compile_to, compile_program)))
     key = hashlib.sha256(f"{torch.__version__} {DEVICE} {processor} {sources}".encode()).hexdigest()
     path = REPOSITORY / "build" / "packages" / f"{key[:16]}.pt2"
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_suffix(".lock")):
         if not path.exists():
-            compile_package(path.with_suffix(".partial.pt2"))
+            compile_to(path.with_suffix(".partial.pt2"))
             path.with_suffix(".partial.pt2").rename(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def package():
+    return compiled(Compares, compile_package)
 
 
 OTHER_DEVICE = "cuda" if DEVICE == "cpu" else "cpu"
@@ -150,6 +175,19 @@ def test_an_unloaded_package_leaves_memory_and_a_failed_one_no_files(package, tm
         # The first stays for good: the others share its unique symbols. A sanitized build links the
         # C++ runtime ahead of runtime/os/thread_exit.c, and so keeps them all.
         assert SANITIZED or sum("aotinductor" in path.parts for path in mapped) in (1, 2)
+
+
+@pytest.mark.cpu_only
+def test_only_a_package_that_writes_to_no_buffer_runs_on_several_workers(package, tmp_path):
+    files = {"pads": compiled(Pads, compile_pads), "compares": package}
+    for name, file in files.items():
+        shutil.copy(file, tmp_path / f"{name}.pt2")
+    items = torch.rand(40, 3, 128, 160)
+    with Daemon(tmp_path, "--threads", 2, "--workers", 2) as daemon, ThreadPoolExecutor(4) as pool:
+        assert [daemon.model(name)["workers"] for name in files] == [1, 2]
+        replies = pool.map(lambda item: daemon.infer(npy(item.numpy()), model="pads"), items)
+        for item, reply in zip(items, replies, strict=True):
+            assert_close(reply["output0"], Pads()(item[None])[0])
 
 
 def test_its_inputs_are_known(daemon):
