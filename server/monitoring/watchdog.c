@@ -64,7 +64,8 @@ static void on_timer(uv_timer_t *timer) {
         watchdog->hang.status = ST_OK;
         watch_loader(service);
     }
-    bool has_work = run.began_ns || service->tasks.count || service->loader.background.is_busy;
+    bool has_work = run.began_ns || service->tasks.count || service->loader.background.is_busy ||
+                    !TAILQ_EMPTY(&service->waiters.list);
     /* A verification may follow the last reply, so it looks once more after a period of quiet. */
     if (has_work || watchdog->saw_work)
         uv_timer_start(timer, on_timer, has_work ? UNPAUSED_CLOCK_TICK_MS : limit_ms(service), 0);

@@ -1,6 +1,12 @@
 #include "server/registry/waiter.h"
 
+#include "runtime/os/clock.h"
 #include "server/service.h"
+
+/* The watchdog keeps this clock going while anyone waits. */
+static uint64_t unpaused_ms(void) {
+    return clock_unpaused_ns() / NS_PER_MS;
+}
 
 void waiter_begin(struct service *service, struct waiter *waiter, const char *name,
                   const char *version) {
@@ -8,10 +14,10 @@ void waiter_begin(struct service *service, struct waiter *waiter, const char *na
     snprintf(waiter->version, sizeof waiter->version, "%s", version ? version : "");
     waiter->has_version = version != NULL;
     waiter->is_waiting = true;
-    waiter->deadline_ms =
-        uv_now(service->registry.timer.loop) + (uint64_t)(service->settings->hang_timeout_s * 1000);
+    waiter->deadline_ms = unpaused_ms() + (uint64_t)(service->settings->hang_timeout_s * 1000);
     waiter->round = service->waiters.round;
     TAILQ_INSERT_TAIL(&service->waiters.list, waiter, link);
+    watchdog_arm(service);
     registry_advance_within(service, 0);
 }
 
@@ -21,7 +27,7 @@ void waiter_cancel(struct service *service, struct waiter *waiter) {
 }
 
 static bool is_over(struct service *service, struct waiter *waiter, struct error *outcome) {
-    uint64_t now_ms = uv_now(service->registry.timer.loop);
+    uint64_t now_ms = unpaused_ms();
     *outcome = (struct error){ST_OK};
     if (service_check_ready(service, outcome) != ST_OK || waiter->is_over(service, waiter, outcome))
         return true;

@@ -141,6 +141,21 @@ def test_a_pause_is_held_against_neither_a_model_nor_a_client(tmp_path):
         assert "has been in one run" not in daemon.log()
 
 
+@pytest.mark.cpu_only
+@pytest.mark.unsanitized
+def test_a_pause_is_not_held_against_a_request_that_waits_for_a_load(tmp_path):
+    gate = Gate(tmp_path / "net.pt")
+    with ChangingDaemon(tmp_path, "--lazy", "--hang-timeout-s", 2) as daemon, Wire(daemon) as wire:
+        wire.send(head(len(BODY), "model=net") + BODY)
+        gate.await_reader()
+        daemon.process.send_signal(signal.SIGSTOP)
+        time.sleep(2.1)
+        gate.give(1)
+        daemon.process.send_signal(signal.SIGCONT)
+        assert value_of(wire.reply().json()) == 1
+        assert "has been loading" not in daemon.log()
+
+
 def test_a_request_waits_for_a_load_only_so_long(tmp_path):
     Gate(tmp_path / "net.pt")
     with ChangingDaemon(
