@@ -234,8 +234,10 @@ void serving_step(struct serving *serving) {
         drop_dead_jobs(serving, &inflight->batch);
         if (inflight->batch.count)
             turn->pixels = inflight->batch.count * input_pixels(&inflight->batch.jobs[0]->input);
-        if (!inflight->batch.count || !launch(serving, inflight))
+        if (!inflight->batch.count || !launch(serving, inflight)) {
+            turn->pixels = 0; /* or the next large batch would be expected to be as brief */
             queue_end_turn(queue, turn, clock_now_ns() - began_ns, 0);
+        }
     }
     finish_arrivals(serving);
 }

@@ -234,7 +234,7 @@ void batcher_end(const struct batcher *batcher, const struct turn *turn, uint64_
     struct schedule *schedule = &turn->model->schedule;
     schedule->running--;
     schedule->brief_pixels = took_ns < BRIEF_NS ? turn->pixels : 0;
-    schedule->pixel_ns = (double)took_ns / (double)turn->pixels;
+    if (turn->pixels) schedule->pixel_ns = (double)took_ns / (double)turn->pixels;
     schedule->used_ns +=
         turn->threads ? took_ns * turn->threads / batcher->team_sizes.threads : took_ns;
 }

@@ -28,12 +28,12 @@ struct batch {
 /* What the batcher keeps of a batch while it runs. */
 struct turn {
     struct model *model;
-    uint64_t pixels;
-    int level;   /* on the CPU, of the worker that is to run it */
-    int threads; /* that it takes from the budget; 0 on a GPU */
+    uint64_t pixels; /* its worker lowers this to what really ran, with no lock */
+    int level;       /* on the CPU, of the worker that is to run it */
+    int threads;     /* that it takes from the budget; 0 on a GPU */
 
     /* On the CPU, for overtaking.c. */
-    uint64_t item_pixels;
+    uint64_t item_pixels, batch_pixels;
     int64_t priority;
     double expected_ns;
     bool may_be_overtaken, was_overtaken;

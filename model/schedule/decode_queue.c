@@ -1,5 +1,7 @@
 #include "model/schedule/decode_queue.h"
 
+#include "model/schedule/overtaking.h"
+
 #include <string.h>
 
 enum { BATCHES_AHEAD = 4, MIN_ITEMS_AHEAD = 16 };
@@ -45,18 +47,24 @@ struct job *decode_queue_add(struct decode_queue *decode_queue, struct job *job)
     return NULL;
 }
 
-/* The last item that was decoded stands for the size of the next. */
+/* It stands for the size of the next to be decoded. NULL if none is ready. */
+static const struct job *larger_end(const struct job_list *ready) {
+    return ready->count && input_pixels(&ready->first->input) > input_pixels(&ready->last->input)
+               ? ready->first
+               : ready->last;
+}
+
 static int items_ahead(const struct decode_queue *decode_queue, struct model *model) {
     int takers = model_is_on_gpu(model) ? __builtin_popcountll(model->places)
                                         : schedule_workers(&model->schedule);
     int batches = BATCHES_AHEAD * takers;
     int items = batches * atomic_load(&model->max_batch);
     if (items < MIN_ITEMS_AHEAD) items = MIN_ITEMS_AHEAD;
-    const struct job *last = model->schedule.ready.last;
-    if (!last) return items;
+    const struct job *typical = larger_end(&model->schedule.ready);
+    if (!typical) return items;
     uint64_t batch_pixels =
         model->timed_batch_pixels ? model->timed_batch_pixels : decode_queue->batch_pixels;
-    uint64_t in_batch = batch_pixels / input_pixels(&last->input);
+    uint64_t in_batch = batch_pixels / input_pixels(&typical->input);
     uint64_t by_pixels = batches * (in_batch ? in_batch : 1);
     return by_pixels < (uint64_t)items ? (int)by_pixels : items;
 }
@@ -78,6 +86,26 @@ static bool may_decode(const struct decode_queue *decode_queue, struct model *mo
            items_ahead(decode_queue, model);
 }
 
+static int count_small(const struct job_list *list, size_t most_bytes) {
+    int count = 0;
+    for (const struct job *job = list->first; job; job = job->next)
+        count += job->sent_bytes <= most_bytes;
+    return count;
+}
+
+/* While large items use up all that may be decoded ahead, a file of up to this size is decoded out
+ * of turn, to overtake them. Only a few are at a time, which leaves turns for the large ones. */
+static size_t out_of_turn_bytes(const struct decode_queue *decode_queue,
+                                const struct schedule *schedule) {
+    const struct job *large = larger_end(&schedule->ready);
+    if (!schedule->is_reentrant || !large ||
+        input_pixels(&large->input) * BATCHES_AHEAD < decode_queue->batch_pixels)
+        return 0;
+    size_t bytes = large->sent_bytes / OVERTAKING_RATIO;
+    int early = count_small(&schedule->decoding, bytes) + count_small(&schedule->ready, bytes);
+    return early < MAX_OVERTAKING ? bytes : 0;
+}
+
 static struct model *next_model(const struct decode_queue *decode_queue, bool gpu_only) {
     struct model *model = decode_queue->models;
     while (model && (!may_decode(decode_queue, model) || (gpu_only && !model_is_on_gpu(model))))
@@ -86,7 +114,7 @@ static struct model *next_model(const struct decode_queue *decode_queue, bool gp
 }
 
 bool decode_queue_has_work(const struct decode_queue *decode_queue) {
-    return next_model(decode_queue, false);
+    return next_model(decode_queue, false) || decode_queue_find_small(decode_queue, SIZE_MAX);
 }
 
 /* A camera that always has a newer frame must leave turns for other jobs. */
@@ -115,13 +143,15 @@ static struct job *take_from(struct decode_queue *decode_queue, struct model *mo
 struct job *decode_queue_find_small(const struct decode_queue *decode_queue, size_t most_bytes) {
     for (struct model *model = decode_queue->models; model;
          model = model->schedule.next_to_decode) {
-        if (!may_decode(decode_queue, model) ||
-            (decode_queue->holds_cpu_jobs && !model_is_on_gpu(model)))
-            continue;
+        size_t bytes = may_decode(decode_queue, model)
+                           ? most_bytes
+                           : out_of_turn_bytes(decode_queue, &model->schedule);
+        if (bytes > most_bytes) bytes = most_bytes;
+        if (!bytes || (decode_queue->holds_cpu_jobs && !model_is_on_gpu(model))) continue;
         struct job *first = model->schedule.undecoded.first;
-        struct job *job = job_find_small(model->schedule.replacing.first, most_bytes);
+        struct job *job = job_find_small(model->schedule.replacing.first, bytes);
         if (job) return job;
-        job = job_find_small(first, most_bytes);
+        job = job_find_small(first, bytes);
         if (job && job->options.priority == first->options.priority) return job;
     }
     return NULL;
@@ -129,7 +159,10 @@ struct job *decode_queue_find_small(const struct decode_queue *decode_queue, siz
 
 struct job *decode_queue_take(struct decode_queue *decode_queue) {
     struct model *model = next_model(decode_queue, decode_queue->holds_cpu_jobs);
-    return model ? take_from(decode_queue, model) : NULL;
+    if (model) return take_from(decode_queue, model);
+    struct job *job = decode_queue_find_small(decode_queue, SIZE_MAX);
+    if (job) decode_queue_take_job(decode_queue, job);
+    return job;
 }
 
 bool decode_queue_take_new(struct decode_queue *decode_queue, struct job *job) {

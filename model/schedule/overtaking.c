@@ -31,7 +31,7 @@ static double length_to(const struct turn *running, const struct job *job) {
     if (!job->model->schedule.is_reentrant || running->holds_model ||
         job->options.priority < running->priority)
         return 0;
-    return (double)(job->options.priority > running->priority ? running->pixels
+    return (double)(job->options.priority > running->priority ? running->batch_pixels
                                                               : running->item_pixels);
 }
 
@@ -117,6 +117,7 @@ void overtaking_begin(struct overtaking *overtaking, const struct batcher *batch
                       uint64_t now_ns) {
     const struct job *leader = batch->jobs[0];
     turn->item_pixels = input_pixels(&leader->input);
+    turn->batch_pixels = turn->pixels;
     turn->priority = leader->options.priority;
     turn->expected_ns = (double)turn->pixels * pixel_ns(turn->model);
     turn->may_be_overtaken = !leader->runs_alone && turn->expected_ns >= LONG_BATCH_NS;

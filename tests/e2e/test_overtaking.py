@@ -9,6 +9,7 @@ import pytest
 from checks import save
 from support.daemon import Daemon, wait_until
 from support.gate import Gate, catch_up, number, numbered, wait_for_codecs
+from support.metrics import Metrics
 from support.pictures import encode, scene
 from support.wire import Wire
 
@@ -60,6 +61,19 @@ def test_it_passes_large_ones_that_wait_but_not_a_higher_priority(daemon, gate):
             assert daemon.infer(number(0), model="a")["output0"].tolist() == [0]
             assert gate.ran() == [7]
         assert (waiting.reply().status, humble.reply().status) == (200, 200)
+
+
+def test_it_passes_more_large_ones_than_are_decoded_ahead(daemon, gate):
+    with contextlib.ExitStack() as stack:
+        waiting = [stack.enter_context(Wire(daemon)) for _ in range(6)]
+        with large_one_running(daemon, gate):
+            for wire in waiting:
+                wire.send(numbered(8, "model=a&format=npz", LARGE))
+            wait_until(lambda: Metrics.of(daemon).total("saccade_items_waiting") == 6, "all six")
+            wait_for_codecs(daemon)
+            assert daemon.infer(number(0), model="a")["output0"].tolist() == [0]
+            assert gate.ran() == [7]
+        assert [wire.reply().status for wire in waiting] == [200] * 6
 
 
 def test_a_medium_request_is_overtaken_in_its_turn(daemon, gate):

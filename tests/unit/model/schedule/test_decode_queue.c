@@ -51,6 +51,30 @@ TEST(fewer_are_decoded_ahead_if_they_are_large) {
     ck_assert_int_eq(model.schedule.ready.count, 4);
 }
 
+static struct job *add_sized(int64_t size) {
+    struct job *job = make(&model, "");
+    job->sent_bytes = (size_t)size;
+    job->input.tensors =
+        (struct engine_inputs){.count = 1, .items[0].tensor = {.rank = 1, .shape = {size}}};
+    decode_queue_add(&decode_queue, job);
+    return job;
+}
+
+TEST(a_few_small_files_are_decoded_out_of_turn_and_let_no_large_one_through) {
+    model.schedule.is_reentrant = true;
+    for (int i = 0; i < 8; i++) add_sized(2000);
+    while (decode_next()) continue;
+    struct job *small[] = {add_sized(10), add_sized(10), add_sized(10)};
+    ck_assert(decode_queue_has_work(&decode_queue));
+    for (int i = 0; i < 2; i++) ck_assert_ptr_eq(decode_next(), small[i]);
+    ck_assert(!decode_queue_has_work(&decode_queue) && !decode_next());
+    batcher_remove(&batcher, small[0]);
+    ck_assert_ptr_eq(decode_next(), small[2]);
+    add_sized(10);
+    for (int i = 0; i < 3; i++) batcher_remove(&batcher, &jobs[i]);
+    ck_assert_ptr_eq(decode_next(), &jobs[4]);
+}
+
 TEST(models_take_turns_to_decode) {
     for (int i = 0; i < 3; i++) add("");
     for (int i = 0; i < 2; i++) decode_queue_add(&decode_queue, make(&other, ""));
