@@ -48,6 +48,10 @@ def written_through_a_view(s):
     return s[:1] * len(found[found > 0.5])
 
 
+def boxes(s):
+    return torch.stack([s.flatten() + side for side in range(4)], 1)
+
+
 RISING, FALLING = torch.arange(24.0), -torch.arange(24.0)
 FROZEN = [
     lambda s: s[s > 0.5].topk(min(5, s[s > 0.5].shape[0])).values,
@@ -72,6 +76,9 @@ FROZEN = [
     lambda s: -s if all([bool(s.max() > 9), bool(s.min() < -9)]) else s,
     lambda s: -s if bool(s.max() > 9) != bool(s.min() < -9) else s,
     lambda s: s * (RISING if s.max() > 9 else FALLING),
+    lambda s: s * (2 if s.max() > 9 else 3),
+    lambda s: s.flatten()[: min(5, s[(s > 0.5).byte()].shape[0])],
+    lambda s: s * len(boxes(s)[s.flatten() >= s.flatten().topk(4).values[-1]]),
     written_through_a_view,
 ]
 
@@ -97,6 +104,12 @@ def checked(s):
     return points
 
 
+def doubled(s):
+    scores = s.flatten().clone()
+    scores[scores >= 0] *= 2
+    return scores.topk(min(5, scores.shape[0])).values
+
+
 SOUND = [
     lambda s: best(s[s > 0.5], 5),
     lambda s: s[s > 0.5].sort(descending=True).values[:5],
@@ -109,6 +122,11 @@ SOUND = [
     lambda s: s * len(s[:, :4][s[:, 0] > 0.5].sum(0)),
     # As in torchvision's batched_nms.
     lambda s: -s if s[s > 0.5].numel() > 9 and s.device.type == "meta" else s,
+    lambda s: s * 2 if s[s > 0.5].numel() > 9 and s.device.type == "meta" else s * 3,
+    # In the example, each finds as many as another axis is long.
+    lambda s: sum(boxes(s)[s.flatten() >= s.flatten().topk(4).values[-1]].unbind(1)),
+    lambda s: sum((s >= s.flatten().topk(2).values[-1]).nonzero().unbind(1)),
+    doubled,
     checked,
 ]
 
@@ -155,6 +173,11 @@ class Function(nn.Module):
 )
 def test_failure_names_its_line(function, tmp_path):
     assert_names_line(refusal(Function(function), tmp_path / "model.pt"), function)
+
+
+def test_count_of_a_mask_that_no_comparison_made_is_refused(tmp_path):
+    module = Function(lambda x: x.flatten(1).topk(min(5, (x + 1).bool().sum())).values)
+    assert_names_line(refusal(module, tmp_path / "model.pt"), module.function)
 
 
 def test_limit_and_check_in_the_file_name_their_line(tmp_path):

@@ -18,6 +18,8 @@ _TESTS_FINITE = re.compile(r"aten::is(nan|inf|finite)$")
 _READS_ONLY_SHAPE = re.compile(r"aten::(\w+_like|new_(zeros|ones|full|empty))$")
 _READS_SHAPE_OF_SECOND = re.compile(r"aten::\w+_as$")
 _MOVES_BY_INTEGER = re.compile(r"aten::(select|roll)$")
+_FILLS_FIRST = re.compile(r"aten::(index_(put|add|copy|fill)|(masked_)?scatter)")
+_ADDS_LAST_AXIS = re.compile(r"aten::(nonzero|argwhere)$")
 _ALIASES_FIRST = re.compile(r"\(Tensor\(a\b")
 _WRITES_FIRST = re.compile(r"\(Tensor\(a!\)")
 
@@ -49,6 +51,8 @@ class _Value:
     varying: frozenset[int] = frozenset()
     """The lengths of its axes that the values decide. For a number or a list: those behind it."""
     fixed: frozenset[int] = frozenset()
+    is_last_fixed: bool = False
+    """Even if another axis varies and is as long by chance, as where four boxes are found."""
 
 
 def _nodes(block: Any) -> Iterator[Any]:
@@ -62,6 +66,11 @@ def _nodes(block: Any) -> Iterator[Any]:
 def _sizes(value: Any) -> list[int] | None:
     kind = value.type()
     return kind.sizes() if kind.kind() == "TensorType" else None
+
+
+def _scalar_type(value: Any) -> str | None:
+    kind = value.type()
+    return kind.scalarType() if kind.kind() == "TensorType" else None
 
 
 def _integers(value: Any) -> frozenset[int]:
@@ -99,7 +108,7 @@ class Dependence:
         if kind in ("aten::size", "aten::numel"):
             self._values[node.output().unique()] = self._length(inputs)
             return
-        depends = self._depends(kind, inputs)
+        depends = self._depends(node)
         contents = _Contents(depends)
         if _ALIASES_FIRST.search(schema := node.schema()) and "aten::to" not in schema:
             shared = self._of(inputs[0]).contents
@@ -108,17 +117,35 @@ class Dependence:
             if depends | shared.depends == shared.depends:
                 contents = shared
         for output in node.outputs():
-            self._values[output.unique()] = _Value(contents, *self._lengths(node, output))
+            lengths = self._lengths(node, output)
+            self._values[output.unique()] = _Value(
+                contents, *lengths, self._keeps_last_fixed(node, output)
+            )
 
     def _length(self, inputs: list[Any]) -> _Value:
         varying, sizes = self._of(inputs[0]).varying, _sizes(inputs[0])
         axis = inputs[1].toIValue() if len(inputs) > 1 else None
         lengths = frozenset([sizes[axis]] if sizes and axis is not None else sizes or ())
-        if lengths & varying:
+        is_last = sizes and axis in (-1, len(sizes) - 1)
+        if lengths & varying and not (is_last and self._of(inputs[0]).is_last_fixed):
             return _Value(_Contents(_COUNTED), lengths & varying)
         return _Value(fixed=lengths)
 
-    def _depends(self, kind: str, inputs: list[Any]) -> Depends:
+    def _keeps_last_fixed(self, node: Any, output: Any) -> bool:
+        sizes = _sizes(output)
+        if not sizes or sizes[-1] not in sizes[:-1] or self._selected_axis(node) == len(sizes) - 1:
+            return False
+        kind, inputs = node.kind(), list(node.inputs())
+        if kind == "aten::stack" and inputs[1].toIValue() in (-1, len(sizes) - 1):
+            return True
+        return bool(_ADDS_LAST_AXIS.match(kind)) or any(
+            (_sizes(value) or [])[-1:] == sizes[-1:]
+            and (self._of(value).is_last_fixed or sizes[-1] not in self._of(value).varying)
+            for value in inputs
+        )
+
+    def _depends(self, node: Any) -> Depends:
+        kind, inputs = node.kind(), list(node.inputs())
         if _READS_ONLY_SHAPE.match(kind):
             inputs = inputs[1:]
         elif _READS_SHAPE_OF_SECOND.match(kind):
@@ -133,7 +160,8 @@ class Dependence:
         if _COMPARES.match(kind):
             return depends | Depends.COMPARISON
         counts = kind == "aten::count_nonzero" or (
-            _SUMS.match(kind) and Depends.COMPARISON in depends
+            _SUMS.match(kind)
+            and (Depends.COMPARISON in depends or _scalar_type(node.output()) == "Long")
         )
         return depends | Depends.COUNT if counts else depends
 
@@ -142,7 +170,7 @@ class Dependence:
         kind, inputs = node.kind(), list(node.inputs())
         if kind == "aten::index":
             for axis, index in enumerate(inputs[1].node().inputs()):
-                if self.of(index) and _sizes(index) and index.type().scalarType() == "Bool":
+                if self.of(index) and _sizes(index) and _scalar_type(index) in ("Bool", "Byte"):
                     return axis
         if kind == "aten::slice":
             axis, sizes = inputs[1].toIValue(), _sizes(inputs[0])
@@ -162,6 +190,8 @@ class Dependence:
     def _lengths(self, node: Any, output: Any) -> tuple[frozenset[int], frozenset[int]]:
         """Those that vary, and those that do not."""
         inputs, sizes = list(node.inputs()), _sizes(output)
+        if _FILLS_FIRST.match(node.kind()):
+            inputs = inputs[:1]
         varying = _union(self._of(value).varying for value in inputs)
         fixed = _union(self._of(value).fixed for value in inputs)
         if not sizes:

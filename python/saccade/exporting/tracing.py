@@ -151,7 +151,9 @@ def _code(traced: Any) -> list[object]:
     graph = traced.inlined_graph
     constants = (node.output() for node in graph.findAllNodes("prim::Constant"))
     tensors = [
-        value.toIValue().tolist() for value in constants if value.type().kind() == "TensorType"
+        torch.as_tensor(value.toIValue()).tolist()  # The 2 of `x * 2` comes back as a number.
+        for value in constants
+        if value.type().kind() == "TensorType"
     ]
     return [re.sub(r"___torch_mangle_\d+\.", "", graph.str(print_source_ranges=False)), *tensors]
 
