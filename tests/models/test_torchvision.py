@@ -59,6 +59,30 @@ def test_detector_runs_with_torchvisions_operators(tmp_path, record_property):
     assert largest < 0.01
 
 
+class FirstBoxes(torch.nn.Module):
+    """It cannot be scripted, since a scripted detector returns its losses too."""
+
+    def __init__(self):
+        super().__init__()
+        self.detector = faster_rcnn()
+
+    def forward(self, image):
+        return self.detector([image[0]])[0]["boxes"][None]
+
+
+def test_wrapped_detector_is_traced(tmp_path):
+    torch.manual_seed(0)
+    model = FirstBoxes().eval()
+    example = to_tensor(scene(128, 96))[None]
+    file = torch.jit.load(saccade.export(model, tmp_path / "a.pt", example, fixed_size=True).path)
+    counts = set()
+    for image in (to_tensor(scene(128, 96, seed))[None] for seed in range(6)):
+        expected = model(image)
+        torch.testing.assert_close(file(image)["output0"], expected, atol=0.01, rtol=0)
+        counts.add(expected.shape[1])
+    assert len(counts) > 1
+
+
 class MadeUp(torch.nn.Module):
     def __init__(self, predictions):
         super().__init__()

@@ -28,6 +28,9 @@ from saccade.exporting.source import Line, current_line
 READS_TRUTH = {"__bool__", "is_nonzero"}
 READS_VALUES = {"__int__", "__index__", "__float__", "item", "tolist", "numpy", "__array__"}
 COPIES_NUMBERS = {"tensor", "as_tensor", "new_tensor"}
+# Its one such branch asks whether an R-CNN has any proposal, and it has some in any picture unless
+# it is given a threshold for them. The trials cover that.
+BOX_CODER = "torchvision/models/detection/_utils.py"
 OTHER_PATH = "the module's Python code takes another path than when it was traced, at "
 
 
@@ -171,6 +174,8 @@ def _other_way(flat: Flat, traced: Any, inverted: Collection[int]) -> str:
 
 def _is_unpredictable(read: _Read) -> bool:
     """A branch on the input's own range, as in `x.max() > 2`, is left to the trials."""
+    if read.kind == "branch" and read.line and read.line.file.endswith(BOX_CODER):
+        return False
     causes = Depends.COUNT | Depends.WEIGHTS if read.kind == "branch" else Depends.VALUES
     return bool(read.depends & causes)
 
