@@ -152,7 +152,7 @@ static enum status decode_on_cpu(struct job *job, struct slice file, uint64_t ma
     return status;
 }
 
-/* Only a body of its own becomes a stream. Other protocols' replies have no place for the count. */
+/* Only a body of its own becomes a stream. Other protocols give one result for each file. */
 static enum status count_images(struct job *job, struct slice file, struct decoded_image *decoded) {
     struct image_count count = image_sequence_count(file);
     int frames = count.images > count.views ? count.images : count.views;

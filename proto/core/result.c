@@ -95,13 +95,30 @@ static void write_placement(const struct input_placement *input, struct buffer *
     buffer_append_text(out, "}");
 }
 
-void result_write_image(const struct result *result, struct buffer *out) {
+static void write_image(const struct result *result, struct buffer *out) {
     const struct image_info *image = &result->image;
     buffer_printf(out, "{\"width\":%d,\"height\":%d,\"orientation\":%d", image->width,
                   image->height, image->orientation);
     if (image->frames > 1) buffer_printf(out, ",\"frames\":%d", image->frames);
     if (image->input.width) write_placement(&image->input, out);
     buffer_append_text(out, "}");
+}
+
+bool results_have_other_frames(const struct result *results, int count) {
+    for (int i = 0; i < count; i++)
+        if (results[i].image.frames > 1) return true;
+    return false;
+}
+
+void results_write_images(const struct result *results, int count, struct buffer *out) {
+    for (int i = 0; i < count; i++) {
+        buffer_append_text(out, i ? "," : "[");
+        if (results[i].image.width)
+            write_image(&results[i], out);
+        else
+            buffer_append_text(out, "null");
+    }
+    buffer_append_text(out, "]");
 }
 
 static void write_fields(const struct result *result, struct buffer *out) {
@@ -113,7 +130,7 @@ static void write_fields(const struct result *result, struct buffer *out) {
     json_write_string(out, result->digest);
     if (!result->image.width) return;
     buffer_append_text(out, ",\"image\":");
-    result_write_image(result, out);
+    write_image(result, out);
 }
 
 void result_write_summary(const struct result *result, struct buffer *out) {

@@ -52,8 +52,10 @@ enum status result_select(struct result *result, const char *names, struct error
 enum status result_encode(struct result *result, enum result_format format, struct parts *out,
                           struct error *error);
 
-/* The value of the field "image", which the result must have. */
-void result_write_image(const struct result *result, struct buffer *out);
+/* For the items of one request: whether a file had more pages or frames than the one that ran, and
+ * a list of each one's field "image", or null. */
+bool results_have_other_frames(const struct result *results, int count);
+void results_write_images(const struct result *results, int count, struct buffer *out);
 
 /* The fields other than outputs, as one line of ASCII JSON. */
 void result_write_summary(const struct result *result, struct buffer *out);

@@ -185,7 +185,10 @@ static enum status finish_rows(struct reader *reader) {
     jpeg_finish_decompress(&reader->jpeg);
     if (jpeg_source_ran_dry(source) || (reader->needs_trailer && !jpeg_source_met_trailer(source)))
         return FAIL_CUT_SHORT(reader->error, "JPEG");
-    if (!jpeg_source_has_doubts(source)) return ST_OK;
+    struct slice file = {(const char *)reader->request->data, reader->request->size};
+    if (!jpeg_source_has_doubts(source) &&
+        !(jpeg_source_met_strays(source) && jpeg_is_out_of_step(file)))
+        return ST_OK;
     return FAIL_DAMAGED(reader->error, "JPEG", "extraneous bytes within its scan");
 }
 

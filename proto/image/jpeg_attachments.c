@@ -63,6 +63,7 @@ static void read_xmp(struct jpeg_attachments *attachments, struct slice xmp) {
 void jpeg_attachments_read(struct jpeg_attachments *attachments, struct jpeg_segment segment) {
     struct slice xmp = jpeg_segment_xmp(segment);
     if (xmp.size) read_xmp(attachments, xmp);
+    attachments->has_exif |= jpeg_segment_is_exif(segment);
     if (segment.marker == MARKER_APP2 && slice_starts_with(segment.content, "MPF\0", 4))
         read_index(attachments, (const uint8_t *)segment.content.data + 4,
                    segment.content.size - 4);

@@ -7,6 +7,7 @@
 
 /* Zeroed is a file that says nothing. */
 struct jpeg_attachments {
+    bool has_exif; /* as a photograph has, and a preview seldom */
     bool has_some;
     bool is_one; /* of another file */
     int views;   /* of a stereo or multi-angle MPO, with the first */

@@ -161,6 +161,18 @@ bool jpeg_scan_precedes_trailer(const struct jpeg_decompress_struct *jpeg, const
     return jpeg_scan_is_exact(&scan);
 }
 
+/* Starting gives a webcam's frame the standard tables, which it leaves out. */
+static bool is_out_of_step(struct jpeg_decompress_struct *jpeg) {
+    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg)) return false;
+    jpeg_start_decompress(jpeg);
+    struct jpeg_scan scan = scan_of(jpeg, jpeg->src->bytes_in_buffer);
+    return jpeg_scan_is_out_of_step(&scan);
+}
+
+bool jpeg_is_out_of_step(struct slice file) {
+    return judge_strictly(file, is_out_of_step);
+}
+
 /* Gray at an eighth of the size is little more than Huffman decoding. */
 static bool reads_whole(struct jpeg_decompress_struct *jpeg) {
     JSAMPLE pixels[MAX_SIDE / REDUCTION];

@@ -23,6 +23,9 @@ static inline bool jpeg_scan_is_whole(struct slice file) {
     return jpeg_passes_bit_count(file) && jpeg_passes_libjpeg(file);
 }
 
+/* For any JPEG, as jpeg_scan.h has it. False unless it has one scan, which is Huffman-coded. */
+bool jpeg_is_out_of_step(struct slice file);
+
 struct jpeg_decompress_struct;
 
 /* For a Huffman-coded file of one scan, once libjpeg has started on it and has read no row: whether

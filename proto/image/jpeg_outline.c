@@ -208,7 +208,7 @@ struct jpeg_outline jpeg_read_outline(const uint8_t *start, size_t size) {
     for (enum jpeg_event event;
          (event = jpeg_outline_step(&outline, &input, true, &segment)) != JPEG_ENDS;) {
         if (event != JPEG_SEGMENT || segment.marker != MARKER_APP1 || outline.scans) continue;
-        if (!exif.size && slice_starts_with(segment.content, "Exif\0\0", 6)) exif = segment.content;
+        if (!exif.size && jpeg_segment_is_exif(segment)) exif = segment.content;
         if (jpeg_segment_xmp(segment).size) xmp = jpeg_segment_xmp(segment);
     }
     outline.orientation = exif_or_xmp_orientation((const uint8_t *)exif.data, exif.size,

@@ -79,6 +79,10 @@ enum jpeg_event jpeg_outline_step(struct jpeg_outline *outline, struct slice *in
 
 struct jpeg_outline jpeg_read_outline(const uint8_t *start, size_t size);
 
+static inline bool jpeg_segment_is_exif(struct jpeg_segment segment) {
+    return segment.marker == MARKER_APP1 && slice_starts_with(segment.content, "Exif\0\0", 6);
+}
+
 /* The XMP packet in a segment, or nothing. */
 struct slice jpeg_segment_xmp(struct jpeg_segment segment);
 

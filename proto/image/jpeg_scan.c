@@ -126,10 +126,13 @@ static inline bool skip_block(struct reader *reader, const struct decoder *dc,
     return (covered == BLOCK_COEFFICIENTS || covered > END_OF_BLOCK) && reader->count >= 0;
 }
 
-static inline bool skip_marker(struct reader *reader, int marker) {
-    if (reader->count >= 8 || reader->end - reader->at < 2 || reader->at[0] != 0xFF ||
-        reader->at[1] != marker)
-        return false;
+static bool is_at_marker(const struct reader *reader) {
+    return reader->count < 8 && reader->end - reader->at >= 2 && reader->at[0] == 0xFF &&
+           reader->at[1];
+}
+
+static bool skip_marker(struct reader *reader, int marker) {
+    if (!is_at_marker(reader) || reader->at[1] != marker) return false;
     *reader = (struct reader){reader->at + 2, reader->end};
     return true;
 }
@@ -138,30 +141,83 @@ static bool is_padded_with_ones(const struct reader *reader) {
     return (~reader->bits & ~(UINT64_MAX >> reader->count % 8)) == 0;
 }
 
-bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
+struct decoders {
     struct decoder made[JPEG_MAX_COMPONENTS][2];
-    const struct decoder *decoders[JPEG_MAX_COMPONENTS];
+    const struct decoder *of[JPEG_MAX_COMPONENTS]; /* each component's: for DC, and for AC */
+};
+
+static bool make_decoders(const struct jpeg_scan *scan, struct decoders *decoders) {
     for (int i = 0; i < scan->component_count; i++) {
         const struct scan_component *own = &scan->components[i];
+        struct decoder *made = decoders->made[i];
         bool repeats =
             i > 0 && own->dc.counts == own[-1].dc.counts && own->ac.counts == own[-1].ac.counts;
-        decoders[i] = repeats ? decoders[i - 1] : made[i];
+        decoders->of[i] = repeats ? decoders->of[i - 1] : made;
         if (repeats) continue;
-        if (!make_decoder(own->dc, true, &made[i][0]) || !make_decoder(own->ac, false, &made[i][1]))
+        if (!make_decoder(own->dc, true, &made[0]) || !make_decoder(own->ac, false, &made[1]))
             return false;
-        join_steps(&made[i][1]);
+        join_steps(&made[1]);
     }
-    struct reader reader = {scan->data, scan->data + scan->bytes};
-    for (uint32_t unit = 0, in_interval = 0, restarts = 0; unit < scan->units;
-         unit++, in_interval++) {
-        if (scan->restart_units && in_interval == scan->restart_units) {
-            if (!skip_marker(&reader, MARKER_FIRST_RESTART + (int)(restarts++ % 8))) return false;
-            in_interval = 0;
-        }
+    return true;
+}
+
+static bool skip_units(struct reader *place, const struct jpeg_scan *scan,
+                       const struct decoders *decoders, uint32_t count) {
+    struct reader reader = *place; /* so that it stays in registers */
+    for (uint32_t unit = 0; unit < count; unit++)
         for (int i = 0; i < scan->component_count; i++)
             for (int block = 0; block < scan->components[i].blocks; block++)
-                if (!skip_block(&reader, &decoders[i][0], &decoders[i][1])) return false;
-    }
+                if (!skip_block(&reader, &decoders->of[i][0], &decoders->of[i][1])) return false;
+    *place = reader;
+    return true;
+}
+
+/* Takes the next restart interval's units from those that are left. */
+static uint32_t take_interval(const struct jpeg_scan *scan, uint32_t *left) {
+    uint32_t count =
+        scan->restart_units && scan->restart_units < *left ? scan->restart_units : *left;
+    *left -= count;
+    return count;
+}
+
+static int restart_marker(uint32_t interval) {
+    return MARKER_FIRST_RESTART + (int)(interval % 8);
+}
+
+bool jpeg_scan_is_exact(const struct jpeg_scan *scan) {
+    struct decoders decoders;
+    if (!make_decoders(scan, &decoders)) return false;
+    struct reader reader = {scan->data, scan->data + scan->bytes};
+    for (uint32_t left = scan->units, interval = 0; left; interval++)
+        if (!skip_units(&reader, scan, &decoders, take_interval(scan, &left)) ||
+            (left && !skip_marker(&reader, restart_marker(interval))))
+            return false;
     if (scan->has_trailer) return is_padded_with_ones(&reader);
     return skip_marker(&reader, MARKER_END) && reader.at == reader.end;
+}
+
+/* True if whole units, and their padding, are all that lies before the next marker. */
+static bool skip_surplus(struct reader *reader, const struct jpeg_scan *scan,
+                         const struct decoders *decoders) {
+    /* A lone channel's units are so short that 1 in 100 runs of noise would pass for some. */
+    if (scan->component_count == 1 && is_padded_with_ones(reader)) return false;
+    while (!is_at_marker(reader) || !is_padded_with_ones(reader))
+        if (!skip_units(reader, scan, decoders, 1)) return false;
+    return true;
+}
+
+bool jpeg_scan_is_out_of_step(const struct jpeg_scan *scan) {
+    struct decoders decoders;
+    if (!make_decoders(scan, &decoders)) return false;
+    struct reader reader = {scan->data, scan->data + scan->bytes};
+    bool has_surplus = false;
+    for (uint32_t left = scan->units, interval = 0; left; interval++) {
+        if (!skip_units(&reader, scan, &decoders, take_interval(scan, &left))) return true;
+        if (!is_at_marker(&reader)) {
+            if (!skip_surplus(&reader, scan, &decoders)) return false;
+            has_surplus = true;
+        }
+        if (left && !skip_marker(&reader, restart_marker(interval))) return false;
+    }
+    return has_surplus;
 }

@@ -30,4 +30,9 @@ struct jpeg_scan {
  * time is bounded by the bytes. */
 bool jpeg_scan_is_exact(const struct jpeg_scan *scan);
 
+/* For a scan that leaves bytes over: true if they come of damage, and are not a camera's stray
+ * ones. A decoder that loses its place soon finds it again, so what it leaves over is whole units.
+ */
+bool jpeg_scan_is_out_of_step(const struct jpeg_scan *scan);
+
 #endif

@@ -139,5 +139,6 @@ enum stray_bytes jpeg_source_judge(struct jpeg_source *source, j_decompress_ptr 
      */
     if (stray > padding + MAX_STRAY_BYTES + restarts * READ_AHEAD_BYTES) return STRAY_SHOW_DAMAGE;
     source->doubts += stray > padding + MAX_STRAY_BYTES ? 1 : -1;
+    source->has_met_strays |= stray > padding || padding == 1;
     return STRAY_ARE_HARMLESS;
 }

@@ -21,7 +21,7 @@ struct jpeg_source {
     bool is_past_zeros;
     uint64_t restarts; /* since stray bytes were last reported */
     int doubts;        /* reports that may be damage, less those that show a habit */
-    bool has_met_trailer;
+    bool has_met_trailer, has_met_strays;
 };
 
 /* The file and its outline must outlive the decoding. It must have a scan. */
@@ -46,6 +46,11 @@ enum stray_bytes jpeg_source_judge(struct jpeg_source *source, j_decompress_ptr 
 /* At the end: whether a report that could not be judged at once has turned out to be damage. */
 static inline bool jpeg_source_has_doubts(const struct jpeg_source *source) {
     return source->doubts > 0;
+}
+
+/* At the end: whether it has let a few bytes pass that are not padding. */
+static inline bool jpeg_source_met_strays(const struct jpeg_source *source) {
+    return source->has_met_strays;
 }
 
 /* At the end: whether libjpeg has left bytes unread after the last scan. */

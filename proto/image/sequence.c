@@ -94,16 +94,18 @@ static enum step end_image(struct image_sequence *sequence) {
     return STEP_ENDS_IMAGE;
 }
 
-/* A trailer of an unknown kind has no known end, so a small JPEG after it is taken for its preview.
- * A file with no end marker may have such a trailer. */
+/* A trailer of an unknown kind has no known end, so a small JPEG after it is taken for its preview,
+ * unless that has EXIF of its own. A file with no end marker may have such a trailer. */
 static bool is_attached(struct image_sequence *sequence) {
     const struct jpeg_outline *outline = &sequence->outline;
     if (jpeg_attachments_claim(&sequence->owner, &sequence->attachments, outline->position) ||
         (sequence->owner.has_some && outline->ending == JPEG_RAN_OUT) ||
         sequence->is_in_samsung_trailer)
         return true;
+    bool is_preview =
+        2 * pixels_of(outline) < sequence->owner_pixels && !sequence->attachments.has_exif;
     return (sequence->follows_trailer || sequence->owner_is_open) &&
-           (!outline->scans || 2 * pixels_of(outline) < sequence->owner_pixels);
+           (!outline->scans || is_preview);
 }
 
 static enum step read_jpeg(struct image_sequence *sequence, struct slice *input, bool is_last) {

@@ -1,5 +1,6 @@
 """Images sent one after another are a stream, and what is attached to a picture is not."""
 
+import base64
 import gzip
 import json
 import time
@@ -131,6 +132,13 @@ def test_after_an_unknown_trailer_only_a_small_jpeg_goes_unmentioned(echo):
     assert_stream(echo.post(b"".join(files), model="rgb").body, files)
 
 
+def test_a_small_photograph_with_exif_is_no_preview(echo):
+    small = photo(2, (24, 16), exif=b"Exif\0\0MM\0*\0\0\0\x08" + bytes(6))
+    assert echo.post(FIRST + NOTES + small, model="rgb").json()["image"]["frames"] == 2
+    files = [FIRST + NOTES, small + NOTES, OTHER]
+    assert_stream(echo.post(b"".join(files), model="rgb").body, files)
+
+
 def test_a_stereo_pair_says_that_it_has_two_frames(echo):
     pair = with_index(FIRST, OTHER, kind=0x020002) + OTHER
     assert echo.post(pair, model="rgb").json()["image"]["frames"] == 2
@@ -147,6 +155,21 @@ def test_where_there_can_be_no_stream_the_rest_is_not_dropped_in_silence(echo):
     reply = echo.request("POST", "/predictions/rgb", FIRST + NOTES + OTHER)
     assert json.loads(reply.headers["Saccade-Result"])["image"]["frames"] == 2
     assert_error(echo.post(b"P2 1 1 9 5\nP2 1 1 9 6\n", model="gray"), 400, "bad_image", "follows")
+
+
+def test_other_protocols_tell_of_a_files_other_frames(builtin):
+    still = encode(scene(64, 48))
+    moving = encode(scene(64, 48), save_all=True, append_images=[scene(64, 48, 1)])
+    image = {"width": 64, "height": 48, "orientation": 1}
+    for files, expected in (
+        ([still, still], None),
+        ([still, moving], [image, image | {"frames": 2}]),
+    ):
+        reply = oip.post(builtin, "superpoint-slim", oip.files("image", *files)).json()
+        assert json.loads(reply["parameters"].get("images", "null")) == expected
+        body = json.dumps([base64.b64encode(file).decode() for file in files]).encode()
+        reply = builtin.request("POST", "/predictions/superpoint-slim", body).json()
+        assert len(reply["predictions"]) == 2 and reply.get("images") == expected
 
 
 @pytest.mark.cpu_only

@@ -112,6 +112,19 @@ def test_a_scan_that_has_lost_its_place_is_refused(echo):
         assert_refused(echo, whole[:at] + b"\xff\0" * 4 + whole[at:], "bad Huffman code")
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_so_is_one_that_has_found_it_again_a_block_early(echo, mode):
+    """The scan of a picture that is a block wider leaves what such damage does."""
+    picture = scene(168, 8).convert(mode)
+    picture.paste(Image.frombytes("L", (8, 8), bytes([120, 128, 140] * 22)), (160, 0))
+    wider = encode(picture, "JPEG", subsampling=0, quality=85)
+    size, narrower = (struct.pack(">BHH", 8, 8, width) for width in (168, 160))
+    whole = encode(picture.crop((0, 0, 160, 8)), "JPEG", subsampling=0, quality=85)
+    assert 8 < len(wider) - len(whole) <= 16
+    assert_refused(echo, wider.replace(size, narrower), "extraneous")
+    assert_read_as(echo, whole[:-2] + noise(len(wider) - len(whole)) + END, whole)
+
+
 def test_arithmetic_coding_may_leave_out_its_zeros_but_not_its_pixels(echo):
     assert_read_as(echo, SMALL_ARITHMETIC, SMALL_ARITHMETIC)
     assert_read_as(echo, SMALL_ARITHMETIC[:-2] + bytes(999) + END, SMALL_ARITHMETIC)

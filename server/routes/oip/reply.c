@@ -165,13 +165,11 @@ static void write_binary(const struct batch_request *batch, const struct column 
 
 /* A parameter cannot be a list or an object, so this one is JSON in a string. */
 static void write_images(const struct batch_request *batch, struct buffer *out) {
-    if (!batch->results->image.input.width) return;
+    if (!batch->results->image.input.width &&
+        !results_have_other_frames(batch->results, batch->count))
+        return;
     struct buffer text = {0};
-    for (int item = 0; item < batch->count; item++) {
-        buffer_append_text(&text, item ? "," : "[");
-        result_write_image(&batch->results[item], &text);
-    }
-    buffer_append_text(&text, "]");
+    results_write_images(batch->results, batch->count, &text);
     buffer_append_text(out, ",\"images\":");
     json_write_string(out, buffer_text(&text));
     out->failed |= text.failed;

@@ -103,7 +103,12 @@ static enum status wrap(struct batch_request *batch, struct error *error) {
         if (i) buffer_append_text(&response->body, ",");
         write_prediction(batch, &batch->results[i], &response->body);
     }
-    buffer_append_text(&response->body, has_envelope ? "]}\n" : "\n");
+    if (has_envelope) buffer_append_text(&response->body, "]");
+    if (has_envelope && results_have_other_frames(batch->results, batch->count)) {
+        buffer_append_text(&response->body, ",\"images\":");
+        results_write_images(batch->results, batch->count, &response->body);
+    }
+    buffer_append_text(&response->body, has_envelope ? "}\n" : "\n");
     return ST_OK;
 }
 

@@ -12,7 +12,8 @@ static const uint8_t ac_counts[17] = {[2] = 2, [3] = 1, [15] = 1};
 #define RUN_15 "101000000000000 1 "
 
 /* Each of R, S and E pads with ones and is a marker: the first two restarts, and the end. */
-static bool is_exact(const char *text, uint32_t blocks, uint32_t restart_blocks) {
+static bool judge(bool (*check)(const struct jpeg_scan *), const char *text, uint32_t blocks,
+                  uint32_t restart_blocks) {
     uint8_t bytes[256];
     size_t size = 0;
     unsigned pending = 1;
@@ -31,10 +32,27 @@ static bool is_exact(const char *text, uint32_t blocks, uint32_t restart_blocks)
                                   {dc_counts, (const uint8_t[]){0}},
                                   {ac_counts, (const uint8_t[]){0x00, 0x01, 0xF0, 0xE1}}};
     uint8_t *exact = memcpy(test_allocator->allocate(test_allocator, size), bytes, size);
-    bool verdict =
-        jpeg_scan_is_exact(&(struct jpeg_scan){exact, size, blocks, restart_blocks, 1, {gray}});
+    bool verdict = check(&(struct jpeg_scan){exact, size, blocks, restart_blocks, 1, {gray}});
     test_allocator->release(test_allocator, exact);
     return verdict;
+}
+
+static bool is_exact(const char *text, uint32_t blocks, uint32_t restart_blocks) {
+    return judge(jpeg_scan_is_exact, text, blocks, restart_blocks);
+}
+
+static bool is_out_of_step(const char *text, uint32_t blocks, uint32_t restart_blocks) {
+    return judge(jpeg_scan_is_out_of_step, text, blocks, restart_blocks);
+}
+
+TEST(whole_blocks_left_over_are_damage_and_stray_bytes_are_not) {
+    ck_assert(is_out_of_step(EMPTY EMPTY EMPTY EMPTY "E", 1, 0));
+    ck_assert(is_out_of_step(EMPTY EMPTY EMPTY EMPTY "R" EMPTY "E", 2, 1));
+    ck_assert(is_out_of_step("0 110 00 E", 1, 0));
+    ck_assert(!is_out_of_step(EMPTY "E", 1, 0));
+    ck_assert(!is_out_of_step(EMPTY "11111" EMPTY EMPTY "E", 1, 0));
+    ck_assert(!is_out_of_step(EMPTY "00000 01101101 E", 1, 0));
+    ck_assert(!is_out_of_step(EMPTY EMPTY EMPTY EMPTY "R" EMPTY "11111 01101101 E", 2, 1));
 }
 
 TEST(a_whole_scan_is_exact) {
