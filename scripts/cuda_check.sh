@@ -21,4 +21,5 @@ as_user=
 unshare --net $as_user sh -c 'ip link set lo up && exec scripts/gpu_check.sh cpu'
 
 TEST_DAEMON=$PWD/build/gpu-check/saccade PYTHONPATH=build/gpu-check/python \
-    "$python" -m pytest -q tests/cuda_build
+    "$python" -m pytest -q tests/cuda_build \
+    tests/e2e/test_packages.py::test_a_package_that_links_libtorch_with_no_run_path_loads

@@ -177,6 +177,15 @@ def test_an_unloaded_package_leaves_memory_and_a_failed_one_no_files(package, tm
         assert SANITIZED or sum("aotinductor" in path.parts for path in mapped) in (1, 2)
 
 
+def test_a_package_that_links_libtorch_with_no_run_path_loads(package, tmp_path):
+    """As torch 2.11 links them. cuda_check.sh runs this on PyPI's, which is on no search path."""
+    path = Path(shutil.copy(package, tmp_path / "net.pt2"))
+    rewrite_archive(path, b"libtorch_cpu.so", b"libtorch.so\0\0\0\0", ".so")
+    with Daemon(path) as daemon:
+        check(daemon, "net", 1)
+        assert "libtorch.so" in {library.name for library in process.libraries(daemon.process.pid)}
+
+
 @pytest.mark.cpu_only
 def test_only_a_package_that_writes_to_no_buffer_runs_on_several_workers(package, tmp_path):
     files = {"pads": compiled(Pads, compile_pads), "compares": package}
