@@ -77,16 +77,21 @@ static enum status run_example(const struct executor *executor, struct loading *
 
 enum status replica_keep_reference(const struct executor *executor, void *argument,
                                    struct error *error) {
-    static const struct image_size guessed_size = {32, 32};
+    /* The least first, since a volume or a large stride multiplies the work. */
+    static const struct image_size guesses[] = {{8, 8}, {32, 32}};
     struct loading *loading = argument;
     struct model *model = loading->model;
     struct method raw = {.raw = true};
     if (model->has_example) return run_example(executor, loading, raw, &loading->reference, error);
     /* Any input that it happens to accept is better than none to compare on. */
-    if (!runs_on_cpu(model) ||
-        example_make(model, guessed_size, executor->allocator, &loading->example, error) != ST_OK ||
-        run_example(executor, loading, raw, &loading->reference, error) != ST_OK)
+    for (int i = 0; runs_on_cpu(model) && i < LENGTH(guesses); i++) {
+        if (example_make(model, guesses[i], executor->allocator, &loading->example, error) ==
+                ST_OK &&
+            run_example(executor, loading, raw, &loading->reference, error) == ST_OK)
+            break;
         trial_dispose(&loading->reference);
+        input_free(&loading->example);
+    }
     return ST_OK;
 }
 
