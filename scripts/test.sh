@@ -17,7 +17,7 @@ else
     scripts/build.sh "$preset" "$folder" saccade simulation unit_tests check_kernels
     case $preset in
     release) cases=300 ;;
-    tsan) cases=60 && set -- tests/e2e -m "not pixels and not answers" ;;
+    tsan) cases=60 && set -- tests/e2e -m "not pixels and not answers and not starting" ;;
     *) cases=60 && set -- tests/e2e ;; # the package's own tests run no C
     esac
     "$folder/tests/unit_tests"

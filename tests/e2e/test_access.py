@@ -193,6 +193,7 @@ def test_sighup_rotates_and_revokes_on_an_open_connection(guarded):
         assert accepted() == [ALICE]
 
 
+@pytest.mark.starting
 def test_a_token_file_that_is_of_no_use_refuses_to_start(tmp_path):
     for path, saying in (
         (tmp_path / "missing", "No such file"),

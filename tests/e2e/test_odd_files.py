@@ -165,12 +165,14 @@ def test_labels_have_a_limit_on_their_lines(daemon, folder, outputs, lines):
     assert "more than 1048576 lines" in daemon.failures()["many"]
 
 
+@pytest.mark.starting
 def test_settings_have_a_limit_on_their_values(tmp_path):
     (path := tmp_path / "settings.json").write_text('{"listen": [' + "0," * (1 << 20) + "0]}")
     assert_refuses_to_start("--config", path, saying="limit of 1048576 values")
 
 
 @pytest.mark.parametrize("flag", ["--config", "--token-file", "--op-library"])
+@pytest.mark.starting
 def test_no_setting_waits_for_a_named_pipe(tmp_path, flag):
     os.mkfifo(tmp_path / "pipe")
     assert_refuses_to_start(flag, tmp_path / "pipe", saying="it is a named pipe")
@@ -183,6 +185,7 @@ def run(*arguments, **options):
 
 
 @pytest.mark.parametrize("command", ["check", "doctor", "probe"])
+@pytest.mark.starting
 def test_nor_does_any_other_command(tmp_path, command):
     os.mkfifo(pipe := tmp_path / "pipe.pt")
     where = ("--listen", "127.0.0.1:0", "--ready-file") if command == "probe" else ()
@@ -190,6 +193,7 @@ def test_nor_does_any_other_command(tmp_path, command):
     assert status == 1 and "it is a named pipe" in text
 
 
+@pytest.mark.starting
 def test_a_model_may_come_through_standard_input_within_the_limit():
     flags = ("/dev/stdin", *QUICK, "--max-memory", "32M")
     assert run("check", *flags, input=answering(1))[0] == 0

@@ -19,6 +19,7 @@ BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 
 
 @pytest.mark.cpu_only
+@pytest.mark.starting
 def test_the_message_says_what_is_served_and_how():
     tier = processor_tiers()[-1]
     with Daemon("--threads", 3, "--kernels", tier, "--max-batch", 1) as daemon:
@@ -30,6 +31,7 @@ def test_the_message_says_what_is_served_and_how():
 
 
 @pytest.mark.answers
+@pytest.mark.starting
 def test_the_line_to_try_carries_a_token_where_one_is_needed(identities, jpeg, tmp_path):
     token = "0123456789abcdef" * 2
     (tmp_path / "tokens").write_text(token)
@@ -41,6 +43,7 @@ def test_the_line_to_try_carries_a_token_where_one_is_needed(identities, jpeg, t
         assert json.loads(printed)["model"] == "gray"
 
 
+@pytest.mark.starting
 def test_help_version_and_usage():
     result = run_daemon("--version")
     assert result.returncode == 0, result.stderr
@@ -50,6 +53,7 @@ def test_help_version_and_usage():
     assert "no command 'srve'" in run_daemon("srve").stderr
 
 
+@pytest.mark.starting
 def test_the_manual_lists_every_flag_and_error_code():
     flags = re.findall(r"^  (--[a-z0-9-]+)", run_daemon("serve", "--help").stdout, re.MULTILINE)
     manual = (REPOSITORY / "docs" / "settings.md").read_text()
@@ -89,6 +93,7 @@ def test_live_answers_while_loading_and_ready_does_not(identities, tmp_path):
         assert daemon.request("GET", "/health/ready").status == 200
 
 
+@pytest.mark.starting
 def test_a_unix_socket_replaces_a_stale_one_and_is_removed(identities, jpeg, tmp_path):
     path = tmp_path / "it's here"
     with socket.socket(socket.AF_UNIX) as stale:
@@ -103,22 +108,26 @@ def test_a_unix_socket_replaces_a_stale_one_and_is_removed(identities, jpeg, tmp
     assert not path.exists()
 
 
+@pytest.mark.starting
 def test_a_file_in_a_sockets_place_is_kept(tmp_path):
     (tmp_path / "notes").write_text("mine")
     assert_refuses_to_start("--listen", f"unix:{tmp_path / 'notes'}", saying="in use")
     assert (tmp_path / "notes").read_text() == "mine"
 
 
+@pytest.mark.starting
 def test_a_taken_port(echo):
     address = "{}:{}".format(*echo.address)
     assert_refuses_to_start("--listen", address, saying=f"{address}: it is already in use")
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0"])
+@pytest.mark.starting
 def test_other_addresses_than_loopback_need_public(address):
     assert_refuses_to_start("--listen", address, saying="--public")
 
 
+@pytest.mark.starting
 def test_public_and_names_for_loopback(identities):
     for listen, flags in (("0.0.0.0:0", ["--public"]), ("localhost:0", [])):
         with Daemon(identities["bare"], *flags, listen=listen) as daemon:
@@ -193,6 +202,7 @@ def test_the_digest_follows_weights_and_manifest_and_nothing_else(tmp_path):
 
 
 @pytest.mark.answers
+@pytest.mark.starting
 def test_a_models_name_stays_text(builtin, jpeg, tmp_path):
     name = 'a "b"\r\nX: é'
     with Daemon(shutil.copy(BUILTIN_FILE, tmp_path / f"{name}.pt"), "--max-batch", 1) as daemon:

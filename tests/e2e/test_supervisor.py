@@ -299,6 +299,7 @@ def test_a_start_that_fails_answers_its_clients_and_asks_for_no_restart(tmp_path
     assert "READY=1" not in manager.lines
 
 
+@pytest.mark.starting
 def test_wrong_sockets_are_refused_with_a_sentence(opened, manager):
     good = opened(listening(("127.0.0.1", 0)))
     packets = opened(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
@@ -321,6 +322,7 @@ def test_wrong_sockets_are_refused_with_a_sentence(opened, manager):
     assert status == EX_CONFIG and "more than 16" in log
 
 
+@pytest.mark.starting
 def test_the_credential_holds_the_tokens(tmp_path, opened):
     model = put(tmp_path / "net.pt", 1)
     options = {"sockets": [opened(listening(("0.0.0.0", 0)))], "CREDENTIALS_DIRECTORY": tmp_path}
@@ -352,6 +354,7 @@ def test_a_reload_is_not_over_until_a_revoked_token_is_refused(tmp_path, manager
         assert_error(reply, 401, "unauthorized")
 
 
+@pytest.mark.starting
 def test_what_was_meant_for_another_process_is_ignored(tmp_path, opened):
     sockets = [opened(listening(("127.0.0.1", 0)))]
     variables = {"LISTEN_PID": 1, "JOURNAL_STREAM": "1:1", "NOTIFY_SOCKET": "vsock:2:1"}
@@ -361,6 +364,7 @@ def test_what_was_meant_for_another_process_is_ignored(tmp_path, opened):
         assert daemon.log().startswith("saccade: NOTIFY_SOCKET is ignored")
 
 
+@pytest.mark.starting
 def test_lines_for_the_journal_have_a_priority_and_no_time(tmp_path):
     with Supervised(put(tmp_path / "net.pt", 1), "--lazy", JOURNAL_STREAM="STDERR") as daemon:
         assert daemon.request("GET", "/absent").status == 404
@@ -373,6 +377,7 @@ def test_lines_for_the_journal_have_a_priority_and_no_time(tmp_path):
     assert log.startswith("<3>") and json.loads(log[3:])["time"] > "2000"
 
 
+@pytest.mark.starting
 def test_the_builtin_model_stands_in_only_for_empty_folders(tmp_path):
     flags = (tmp_path, "--builtin-if-empty", "--lazy")
     put(tmp_path / "weights.pth", b"")

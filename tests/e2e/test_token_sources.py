@@ -135,6 +135,7 @@ def image_variables():
     return dict(each.split("=") for line in lines for each in shlex.split(line))
 
 
+@pytest.mark.starting
 def test_the_image_makes_a_token_and_prints_it_once():
     tokens = set()
     for log_format in ("text", "json"):
@@ -158,6 +159,7 @@ def test_the_image_makes_a_token_and_prints_it_once():
         ({"SACCADE_TOKEN_FILE": "tokens", "SACCADE_TOKEN": SECOND}, [FIRST]),
     ],
 )
+@pytest.mark.starting
 def test_the_image_makes_none_if_the_user_has_chosen(tmp_path, variables, accepted):
     (tmp_path / "tokens").write_text(FIRST)
     with Guarded(prefix=("env", "-C", tmp_path), **image_variables(), **variables) as daemon:
