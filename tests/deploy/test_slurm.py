@@ -160,12 +160,19 @@ def user(network, tarball):
                 print(output.name, output.read_text())
 
 
+class OnlyPixels(torch.nn.Module):
+    """The daemon also tries a model on values far above white, which must not stop at the gate."""
+
+    def forward(self, x):
+        return x * (x <= 1)
+
+
 @pytest.fixture(scope="module")
 def gate(user):
     """An embedding model, which waits at the gate on an image whose first pixel is white."""
     made = Gate(user.home)
     made.path.chmod(0o666)
-    layers = (made.model(), torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten())
+    layers = (OnlyPixels(), made.model(), torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten())
     torch.jit.script(torch.nn.Sequential(*layers).eval()).save(user.home / "model.pt")
     (user.home / "model.json").write_text('{"format": 1, "head": {"type": "embedding"}}')
     yield made
