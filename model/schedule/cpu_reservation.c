@@ -55,6 +55,13 @@ static void begin_slice(struct queue *queue) {
                                                        : waited_ns;
 }
 
+uint64_t cpu_reservation_notice(struct queue *queue) {
+    bool is_lent = clock_now_ns() < queue->reservation.until_ns;
+    queue->decode_queue.holds_cpu_jobs =
+        is_lent || (queue->reservation.is_wanted && !queue->busy_threads);
+    return is_lent ? queue->reservation.until_ns : 0;
+}
+
 void cpu_reservation_begin(struct queue *queue, bool firm) {
     pthread_mutex_lock(&queue->lock);
     if (clock_now_ns() >= queue->reservation.until_ns) begin_slice(queue);

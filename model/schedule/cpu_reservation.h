@@ -12,4 +12,8 @@
 void cpu_reservation_begin(struct queue *queue, bool firm);
 void cpu_reservation_end(struct queue *queue);
 
+/* For any thread that holds the queue's lock: tells the decode queue whether to hold the CPU's
+ * jobs. Returns when a reservation that is running ends, or 0. */
+uint64_t cpu_reservation_notice(struct queue *queue);
+
 #endif
