@@ -47,6 +47,10 @@ void batcher_add(struct batcher *batcher, struct job *job, uint64_t now_ns) {
     if (!model_is_on_gpu(job->model)) notice_sharing(batcher, job->model, now_ns);
     job->queued_ns = now_ns;
     job_list_add(&schedule->ready, job);
+    /* Codec threads finish in any order. */
+    while (job->previous && job->previous->ticket > job->ticket &&
+           can_share_batch(job->previous, job))
+        job_list_advance(job);
 }
 
 void batcher_remove(struct batcher *batcher, struct job *job) {

@@ -27,6 +27,12 @@ void job_list_remove(struct job *job) {
     job->list = NULL;
 }
 
+void job_list_advance(struct job *job) {
+    struct job *passed = job->previous;
+    job_list_remove(passed);
+    link_after(job->list, job, passed);
+}
+
 void job_list_replace(struct job *old, struct job *job) {
     job->ticket = old->ticket;
     job->queued_ns = old->queued_ns;

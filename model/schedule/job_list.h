@@ -16,6 +16,8 @@ struct job_list {
 };
 
 void job_list_add(struct job_list *list, struct job *job);
+/* Swaps it with the job before it, which has its priority. */
+void job_list_advance(struct job *job);
 /* From whichever job list holds it. */
 void job_list_remove(struct job *job);
 /* The new job takes the old one's age and, at the same priority, its place. */

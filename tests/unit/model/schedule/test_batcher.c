@@ -56,6 +56,14 @@ TEST(an_idle_device_takes_a_lone_job_at_once) {
     expect(5, "", 0);
 }
 
+TEST(like_jobs_run_as_they_came_whichever_is_decoded_first) {
+    struct job *slow = make_job(8);
+    for (int i = 0; i < 3; i++) add(8, 1);
+    batcher_add(&batcher, slow, 2);
+    expect(2, "012", 0);
+    expect(2, "3", 0);
+}
+
 TEST(shapes_batch_apart_and_take_turns) {
     for (int i = 0; i < 5; i++) add(8, 1);
     add(9, 2);
