@@ -269,6 +269,8 @@ enum status window_add(struct window *window, struct unpacked_file *file, struct
     STAILQ_INSERT_TAIL(&window->items, item, link);
     window->count++;
     window->held_bytes += file->bytes.capacity;
+    /* At once, or a backlog of frames would pass only one window's worth at each tick. */
+    if (*window->options.latest) supersede_waiting(window);
     return ST_OK;
 }
 
