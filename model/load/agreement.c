@@ -23,13 +23,6 @@ struct comparison {
     double spreads[ENGINE_MAX_OUTPUTS];
 };
 
-static enum status run_item(const struct executor *executor, struct model *model,
-                            const struct model_input *input, struct method method,
-                            struct trial *trial, struct error *error) {
-    TRY(trial_init(trial, model, input, 0, 1, executor->allocator, error));
-    return trial_run(trial, executor, method, 1, error);
-}
-
 /* For integers, the share of them that differ. */
 static double output_difference(const struct result *expected, const struct result *found,
                                 int index) {
@@ -74,7 +67,7 @@ static enum status widen_spreads(const struct executor *executor, struct compari
         status = nudge(&tensors->items[i], NUDGE_SHARE * comparison->tolerance, &state,
                        executor->allocator, error);
     if (status == ST_OK)
-        status = run_item(executor, comparison->loading->model, &input, plain, &trial, error);
+        status = trial_run_one(&trial, executor, comparison->loading->model, &input, plain, error);
     for (int i = 0; status == ST_OK && i < comparison->expected->output_count; i++) {
         double difference = output_difference(comparison->expected, &trial.jobs->result, i);
         if (run == 0 && difference > comparison->tolerance) difference = INFINITY;
@@ -130,7 +123,7 @@ static bool agrees(const struct executor *executor, struct comparison *compariso
 static enum status run_on_gpu(const struct executor *executor, const struct loading *loading,
                               struct method method, struct trial *trial, struct error *error) {
     enum status status =
-        run_item(executor, loading->model, &loading->example, method, trial, error);
+        trial_run_one(trial, executor, loading->model, &loading->example, method, error);
     if (status != ST_OK && status != ST_DEVICE_LOST)
         error_prefix(error, "it cannot run on %s: ", executor->device->name);
     return status;

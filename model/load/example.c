@@ -120,9 +120,7 @@ static enum status rehearse(const struct executor *executor, struct model *model
     struct model_input noise;
     struct trial trial = {0};
     enum status status = example_make(model, size, executor->allocator, &noise, error);
-    if (status == ST_OK)
-        status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
-    if (status == ST_OK) status = trial_run(&trial, executor, method, 1, error);
+    if (status == ST_OK) status = trial_run_one(&trial, executor, model, &noise, method, error);
     /* The other explanations speak to a client, or have been given by the head. */
     if (status == ST_MODEL_REJECTED_INPUT && trial.count) {
         failure_explain(trial.jobs, error);

@@ -50,9 +50,8 @@ static enum status run_probe(const struct probing *probing, enum probe probe, st
     TRY(example_make(model, model->example, allocator, &run->input, error));
     for (int i = 0; i < run->input.tensors.count; i++)
         TRY(change_noise(&run->input.tensors.items[i], probe, allocator, error));
-    TRY(trial_init(&run->trial, model, &run->input, 0, 1, allocator, error));
-    TRY(trial_run(&run->trial, probing->executor, (struct method){.plain = true, .raw = true}, 1,
-                  error));
+    TRY(trial_run_one(&run->trial, probing->executor, model, &run->input,
+                      (struct method){.plain = true, .raw = true}, error));
     const struct job *job = run->trial.jobs;
     run->call = (struct head_call){.options = &job->options.head,
                                    .outputs = job->result.outputs,

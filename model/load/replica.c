@@ -71,8 +71,7 @@ enum status replica_open(const struct executor *executor, void *argument, struct
 
 static enum status run_example(const struct executor *executor, struct loading *loading,
                                struct method method, struct trial *trial, struct error *error) {
-    TRY(trial_init(trial, loading->model, &loading->example, 0, 1, executor->allocator, error));
-    return trial_run(trial, executor, method, 1, error);
+    return trial_run_one(trial, executor, loading->model, &loading->example, method, error);
 }
 
 enum status replica_keep_reference(const struct executor *executor, void *argument,

@@ -77,6 +77,13 @@ enum status trial_run(const struct trial *trial, const struct executor *executor
     return run_all(trial, executor, method, batch_size, &took_ns, error);
 }
 
+enum status trial_run_one(struct trial *trial, const struct executor *executor, struct model *model,
+                          const struct model_input *input, struct method method,
+                          struct error *error) {
+    TRY(trial_init(trial, model, input, 0, 1, executor->allocator, error));
+    return trial_run(trial, executor, method, 1, error);
+}
+
 enum status trial_time(struct trial *trial, const struct executor *executor, struct method method,
                        int batch_size, double *best_ms, struct error *error) {
     uint64_t took_ns;

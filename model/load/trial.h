@@ -25,7 +25,12 @@ void trial_fill_batch(const struct trial *trial, int first, int count, struct me
 enum status trial_run(const struct trial *trial, const struct executor *executor,
                       struct method method, int batch_size, struct error *error);
 
-/* The same, lowering *best_ms if this run was faster, and adding it to timed_ns. */
+/* trial_init and trial_run, for the input alone. */
+enum status trial_run_one(struct trial *trial, const struct executor *executor, struct model *model,
+                          const struct model_input *input, struct method method,
+                          struct error *error);
+
+/* As trial_run, lowering *best_ms if this run was faster, and adding it to timed_ns. */
 enum status trial_time(struct trial *trial, const struct executor *executor, struct method method,
                        int batch_size, double *best_ms, struct error *error);
 

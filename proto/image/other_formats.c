@@ -166,17 +166,11 @@ static bool is_transport_stream(const uint8_t *data, size_t size) {
     return true;
 }
 
-static bool is_text(const uint8_t *data, size_t size) {
-    for (size_t i = 0; i < size && i < 256; i++)
-        if (data[i] < '\t' || (data[i] > '\r' && data[i] < ' ')) return false;
-    return true;
-}
-
 struct other_format other_format(const uint8_t *data, size_t size) {
-    enum { SVG_PROLOGUE_BYTES = 1024 };
+    enum { TEXT_SAMPLE_BYTES = 256, SVG_PROLOGUE_BYTES = 1024 };
     struct other_format format = find(others, LENGTH(others), data, size);
     if (format.name) return format;
-    if (is_text(data, size)) {
+    if (slice_is_text(slice_take(&(struct slice){(const char *)data, size}, TEXT_SAMPLE_BYTES))) {
         size_t start = size < SVG_PROLOGUE_BYTES ? size : SVG_PROLOGUE_BYTES;
         bool is_svg = size && memmem(data, start, "<svg", 4) && !memmem(data, start, "<html", 5);
         return (struct other_format){is_svg ? "an SVG" : "text"};

@@ -2,6 +2,7 @@
 #include "proto/image/bands.h"
 #include "proto/image/decoder.h"
 #include "proto/image/exif.h"
+#include "proto/image/numbers.h"
 
 #include <string.h>
 #include <webp/decode.h>
@@ -98,8 +99,7 @@ static uint64_t index_bytes(const uint8_t *data, size_t size) {
     enum { BYTES_A_CHUNK = 96 };
     uint64_t bytes = 0;
     for (uint64_t at = 12; at + 8 <= size; bytes += BYTES_A_CHUNK) {
-        uint64_t length = 0;
-        for (int i = 7; i >= 4; i--) length = length << 8 | data[at + i];
+        uint64_t length = little_endian(data + at + 4, 4);
         at += 8 + (memcmp(data + at, "ANMF", 4) == 0 ? 16 : length + length % 2);
     }
     return bytes;
