@@ -60,7 +60,7 @@ struct job {
     /* If not NULL, the input has no data yet, since a GPU is to decode this. */
     struct gpu_picture *gpu_picture;
     bool checks_first;   /* its sender has sent a damaged JPEG, so a GPU gets only checked ones */
-    bool decodes_on_cpu; /* because its turn on a GPU's decoder has failed */
+    bool decodes_on_cpu; /* because a GPU's decoder has failed on it */
     bool decodes_in_strips; /* or would, if it were scaled down */
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */

@@ -21,7 +21,7 @@ struct model *model_create(const char *path, const char *name, const char *versi
     struct model *model = malloc(sizeof *model);
     if (!model) return NULL;
     *model = (struct model){
-        .path = path ? strdup(path) : NULL, .places = place_set(PLACE_CPU), .max_batch = 1};
+        .path = path ? strdup(path) : NULL, .devices = device_bit(CPU_INDEX), .max_batch = 1};
     snprintf(model->name, sizeof model->name, "%s", name);
     snprintf(model->version, sizeof model->version, "%s", version);
     if (model->path || !path) return model;
@@ -111,15 +111,15 @@ static bool names_a_package(const struct buffer *archive) {
 }
 
 /* Only a GPU's package reads its files later. The others then leave none, even after a crash. */
-static enum status load_network(struct model *model, int place, const struct engine *engine,
+static enum status load_network(struct model *model, int index, const struct engine *engine,
                                 const struct buffer *archive, struct error *error) {
     const struct io_binding *io_binding =
         triton_declares_tensors(model->triton) ? &model->triton->io_binding : NULL;
     unpacked_forget();
     enum status status =
-        engine->load(archive->data, archive->size, io_binding, &model->networks[place],
-                     place == PLACE_CPU ? &model->facts : NULL, error);
-    if (status == ST_OK ? model->facts.compiled && place == PLACE_CPU : names_a_package(archive))
+        engine->load(archive->data, archive->size, io_binding, &model->networks[index],
+                     index == CPU_INDEX ? &model->facts : NULL, error);
+    if (status == ST_OK ? model->facts.compiled && index == CPU_INDEX : names_a_package(archive))
         unpacked_remove();
     return status;
 }
@@ -132,7 +132,7 @@ static enum status load_files(struct model *model, const struct engine *engine, 
     sidecar->triton = NULL;
     if (model->path && zip_has_damaged_member(archive->data, archive->size))
         return FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again");
-    TRY(load_network(model, PLACE_CPU, engine, archive, error));
+    TRY(load_network(model, CPU_INDEX, engine, archive, error));
     struct buffer manifest = {0};
     enum status status = configure(model, sidecar, &manifest, error);
     buffer_free(&manifest);
@@ -164,12 +164,12 @@ enum status model_load(struct model *model, const struct engine *engine, size_t 
     return ST_OK;
 }
 
-enum status model_replicate(struct model *model, int place, const struct engine *engine,
+enum status model_replicate(struct model *model, int index, const struct engine *engine,
                             const struct buffer *archive, struct error *error) {
-    return load_network(model, place, engine, archive, error);
+    return load_network(model, index, engine, archive, error);
 }
 
-void model_unload(struct model *model, int place, const struct engine *engine) {
-    engine->unload(model->networks[place]);
-    model->networks[place] = NULL;
+void model_unload(struct model *model, int index, const struct engine *engine) {
+    engine->unload(model->networks[index]);
+    model->networks[index] = NULL;
 }

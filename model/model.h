@@ -12,11 +12,11 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-/* A place is a worker's number: the CPU, and then the GPUs in use, from 1. */
-enum { PLACE_CPU, MAX_PLACES = 1 + MAX_GPUS };
+/* Devices have an index: the CPU, and then the GPUs in use, from 1. A set of them is a bit mask. */
+enum { CPU_INDEX, MAX_DEVICES = 1 + MAX_GPUS };
 
-static inline uint64_t place_set(int place) {
-    return UINT64_C(1) << place;
+static inline uint64_t device_bit(int index) {
+    return UINT64_C(1) << index;
 }
 
 enum { MODEL_NAME_BYTES = 256, MODEL_VERSION_BYTES = 20 };
@@ -39,7 +39,7 @@ struct model {
     bool has_example;
     struct image_size example; /* a size that it accepts */
     struct result outputs;     /* for the example, with no data */
-    uint64_t places;           /* the set that serves it: the CPU, or some GPUs */
+    uint64_t devices;          /* the set that serves it: the CPU, or some GPUs */
     /* For its jobs' bodies, inputs, results and replies. On a GPU it gives pinned memory while
      * there is some. It outlives the model. */
     struct allocator *allocator;
@@ -72,12 +72,12 @@ struct model {
     atomic_uint_fast64_t splits; /* of batches that did not fit in memory */
     atomic_int largest_batch;
 
-    /* Each is its place's worker's alone. */
-    struct engine_model *networks[MAX_PLACES];
+    /* Each is its device's workers' alone. */
+    struct engine_model *networks[MAX_DEVICES];
 };
 
 static inline bool model_is_on_gpu(const struct model *model) {
-    return model->places != place_set(PLACE_CPU);
+    return model->devices != device_bit(CPU_INDEX);
 }
 
 /* Reads nothing. path may be NULL. Gives NULL if there is no memory. */
@@ -88,14 +88,14 @@ void model_destroy(struct model *model);
 /* Tells the operator something about it. Notes may be kept only while no request is served. */
 void model_note(struct model *model, const char *format, ...) PRINTF_LIKE(2);
 
-/* The rest is for the place's worker. model_unload is due whatever the outcome. */
+/* The rest is for the device's worker. model_unload is due whatever the outcome. */
 
 /* Reads the manifest and loads the CPU's copy, unless its file is over room_bytes. The caller frees
  * the archive, which keeps the file's bytes so that every replica is of the same file. */
 enum status model_load(struct model *model, const struct engine *engine, size_t room_bytes,
                        struct buffer *archive, struct error *error);
-enum status model_replicate(struct model *model, int place, const struct engine *engine,
+enum status model_replicate(struct model *model, int index, const struct engine *engine,
                             const struct buffer *archive, struct error *error);
-void model_unload(struct model *model, int place, const struct engine *engine);
+void model_unload(struct model *model, int index, const struct engine *engine);
 
 #endif

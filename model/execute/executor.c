@@ -95,7 +95,7 @@ static enum status upload(const struct executor *executor, struct inflight_batch
 
 static enum status compute(const struct executor *executor, struct inflight_batch *inflight,
                            struct error *error) {
-    struct engine_model *network = model_of(inflight)->networks[executor->place];
+    struct engine_model *network = model_of(inflight)->networks[executor->device_index];
     return executor->engine->run(network, &inflight->call, &inflight->outputs, error);
 }
 
@@ -237,13 +237,13 @@ enum status executor_finish(const struct executor *executor, struct inflight_bat
     return status;
 }
 
-static void begin_turn(void *context) {
+static void reserve_cpu(void *context) {
     const struct executor *executor = context;
     if (executor->is_loader && !executor->device->is_gpu)
         cpu_reservation_begin(&executor->scheduler->queue, false);
 }
 
-static void end_turn(void *context) {
+static void release_cpu(void *context) {
     const struct executor *executor = context;
     if (executor->is_loader && !executor->device->is_gpu)
         cpu_reservation_end(&executor->scheduler->queue);
@@ -251,10 +251,10 @@ static void end_turn(void *context) {
 
 enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error) {
-    begin_turn((void *)executor);
+    reserve_cpu((void *)executor);
     enum status status = executor_launch(executor, inflight, error);
     if (status == ST_OK) status = executor_finish(executor, inflight, error);
-    end_turn((void *)executor);
+    release_cpu((void *)executor);
     TRY(status);
     for (int i = 0; i < inflight->batch.count; i++) {
         *error = inflight->batch.jobs[i]->error;
@@ -269,9 +269,9 @@ static void add_note(void *model, const char *line) {
 
 enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error) {
-    struct engine_model *network = model_of(inflight)->networks[executor->place];
-    tuning.begin_turn = begin_turn;
-    tuning.end_turn = end_turn;
+    struct engine_model *network = model_of(inflight)->networks[executor->device_index];
+    tuning.begin_turn = reserve_cpu;
+    tuning.end_turn = release_cpu;
     tuning.context = (void *)executor;
     tuning.note = add_note;
     tuning.model = model_of(inflight);
@@ -283,7 +283,7 @@ enum status executor_tune(const struct executor *executor, struct inflight_batch
 
 enum status executor_measure(const struct executor *executor, struct inflight_batch *inflight,
                              struct engine_cost *cost, struct error *error) {
-    struct engine_model *network = model_of(inflight)->networks[executor->place];
+    struct engine_model *network = model_of(inflight)->networks[executor->device_index];
     enum status status = upload(executor, inflight, error);
     if (status == ST_OK) status = executor->engine->measure(network, &inflight->call, cost, error);
     return abandon(executor, inflight, status, error);
@@ -291,7 +291,7 @@ enum status executor_measure(const struct executor *executor, struct inflight_ba
 
 enum status executor_capture(const struct executor *executor, struct inflight_batch *inflight,
                              struct error *error) {
-    struct engine_model *network = model_of(inflight)->networks[executor->place];
+    struct engine_model *network = model_of(inflight)->networks[executor->device_index];
     enum status status = upload(executor, inflight, error);
     if (status == ST_OK) status = executor->engine->capture(network, &inflight->call, error);
     return abandon(executor, inflight, status, error);

@@ -16,7 +16,7 @@ struct executor {
     struct staging *staging; /* NULL on the CPU */
     struct hardware_jpeg jpeg;
     struct allocator *allocator; /* for made-up jobs, and for a head on the host */
-    int place;
+    int device_index;
     struct scheduler *scheduler;
     struct run_timer *run_timer;
     bool is_loader; /* on the CPU, its runs take turns with requests */
@@ -62,8 +62,8 @@ enum status executor_finish(const struct executor *executor, struct inflight_bat
 enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error);
 
-/* Swaps the kernels in, for items like this one. The executor supplies the tuning's turns and
- * notes. */
+/* Swaps the kernels in, for items like this one. The executor supplies the tuning's CPU
+ * reservation and notes. */
 enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error);
 

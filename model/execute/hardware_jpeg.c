@@ -10,12 +10,12 @@
 enum { DEVICE_ALIGNMENT = 256 };
 
 /* Where one picture's parts lie in the scratch. All footprints come first, to cross in one copy. */
-struct places {
+struct offsets {
     size_t footprints[2], pixels, halfway;
 };
 
 struct scratch_layout {
-    struct places places[BATCH_MAX_ITEMS];
+    struct offsets offsets[BATCH_MAX_ITEMS];
     size_t footprint_bytes, bytes;
 };
 
@@ -35,16 +35,16 @@ void hardware_jpeg_close(struct hardware_jpeg *hardware) {
 }
 
 static size_t take(struct scratch_layout *layout, size_t bytes) {
-    size_t place = layout->bytes;
+    size_t offset = layout->bytes;
     layout->bytes += round_up(bytes, DEVICE_ALIGNMENT);
-    return place;
+    return offset;
 }
 
 static void lay_out(struct gpu_picture *const *pictures, int count, struct scratch_layout *layout) {
     layout->bytes = 0;
     for (int i = 0; i < count; i++)
         for (int pass = 0; pictures[i] && pass < pictures[i]->pass_count; pass++)
-            layout->places[i].footprints[pass] = take(layout, pictures[i]->footprints[pass].size);
+            layout->offsets[i].footprints[pass] = take(layout, pictures[i]->footprints[pass].size);
     layout->footprint_bytes = layout->bytes;
     for (int i = 0; i < count; i++) {
         const struct gpu_picture *picture = pictures[i];
@@ -52,9 +52,9 @@ static void lay_out(struct gpu_picture *const *pictures, int count, struct scrat
         const struct gpu_image_pass *first = picture->passes;
         size_t halfway_bytes =
             picture->pass_count > 1 ? (size_t)first->width * first->height * first->channels : 0;
-        layout->places[i].pixels =
+        layout->offsets[i].pixels =
             take(layout, (size_t)picture->jpeg.width * picture->jpeg.height * 3);
-        layout->places[i].halfway = take(layout, halfway_bytes);
+        layout->offsets[i].halfway = take(layout, halfway_bytes);
     }
 }
 
@@ -68,7 +68,7 @@ static enum status upload_footprints(struct staging *staging, struct gpu_picture
         for (int pass = 0; pictures[i] && pass < pictures[i]->pass_count; pass++) {
             const struct buffer *own = &pictures[i]->footprints[pass];
             if (own->size)
-                memcpy((char *)all + layout->places[i].footprints[pass], own->data, own->size);
+                memcpy((char *)all + layout->offsets[i].footprints[pass], own->data, own->size);
         }
     enum status status =
         staging_upload(staging, to, (struct rows){&all, 1, layout->footprint_bytes}, error);
@@ -77,14 +77,14 @@ static enum status upload_footprints(struct staging *staging, struct gpu_picture
 }
 
 static enum status run_passes(const struct device *device, const struct gpu_picture *picture,
-                              const struct places *places, uint8_t *scratch, uint8_t *row,
+                              const struct offsets *offsets, uint8_t *scratch, uint8_t *row,
                               struct error *error) {
     for (int i = 0; i < picture->pass_count; i++) {
         struct gpu_image_pass pass = picture->passes[i];
         pass.source =
-            scratch + (i == 0 ? places->pixels + picture->source_offset : places->halfway);
-        pass.footprints = picture->footprints[i].size ? scratch + places->footprints[i] : NULL;
-        pass.target = i + 1 < picture->pass_count ? scratch + places->halfway : row;
+            scratch + (i == 0 ? offsets->pixels + picture->source_offset : offsets->halfway);
+        pass.footprints = picture->footprints[i].size ? scratch + offsets->footprints[i] : NULL;
+        pass.target = i + 1 < picture->pass_count ? scratch + offsets->halfway : row;
         TRY(device->kernels->image_pass(device->streams[STREAM_IN], &pass, error));
     }
     return ST_OK;
@@ -111,13 +111,13 @@ enum status hardware_jpeg_decode(const struct hardware_jpeg *hardware,
         const struct baseline_jpeg *jpeg = &pictures[i]->jpeg;
         tasks[task_count++] =
             (struct jpeg_task){(const uint8_t *)jpeg->file.data, jpeg->file.size, jpeg->width,
-                               jpeg->height, memory + layout.places[i].pixels};
+                               jpeg->height, memory + layout.offsets[i].pixels};
     }
     TRY(hardware->driver->decode(hardware->decoder, device->streams[STREAM_IN], tasks, task_count,
                                  error));
     for (int i = 0; i < count; i++)
         if (pictures[i])
-            TRY(run_passes(device, pictures[i], &layout.places[i], memory,
+            TRY(run_passes(device, pictures[i], &layout.offsets[i], memory,
                            tensor_row(batch, i).data, error));
     return ST_OK;
 }

@@ -1,6 +1,6 @@
 #include "model/execute/worker.h"
 
-#include "model/execute/serving.h"
+#include "model/execute/runner.h"
 #include "model/load/jpeg_check.h"
 #include "runtime/os/thread.h"
 
@@ -9,7 +9,7 @@
 enum { RING_SLOTS = 32, MAX_RING_BYTES = 32 << 20, MAX_LOADER_RING_BYTES = 8 << 20 };
 
 struct worker {
-    struct serving serving;
+    struct runner runner;
     struct device device;
     struct run_timer run_timer;
     pthread_t thread;
@@ -27,9 +27,9 @@ static size_t ring_bytes(size_t pinned_bytes, bool is_loader) {
 
 /* What the rings leave of --pinned-memory holds the jobs' own bodies, inputs and results. */
 static enum status make_staging(struct worker *worker, struct error *error) {
-    struct executor *executor = &worker->serving.executor;
+    struct executor *executor = &worker->runner.executor;
     struct device *device = &worker->device;
-    const struct scheduler_config *config = worker->serving.scheduler->config;
+    const struct scheduler_config *config = worker->runner.scheduler->config;
     size_t all = config->pinned_bytes;
     size_t slot_bytes =
         ring_bytes(all, executor->is_loader) / RING_SLOTS / 2 & -(size_t)ALLOCATOR_ALIGNMENT;
@@ -44,7 +44,7 @@ static enum status make_staging(struct worker *worker, struct error *error) {
 }
 
 static enum status open_jpeg(struct worker *worker, struct error *error) {
-    struct executor *executor = &worker->serving.executor;
+    struct executor *executor = &worker->runner.executor;
     struct error *why = &worker->why_no_jpeg;
     enum status status =
         hardware_jpeg_open(&executor->jpeg, &worker->device, executor->staging, why);
@@ -55,16 +55,16 @@ static enum status open_jpeg(struct worker *worker, struct error *error) {
     return status;
 }
 
-static int team_size(const struct serving *serving) {
-    const struct team_sizes *team_sizes = &serving->scheduler->queue.batcher.team_sizes;
-    if (serving->slot.level != NO_LEVEL) return team_sizes->levels[serving->slot.level].threads;
-    return serving->slot.place == PLACE_CPU ? team_sizes->levels[0].threads : 1;
+static int team_size(const struct runner *runner) {
+    const struct team_sizes *team_sizes = &runner->scheduler->queue.batcher.team_sizes;
+    if (runner->slot.level != NO_LEVEL) return team_sizes->levels[runner->slot.level].threads;
+    return runner->slot.device_index == CPU_INDEX ? team_sizes->levels[0].threads : 1;
 }
 
-static const char *thread_name(const struct serving *serving) {
-    if (serving->slot.is_loader) return "saccade-load";
-    if (serving->slot.place != PLACE_CPU) return "saccade-gpu";
-    return team_sizes_overtakes(&serving->scheduler->queue.batcher.team_sizes, serving->slot.level)
+static const char *thread_name(const struct runner *runner) {
+    if (runner->slot.is_loader) return "saccade-load";
+    if (runner->slot.device_index != CPU_INDEX) return "saccade-gpu";
+    return team_sizes_overtakes(&runner->scheduler->queue.batcher.team_sizes, runner->slot.level)
                ? "saccade-short"
                : "saccade-model";
 }
@@ -72,24 +72,25 @@ static const char *thread_name(const struct serving *serving) {
 static enum status open_device(const struct executor *executor, void *argument,
                                struct error *error) {
     struct worker *worker = argument;
-    const struct scheduler_config *config = worker->serving.scheduler->config;
+    const struct scheduler_config *config = worker->runner.scheduler->config;
     struct device opened = device_cpu(executor->allocator);
-    if (executor->place != PLACE_CPU)
-        TRY(config->gpus.driver->open(config->gpus.ordinals[executor->place - 1], &opened, error));
+    if (executor->device_index != CPU_INDEX)
+        TRY(config->gpus.driver->open(config->gpus.ordinals[executor->device_index - 1], &opened,
+                                      error));
     worker->device = opened;
-    if (config->engine->attach_thread(&worker->device, team_size(&worker->serving), error) !=
+    if (config->engine->attach_thread(&worker->device, team_size(&worker->runner), error) !=
         ST_OK) {
         return FAIL(error, ST_DEVICE_FULL,
                     "libtorch cannot use %s (%s); build against one that supports it", opened.name,
                     error->message);
     }
-    config->engine->obey_yield(&worker->serving.slot.yield);
+    config->engine->obey_yield(&worker->runner.slot.yield);
     /* Only now, so that the team inherits the name and libtorch's idle pool does not. */
-    pthread_setname_np(pthread_self(), thread_name(&worker->serving));
+    pthread_setname_np(pthread_self(), thread_name(&worker->runner));
     if (opened.is_gpu) TRY(make_staging(worker, error));
     if (opened.is_gpu && !executor->is_loader && config->hardware_jpeg)
         TRY(open_jpeg(worker, error));
-    return serving_open(&worker->serving, error);
+    return runner_open(&worker->runner, error);
 }
 
 static enum status close_device(const struct executor *executor, void *argument,
@@ -97,9 +98,9 @@ static enum status close_device(const struct executor *executor, void *argument,
     (void)error;
     struct worker *worker = argument;
     worker->stopping = true;
-    serving_close(&worker->serving);
+    runner_close(&worker->runner);
     staging_destroy(executor->staging);
-    hardware_jpeg_close(&worker->serving.executor.jpeg);
+    hardware_jpeg_close(&worker->runner.executor.jpeg);
     if (worker->device.close) worker->device.close(&worker->device);
     return ST_OK;
 }
@@ -107,19 +108,19 @@ static enum status close_device(const struct executor *executor, void *argument,
 static void *run_worker(void *argument) {
     struct worker *worker = argument;
     while (!worker->stopping) {
-        serving_step(&worker->serving);
+        runner_step(&worker->runner);
         struct worker_command *command = atomic_exchange(&worker->command, NULL);
         if (!command) continue;
-        serving_finish_all(&worker->serving);
+        runner_finish_all(&worker->runner);
         command->status =
-            command->run(&worker->serving.executor, command->argument, &command->error);
+            command->run(&worker->runner.executor, command->argument, &command->error);
         sem_post(&worker->command_done);
     }
     return NULL;
 }
 
 static void destroy(struct worker *worker) {
-    scheduler_remove_run_timer(worker->serving.scheduler, &worker->run_timer);
+    scheduler_remove_run_timer(worker->runner.scheduler, &worker->run_timer);
     sem_destroy(&worker->command_done);
     free(worker);
 }
@@ -129,15 +130,15 @@ enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
     const struct scheduler_config *config = scheduler->config;
     struct worker *worker = calloc(1, sizeof *worker);
     if (!worker) return FAIL_MEMORY(error);
-    worker->serving.scheduler = scheduler;
-    worker->serving.slot = slot;
-    worker->serving.executor = (struct executor){.engine = config->engine,
-                                                 .device = &worker->device,
-                                                 .allocator = pool_allocator(config->pool),
-                                                 .place = slot.place,
-                                                 .scheduler = scheduler,
-                                                 .run_timer = &worker->run_timer,
-                                                 .is_loader = slot.is_loader};
+    worker->runner.scheduler = scheduler;
+    worker->runner.slot = slot;
+    worker->runner.executor = (struct executor){.engine = config->engine,
+                                                .device = &worker->device,
+                                                .allocator = pool_allocator(config->pool),
+                                                .device_index = slot.device_index,
+                                                .scheduler = scheduler,
+                                                .run_timer = &worker->run_timer,
+                                                .is_loader = slot.is_loader};
     sem_init(&worker->command_done, 0, 0);
     scheduler_add_run_timer(scheduler, &worker->run_timer);
     if (thread_start(&worker->thread, run_worker, worker, error) != ST_OK) {
@@ -154,7 +155,7 @@ enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
 
 void worker_send(struct worker *worker, struct worker_command *command) {
     atomic_store(&worker->command, command);
-    queue_nudge(&worker->serving.scheduler->queue, &worker->serving.slot);
+    queue_interrupt(&worker->runner.scheduler->queue, &worker->runner.slot);
 }
 
 enum status worker_await(struct worker *worker, const struct worker_command *command) {
@@ -179,7 +180,7 @@ void worker_stop(struct worker *worker) {
 }
 
 const char *worker_why_no_jpeg(const struct worker *worker) {
-    return worker->serving.executor.jpeg.decoder ? NULL : worker->why_no_jpeg.message;
+    return worker->runner.executor.jpeg.decoder ? NULL : worker->why_no_jpeg.message;
 }
 
 const struct device *worker_device(const struct worker *worker) {

@@ -4,11 +4,12 @@
 
 #include <math.h>
 
-enum { NUDGED_RUNS = 3 };
-/* As a multiple of what an output changes by on the CPU when its input is nudged. */
+enum { PERTURBED_RUNS = 3 };
+/* As a multiple of what an output changes by on the CPU when its input is perturbed. */
 #define SPREAD_ALLOWED 3
-/* The nudge, as a share of the tolerance. That is still far more than a device's rounding. */
-#define NUDGE_SHARE 0.1
+/* The perturbation, as a share of the tolerance. That is still far more than a device's rounding.
+ */
+#define PERTURBATION 0.1
 /* Of an output's integers, such as the pixels on the edges of a mask. */
 #define INTEGERS_ALLOWED 0.001
 
@@ -30,7 +31,7 @@ static double output_difference(const struct result *expected, const struct resu
     const struct tensor *one = &expected->outputs[index].tensor;
     const struct tensor *other = &found->outputs[index].tensor;
     if (!tensor_same_layout(one, other)) return INFINITY;
-    if (dtype_kind(one->dtype) == 'f') return trial_tensor_difference(one, other);
+    if (dtype_kind(one->dtype) == 'f') return tensor_difference(one, other);
     size_t count = tensor_count(one);
     size_t differing = 0;
     for (size_t i = 0; i < count; i++) differing += tensor_value(one, i) != tensor_value(other, i);
@@ -38,8 +39,8 @@ static double output_difference(const struct result *expected, const struct resu
 }
 
 /* Gives the input data of its own, if it holds pixels or floats. */
-static enum status nudge(struct engine_input *input, double amount, uint32_t *state,
-                         struct allocator *allocator, struct error *error) {
+static enum status perturb(struct engine_input *input, double amount, uint32_t *state,
+                           struct allocator *allocator, struct error *error) {
     struct tensor example = input->tensor;
     if (!input->is_image && dtype_kind(example.dtype) != 'f') return ST_OK;
     if (input->is_image) input->tensor.dtype = DT_FLOAT32;
@@ -59,21 +60,21 @@ static enum status widen_spreads(const struct executor *executor, struct compari
                                  int run, struct error *error) {
     struct model_input input = comparison->loading->example;
     struct engine_inputs *tensors = &input.tensors;
-    struct trial trial = {0};
+    struct dummy_jobs dummy = {0};
     uint32_t state = run;
     enum status status = ST_OK;
     for (int i = 0; i < tensors->count; i++) tensors->items[i].tensor.owner = NULL;
     for (int i = 0; run > 0 && status == ST_OK && i < tensors->count; i++)
-        status = nudge(&tensors->items[i], NUDGE_SHARE * comparison->tolerance, &state,
-                       executor->allocator, error);
+        status = perturb(&tensors->items[i], PERTURBATION * comparison->tolerance, &state,
+                         executor->allocator, error);
     if (status == ST_OK)
-        status = trial_run_one(&trial, executor, comparison->loading->model, &input, plain, error);
+        status = dummy_run_one(&dummy, executor, comparison->loading->model, &input, plain, error);
     for (int i = 0; status == ST_OK && i < comparison->expected->output_count; i++) {
-        double difference = output_difference(comparison->expected, &trial.jobs->result, i);
+        double difference = output_difference(comparison->expected, &dummy.jobs->result, i);
         if (run == 0 && difference > comparison->tolerance) difference = INFINITY;
         comparison->spreads[i] = fmax(comparison->spreads[i], difference);
     }
-    trial_dispose(&trial);
+    dummy_dispose(&dummy);
     input_free(&input);
     return status;
 }
@@ -81,7 +82,7 @@ static enum status widen_spreads(const struct executor *executor, struct compari
 /* On the CPU's loader. A run that fails shows nothing. */
 static enum status measure_spreads(const struct executor *executor, void *comparison,
                                    struct error *error) {
-    for (int run = 0; run <= NUDGED_RUNS; run++) widen_spreads(executor, comparison, run, error);
+    for (int run = 0; run <= PERTURBED_RUNS; run++) widen_spreads(executor, comparison, run, error);
     return ST_OK;
 }
 
@@ -95,13 +96,13 @@ static bool has_tie(const struct tensor *scores) {
 /* Otherwise the error has a phrase for an output at fault. Where sorted scores agree and some are
  * equal, each device may pick other things for them. */
 static bool agrees(const struct executor *executor, struct comparison *comparison,
-                   const struct trial *found, struct error *error) {
-    const struct trial *reference = &comparison->loading->reference;
+                   const struct dummy_jobs *found, struct error *error) {
+    const struct dummy_jobs *reference = &comparison->loading->reference;
     const struct result *expected = comparison->expected;
-    if (trial_difference(reference, found, error) <= comparison->tolerance) return true;
+    if (dummy_difference(reference, found, error) <= comparison->tolerance) return true;
     struct error unused;
     if (!comparison->has_spreads)
-        worker_call(executor->scheduler->loaders[PLACE_CPU], measure_spreads, comparison, &unused);
+        worker_call(executor->scheduler->loaders[CPU_INDEX], measure_spreads, comparison, &unused);
     comparison->has_spreads = true;
     bool all_agree = expected->output_count > 0;
     bool has_ties = false;
@@ -112,8 +113,8 @@ static bool agrees(const struct executor *executor, struct comparison *compariso
         double difference = output_difference(expected, &found->jobs->result, i);
         bool is_within = difference <= allowed + SPREAD_ALLOWED * comparison->spreads[i];
         if (all_agree && !is_within && found->jobs->result.output_count == expected->output_count)
-            trial_describe_change(&expected->outputs[i], &found->jobs->result.outputs[i].tensor,
-                                  error);
+            describe_output_change(&expected->outputs[i], &found->jobs->result.outputs[i].tensor,
+                                   error);
         all_agree &= is_within;
         has_ties |= difference <= allowed && has_tie(output);
     }
@@ -121,9 +122,9 @@ static bool agrees(const struct executor *executor, struct comparison *compariso
 }
 
 static enum status run_on_gpu(const struct executor *executor, const struct loading *loading,
-                              struct method method, struct trial *trial, struct error *error) {
+                              struct method method, struct dummy_jobs *dummy, struct error *error) {
     enum status status =
-        trial_run_one(trial, executor, loading->model, &loading->example, method, error);
+        dummy_run_one(dummy, executor, loading->model, &loading->example, method, error);
     if (status != ST_OK && status != ST_DEVICE_LOST)
         error_prefix(error, "it cannot run on %s: ", executor->device->name);
     return status;
@@ -131,14 +132,14 @@ static enum status run_on_gpu(const struct executor *executor, const struct load
 
 static enum status check_plain(const struct executor *executor, struct comparison *comparison,
                                struct error *error) {
-    struct trial found = {0};
+    struct dummy_jobs found = {0};
     enum status status = run_on_gpu(executor, comparison->loading, plain, &found, error);
     if (status == ST_OK && !agrees(executor, comparison, &found, error)) {
         error_prefix(error,
                      "it gives another answer on %s than on the CPU: ", executor->device->name);
         status = ST_BAD_MODEL;
     }
-    trial_dispose(&found);
+    dummy_dispose(&found);
     if (status != ST_BAD_MODEL || !comparison->loading->gpu_chosen) return status;
     return FAIL(error, status,
                 "%s; correct the code that depends on the device, or serve it on the CPU, with "
@@ -148,10 +149,10 @@ static enum status check_plain(const struct executor *executor, struct compariso
 
 /* The operator has chosen that precision's error, so it is only reported. */
 static enum status check_reduced(const struct executor *executor, struct comparison *comparison,
-                                 const struct trial *served, struct error *error) {
+                                 const struct dummy_jobs *served, struct error *error) {
     const struct loading *loading = comparison->loading;
     struct error change;
-    double difference = trial_difference(&loading->reference, served, &change);
+    double difference = dummy_difference(&loading->reference, served, &change);
     error_prefix(&change, "in %s on %s, against float32 on the CPU, ",
                  precision_name(loading->config->tuning.precision), executor->device->name);
     if (difference > comparison->tolerance) TRY(check_plain(executor, comparison, error));
@@ -162,12 +163,13 @@ static enum status check_reduced(const struct executor *executor, struct compari
 }
 
 static enum status check_float32(const struct executor *executor, struct comparison *comparison,
-                                 const struct trial *served, int *swapped, struct error *error) {
+                                 const struct dummy_jobs *served, int *swapped,
+                                 struct error *error) {
     struct model *model = comparison->loading->model;
     struct error change;
     if (agrees(executor, comparison, served, &change)) return ST_OK;
     TRY(check_plain(executor, comparison, error));
-    executor->engine->drop_tuning(model->networks[executor->place]);
+    executor->engine->drop_tuning(model->networks[executor->device_index]);
     *swapped = 0;
     model_note(model, "runs as it was saved on %s, because otherwise, against the CPU, %s",
                executor->device->name, change.message);
@@ -185,13 +187,13 @@ enum status agreement_check(const struct executor *executor, const struct loadin
         /* Real inputs may be far smaller. */
         return status == ST_OUT_OF_MEMORY || status == ST_DEVICE_FULL ? ST_OK : status;
     }
-    struct trial served = {0};
+    struct dummy_jobs served = {0};
     enum status status =
         run_on_gpu(executor, loading, (struct method){.raw = true}, &served, error);
     if (status == ST_OK)
         status = tuning->precision == PRECISION_FLOAT32
                      ? check_float32(executor, &comparison, &served, swapped, error)
                      : check_reduced(executor, &comparison, &served, error);
-    trial_dispose(&served);
+    dummy_dispose(&served);
     return status;
 }

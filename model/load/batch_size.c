@@ -1,7 +1,7 @@
 #include "model/load/batch_size.h"
 
+#include "model/load/dummy.h"
 #include "model/load/example.h"
-#include "model/load/trial.h"
 #include "model/load/verification.h"
 #include "model/load/warmup.h"
 
@@ -20,7 +20,7 @@ enum { MAX_ITEMS = 64, MAX_TIMED_PIXELS = 5000000 };
 
 struct search {
     const struct executor *executor;
-    struct trial trial;
+    struct dummy_jobs dummy;
     int count; /* the best so far */
     struct engine_cost cost;
 };
@@ -28,7 +28,7 @@ struct search {
 static enum status measure(const struct search *search, int count, struct engine_cost *cost,
                            struct error *error) {
     struct inflight_batch inflight;
-    trial_fill_batch(&search->trial, 0, count, (struct method){0}, &inflight);
+    dummy_fill_batch(&search->dummy, 0, count, (struct method){0}, &inflight);
     return executor_measure(search->executor, &inflight, cost, error);
 }
 
@@ -38,9 +38,9 @@ static bool has_room_to_double(const struct search *search) {
 
 static enum status grow(struct search *search, bool must_gain, struct error *error) {
     TRY(measure(search, 1, &search->cost, error));
-    while (search->count < search->trial.count && has_room_to_double(search)) {
+    while (search->count < search->dummy.count && has_room_to_double(search)) {
         int count =
-            2 * search->count < search->trial.count ? 2 * search->count : search->trial.count;
+            2 * search->count < search->dummy.count ? 2 * search->count : search->dummy.count;
         struct engine_cost cost;
         TRY(measure(search, count, &cost, error));
         bool gains = cost.ms / count <= DOUBLED_TIME * search->cost.ms / search->count;
@@ -77,10 +77,10 @@ enum status batch_size_choose(const struct executor *executor,
     int most = model_batch_limit(model, tuning->max_batch_chosen ? tuning->max_batch : MAX_ITEMS);
     if (fitting < (uint64_t)most) most = fitting ? (int)fitting : 1;
     if (status == ST_OK)
-        status = trial_init(&search.trial, model, &noise, 0, most, executor->allocator, error);
+        status = dummy_init(&search.dummy, model, &noise, 0, most, executor->allocator, error);
     /* Any other failure, such as a full card, only ends the search. */
     if (status == ST_OK) status = grow(&search, !tuning->max_batch_chosen, error);
-    trial_dispose(&search.trial);
+    dummy_dispose(&search.dummy);
     input_free(&noise);
     if (status == ST_DEVICE_LOST) return status;
 

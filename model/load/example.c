@@ -1,8 +1,8 @@
 #include "model/load/example.h"
 
 #include "model/execute/failure.h"
+#include "model/load/dummy.h"
 #include "model/load/head_probes.h"
-#include "model/load/trial.h"
 #include "proto/image/image.h"
 
 #include <math.h>
@@ -114,34 +114,34 @@ struct image_size example_seen_size(const struct model *model, struct image_size
 }
 
 /* The caller frees the outputs, whose data is gone. */
-static enum status rehearse(const struct executor *executor, struct model *model,
-                            struct image_size size, struct method method, struct result *outputs,
-                            struct error *error) {
+static enum status dry_run(const struct executor *executor, struct model *model,
+                           struct image_size size, struct method method, struct result *outputs,
+                           struct error *error) {
     struct model_input noise;
-    struct trial trial = {0};
+    struct dummy_jobs dummy = {0};
     enum status status = example_make(model, size, executor->allocator, &noise, error);
-    if (status == ST_OK) status = trial_run_one(&trial, executor, model, &noise, method, error);
+    if (status == ST_OK) status = dummy_run_one(&dummy, executor, model, &noise, method, error);
     /* The other explanations speak to a client, or have been given by the head. */
-    if (status == ST_MODEL_REJECTED_INPUT && trial.count) {
-        failure_explain(trial.jobs, error);
-        *error = trial.jobs->error;
+    if (status == ST_MODEL_REJECTED_INPUT && dummy.count) {
+        failure_explain(dummy.jobs, error);
+        *error = dummy.jobs->error;
         status = error->status;
     }
     *outputs = (struct result){0};
     if (status == ST_OK) {
-        *outputs = trial.jobs->result;
-        trial.jobs->result = (struct result){0};
+        *outputs = dummy.jobs->result;
+        dummy.jobs->result = (struct result){0};
         for (int i = 0; i < outputs->output_count; i++) tensor_free(&outputs->outputs[i].tensor);
     }
-    trial_dispose(&trial);
+    dummy_dispose(&dummy);
     input_free(&noise);
     return status;
 }
 
-enum status example_rehearse(const struct executor *executor, struct model *model,
-                             struct image_size size, struct error *error) {
+enum status example_dry_run(const struct executor *executor, struct model *model,
+                            struct image_size size, struct error *error) {
     struct result outputs;
-    enum status status = rehearse(executor, model, size, (struct method){0}, &outputs, error);
+    enum status status = dry_run(executor, model, size, (struct method){0}, &outputs, error);
     result_free_outputs(&outputs);
     return status;
 }
@@ -179,8 +179,8 @@ static int list_sizes(const struct model *model, struct image_size sizes[MAX_SIZ
 static enum status probe_batch(const struct executor *executor, struct model *model,
                                struct image_size size, struct error *error) {
     result_free_outputs(&model->outputs);
-    TRY(rehearse(executor, model, size, (struct method){.raw = true, .probe_batch = true},
-                 &model->outputs, error));
+    TRY(dry_run(executor, model, size, (struct method){.raw = true, .probe_batch = true},
+                &model->outputs, error));
     model->has_example = true;
     model->example = size;
     return ST_OK;
@@ -199,7 +199,7 @@ static enum status search(const struct executor *executor, struct model *model,
         enum status status = probe_batch(executor, model, sizes[i], &failure);
         bool is_own = sizes[i].width == own.width && sizes[i].height == own.height;
         if (status == ST_OK &&
-            (is_own || executor->engine->keeps_batch_axes(model->networks[executor->place])))
+            (is_own || executor->engine->keeps_batch_axes(model->networks[executor->device_index])))
             return ST_OK;
         if (status == ST_OK && accepted < 0) accepted = i;
         if (status == ST_OK) continue;
@@ -217,7 +217,7 @@ static enum status add_head(const struct executor *executor, struct model *model
     if (!model->manifest.head->settle) return ST_OK;
     TRY(head_probes_settle(executor, model, error));
     result_free_outputs(&model->outputs);
-    return rehearse(executor, model, model->example, (struct method){0}, &model->outputs, error);
+    return dry_run(executor, model, model->example, (struct method){0}, &model->outputs, error);
 }
 
 enum status example_find(const struct executor *executor, struct model *model,
@@ -269,7 +269,7 @@ enum status example_contrast(const struct executor *executor, struct model *mode
     }
     enum status status = ST_OK;
     if (size.width != model->example.width)
-        status = rehearse(executor, model, size, (struct method){.plain = true}, outputs, error);
+        status = dry_run(executor, model, size, (struct method){.plain = true}, outputs, error);
     else if (result_reserve(outputs, model->outputs.output_count, error) == ST_OK)
         memcpy(outputs->outputs, model->outputs.outputs,
                outputs->output_count * sizeof *outputs->outputs);

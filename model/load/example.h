@@ -14,8 +14,8 @@ enum status example_make(const struct model *model, struct image_size size,
 struct image_size example_seen_size(const struct model *model, struct image_size sent);
 
 /* Takes noise through the model and its head, and fails in the words that a client would get. */
-enum status example_rehearse(const struct executor *executor, struct model *model,
-                             struct image_size size, struct error *error);
+enum status example_dry_run(const struct executor *executor, struct model *model,
+                            struct image_size size, struct error *error);
 
 /* Looks for an input that the model accepts, and sets its example and outputs. It fails only if the
  * model cannot run what its manifest promises; otherwise error says why there is no example. */

@@ -1,6 +1,6 @@
 #include "model/load/gpu_kernels.h"
 
-#include "model/load/trial.h"
+#include "model/load/dummy.h"
 #include "model/load/verification.h"
 #include "model/schedule/scheduler.h"
 
@@ -18,26 +18,26 @@ struct choice {
     const struct tuning *tuning;
     struct model *model;
     const struct model_input *example;
-    struct trial plain, served;
+    struct dummy_jobs plain, served;
     double allowed;
 };
 
 /* Of the model as it would be served now. With ST_OK too, the error has a phrase for it. */
 static enum status measure_difference(struct choice *choice, double *difference,
                                       struct error *error) {
-    TRY(trial_run(&choice->served, choice->executor, (struct method){.raw = true}, 1, error));
-    *difference = trial_difference(&choice->plain, &choice->served, error);
+    TRY(dummy_run(&choice->served, choice->executor, (struct method){.raw = true}, 1, error));
+    *difference = dummy_difference(&choice->plain, &choice->served, error);
     return ST_OK;
 }
 
 static enum status run_reference(struct choice *choice, struct error *error) {
     const struct executor *executor = choice->executor;
     enum precision precision = choice->tuning->precision;
-    TRY(trial_init(&choice->plain, choice->model, choice->example, 0, 1, executor->allocator,
+    TRY(dummy_init(&choice->plain, choice->model, choice->example, 0, 1, executor->allocator,
                    error));
-    TRY(trial_init(&choice->served, choice->model, choice->example, 0, 1, executor->allocator,
+    TRY(dummy_init(&choice->served, choice->model, choice->example, 0, 1, executor->allocator,
                    error));
-    TRY(trial_run(&choice->plain, executor, (struct method){.plain = true, .raw = true}, 1, error));
+    TRY(dummy_run(&choice->plain, executor, (struct method){.plain = true, .raw = true}, 1, error));
     choice->allowed = verification_tolerance(executor, choice->tuning);
     if (precision != PRECISION_FLOAT16 && precision != PRECISION_BFLOAT16) return ST_OK;
     double own;
@@ -92,7 +92,7 @@ static enum status choose(struct choice *choice, int *swapped, struct error *err
             model_note(model, "%s on %s, because otherwise %s", attempts[i].outcome, device->name,
                        earlier.message);
         if (status == ST_OK || status == ST_DEVICE_LOST) return status;
-        executor->engine->drop_tuning(model->networks[executor->place]);
+        executor->engine->drop_tuning(model->networks[executor->device_index]);
         *swapped = 0;
     }
     model_note(model, "runs as it was saved on %s, because once it is frozen %s", device->name,
@@ -110,8 +110,8 @@ enum status gpu_kernels_choose(const struct executor *executor, const struct tun
      */
     enum status status = run_reference(&choice, &fault);
     if (status == ST_OK) status = choose(&choice, swapped, &fault);
-    trial_dispose(&choice.plain);
-    trial_dispose(&choice.served);
+    dummy_dispose(&choice.plain);
+    dummy_dispose(&choice.served);
     if (status != ST_DEVICE_LOST) return ST_OK;
     *error = fault;
     return status;

@@ -1,7 +1,7 @@
 #include "model/load/head_probes.h"
 
+#include "model/load/dummy.h"
 #include "model/load/example.h"
-#include "model/load/trial.h"
 
 /* Far enough beyond white to drive any logit out of 0..1, and within float16's range. */
 #define HUGE_FACTOR 64.0
@@ -9,7 +9,7 @@
 /* One input's run, and its outputs as a head sees them. */
 struct run {
     struct model_input input;
-    struct trial trial;
+    struct dummy_jobs dummy;
     struct head_call call;
 };
 
@@ -21,7 +21,7 @@ struct probing {
 };
 
 static void run_dispose(struct run *run) {
-    trial_dispose(&run->trial);
+    dummy_dispose(&run->dummy);
     input_free(&run->input);
     *run = (struct run){0};
 }
@@ -50,9 +50,9 @@ static enum status run_probe(const struct probing *probing, enum probe probe, st
     TRY(example_make(model, model->example, allocator, &run->input, error));
     for (int i = 0; i < run->input.tensors.count; i++)
         TRY(change_noise(&run->input.tensors.items[i], probe, allocator, error));
-    TRY(trial_run_one(&run->trial, probing->executor, model, &run->input,
+    TRY(dummy_run_one(&run->dummy, probing->executor, model, &run->input,
                       (struct method){.plain = true, .raw = true}, error));
-    const struct job *job = run->trial.jobs;
+    const struct job *job = run->dummy.jobs;
     run->call = (struct head_call){.options = &job->options.head,
                                    .outputs = job->result.outputs,
                                    .output_count = job->result.output_count,

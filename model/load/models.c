@@ -5,8 +5,8 @@
 
 #include <malloc.h>
 
-const struct device *scheduler_device(const struct scheduler *scheduler, int place) {
-    return scheduler->loaders[place] ? worker_device(scheduler->loaders[place]) : NULL;
+const struct device *scheduler_device(const struct scheduler *scheduler, int index) {
+    return scheduler->loaders[index] ? worker_device(scheduler->loaders[index]) : NULL;
 }
 
 static void return_memory(const struct scheduler *scheduler) {
@@ -36,14 +36,14 @@ static void allow_overtaking(struct scheduler *scheduler, struct model *model) {
             return;
     model->schedule.may_overtake = true;
     model->schedule.is_reentrant =
-        scheduler->config->engine->is_reentrant(model->networks[PLACE_CPU]);
+        scheduler->config->engine->is_reentrant(model->networks[CPU_INDEX]);
 }
 
 enum status models_load(struct scheduler *scheduler, struct model *model, struct error *error) {
     /* Even a model that ends up on the CPU may be timed on a GPU. */
     scheduler->gpus_are_cold = true;
     model->allocator = pool_allocator(scheduler->config->pool);
-    enum status status = place_model(scheduler, model, error);
+    enum status status = placement_load(scheduler, model, error);
     if (status == ST_OK) {
         if (!model_is_on_gpu(model)) allow_overtaking(scheduler, model);
         LIST_INSERT_HEAD(&scheduler->loaded, model, among_loaded);
@@ -59,7 +59,7 @@ enum status models_load(struct scheduler *scheduler, struct model *model, struct
 void models_unload(struct scheduler *scheduler, struct model *model) {
     LIST_REMOVE(model, among_loaded);
     if (model_is_on_gpu(model)) scheduler->gpus_are_cold = true;
-    unplace_model(scheduler, model);
+    placement_unload(scheduler, model);
     return_memory(scheduler);
 }
 
@@ -75,16 +75,16 @@ static enum status warm_gpu(const struct executor *executor, void *argument, str
     const struct scheduler *scheduler = argument;
     for (struct model *model = LIST_FIRST(&scheduler->loaded); model;
          model = LIST_NEXT(model, among_loaded))
-        if (model->has_example && model->places & place_set(executor->place) &&
+        if (model->has_example && model->devices & device_bit(executor->device_index) &&
             warm_cache(executor, scheduler->config, model, error) == ST_DEVICE_LOST)
             return ST_DEVICE_LOST;
     return ST_OK;
 }
 
-static void stop_workers(struct scheduler *scheduler, int place) {
-    worker_stop(scheduler->gpu_workers[place]);
-    worker_stop(scheduler->loaders[place]);
-    scheduler->gpu_workers[place] = scheduler->loaders[place] = NULL;
+static void stop_workers(struct scheduler *scheduler, int index) {
+    worker_stop(scheduler->gpu_workers[index]);
+    worker_stop(scheduler->loaders[index]);
+    scheduler->gpu_workers[index] = scheduler->loaders[index] = NULL;
 }
 
 enum status models_settle(struct scheduler *scheduler, struct error *error) {
@@ -94,15 +94,15 @@ enum status models_settle(struct scheduler *scheduler, struct error *error) {
     scheduler->gpus_are_cold = false;
     for (const struct model *model = LIST_FIRST(&scheduler->loaded); model;
          model = LIST_NEXT(model, among_loaded))
-        used |= model->places;
-    for (int place = PLACE_CPU + 1; place <= config->gpus.count; place++) {
-        if (!(used & place_set(place))) {
+        used |= model->devices;
+    for (int index = CPU_INDEX + 1; index <= config->gpus.count; index++) {
+        if (!(used & device_bit(index))) {
             /* A GPU that serves nothing need not keep its pinned memory. */
-            stop_workers(scheduler, place);
-            pinned_remove(config->pinned, config->gpus.ordinals[place - 1]);
+            stop_workers(scheduler, index);
+            pinned_remove(config->pinned, config->gpus.ordinals[index - 1]);
         } else if (!atomic_load(&scheduler->jobs)) { /* which these two would hold up */
-            TRY(worker_call(scheduler->loaders[place], trim_gpu, NULL, error));
-            TRY(worker_call(scheduler->gpu_workers[place], warm_gpu, scheduler, error));
+            TRY(worker_call(scheduler->loaders[index], trim_gpu, NULL, error));
+            TRY(worker_call(scheduler->gpu_workers[index], warm_gpu, scheduler, error));
         }
     }
     return ST_OK;
@@ -111,5 +111,5 @@ enum status models_settle(struct scheduler *scheduler, struct error *error) {
 void models_unload_all(struct scheduler *scheduler) {
     while (!LIST_EMPTY(&scheduler->loaded))
         models_unload(scheduler, LIST_FIRST(&scheduler->loaded));
-    for (int place = 0; place < MAX_PLACES; place++) stop_workers(scheduler, place);
+    for (int index = 0; index < MAX_DEVICES; index++) stop_workers(scheduler, index);
 }

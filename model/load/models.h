@@ -5,8 +5,8 @@
 
 #include "model/execute/worker.h"
 
-/* NULL if the place is not in use. */
-const struct device *scheduler_device(const struct scheduler *scheduler, int place);
+/* NULL if the device is not in use. */
+const struct device *scheduler_device(const struct scheduler *scheduler, int index);
 
 /* Loads and warms a new model, while others may be serving. A failure leaves nothing of it loaded,
  * unless it is ST_DEVICE_LOST. */

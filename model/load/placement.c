@@ -5,22 +5,22 @@
 struct placement {
     struct scheduler *scheduler;
     struct loading loading;
-    uint64_t gpus; /* the places that have a replica so far */
+    uint64_t gpus; /* those that have a replica so far */
     int graphs;    /* the fewest on any of them */
 };
 
-static enum status call(struct placement *placement, int place, worker_command_fn *command,
+static enum status call(struct placement *placement, int index, worker_command_fn *command,
                         struct error *error) {
-    struct worker **worker = &placement->scheduler->loaders[place];
+    struct worker **worker = &placement->scheduler->loaders[index];
     if (!*worker)
         TRY(worker_start(placement->scheduler,
-                         (struct worker_slot){place, NO_LEVEL, .is_loader = true}, worker, error));
+                         (struct worker_slot){index, NO_LEVEL, .is_loader = true}, worker, error));
     return worker_call(*worker, command, &placement->loading, error);
 }
 
-static void unload(struct placement *placement, int place) {
+static void unload(struct placement *placement, int index) {
     struct error unused;
-    if (placement->scheduler->loaders[place]) call(placement, place, replica_unload, &unused);
+    if (placement->scheduler->loaders[index]) call(placement, index, replica_unload, &unused);
 }
 
 static bool is_fatal(enum status status) {
@@ -34,16 +34,16 @@ static enum status add_gpu(struct placement *placement, int *next, struct error 
     int last = loading->config->gpus.count;
     loading->first_gpu = !placement->gpus;
     for (;;) {
-        int place = (*next)++;
-        enum status status = call(placement, place, replica_ready_gpu, error);
+        int index = (*next)++;
+        enum status status = call(placement, index, replica_ready_gpu, error);
         if (status == ST_OK) {
             if (loading->first_gpu || loading->graphs < placement->graphs)
                 placement->graphs = loading->graphs;
-            placement->gpus |= place_set(place);
+            placement->gpus |= device_bit(index);
         }
         if (status == ST_OK || is_fatal(status)) return status;
-        unload(placement, place);
-        if (status != ST_DEVICE_FULL || place == last) return status;
+        unload(placement, index);
+        if (status != ST_DEVICE_FULL || index == last) return status;
         model_note(loading->model, "a GPU is left out: %s", error->message);
     }
 }
@@ -53,11 +53,11 @@ static enum status start_serving(struct placement *placement, struct error *erro
     struct scheduler *scheduler = placement->scheduler;
     struct model *model = placement->loading.model;
     bool decodes = scheduler->config->hardware_jpeg;
-    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
-        struct worker **worker = &scheduler->gpu_workers[place];
-        if (!(placement->gpus & place_set(place))) continue;
+    for (int index = CPU_INDEX + 1; index < MAX_DEVICES; index++) {
+        struct worker **worker = &scheduler->gpu_workers[index];
+        if (!(placement->gpus & device_bit(index))) continue;
         if (!*worker)
-            TRY(worker_start(scheduler, (struct worker_slot){place, NO_LEVEL}, worker, error));
+            TRY(worker_start(scheduler, (struct worker_slot){index, NO_LEVEL}, worker, error));
         if (!decodes || !worker_why_no_jpeg(*worker)) continue;
         decodes = false;
         model_note(model, "its JPEGs are decoded on the CPU and not on %s, since %s",
@@ -76,16 +76,16 @@ static enum status add_other_gpus(struct placement *placement, int next, struct 
         if (status != ST_OK) model_note(model, "a GPU is left out: %s", error->message);
     }
     TRY(start_serving(placement, error));
-    unload(placement, PLACE_CPU);
+    unload(placement, CPU_INDEX);
     pool_trim(placement->loading.config->pool);
     model->cuda_graphs = placement->graphs;
-    model->places = placement->gpus;
+    model->devices = placement->gpus;
     return ST_OK;
 }
 
 static enum status place_on_gpus(struct placement *placement, struct error *error) {
     int next = 1;
-    TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
+    TRY(call(placement, CPU_INDEX, replica_keep_reference, error));
     TRY(add_gpu(placement, &next, error));
     return add_other_gpus(placement, next, error);
 }
@@ -93,9 +93,9 @@ static enum status place_on_gpus(struct placement *placement, struct error *erro
 static enum status place_by_timing(struct placement *placement, struct error *error) {
     struct loading *loading = &placement->loading;
     struct model *model = loading->model;
-    TRY(call(placement, PLACE_CPU, replica_keep_reference, error));
-    TRY(call(placement, PLACE_CPU, replica_ready_cpu, error));
-    TRY(call(placement, PLACE_CPU, replica_time, error));
+    TRY(call(placement, CPU_INDEX, replica_keep_reference, error));
+    TRY(call(placement, CPU_INDEX, replica_ready_cpu, error));
+    TRY(call(placement, CPU_INDEX, replica_time, error));
     double cpu_ms = loading->best_ms;
     int cpu_max_batch = atomic_load(&model->max_batch);
     int cpu_swapped = atomic_load(&model->swapped_convolutions);
@@ -139,7 +139,7 @@ static enum status check_compiled_device(const struct loading *loading, struct e
 static enum status choose(struct placement *placement, struct error *error) {
     struct loading *loading = &placement->loading;
     const struct scheduler_config *config = loading->config;
-    TRY(call(placement, PLACE_CPU, replica_open, error));
+    TRY(call(placement, CPU_INDEX, replica_open, error));
     TRY(check_compiled_device(loading, error));
     enum device_wish compiled = loading->model->facts.device;
     int64_t wish = compiled == DEVICE_AUTO ? loading->model->manifest.device : compiled;
@@ -150,20 +150,20 @@ static enum status choose(struct placement *placement, struct error *error) {
         model_note(loading->model, "runs on the CPU, since it cannot be timed without an example; "
                                    "--device cuda overrides that");
     }
-    return call(placement, PLACE_CPU, replica_ready_cpu, error);
+    return call(placement, CPU_INDEX, replica_ready_cpu, error);
 }
 
-enum status place_model(struct scheduler *scheduler, struct model *model, struct error *error) {
+enum status placement_load(struct scheduler *scheduler, struct model *model, struct error *error) {
     struct placement placement = {scheduler, {scheduler->config, model}};
     enum status status = choose(&placement, error);
-    for (int place = 0; status != ST_OK && status != ST_DEVICE_LOST && place < MAX_PLACES; place++)
-        unload(&placement, place);
+    for (int index = 0; status != ST_OK && status != ST_DEVICE_LOST && index < MAX_DEVICES; index++)
+        unload(&placement, index);
     loading_dispose(&placement.loading);
     return status;
 }
 
-void unplace_model(struct scheduler *scheduler, struct model *model) {
+void placement_unload(struct scheduler *scheduler, struct model *model) {
     struct placement placement = {scheduler, {scheduler->config, model}};
-    for (int place = 0; place < MAX_PLACES; place++)
-        if (model->places & place_set(place)) unload(&placement, place);
+    for (int index = 0; index < MAX_DEVICES; index++)
+        if (model->devices & device_bit(index)) unload(&placement, index);
 }

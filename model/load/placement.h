@@ -4,11 +4,11 @@
 
 #include "model/execute/worker.h"
 
-/* Sets model->places. It starts the workers that it needs. A failure leaves nothing loaded,
+/* Sets model->devices. It starts the workers that it needs. A failure leaves nothing loaded,
  * unless it is ST_DEVICE_LOST. */
-enum status place_model(struct scheduler *scheduler, struct model *model, struct error *error);
+enum status placement_load(struct scheduler *scheduler, struct model *model, struct error *error);
 
 /* The model must have no job. */
-void unplace_model(struct scheduler *scheduler, struct model *model);
+void placement_unload(struct scheduler *scheduler, struct model *model);
 
 #endif

@@ -1,6 +1,6 @@
 #include "model/load/precision.h"
 
-#include "model/load/trial.h"
+#include "model/load/dummy.h"
 #include "runtime/os/clock.h"
 
 #include <math.h>
@@ -32,11 +32,11 @@ static enum status check_possible(const struct tuning *tuning, struct model *mod
     return ST_OK;
 }
 
-static enum status compare(const struct executor *executor, const struct trial trials[2],
+static enum status compare(const struct executor *executor, const struct dummy_jobs dummies[2],
                            struct error *difference, struct error *why) {
-    TRY(trial_run(&trials[0], executor, plain, 1, why));
-    if (trial_run(&trials[1], executor, in_bfloat16, 1, why) == ST_OK) {
-        if (!isinf(trial_difference(&trials[0], &trials[1], difference))) return ST_OK;
+    TRY(dummy_run(&dummies[0], executor, plain, 1, why));
+    if (dummy_run(&dummies[1], executor, in_bfloat16, 1, why) == ST_OK) {
+        if (!isinf(dummy_difference(&dummies[0], &dummies[1], difference))) return ST_OK;
         *why = *difference;
     }
     error_prefix(why, "in bfloat16 ");
@@ -44,14 +44,14 @@ static enum status compare(const struct executor *executor, const struct trial t
 }
 
 /* Winograd's kernels make a quarter of the multiplications, so they may beat bfloat16. */
-static enum status check_faster(const struct executor *executor, struct trial *trial,
+static enum status check_faster(const struct executor *executor, struct dummy_jobs *dummy,
                                 struct error *why) {
     double float32_ms = INFINITY;
     double bfloat16_ms = INFINITY;
     for (int round = 1; round <= MAX_TIMED_ROUNDS; round++) {
-        TRY(trial_time(trial, executor, in_float32, 1, &float32_ms, why));
-        TRY(trial_time(trial, executor, in_bfloat16, 1, &bfloat16_ms, why));
-        if (round >= MIN_TIMED_ROUNDS && trial->timed_ns > TIMING_BUDGET_NS) break;
+        TRY(dummy_time(dummy, executor, in_float32, 1, &float32_ms, why));
+        TRY(dummy_time(dummy, executor, in_bfloat16, 1, &bfloat16_ms, why));
+        if (round >= MIN_TIMED_ROUNDS && dummy->timed_ns > TIMING_BUDGET_NS) break;
     }
     if (bfloat16_ms < float32_ms) return ST_OK;
     return FAIL(why, ST_BAD_MODEL,
@@ -63,14 +63,14 @@ static enum status try_bfloat16(const struct executor *executor, const struct tu
                                 struct model *model, const struct model_input *example,
                                 struct error *difference, struct error *why) {
     TRY(check_possible(tuning, model, why));
-    struct trial trials[2] = {0};
+    struct dummy_jobs dummies[2] = {0};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < 2; i++)
-        status = trial_init(&trials[i], model, example, 0, 1, executor->allocator, why);
-    if (status == ST_OK) status = compare(executor, trials, difference, why);
-    trial_dispose(&trials[1]);
-    if (status == ST_OK && tuning->kernels) status = check_faster(executor, &trials[0], why);
-    trial_dispose(&trials[0]);
+        status = dummy_init(&dummies[i], model, example, 0, 1, executor->allocator, why);
+    if (status == ST_OK) status = compare(executor, dummies, difference, why);
+    dummy_dispose(&dummies[1]);
+    if (status == ST_OK && tuning->kernels) status = check_faster(executor, &dummies[0], why);
+    dummy_dispose(&dummies[0]);
     return status;
 }
 
@@ -83,7 +83,7 @@ void precision_choose(const struct executor *executor, const struct tuning *tuni
         model_note(model, "stays in float32 on the CPU, since %s", why.message);
         return;
     }
-    executor->engine->drop_tuning(model->networks[executor->place]);
+    executor->engine->drop_tuning(model->networks[executor->device_index]);
     atomic_store(&model->swapped_convolutions, 0);
     atomic_store(&model->cpu_bfloat16, true);
     model_note(model, "in %sbfloat16 on the CPU, against float32, %s",

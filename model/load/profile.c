@@ -1,7 +1,7 @@
 #include "model/load/profile.h"
 
 #include "model/execute/failure.h"
-#include "model/load/trial.h"
+#include "model/load/dummy.h"
 #include "runtime/os/clock.h"
 
 #include <math.h>
@@ -117,11 +117,11 @@ static enum status measure_peak(struct recorder *recorder, struct profile *profi
     return ST_OK;
 }
 
-static enum status run_watched(struct recorder *recorder, const struct trial *trial,
+static enum status run_watched(struct recorder *recorder, const struct dummy_jobs *dummy,
                                struct error *error) {
     struct operator_watcher watcher;
     TRY(start_watching(recorder, &watcher, error));
-    enum status status = trial_run(trial, recorder->executor, (struct method){0}, 1, error);
+    enum status status = dummy_run(dummy, recorder->executor, (struct method){0}, 1, error);
     stop_watching(recorder);
     return status;
 }
@@ -134,13 +134,13 @@ static void keep_fastest(const struct recorder *recorder, struct profile *profil
     }
 }
 
-static enum status run_rounds(struct recorder *recorder, struct trial *trial,
+static enum status run_rounds(struct recorder *recorder, struct dummy_jobs *dummy,
                               struct profile *profile, struct error *error) {
     uint64_t start_ns = clock_now_ns();
     for (int round = 1; round <= MAX_ROUNDS; round++) {
-        TRY(run_watched(recorder, trial, error));
+        TRY(run_watched(recorder, dummy, error));
         keep_fastest(recorder, profile);
-        TRY(trial_time(trial, recorder->executor, (struct method){0}, 1, &profile->served_ms,
+        TRY(dummy_time(dummy, recorder->executor, (struct method){0}, 1, &profile->served_ms,
                        error));
         if (clock_now_ns() - start_ns > (round < MIN_ROUNDS ? SLOW_BUDGET_NS : USUAL_BUDGET_NS))
             break;
@@ -155,16 +155,16 @@ static int slowest_first(const void *first, const void *second) {
 }
 
 /* With no profile, it only runs the trial. */
-static enum status record(struct recorder *recorder, struct trial *trial, struct profile *profile,
-                          struct error *error) {
+static enum status record(struct recorder *recorder, struct dummy_jobs *dummy,
+                          struct profile *profile, struct error *error) {
     struct device *device = recorder->executor->device;
     if (device->is_gpu)
         TRY(device->event_create(device, EVENT_FOR_THREAD, &recorder->event, error));
-    if (!profile) return run_watched(recorder, trial, error);
+    if (!profile) return run_watched(recorder, dummy, error);
     memset(profile, 0, sizeof *profile);
     profile->on_gpu = device->is_gpu;
     profile->served_ms = INFINITY;
-    TRY(run_rounds(recorder, trial, profile, error));
+    TRY(run_rounds(recorder, dummy, profile, error));
     qsort(profile->rows, profile->row_count, sizeof *profile->rows, slowest_first);
     for (int i = 0; i < profile->row_count; i++) profile->operators_ms += profile->rows[i].ms;
     return measure_peak(recorder, profile, error);
@@ -177,14 +177,14 @@ enum status profile_model(const struct executor *executor, struct model *model,
     if (!recorder) return FAIL_MEMORY(error);
     recorder->executor = executor;
     recorder->progress = progress;
-    struct trial trial;
-    enum status status = trial_init(&trial, model, input, 0, 1, executor->allocator, error);
-    if (status == ST_OK) status = record(recorder, &trial, profile, error);
+    struct dummy_jobs dummy;
+    enum status status = dummy_init(&dummy, model, input, 0, 1, executor->allocator, error);
+    if (status == ST_OK) status = record(recorder, &dummy, profile, error);
     if (status == ST_MODEL_REJECTED_INPUT || status == ST_WRONG_SIZE) {
-        failure_explain(trial.jobs, error);
-        *error = trial.jobs->error;
+        failure_explain(dummy.jobs, error);
+        *error = dummy.jobs->error;
     }
-    trial_dispose(&trial);
+    dummy_dispose(&dummy);
     if (recorder->event) executor->device->event_destroy(executor->device, recorder->event);
     free(recorder);
     return status;

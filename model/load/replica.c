@@ -70,8 +70,9 @@ enum status replica_open(const struct executor *executor, void *argument, struct
 }
 
 static enum status run_example(const struct executor *executor, struct loading *loading,
-                               struct method method, struct trial *trial, struct error *error) {
-    return trial_run_one(trial, executor, loading->model, &loading->example, method, error);
+                               struct method method, struct dummy_jobs *dummy,
+                               struct error *error) {
+    return dummy_run_one(dummy, executor, loading->model, &loading->example, method, error);
 }
 
 enum status replica_keep_reference(const struct executor *executor, void *argument,
@@ -88,7 +89,7 @@ enum status replica_keep_reference(const struct executor *executor, void *argume
                 ST_OK &&
             run_example(executor, loading, raw, &loading->reference, error) == ST_OK)
             break;
-        trial_dispose(&loading->reference);
+        dummy_dispose(&loading->reference);
         input_free(&loading->example);
     }
     return ST_OK;
@@ -111,10 +112,10 @@ enum status replica_ready_cpu(const struct executor *executor, void *argument,
 /* So that each replica divides its outputs as the CPU's copy does. */
 static enum status probe_example(const struct executor *executor, struct loading *loading,
                                  struct error *error) {
-    struct trial trial;
+    struct dummy_jobs dummy;
     struct method method = {.plain = true, .raw = true, .probe_batch = true};
-    enum status status = run_example(executor, loading, method, &trial, error);
-    trial_dispose(&trial);
+    enum status status = run_example(executor, loading, method, &dummy, error);
+    dummy_dispose(&dummy);
     if (status != ST_OK && status != ST_DEVICE_LOST)
         error_prefix(error, "it cannot run on %s: ", executor->device->name);
     return status;
@@ -125,7 +126,7 @@ enum status replica_ready_gpu(const struct executor *executor, void *argument,
     struct loading *loading = argument;
     const struct scheduler_config *config = loading->config;
     struct model *model = loading->model;
-    TRY(model_replicate(model, executor->place, executor->engine, &loading->archive, error));
+    TRY(model_replicate(model, executor->device_index, executor->engine, &loading->archive, error));
     if (model->has_example)
         TRY(probe_example(executor, loading, error));
     else if (!runs_on_cpu(model))
@@ -153,12 +154,12 @@ enum status replica_unload(const struct executor *executor, void *argument, stru
     (void)error;
     struct loading *loading = argument;
     queue_await_model(&executor->scheduler->queue, loading->model);
-    model_unload(loading->model, executor->place, executor->engine);
+    model_unload(loading->model, executor->device_index, executor->engine);
     return ST_OK;
 }
 
 void loading_dispose(struct loading *loading) {
-    trial_dispose(&loading->reference);
+    dummy_dispose(&loading->reference);
     input_free(&loading->example);
     buffer_free(&loading->archive);
 }

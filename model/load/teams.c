@@ -1,7 +1,7 @@
 #include "model/load/teams.h"
 
 #include "model/execute/worker.h"
-#include "model/load/trial.h"
+#include "model/load/dummy.h"
 #include "model/schedule/cpu_reservation.h"
 #include "model/schedule/median.h"
 #include "runtime/os/clock.h"
@@ -31,7 +31,7 @@ struct search {
 
 /* One worker's part in a timing. */
 struct stint {
-    struct trial trial;
+    struct dummy_jobs dummy;
     pthread_barrier_t *start; /* may be NULL */
     double median_ms;
 };
@@ -45,7 +45,7 @@ static enum status run_stint(const struct executor *executor, void *argument, st
     uint64_t end_ns = clock_now_ns() + TIMING_NS;
     for (; runs < MAX_RUNS && (runs < MIN_RUNS || clock_now_ns() < end_ns); runs++) {
         times_ms[runs] = INFINITY;
-        TRY(trial_time(&stint->trial, executor, (struct method){0}, stint->trial.count,
+        TRY(dummy_time(&stint->dummy, executor, (struct method){0}, stint->dummy.count,
                        &times_ms[runs], error));
     }
     stint->median_ms = median_of(times_ms, runs);
@@ -90,23 +90,23 @@ static enum status time_rate(struct search *search, int level, int workers, int 
     enum status status =
         cpu_workers_start(&executor->scheduler->cpu_workers, level, workers, error);
     for (int i = 0; status == ST_OK && i < workers; i++)
-        status = trial_init(&stints[i].trial, search->model, search->example, 0, items,
+        status = dummy_init(&stints[i].dummy, search->model, search->example, 0, items,
                             executor->allocator, error);
     if (status == ST_OK) status = run_together(search, level, stints, workers, error);
     *rate = 0;
     for (int i = 0; i < workers; i++) {
         if (status == ST_OK) *rate += items * 1000 / stints[i].median_ms;
-        trial_dispose(&stints[i].trial);
+        dummy_dispose(&stints[i].dummy);
     }
     return status;
 }
 
-static bool has_time(const struct search *search, double lone_ms) {
-    return search->spent_ns < TUNING_BUDGET_NS / 2 && lone_ms < LONG_RUN_MS;
+static bool has_time(const struct search *search, double latency_ms) {
+    return search->spent_ns < TUNING_BUDGET_NS / 2 && latency_ms < LONG_RUN_MS;
 }
 
-static enum status find_lone_level(struct search *search, struct team_tuner *tuner, double *lone_ms,
-                                   struct error *error) {
+static enum status find_latency_level(struct search *search, struct team_tuner *tuner,
+                                      double *latency_ms, struct error *error) {
     double best_ms = INFINITY;
     buffer_append_text(&search->reasons, "an item takes");
     for (int level = 0; level < search->team_sizes->count; level++) {
@@ -117,28 +117,29 @@ static enum status find_lone_level(struct search *search, struct team_tuner *tun
                       search->team_sizes->levels[level].threads);
         if (best_ms < 1000 / rate * WIDER_TEAM_TIME) break;
         tuner->level = level;
-        *lone_ms = 1000 / rate;
-        best_ms = fmin(best_ms, *lone_ms);
+        *latency_ms = 1000 / rate;
+        best_ms = fmin(best_ms, *latency_ms);
     }
     tuner->pixels = input_pixels(search->example);
-    tuner->cost = *lone_ms * NS_PER_MS / (double)tuner->pixels;
+    tuner->cost = *latency_ms * NS_PER_MS / (double)tuner->pixels;
     return ST_OK;
 }
 
-static enum status find_split(struct search *search, const struct team_tuner *tuner, double lone_ms,
-                              int *workers, struct error *error) {
+static enum status find_split(struct search *search, const struct team_tuner *tuner,
+                              double latency_ms, int *workers, struct error *error) {
     const struct scheduler_config *config = search->executor->scheduler->config;
-    int items = lone_ms < SHORT_RUN_MS
+    int items = latency_ms < SHORT_RUN_MS
                     ? batch_limit(search->model, search->example, config->max_batch_pixels / 2)
                     : 1;
-    double best = 1000 / lone_ms;
+    double best = 1000 / latency_ms;
     search->spent_ns = 0;
-    if (!has_time(search, lone_ms)) return ST_OK;
+    if (!has_time(search, latency_ms)) return ST_OK;
     if (items > 1)
         TRY(time_rate(search, team_tuner_level(tuner, items * tuner->pixels), 1, items, &best,
                       error));
     buffer_printf(&search->reasons, "; items a second are %.4g with 1 worker", best);
-    for (int level = 1; level < search->team_sizes->count && has_time(search, lone_ms); level++) {
+    for (int level = 1; level < search->team_sizes->count && has_time(search, latency_ms);
+         level++) {
         int count = search->team_sizes->levels[level].workers;
         double rate;
         if (count > MAX_TIMED_WORKERS) break;
@@ -154,10 +155,10 @@ static enum status find_split(struct search *search, const struct team_tuner *tu
 
 static enum status search_teams(struct search *search, bool is_reentrant, struct team_tuner *tuner,
                                 int *workers, struct error *error) {
-    double lone_ms = INFINITY;
-    TRY(find_lone_level(search, tuner, &lone_ms, error));
+    double latency_ms = INFINITY;
+    TRY(find_latency_level(search, tuner, &latency_ms, error));
     if (is_reentrant)
-        TRY(find_split(search, tuner, lone_ms, workers, error));
+        TRY(find_split(search, tuner, latency_ms, workers, error));
     else
         buffer_append_text(&search->reasons, "; it cannot run twice at once");
     /* The team tuner may choose any level later. */
@@ -172,7 +173,7 @@ void teams_tune(const struct executor *executor, struct model *model,
     struct queue *queue = &executor->scheduler->queue;
     const struct team_sizes *team_sizes = &queue->batcher.team_sizes;
     struct search search = {executor, team_sizes, model, example};
-    bool is_reentrant = executor->engine->is_reentrant(model->networks[PLACE_CPU]);
+    bool is_reentrant = executor->engine->is_reentrant(model->networks[CPU_INDEX]);
     int workers = is_reentrant ? team_sizes->levels[0].workers : 1;
     struct team_tuner tuner = {0};
     struct error error;
@@ -189,7 +190,7 @@ void teams_tune(const struct executor *executor, struct model *model,
     buffer_free(&search.reasons);
     pthread_mutex_lock(&queue->lock);
     model->schedule.tuner = tuner;
-    atomic_store(&model->schedule.lone_threads, threads);
+    atomic_store(&model->schedule.latency_threads, threads);
     atomic_store(&model->schedule.workers, workers);
     pthread_mutex_unlock(&queue->lock);
 }

@@ -1,4 +1,4 @@
-/* Times a model on the CPU's teams of threads: how wide a lone batch's should be, and whether
+/* Times a model on the CPU's teams of threads: how wide a single batch's should be, and whether
  * several narrow ones serve a queue faster than one wide one. */
 #ifndef SACCADE_MODEL_LOAD_TEAMS_H
 #define SACCADE_MODEL_LOAD_TEAMS_H

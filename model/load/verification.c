@@ -1,8 +1,8 @@
 #include "model/load/verification.h"
 
+#include "model/load/dummy.h"
 #include "model/load/gpu_kernels.h"
 #include "model/load/precision.h"
-#include "model/load/trial.h"
 #include "runtime/os/clock.h"
 
 #include <math.h>
@@ -15,7 +15,7 @@ enum { BATCH_ITEMS = 3, MAX_EXAMPLE_VALUES = 8 << 20, MAX_TIMED_ROUNDS = 9 };
 #define BATCH_TIME_ALLOWED 1.1
 
 /* Two ways to compute the same items: the baseline, then the candidate. */
-struct contest {
+struct comparison {
     int items;
     struct method methods[2];
     int batch_sizes[2];
@@ -31,39 +31,40 @@ double verification_tolerance(const struct executor *executor, const struct tuni
 }
 
 /* Compares best times, in turns, so that a busy moment on the machine cannot fail a candidate. */
-static enum status check_faster(const struct executor *executor, const struct contest *contest,
-                                struct trial *trial, struct error *error) {
+static enum status check_faster(const struct executor *executor,
+                                const struct comparison *comparison, struct dummy_jobs *dummy,
+                                struct error *error) {
     double best_ms[2] = {INFINITY, INFINITY};
     for (int round = 1; round <= MAX_TIMED_ROUNDS; round++) {
         for (int i = 0; i < 2; i++)
-            TRY(trial_time(trial, executor, contest->methods[i], contest->batch_sizes[i],
+            TRY(dummy_time(dummy, executor, comparison->methods[i], comparison->batch_sizes[i],
                            &best_ms[i], error));
-        bool late = trial->timed_ns > TIMING_BUDGET_NS;
-        if (best_ms[1] < best_ms[0] * contest->time_allowed && (round > 1 || late)) return ST_OK;
+        bool late = dummy->timed_ns > TIMING_BUDGET_NS;
+        if (best_ms[1] < best_ms[0] * comparison->time_allowed && (round > 1 || late)) return ST_OK;
         if (late && round > 1) break;
     }
     return FAIL(error, ST_BAD_MODEL, "it takes %.3g ms against %.3g ms", best_ms[1], best_ms[0]);
 }
 
-static enum status hold_contest(const struct executor *executor, const struct tuning *tuning,
-                                struct model *model, const struct model_input *example,
-                                struct contest *contest, struct error *error) {
-    struct trial trials[2] = {0};
+static enum status compare(const struct executor *executor, const struct tuning *tuning,
+                           struct model *model, const struct model_input *example,
+                           struct comparison *comparison, struct error *error) {
+    struct dummy_jobs dummies[2] = {0};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < 2; i++) {
-        status =
-            trial_init(&trials[i], model, example, 0, contest->items, executor->allocator, error);
+        status = dummy_init(&dummies[i], model, example, 0, comparison->items, executor->allocator,
+                            error);
         if (status == ST_OK)
-            status = trial_run(&trials[i], executor, contest->methods[i], contest->batch_sizes[i],
-                               error);
+            status = dummy_run(&dummies[i], executor, comparison->methods[i],
+                               comparison->batch_sizes[i], error);
     }
-    contest->differs = status == ST_OK && trial_difference(&trials[0], &trials[1], error) >
-                                              verification_tolerance(executor, tuning);
-    if (contest->differs) status = ST_BAD_MODEL;
-    trial_dispose(&trials[1]);
-    if (status == ST_OK && contest->time_allowed > 0)
-        status = check_faster(executor, contest, &trials[0], error);
-    trial_dispose(&trials[0]);
+    comparison->differs = status == ST_OK && dummy_difference(&dummies[0], &dummies[1], error) >
+                                                 verification_tolerance(executor, tuning);
+    if (comparison->differs) status = ST_BAD_MODEL;
+    dummy_dispose(&dummies[1]);
+    if (status == ST_OK && comparison->time_allowed > 0)
+        status = check_faster(executor, comparison, &dummies[0], error);
+    dummy_dispose(&dummies[0]);
     return status;
 }
 
@@ -75,14 +76,14 @@ enum status swap_kernels(const struct executor *executor, const struct tuning *t
     asked.tier = tuning->tier;
     asked.is_timed = !tuning->kernels_chosen;
     asked.free_pixels = is_fixed ? 0 : (int64_t)input_pixels(example);
-    struct trial trial;
+    struct dummy_jobs dummy;
     struct inflight_batch inflight;
-    enum status status = trial_init(&trial, model, example, 0, 1, executor->allocator, error);
+    enum status status = dummy_init(&dummy, model, example, 0, 1, executor->allocator, error);
     if (status == ST_OK) {
-        trial_fill_batch(&trial, 0, 1, (struct method){.raw = true}, &inflight);
+        dummy_fill_batch(&dummy, 0, 1, (struct method){.raw = true}, &inflight);
         status = executor_tune(executor, &inflight, asked, swapped, error);
     }
-    trial_dispose(&trial);
+    dummy_dispose(&dummy);
     return status;
 }
 
@@ -91,21 +92,20 @@ static void verify_kernels(const struct executor *executor, const struct tuning 
     /* Where the answers differ, methods that round less may yet agree. */
     static const enum conv_method last_methods[] = {CONV_WINOGRAD_6, CONV_WINOGRAD_4,
                                                     CONV_DEPTHWISE};
-    struct engine_model *network = model->networks[executor->place];
-    struct contest contest = {.items = 1,
-                              .methods = {{.plain = true, .raw = true}, {.raw = true}},
-                              .batch_sizes = {1, 1},
-                              .time_allowed = tuning->kernels_chosen ? 0 : 1};
+    struct engine_model *network = model->networks[executor->device_index];
+    struct comparison comparison = {.items = 1,
+                                    .methods = {{.plain = true, .raw = true}, {.raw = true}},
+                                    .batch_sizes = {1, 1},
+                                    .time_allowed = tuning->kernels_chosen ? 0 : 1};
     struct error error = {0};
-    for (int i = 0; i < LENGTH(last_methods) && (i == 0 || contest.differs); i++) {
+    for (int i = 0; i < LENGTH(last_methods) && (i == 0 || comparison.differs); i++) {
         struct error before = error;
         int swapped = 0;
-        contest.differs = false;
+        comparison.differs = false;
         if (swap_kernels(executor, tuning, model, example,
                          (struct engine_tuning){.last_method = last_methods[i]}, &swapped,
                          &error) != ST_OK ||
-            (swapped &&
-             hold_contest(executor, tuning, model, example, &contest, &error) != ST_OK)) {
+            (swapped && compare(executor, tuning, model, example, &comparison, &error) != ST_OK)) {
             executor->engine->drop_tuning(network);
             continue;
         }
@@ -129,11 +129,12 @@ static enum status compare_batches(const struct executor *executor, const struct
     bool plain = executor->device->is_gpu || atomic_load(&model->cpu_bfloat16);
     struct method method = {.plain = plain, .raw = true};
     int items = lower(BATCH_ITEMS, model->facts.max_batch);
-    struct contest contest = {.items = items,
-                              .methods = {method, method},
-                              .batch_sizes = {1, items},
-                              .time_allowed = tuning->max_batch_chosen ? 0 : BATCH_TIME_ALLOWED};
-    return hold_contest(executor, tuning, model, example, &contest, error);
+    struct comparison comparison = {.items = items,
+                                    .methods = {method, method},
+                                    .batch_sizes = {1, items},
+                                    .time_allowed =
+                                        tuning->max_batch_chosen ? 0 : BATCH_TIME_ALLOWED};
+    return compare(executor, tuning, model, example, &comparison, error);
 }
 
 static bool is_flat(const struct tensor *tensor) {

@@ -1,7 +1,7 @@
 #include "model/load/warmup.h"
 
+#include "model/load/dummy.h"
 #include "model/load/example.h"
-#include "model/load/trial.h"
 #include "model/load/verification.h"
 #include "model/schedule/scheduler.h"
 #include "runtime/device/event_waiter.h"
@@ -42,18 +42,18 @@ static bool wants_graph(const struct model *model, int count, int limit) {
 
 /* The graph is checked on other items than it was captured with, since it freezes whatever the
  * model works out on the host. */
-static enum status capture_and_check(struct warming *warming, const struct trial *captured,
-                                     const struct trial *eager, const struct trial *replayed,
-                                     struct error *error) {
+static enum status capture_and_check(struct warming *warming, const struct dummy_jobs *captured,
+                                     const struct dummy_jobs *eager,
+                                     const struct dummy_jobs *replayed, struct error *error) {
     const struct executor *executor = warming->executor;
     struct inflight_batch inflight;
-    TRY(trial_run(eager, executor, as_served, eager->count, error));
-    trial_fill_batch(captured, 0, captured->count, as_served, &inflight);
+    TRY(dummy_run(eager, executor, as_served, eager->count, error));
+    dummy_fill_batch(captured, 0, captured->count, as_served, &inflight);
     TRY(executor_capture(executor, &inflight, error));
     warming->graphs++;
-    TRY(trial_run(replayed, executor, as_served, replayed->count, error));
+    TRY(dummy_run(replayed, executor, as_served, replayed->count, error));
     double tolerance = verification_tolerance(executor, &warming->config->tuning);
-    if (trial_difference(eager, replayed, error) <= tolerance) return ST_OK;
+    if (dummy_difference(eager, replayed, error) <= tolerance) return ST_OK;
     error_prefix(error, "in a replay ");
     return ST_BAD_MODEL;
 }
@@ -64,12 +64,13 @@ static enum status capture(struct warming *warming, const struct model_input *no
     struct model *model = warming->model;
     if (!warming->capturable || !wants_graph(model, count, limit)) return ST_OK;
     int graphs_before = warming->graphs;
-    struct trial trials[3] = {0};
+    struct dummy_jobs dummies[3] = {0};
     enum status status = ST_OK;
-    for (int i = 0; status == ST_OK && i < LENGTH(trials); i++)
-        status = trial_init(&trials[i], model, noise, i == 0, count, executor->allocator, error);
-    if (status == ST_OK) status = capture_and_check(warming, trials, trials + 1, trials + 2, error);
-    for (int i = 0; i < LENGTH(trials); i++) trial_dispose(&trials[i]);
+    for (int i = 0; status == ST_OK && i < LENGTH(dummies); i++)
+        status = dummy_init(&dummies[i], model, noise, i == 0, count, executor->allocator, error);
+    if (status == ST_OK)
+        status = capture_and_check(warming, dummies, dummies + 1, dummies + 2, error);
+    for (int i = 0; i < LENGTH(dummies); i++) dummy_dispose(&dummies[i]);
 
     if (status == ST_OK || status == ST_DEVICE_LOST) return status;
     /* A smaller batch may still fit. A graph that could not be checked must not stay. */
@@ -79,7 +80,7 @@ static enum status capture(struct warming *warming, const struct model_input *no
                    executor->device->name, error->message);
         return ST_OK;
     }
-    executor->engine->drop_graphs(model->networks[executor->place]);
+    executor->engine->drop_graphs(model->networks[executor->device_index]);
     warming->graphs = 0;
     warming->capturable = false;
     model_note(model, "runs without CUDA graphs on %s (%s)", executor->device->name,
@@ -95,19 +96,19 @@ static enum status fill_cache(struct warming *warming, const struct model_input 
     if (!is_usual(model, count, limit) && !wants_graph(model, count, limit)) return ST_OK;
     if (atomic_load(&executor->scheduler->jobs)) return ST_OK;
     struct inflight_batch batches[WARM_BATCHES];
-    struct trial trial;
+    struct dummy_jobs dummy;
     int launched = 0;
     enum status status =
-        trial_init(&trial, model, noise, 0, WARM_BATCHES * count, executor->allocator, error);
+        dummy_init(&dummy, model, noise, 0, WARM_BATCHES * count, executor->allocator, error);
     while (status == ST_OK && launched < WARM_BATCHES) {
-        trial_fill_batch(&trial, launched * count, count, as_served, &batches[launched]);
+        dummy_fill_batch(&dummy, launched * count, count, as_served, &batches[launched]);
         status = executor_launch(executor, &batches[launched], error);
         launched += status == ST_OK;
     }
     for (int i = 0; i < launched; i++)
         if (executor_finish(executor, &batches[i], error) == ST_DEVICE_LOST)
             status = ST_DEVICE_LOST;
-    trial_dispose(&trial);
+    dummy_dispose(&dummy);
     /* A batch that does not fit will be split when it comes. */
     return status == ST_DEVICE_LOST ? status : ST_OK;
 }
@@ -142,7 +143,7 @@ enum status warm_up(const struct executor *executor, const struct scheduler_conf
     struct warming warming = {executor, config, model, .capturable = !model->facts.compiled};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < size_count(model); i++)
-        status = example_rehearse(executor, model, warm_size(model, i), error);
+        status = example_dry_run(executor, model, warm_size(model, i), error);
     if (status == ST_OK && executor->device->is_gpu)
         status = for_each_shape(&warming, capture, error);
     if (status != ST_OK) error_prefix(error, "its warm-up failed: ");
@@ -158,16 +159,16 @@ enum status warm_cache(const struct executor *executor, const struct scheduler_c
 enum status warm_time(const struct executor *executor, struct model *model, double *best_ms,
                       struct error *error) {
     struct model_input noise;
-    struct trial trial = {0};
+    struct dummy_jobs dummy = {0};
     enum status status =
         example_make(model, warm_size(model, 0), executor->allocator, &noise, error);
     if (status == ST_OK)
-        status = trial_init(&trial, model, &noise, 0, 1, executor->allocator, error);
+        status = dummy_init(&dummy, model, &noise, 0, 1, executor->allocator, error);
     *best_ms = INFINITY;
     for (int run = 0; status == ST_OK && run < MAX_TIMED_RUNS; run++)
-        if (run < MIN_TIMED_RUNS || trial.timed_ns < TIMING_BUDGET_NS)
-            status = trial_time(&trial, executor, as_served, 1, best_ms, error);
-    trial_dispose(&trial);
+        if (run < MIN_TIMED_RUNS || dummy.timed_ns < TIMING_BUDGET_NS)
+            status = dummy_time(&dummy, executor, as_served, 1, best_ms, error);
+    dummy_dispose(&dummy);
     input_free(&noise);
     return status;
 }

@@ -18,7 +18,7 @@ enum status warm_up(const struct executor *executor, const struct scheduler_conf
 enum status warm_cache(const struct executor *executor, const struct scheduler_config *config,
                        struct model *model, struct error *error);
 
-/* A lone request's best time at the first size, copies and head included. */
+/* A single request's best time at the first size, copies and head included. */
 enum status warm_time(const struct executor *executor, struct model *model, double *best_ms,
                       struct error *error);
 

@@ -231,10 +231,10 @@ enum status preprocess(struct job *job, struct input_limits limits) {
         return FAIL(&job->error, ST_EMPTY_BODY,
                     "the body is empty; send an image, as in curl --data-binary @photo.jpg");
     job->input.finite = true;
-    struct named_tensor lone = {0};
+    struct named_tensor single = {0};
     /* The input that verifies a model outlives its job. */
-    if (atomic_load(&job->model->verified) && view_body(job, &lone.tensor))
-        return prepare_inputs(&work, &(struct reading){&lone, 1});
+    if (atomic_load(&job->model->verified) && view_body(job, &single.tensor))
+        return prepare_inputs(&work, &(struct reading){&single, 1});
     return job->body.size && arrays_recognise((const uint8_t *)job->body.data, job->body.size)
                ? read_arrays(&work, limits.max_bytes)
                : read_image_or_given(&work);

@@ -118,9 +118,9 @@ static int share_of(const struct batcher *batcher, const struct job *leader, int
     if (workers > most) workers = most;
     int limit = batch_limit(model, &leader->input,
                             pixels_in_time(batcher, leader, batcher->max_pixels / workers));
-    int takers = workers - model->schedule.running;
-    if (takers < 2 || batcher->max_wait_ns) return limit;
-    int share = (model->schedule.ready.count + takers - 1) / takers;
+    int consumers = workers - model->schedule.running;
+    if (consumers < 2 || batcher->max_wait_ns) return limit;
+    int share = (model->schedule.ready.count + consumers - 1) / consumers;
     return share < limit ? share : limit;
 }
 
@@ -149,7 +149,7 @@ uint64_t batcher_fill(const struct batcher *batcher, struct job *leader, int lim
 
 /* Returns when the batch is due. */
 static uint64_t gather(const struct batcher *batcher, struct job *leader, struct batch *batch,
-                       struct turn *turn) {
+                       struct batch_run *run) {
     struct model *model = leader->model;
     bool on_cpu = !model_is_on_gpu(model);
     int level = on_cpu && !leader->runs_alone ? split_level(batcher, leader) : 0;
@@ -157,26 +157,26 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
                 : on_cpu           ? share_of(batcher, leader, level)
                                    : batch_limit(model, &leader->input, batcher->max_pixels);
     uint64_t due_ns = batcher_fill(batcher, leader, limit, batch);
-    *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
+    *run = (struct batch_run){model, batch->count * input_pixels(&leader->input)};
     if (on_cpu && leader->runs_alone) {
-        turn->threads = batcher->team_sizes.threads;
+        run->threads = batcher->team_sizes.threads;
     } else if (on_cpu) {
         const struct team_tuner *tuner = &model->schedule.tuner;
-        int lone_level = is_brief(batcher, &model->schedule)
-                             ? tuner->level
-                             : team_tuner_level(tuner, turn->pixels);
-        turn->level = lone_level > level ? lone_level : level;
-        turn->threads = batcher->team_sizes.levels[turn->level].threads;
+        int latency_level = is_brief(batcher, &model->schedule)
+                                ? tuner->level
+                                : team_tuner_level(tuner, run->pixels);
+        run->level = latency_level > level ? latency_level : level;
+        run->threads = batcher->team_sizes.levels[run->level].threads;
     }
     return due_ns;
 }
 
 static bool plan_model(const struct batcher *batcher, struct model *model, uint64_t now_ns,
-                       struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
+                       struct batch *batch, struct batch_run *run, uint64_t *wake_ns) {
     const struct job_list *ready = &model->schedule.ready;
     struct job *leader = job_list_next(ready);
     for (int i = 0; leader && i < MAX_LEADERS; i++) {
-        uint64_t due_ns = gather(batcher, leader, batch, turn);
+        uint64_t due_ns = gather(batcher, leader, batch, run);
         if (due_ns <= now_ns) return true;
         if (!*wake_ns || due_ns < *wake_ns) *wake_ns = due_ns;
         leader = i == 0 && leader != ready->first ? ready->first : leader->next;
@@ -185,29 +185,29 @@ static bool plan_model(const struct batcher *batcher, struct model *model, uint6
     return false;
 }
 
-static bool may_take(const struct batcher *batcher, struct model *model, struct taker taker) {
-    return (model->places & taker.self) && !(model->places & taker.leaves_to) &&
+static bool may_take(const struct batcher *batcher, struct model *model, struct consumer consumer) {
+    return (model->devices & consumer.self) && !(model->devices & consumer.leaves_to) &&
            (model_is_on_gpu(model) ||
             model->schedule.running < workers_for(batcher, &model->schedule));
 }
 
-bool batcher_plan(struct batcher *batcher, struct taker taker, uint64_t now_ns, struct batch *batch,
-                  struct turn *turn, uint64_t *wake_ns) {
+bool batcher_plan(struct batcher *batcher, struct consumer consumer, uint64_t now_ns,
+                  struct batch *batch, struct batch_run *run, uint64_t *wake_ns) {
     struct model *chosen = NULL;
     *wake_ns = 0;
     for (struct model *model = batcher->models; model; model = model->schedule.next_ready)
-        if (may_take(batcher, model, taker) &&
+        if (may_take(batcher, model, consumer) &&
             (!chosen || model->schedule.used_ns < chosen->schedule.used_ns) &&
-            plan_model(batcher, model, now_ns, batch, turn, wake_ns))
+            plan_model(batcher, model, now_ns, batch, run, wake_ns))
             chosen = model;
     /* A later model's batch that is not due may have been written over it. */
-    if (chosen && turn->model != chosen) plan_model(batcher, chosen, now_ns, batch, turn, wake_ns);
+    if (chosen && run->model != chosen) plan_model(batcher, chosen, now_ns, batch, run, wake_ns);
     if (!chosen) batch->count = 0;
     return chosen;
 }
 
 /* What is left of the shape goes behind the other shapes of its priority. */
-static void give_last_turn(struct job_list *ready, const struct job *taken) {
+static void move_shape_back(struct job_list *ready, const struct job *taken) {
     struct job *job = ready->first;
     struct job_queue rest = {0};
     while (job && job->options.priority >= taken->options.priority) {
@@ -231,14 +231,14 @@ void batcher_begin(struct batcher *batcher, const struct batch *batch) {
     schedule->is_filling = false;
     job_list_count_turn(&schedule->ready, batch->jobs[0]);
     for (int i = 0; i < batch->count; i++) batcher_remove(batcher, batch->jobs[i]);
-    give_last_turn(&schedule->ready, batch->jobs[0]);
+    move_shape_back(&schedule->ready, batch->jobs[0]);
 }
 
-void batcher_end(const struct batcher *batcher, const struct turn *turn, uint64_t took_ns) {
-    struct schedule *schedule = &turn->model->schedule;
+void batcher_end(const struct batcher *batcher, const struct batch_run *run, uint64_t took_ns) {
+    struct schedule *schedule = &run->model->schedule;
     schedule->running--;
-    schedule->brief_pixels = took_ns < BRIEF_NS ? turn->pixels : 0;
-    if (turn->pixels) schedule->pixel_ns = (double)took_ns / (double)turn->pixels;
+    schedule->brief_pixels = took_ns < BRIEF_NS ? run->pixels : 0;
+    if (run->pixels) schedule->pixel_ns = (double)took_ns / (double)run->pixels;
     schedule->used_ns +=
-        turn->threads ? took_ns * turn->threads / batcher->team_sizes.threads : took_ns;
+        run->threads ? took_ns * run->threads / batcher->team_sizes.threads : took_ns;
 }

@@ -26,7 +26,7 @@ struct batch {
 };
 
 /* What the batcher keeps of a batch while it runs. */
-struct turn {
+struct batch_run {
     struct model *model;
     uint64_t pixels; /* its worker lowers this to what really ran, with no lock */
     int level;       /* on the CPU, of the worker that is to run it */
@@ -39,11 +39,11 @@ struct turn {
     bool may_be_overtaken, was_overtaken;
     bool holds_model; /* against its own overtaking batches */
     struct team_yield *yield;
-    struct turn *next;
+    struct batch_run *next;
 };
 
-/* Who asks for a batch. Both are sets of places. */
-struct taker {
+/* Who asks for a batch. Both are sets of devices. */
+struct consumer {
     uint64_t self;
     uint64_t leaves_to; /* a model that runs on any of these is passed over */
 };
@@ -70,11 +70,11 @@ uint64_t batcher_fill(const struct batcher *batcher, struct job *leader, int lim
 
 /* Finds the next batch that is full or has waited long enough, and takes nothing. Otherwise returns
  * false and sets *wake_ns to when one will be due, or to 0 if none will. */
-bool batcher_plan(struct batcher *batcher, struct taker taker, uint64_t now_ns, struct batch *batch,
-                  struct turn *turn, uint64_t *wake_ns);
+bool batcher_plan(struct batcher *batcher, struct consumer consumer, uint64_t now_ns,
+                  struct batch *batch, struct batch_run *run, uint64_t *wake_ns);
 
 /* Takes the jobs of the plan that was just made. batcher_end is then due. */
 void batcher_begin(struct batcher *batcher, const struct batch *batch);
-void batcher_end(const struct batcher *batcher, const struct turn *turn, uint64_t took_ns);
+void batcher_end(const struct batcher *batcher, const struct batch_run *run, uint64_t took_ns);
 
 #endif

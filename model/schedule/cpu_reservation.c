@@ -32,10 +32,10 @@ static bool cpu_has_work(const struct queue *queue) {
 
 /* The last batch's replies would be encoded on the very cores that are being timed. */
 static void await_quiet(struct queue *queue) {
-    while (queue->busy_threads) queue_sleep(queue, &queue->turn_ended, 0);
+    while (queue->busy_threads) queue_sleep(queue, &queue->run_ended, 0);
     uint64_t end_ns = clock_now_ns() + MAX_CODEC_WAIT_NS;
     while (codecs_work_for_cpu(queue) && clock_now_ns() < end_ns)
-        queue_sleep(queue, &queue->turn_ended, end_ns);
+        queue_sleep(queue, &queue->run_ended, end_ns);
 }
 
 static void begin_slice(struct queue *queue) {
@@ -43,7 +43,7 @@ static void begin_slice(struct queue *queue) {
     reservation->until_ns = 0;
     wake(queue);
     while (cpu_has_work(queue) && clock_now_ns() < reservation->rest_end_ns)
-        queue_sleep(queue, &queue->turn_ended, reservation->rest_end_ns);
+        queue_sleep(queue, &queue->run_ended, reservation->rest_end_ns);
     uint64_t asked_ns = clock_now_ns();
     reservation->is_wanted = true;
     await_quiet(queue);
@@ -56,10 +56,10 @@ static void begin_slice(struct queue *queue) {
 }
 
 uint64_t cpu_reservation_notice(struct queue *queue) {
-    bool is_lent = clock_now_ns() < queue->reservation.until_ns;
+    bool is_reserved = clock_now_ns() < queue->reservation.until_ns;
     queue->decode_queue.holds_cpu_jobs =
-        is_lent || (queue->reservation.is_wanted && !queue->busy_threads);
-    return is_lent ? queue->reservation.until_ns : 0;
+        is_reserved || (queue->reservation.is_wanted && !queue->busy_threads);
+    return is_reserved ? queue->reservation.until_ns : 0;
 }
 
 void cpu_reservation_begin(struct queue *queue, bool firm) {

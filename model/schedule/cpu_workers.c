@@ -11,13 +11,13 @@ void cpu_workers_init(struct cpu_workers *cpu_workers, struct scheduler *schedul
 
 static enum status add_workers(struct cpu_workers *cpu_workers, int level, int count,
                                struct error *error) {
-    struct level_workers *hired = &cpu_workers->levels[level];
+    struct level_workers *started = &cpu_workers->levels[level];
     int most = cpu_workers->scheduler->queue.batcher.team_sizes.levels[level].workers;
-    if (!hired->workers) hired->workers = calloc(most, sizeof(struct worker *));
-    if (!hired->workers) return FAIL_MEMORY(error);
-    for (; hired->count < count && hired->count < most; hired->count++)
-        TRY(worker_start(cpu_workers->scheduler, (struct worker_slot){PLACE_CPU, level},
-                         &hired->workers[hired->count], error));
+    if (!started->workers) started->workers = calloc(most, sizeof(struct worker *));
+    if (!started->workers) return FAIL_MEMORY(error);
+    for (; started->count < count && started->count < most; started->count++)
+        TRY(worker_start(cpu_workers->scheduler, (struct worker_slot){CPU_INDEX, level},
+                         &started->workers[started->count], error));
     return ST_OK;
 }
 

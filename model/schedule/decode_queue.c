@@ -55,9 +55,9 @@ static const struct job *larger_end(const struct job_list *ready) {
 }
 
 static int items_ahead(const struct decode_queue *decode_queue, struct model *model) {
-    int takers = model_is_on_gpu(model) ? __builtin_popcountll(model->places)
-                                        : schedule_workers(&model->schedule);
-    int batches = BATCHES_AHEAD * takers;
+    int consumers = model_is_on_gpu(model) ? __builtin_popcountll(model->devices)
+                                           : schedule_workers(&model->schedule);
+    int batches = BATCHES_AHEAD * consumers;
     int items = batches * atomic_load(&model->max_batch);
     if (items < MIN_ITEMS_AHEAD) items = MIN_ITEMS_AHEAD;
     const struct job *typical = larger_end(&model->schedule.ready);

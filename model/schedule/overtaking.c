@@ -20,13 +20,13 @@ static double pixel_ns(const struct model *model) {
                                   : USUAL_PIXEL_NS;
 }
 
-static bool overtakes(const struct batcher *batcher, const struct turn *turn) {
-    return team_sizes_overtakes(&batcher->team_sizes, turn->level);
+static bool overtakes(const struct batcher *batcher, const struct batch_run *run) {
+    return team_sizes_overtakes(&batcher->team_sizes, run->level);
 }
 
 /* How long a running batch is, in pixels of the job's model; 0 if the job may not pass it. At one
  * priority it is the items that count, or each newcomer would pass a batch of its like. */
-static double length_to(const struct turn *running, const struct job *job) {
+static double length_to(const struct batch_run *running, const struct job *job) {
     if (running->model != job->model) return running->expected_ns / pixel_ns(job->model);
     if (!job->model->schedule.is_reentrant || running->holds_model ||
         job->options.priority < running->priority)
@@ -37,14 +37,14 @@ static double length_to(const struct turn *running, const struct job *job) {
 
 static uint64_t most_pixels(const struct overtaking *overtaking, const struct job *job) {
     double length = INFINITY;
-    for (const struct turn *running = overtaking->running; running; running = running->next)
+    for (const struct batch_run *running = overtaking->running; running; running = running->next)
         length = fmin(length, length_to(running, job));
     return (uint64_t)fmin(length / OVERTAKING_RATIO, UINT32_MAX);
 }
 
 static bool has_room(const struct overtaking *overtaking, const struct batcher *batcher) {
     int overtakers = 0;
-    for (const struct turn *running = overtaking->running; running; running = running->next) {
+    for (const struct batch_run *running = overtaking->running; running; running = running->next) {
         if (!running->may_be_overtaken) return false;
         overtakers += overtakes(batcher, running);
     }
@@ -63,7 +63,8 @@ static struct job *find_short(const struct overtaking *overtaking, const struct 
 }
 
 bool overtaking_plan(const struct overtaking *overtaking, const struct batcher *batcher,
-                     uint64_t now_ns, struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
+                     uint64_t now_ns, struct batch *batch, struct batch_run *run,
+                     uint64_t *wake_ns) {
     if (!has_room(overtaking, batcher)) return false;
     struct job *leader = NULL;
     for (struct model *model = batcher->models; model; model = model->schedule.next_ready) {
@@ -84,10 +85,10 @@ bool overtaking_plan(const struct overtaking *overtaking, const struct batcher *
         if (!*wake_ns || due_ns < *wake_ns) *wake_ns = due_ns;
         return false;
     }
-    *turn = (struct turn){model, batch->count * input_pixels(&leader->input)};
-    turn->level = team_sizes_overtaking(&batcher->team_sizes,
-                                        team_tuner_level(&model->schedule.tuner, turn->pixels));
-    turn->threads = batcher->team_sizes.levels[turn->level].threads;
+    *run = (struct batch_run){model, batch->count * input_pixels(&leader->input)};
+    run->level = team_sizes_overtaking(&batcher->team_sizes,
+                                       team_tuner_level(&model->schedule.tuner, run->pixels));
+    run->threads = batcher->team_sizes.levels[run->level].threads;
     return true;
 }
 
@@ -96,42 +97,42 @@ static void ask_to_yield(struct team_yield *yield, int threads, uint64_t until_n
     __atomic_store_n(&yield->until_ns, until_ns, __ATOMIC_RELAXED);
 }
 
-/* The list runs from the newest to the oldest, so each turn yields to those before it there. */
+/* The list runs from the newest to the oldest, so each run yields to those before it there. */
 static void share_cores(const struct overtaking *overtaking, const struct batcher *batcher,
                         uint64_t now_ns) {
     int budget = batcher->team_sizes.threads;
     int taken = 0;
-    for (struct turn *turn = overtaking->running; turn; turn = turn->next) {
+    for (struct batch_run *run = overtaking->running; run; run = run->next) {
         if (taken) {
-            turn->was_overtaken = true;
-            ask_to_yield(turn->yield, (taken * turn->threads + budget - 1) / budget, UINT64_MAX);
-        } else if (turn->yield->until_ns == UINT64_MAX) {
-            ask_to_yield(turn->yield, turn->yield->threads, now_ns + YIELD_AFTER_NS);
+            run->was_overtaken = true;
+            ask_to_yield(run->yield, (taken * run->threads + budget - 1) / budget, UINT64_MAX);
+        } else if (run->yield->until_ns == UINT64_MAX) {
+            ask_to_yield(run->yield, run->yield->threads, now_ns + YIELD_AFTER_NS);
         }
-        if (overtakes(batcher, turn)) taken += turn->threads;
+        if (overtakes(batcher, run)) taken += run->threads;
     }
 }
 
 void overtaking_begin(struct overtaking *overtaking, const struct batcher *batcher,
-                      const struct batch *batch, struct turn *turn, struct team_yield *yield,
+                      const struct batch *batch, struct batch_run *run, struct team_yield *yield,
                       uint64_t now_ns) {
     const struct job *leader = batch->jobs[0];
-    turn->item_pixels = input_pixels(&leader->input);
-    turn->batch_pixels = turn->pixels;
-    turn->priority = leader->options.priority;
-    turn->expected_ns = (double)turn->pixels * pixel_ns(turn->model);
-    turn->may_be_overtaken = !leader->runs_alone && turn->expected_ns >= LONG_BATCH_NS;
-    turn->yield = yield;
-    turn->next = overtaking->running;
-    overtaking->running = turn;
-    if (overtakes(batcher, turn)) share_cores(overtaking, batcher, now_ns);
+    run->item_pixels = input_pixels(&leader->input);
+    run->batch_pixels = run->pixels;
+    run->priority = leader->options.priority;
+    run->expected_ns = (double)run->pixels * pixel_ns(run->model);
+    run->may_be_overtaken = !leader->runs_alone && run->expected_ns >= LONG_BATCH_NS;
+    run->yield = yield;
+    run->next = overtaking->running;
+    overtaking->running = run;
+    if (overtakes(batcher, run)) share_cores(overtaking, batcher, now_ns);
 }
 
 void overtaking_end(struct overtaking *overtaking, const struct batcher *batcher,
-                    const struct turn *turn, uint64_t now_ns) {
-    struct turn **link = &overtaking->running;
-    while (*link != turn) link = &(*link)->next;
-    *link = turn->next;
-    ask_to_yield(turn->yield, 0, 0);
-    if (overtakes(batcher, turn)) share_cores(overtaking, batcher, now_ns);
+                    const struct batch_run *run, uint64_t now_ns) {
+    struct batch_run **link = &overtaking->running;
+    while (*link != run) link = &(*link)->next;
+    *link = run->next;
+    ask_to_yield(run->yield, 0, 0);
+    if (overtakes(batcher, run)) share_cores(overtaking, batcher, now_ns);
 }

@@ -12,19 +12,20 @@ enum { OVERTAKING_RATIO = 3 };
 
 /* Zeroed is empty. */
 struct overtaking {
-    struct turn *running; /* on the CPU */
+    struct batch_run *running; /* on the CPU */
 };
 
 /* As batcher_plan, for when that has no batch that fits the budget. It only brings *wake_ns
  * forward. */
 bool overtaking_plan(const struct overtaking *overtaking, const struct batcher *batcher,
-                     uint64_t now_ns, struct batch *batch, struct turn *turn, uint64_t *wake_ns);
+                     uint64_t now_ns, struct batch *batch, struct batch_run *run,
+                     uint64_t *wake_ns);
 
-/* For every batch on the CPU, whoever planned it. The turn stays in place until it ends. */
+/* For every batch on the CPU, whoever planned it. The run stays in place until it ends. */
 void overtaking_begin(struct overtaking *overtaking, const struct batcher *batcher,
-                      const struct batch *batch, struct turn *turn, struct team_yield *yield,
+                      const struct batch *batch, struct batch_run *run, struct team_yield *yield,
                       uint64_t now_ns);
 void overtaking_end(struct overtaking *overtaking, const struct batcher *batcher,
-                    const struct turn *turn, uint64_t now_ns);
+                    const struct batch_run *run, uint64_t now_ns);
 
 #endif

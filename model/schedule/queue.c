@@ -14,7 +14,7 @@ void queue_init(struct queue *queue, struct batcher limits) {
     for (int i = 0; i < MAX_LEVELS; i++) condition_init(&queue->for_levels[i]);
     condition_init(&queue->for_gpus);
     condition_init(&queue->for_loaders);
-    condition_init(&queue->turn_ended);
+    condition_init(&queue->run_ended);
     pthread_mutex_init(&queue->lock, NULL);
 }
 
@@ -23,7 +23,7 @@ void queue_dispose(struct queue *queue) {
     for (int i = 0; i < MAX_LEVELS; i++) pthread_cond_destroy(&queue->for_levels[i]);
     pthread_cond_destroy(&queue->for_gpus);
     pthread_cond_destroy(&queue->for_loaders);
-    pthread_cond_destroy(&queue->turn_ended);
+    pthread_cond_destroy(&queue->run_ended);
     pthread_mutex_destroy(&queue->lock);
 }
 
@@ -56,34 +56,34 @@ void queue_sleep(struct queue *queue, pthread_cond_t *condition, uint64_t wake_n
 
 /* A batch that waits for threads holds up the others, or narrow ones would starve a wide one. */
 static bool plan_in_budget(struct queue *queue, uint64_t now_ns, struct batch *batch,
-                           struct turn *turn, uint64_t *wake_ns) {
+                           struct batch_run *run, uint64_t *wake_ns) {
     int free_threads = queue->batcher.team_sizes.threads - queue->busy_threads;
-    struct taker taker = {place_set(PLACE_CPU)};
+    struct consumer consumer = {device_bit(CPU_INDEX)};
     if (queue->reservation.is_wanted || free_threads <= 0 ||
-        !batcher_plan(&queue->batcher, taker, now_ns, batch, turn, wake_ns))
+        !batcher_plan(&queue->batcher, consumer, now_ns, batch, run, wake_ns))
         return false;
     *wake_ns = 0;
-    return turn->threads <= free_threads;
+    return run->threads <= free_threads;
 }
 
-static bool plan_cpu(struct queue *queue, struct batch *batch, struct turn *turn,
+static bool plan_cpu(struct queue *queue, struct batch *batch, struct batch_run *run,
                      uint64_t *wake_ns) {
     uint64_t now_ns = clock_now_ns();
-    bool is_lent = now_ns < queue->reservation.until_ns;
-    *wake_ns = is_lent && queue->batcher.models ? queue->reservation.until_ns : 0;
-    return !is_lent &&
-           (plan_in_budget(queue, now_ns, batch, turn, wake_ns) ||
-            overtaking_plan(&queue->overtaking, &queue->batcher, now_ns, batch, turn, wake_ns));
+    bool is_reserved = now_ns < queue->reservation.until_ns;
+    *wake_ns = is_reserved && queue->batcher.models ? queue->reservation.until_ns : 0;
+    return !is_reserved &&
+           (plan_in_budget(queue, now_ns, batch, run, wake_ns) ||
+            overtaking_plan(&queue->overtaking, &queue->batcher, now_ns, batch, run, wake_ns));
 }
 
 /* A worker that is busy plans again when it is done, so a signal that finds none asleep is no loss.
  * Any worker can keep an alarm, and while batches run it is those that overtake who are asleep. */
 void queue_wake_cpu(struct queue *queue) {
     struct batch batch;
-    struct turn turn;
+    struct batch_run run;
     uint64_t wake_ns;
-    if (plan_cpu(queue, &batch, &turn, &wake_ns))
-        queue->owed.levels |= 1U << turn.level;
+    if (plan_cpu(queue, &batch, &run, &wake_ns))
+        queue->owed.levels |= 1U << run.level;
     else if (wake_ns)
         queue->owed.levels |= 1U | 1U << team_sizes_overtaking(&queue->batcher.team_sizes, 0);
 }
@@ -182,38 +182,40 @@ static pthread_cond_t *condition_of(struct queue *queue, const struct worker_slo
 }
 
 static bool plan_for(struct queue *queue, const struct worker_slot *slot, enum load load,
-                     struct batch *batch, struct turn *turn, uint64_t *wake_ns) {
+                     struct batch *batch, struct batch_run *run, uint64_t *wake_ns) {
     if (load == LOAD_FULL || slot->is_loader) return false;
-    if (slot->place != PLACE_CPU) {
-        struct taker taker = {place_set(slot->place), load == LOAD_NONE ? 0 : queue->idle_gpus};
-        return batcher_plan(&queue->batcher, taker, clock_now_ns(), batch, turn, wake_ns);
+    if (slot->device_index != CPU_INDEX) {
+        struct consumer consumer = {device_bit(slot->device_index),
+                                    load == LOAD_NONE ? 0 : queue->idle_gpus};
+        return batcher_plan(&queue->batcher, consumer, clock_now_ns(), batch, run, wake_ns);
     }
-    if (!plan_cpu(queue, batch, turn, wake_ns)) return false;
-    if (turn->level != slot->level) queue->owed.levels |= 1U << turn->level;
-    return turn->level == slot->level;
+    if (!plan_cpu(queue, batch, run, wake_ns)) return false;
+    if (run->level != slot->level) queue->owed.levels |= 1U << run->level;
+    return run->level == slot->level;
 }
 
 bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
-                struct turn *turn) {
-    uint64_t gpu = slot->place == PLACE_CPU || slot->is_loader ? 0 : place_set(slot->place);
+                struct batch_run *run) {
+    uint64_t gpu =
+        slot->device_index == CPU_INDEX || slot->is_loader ? 0 : device_bit(slot->device_index);
     bool taken = false;
     pthread_mutex_lock(&queue->lock);
     if (load == LOAD_NONE) queue->idle_gpus |= gpu;
-    while (!taken && !slot->nudged) {
+    while (!taken && !slot->is_interrupted) {
         uint64_t wake_ns = 0;
-        taken = plan_for(queue, slot, load, batch, turn, &wake_ns);
+        taken = plan_for(queue, slot, load, batch, run, &wake_ns);
         if (!taken && wake_ns) queue_wake_codec(queue); /* to fill the batch */
         if (!taken) queue_sleep(queue, condition_of(queue, slot), wake_ns);
     }
-    slot->nudged = false;
+    slot->is_interrupted = false;
     queue->idle_gpus &= ~gpu;
     if (taken) {
         batcher_begin(&queue->batcher, batch);
-        if (turn->threads)
-            overtaking_begin(&queue->overtaking, &queue->batcher, batch, turn, &slot->yield,
+        if (run->threads)
+            overtaking_begin(&queue->overtaking, &queue->batcher, batch, run, &slot->yield,
                              clock_now_ns());
-        atomic_fetch_sub(&turn->model->schedule.waiting, batch->count);
-        queue->busy_threads += turn->threads;
+        atomic_fetch_sub(&run->model->schedule.waiting, batch->count);
+        queue->busy_threads += run->threads;
         queue_wake_codec(queue);
     }
     /* Others may have been leaving these to this worker, or there may be threads to spare. */
@@ -235,63 +237,63 @@ void queue_retry_alone(struct queue *queue, struct job *job) {
     queue_unlock(queue);
 }
 
-/* Lets go of the lock to log, since that may wait. The turn keeps its model loaded meanwhile. */
-static void tune_team(struct queue *queue, const struct turn *turn, uint64_t run_ns) {
-    struct schedule *schedule = &turn->model->schedule;
+/* Lets go of the lock to log, since that may wait. The run keeps its model loaded meanwhile. */
+static void tune_team(struct queue *queue, const struct batch_run *run, uint64_t run_ns) {
+    struct schedule *schedule = &run->model->schedule;
     uint64_t now_ns = clock_now_ns();
-    double gain = team_tuner_record(&schedule->tuner, turn->pixels, turn->level, run_ns, now_ns);
+    double gain = team_tuner_record(&schedule->tuner, run->pixels, run->level, run_ns, now_ns);
     if (gain == 0) return;
-    int threads = queue->batcher.team_sizes.levels[turn->level].threads;
-    atomic_store(&schedule->lone_threads, threads);
+    int threads = queue->batcher.team_sizes.levels[run->level].threads;
+    atomic_store(&schedule->latency_threads, threads);
     if (schedule->tuner_noted_ns && now_ns - schedule->tuner_noted_ns < TUNER_NOTE_EVERY_NS) return;
     schedule->tuner_noted_ns = now_ns;
     queue_unlock(queue);
-    model_note(turn->model,
+    model_note(run->model,
                "batches of about %" PRIu64
                " pixels now get %d thread%s, and run %.2g times as fast",
-               turn->pixels, threads, threads == 1 ? "" : "s", gain);
+               run->pixels, threads, threads == 1 ? "" : "s", gain);
     pthread_mutex_lock(&queue->lock);
 }
 
-bool queue_was_overtaken(struct queue *queue, const struct turn *turn) {
+bool queue_was_overtaken(struct queue *queue, const struct batch_run *run) {
     pthread_mutex_lock(&queue->lock);
-    bool was_overtaken = turn->was_overtaken;
+    bool was_overtaken = run->was_overtaken;
     queue_unlock(queue);
     return was_overtaken;
 }
 
-bool queue_hold_model(struct queue *queue, struct turn *turn) {
-    if (!turn->threads) return true;
+bool queue_hold_model(struct queue *queue, struct batch_run *run) {
+    if (!run->threads) return true;
     pthread_mutex_lock(&queue->lock);
-    bool holds = turn->model->schedule.running == 1 &&
-                 !team_sizes_overtakes(&queue->batcher.team_sizes, turn->level);
-    turn->holds_model = holds;
+    bool holds = run->model->schedule.running == 1 &&
+                 !team_sizes_overtakes(&queue->batcher.team_sizes, run->level);
+    run->holds_model = holds;
     queue_unlock(queue);
     return holds;
 }
 
-void queue_end_turn(struct queue *queue, const struct turn *turn, uint64_t held_ns,
-                    uint64_t run_ns) {
+void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,
+                   uint64_t run_ns) {
     pthread_mutex_lock(&queue->lock);
-    /* Beside other batches, a time says nothing about a lone one's. */
-    if (run_ns && turn->threads && queue->busy_threads == turn->threads && !turn->was_overtaken)
-        tune_team(queue, turn, run_ns);
-    if (turn->threads) overtaking_end(&queue->overtaking, &queue->batcher, turn, clock_now_ns());
-    batcher_end(&queue->batcher, turn, held_ns);
-    queue->busy_threads -= turn->threads;
-    pthread_cond_broadcast(&queue->turn_ended);
+    /* Beside other batches, a time says nothing about a single one's. */
+    if (run_ns && run->threads && queue->busy_threads == run->threads && !run->was_overtaken)
+        tune_team(queue, run, run_ns);
+    if (run->threads) overtaking_end(&queue->overtaking, &queue->batcher, run, clock_now_ns());
+    batcher_end(&queue->batcher, run, held_ns);
+    queue->busy_threads -= run->threads;
+    pthread_cond_broadcast(&queue->run_ended);
     queue_unlock(queue);
 }
 
-void queue_nudge(struct queue *queue, struct worker_slot *slot) {
+void queue_interrupt(struct queue *queue, struct worker_slot *slot) {
     pthread_mutex_lock(&queue->lock);
-    slot->nudged = true;
+    slot->is_interrupted = true;
     pthread_cond_broadcast(condition_of(queue, slot));
     queue_unlock(queue);
 }
 
 void queue_await_model(struct queue *queue, const struct model *model) {
     pthread_mutex_lock(&queue->lock);
-    while (model->schedule.running) queue_sleep(queue, &queue->turn_ended, 0);
+    while (model->schedule.running) queue_sleep(queue, &queue->run_ended, 0);
     queue_unlock(queue);
 }

@@ -1,4 +1,4 @@
-/* The one queue that feeds the codec threads and every worker, and the place where each of them
+/* The one queue that feeds the codec threads and every worker, and where each of them
  * sleeps. It also keeps the CPU's workers within the thread budget. Any thread. */
 #ifndef SACCADE_MODEL_SCHEDULE_QUEUE_H
 #define SACCADE_MODEL_SCHEDULE_QUEUE_H
@@ -13,7 +13,7 @@ struct queue {
     pthread_cond_t for_codecs;
     pthread_cond_t for_levels[MAX_LEVELS];
     pthread_cond_t for_gpus, for_loaders;
-    pthread_cond_t turn_ended;
+    pthread_cond_t run_ended;
     struct signals { /* that are given once the lock is free, or who woke would wait for it */
         bool codec;
         unsigned levels; /* a set */
@@ -29,7 +29,7 @@ struct queue {
     int busy_codec_count;
     struct codec *busy_codecs;
 
-    uint64_t idle_gpus; /* a set of places */
+    uint64_t idle_gpus; /* a set of devices */
     int busy_threads;
     int cpu_codecs;          /* that are at work for models on the CPU */
     struct cpu_reservation { /* cpu_reservation.c's */
@@ -43,11 +43,11 @@ enum { NO_LEVEL = -1 };
 
 /* A worker, as the queue knows it. Only one that serves on the CPU has a level. */
 struct worker_slot {
-    int place, level;
+    int device_index, level;
     bool is_loader; /* and so takes no batches */
 
     /* The queue's. */
-    bool nudged;
+    bool is_interrupted;
     struct team_yield yield;
 };
 
@@ -88,25 +88,26 @@ void queue_flush(struct queue *queue);
 void queue_to_encode(struct queue *queue, struct job *job);
 void queue_stop_codecs(struct queue *queue);
 
-/* Sleeps until there is a batch for the worker slot, or returns false once it has been nudged. A
- * busy GPU leaves to an idle one what that one can run. With LOAD_FULL the last two may be NULL. */
+/* Sleeps until there is a batch for the worker slot, or returns false once it has been interrupted.
+ * A busy GPU leaves to an idle one what that one can run. With LOAD_FULL the last two may be NULL.
+ */
 bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
-                struct turn *turn);
+                struct batch_run *run);
 /* Takes back a job of a batch that is still running, to run in a batch of its own, and on the CPU
  * with nothing beside it. */
 void queue_retry_alone(struct queue *queue, struct job *job);
 /* Whether a shorter batch has run beside this one. */
-bool queue_was_overtaken(struct queue *queue, const struct turn *turn);
-/* Keeps the turn's model from running beside it until it ends. False if that is too late, or if the
- * turn is one that overtakes, and so has not the threads to time anything. */
-bool queue_hold_model(struct queue *queue, struct turn *turn);
+bool queue_was_overtaken(struct queue *queue, const struct batch_run *run);
+/* Keeps the run's model from running beside it until it ends. False if that is too late, or if the
+ * run is one that overtakes, and so has not the threads to time anything. */
+bool queue_hold_model(struct queue *queue, struct batch_run *run);
 /* Due for each batch that was taken, as the worker's last use of its model. run_ns is the time of
  * one whole run that succeeded, or 0. */
-void queue_end_turn(struct queue *queue, const struct turn *turn, uint64_t held_ns,
-                    uint64_t run_ns);
+void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,
+                   uint64_t run_ns);
 
 /* Ends the worker slot's present or next queue_take. */
-void queue_nudge(struct queue *queue, struct worker_slot *slot);
+void queue_interrupt(struct queue *queue, struct worker_slot *slot);
 
 /* For a model with no job left: sleeps until no worker uses it. */
 void queue_await_model(struct queue *queue, const struct model *model);

@@ -65,7 +65,7 @@ static void end_codec_work(struct queue *queue, const struct codec *codec) {
     while (*link != codec) link = &(*link)->next;
     *link = codec->next;
     queue->busy_codec_count--;
-    if (codec->works_for_cpu && !--queue->cpu_codecs) pthread_cond_broadcast(&queue->turn_ended);
+    if (codec->works_for_cpu && !--queue->cpu_codecs) pthread_cond_broadcast(&queue->run_ended);
 }
 
 enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) {

@@ -11,9 +11,9 @@ struct model;
 
 /* Zeroed is new. Any thread may read the atomics. */
 struct schedule {
-    /* On the CPU: the threads that a lone batch gets, and the workers that share the budget when
+    /* On the CPU: the threads that a single batch gets, and the workers that share the budget when
      * items wait. 0 until they are tuned, which means the whole budget and one worker. */
-    atomic_int lone_threads, workers;
+    atomic_int latency_threads, workers;
 
     bool may_overtake, is_reentrant; /* constant once it is loaded */
 
@@ -38,8 +38,8 @@ struct schedule {
     uint64_t tuner_noted_ns;
 };
 
-static inline int schedule_lone_threads(const struct schedule *schedule, int thread_budget) {
-    int threads = atomic_load(&schedule->lone_threads);
+static inline int schedule_latency_threads(const struct schedule *schedule, int thread_budget) {
+    int threads = atomic_load(&schedule->latency_threads);
     return threads ? threads : thread_budget;
 }
 

@@ -10,7 +10,7 @@
 
 /* Among several models, one may fill at most 80% of the room that the others have left in the
  * queue. That always leaves some for a model which holds few, however many others are busy. */
-enum { HELD_PER_FREE_PLACE = 4 };
+enum { HELD_PER_FREE_SLOT = 4 };
 
 enum status scheduler_start(const struct scheduler_config *config, struct scheduler **started,
                             struct error *error) {
@@ -44,13 +44,12 @@ void scheduler_stop(struct scheduler *scheduler) {
 enum status scheduler_check_room(struct scheduler *scheduler, struct model *model,
                                  const char *latest, struct error *error) {
     int most = scheduler->config->max_jobs;
-    int free_places = most - atomic_load(&scheduler->jobs);
+    int free_slots = most - atomic_load(&scheduler->jobs);
     int held = atomic_load(&model->schedule.accepted);
-    bool has_share =
-        atomic_load(&scheduler->models) < 2 || held < HELD_PER_FREE_PLACE * free_places;
-    if ((free_places > 0 && has_share) || queue_would_replace(&scheduler->queue, model, latest))
+    bool has_share = atomic_load(&scheduler->models) < 2 || held < HELD_PER_FREE_SLOT * free_slots;
+    if ((free_slots > 0 && has_share) || queue_would_replace(&scheduler->queue, model, latest))
         return ST_OK;
-    if (free_places > 0)
+    if (free_slots > 0)
         return FAIL(error, ST_QUEUE_FULL,
                     "this model has %d items in the queue, which is its share of --max-queue (%d); "
                     "retry shortly",

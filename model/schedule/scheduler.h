@@ -20,8 +20,8 @@ struct scheduler {
     struct run_timer *run_timers;
 
     /* For model/load/models.h. */
-    struct worker *loaders[MAX_PLACES];     /* NULL for a place that is not in use */
-    struct worker *gpu_workers[MAX_PLACES]; /* that serve; NULL until a model is placed there */
+    struct worker *loaders[MAX_DEVICES];     /* NULL for a device that is not in use */
+    struct worker *gpu_workers[MAX_DEVICES]; /* that serve; NULL until a model is placed there */
     LIST_HEAD(, model) loaded;
     bool gpus_are_cold;
 };

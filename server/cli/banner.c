@@ -39,8 +39,8 @@ static void print_threads(const struct service *service) {
 static void print_gpus(const struct service *service) {
     if (service->why_no_gpu.status != ST_OK)
         log_line("  gpu      none: %s", service->why_no_gpu.message);
-    for (int place = PLACE_CPU + 1; place < MAX_PLACES; place++) {
-        const struct device *device = scheduler_device(service->scheduler, place);
+    for (int index = CPU_INDEX + 1; index < MAX_DEVICES; index++) {
+        const struct device *device = scheduler_device(service->scheduler, index);
         if (device) log_line("  gpu      %s: %s", device->name, device->description);
     }
 }

@@ -84,8 +84,8 @@ static void print_outputs(const struct model *model, struct buffer *line) {
 
 static void print_teams(struct model *model, const struct scheduler_config *config) {
     int workers = schedule_workers(&model->schedule);
-    print_line("  %-9s %d for a lone batch; %d worker%s when items wait", "threads",
-               schedule_lone_threads(&model->schedule, config->threads), workers,
+    print_line("  %-9s %d for a single request; %d worker%s when items wait", "threads",
+               schedule_latency_threads(&model->schedule, config->threads), workers,
                workers == 1 ? "" : "s");
 }
 

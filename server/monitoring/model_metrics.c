@@ -152,8 +152,8 @@ void model_metrics_note(struct model_metrics *all, struct model *model, bool is_
     survey->is_loaded = true;
     survey->is_on_gpu = model_is_on_gpu(model);
     survey->threads =
-        survey->is_on_gpu ? 0 : schedule_lone_threads(&model->schedule, thread_budget);
-    survey->workers = survey->is_on_gpu ? __builtin_popcountll(model->places)
+        survey->is_on_gpu ? 0 : schedule_latency_threads(&model->schedule, thread_budget);
+    survey->workers = survey->is_on_gpu ? __builtin_popcountll(model->devices)
                                         : schedule_workers(&model->schedule);
     memcpy(survey->digest, model->digest, sizeof survey->digest);
 }
@@ -236,7 +236,7 @@ static const struct family {
     void (*write)(struct series series);
 } families[] = {
     {"saccade_model_info", "gauge", "1 for each model that is loaded.", write_info},
-    {"saccade_model_threads", "gauge", "CPU threads that a lone batch gets.", write_threads},
+    {"saccade_model_threads", "gauge", "CPU threads that a single request gets.", write_threads},
     {"saccade_model_workers", "gauge", "Workers that run batches side by side.", write_workers},
     {"saccade_items_waiting", "gauge", "Items that have not begun to run.", write_waiting},
     {"saccade_items_in_flight", "gauge", "Items at any stage.", write_in_flight},

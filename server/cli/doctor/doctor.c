@@ -63,7 +63,8 @@ static enum status examine_on_worker(const struct executor *executor, void *argu
     struct model *model = report->model;
     snprintf(report->device, sizeof report->device, "%s", executor->device->name);
     if (!executor->device->is_gpu) {
-        report->threads = schedule_lone_threads(&model->schedule, doctor->service.config.threads);
+        report->threads =
+            schedule_latency_threads(&model->schedule, doctor->service.config.threads);
         report->workers = schedule_workers(&model->schedule);
         TRY(executor->engine->attach_thread(executor->device, report->threads, error));
     }
@@ -89,7 +90,7 @@ static void examine(void *context, struct model *model, bool is_current) {
     report->model = model;
     *doctor->last = report;
     time_limit_renew(&doctor->limit, model->name);
-    struct worker *worker = doctor->service.scheduler->loaders[__builtin_ctzll(model->places)];
+    struct worker *worker = doctor->service.scheduler->loaders[__builtin_ctzll(model->devices)];
     struct error error;
     if (worker_call(worker, examine_on_worker, doctor, &error) != ST_OK) {
         report->failure = doctor->outcome = error;
@@ -111,7 +112,7 @@ static void gather_machine(const struct service *service, struct doctor_report *
                                                : "--device is cpu";
     for (int i = 0; i < config->gpus.count; i++) {
         const struct device *device =
-            service->scheduler ? scheduler_device(service->scheduler, PLACE_CPU + 1 + i) : NULL;
+            service->scheduler ? scheduler_device(service->scheduler, CPU_INDEX + 1 + i) : NULL;
         report->gpus[report->gpu_count++] =
             (struct gpu_report){config->gpus.ordinals[i], device ? device->description : NULL};
     }

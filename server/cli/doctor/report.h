@@ -26,7 +26,7 @@ struct model_report {
     struct error failure; /* unless this is ST_OK, the profile is not to be read */
     char device[16];
     struct buffer kernels, input; /* in words */
-    int threads, workers;         /* on the CPU: for a lone item, and under load */
+    int threads, workers;         /* on the CPU: for a single request, and under load */
     struct profile profile;
     struct findings findings;
     struct model_report *next;

@@ -133,7 +133,7 @@ static void print_model(struct model_report *report, struct buffer *line) {
     }
     print_line("  %-10s %s, %s", "device", report->device, buffer_text(&report->kernels));
     if (!profile->on_gpu)
-        print_line("  %-10s %d for a lone item; %d worker%s when items wait", "threads",
+        print_line("  %-10s %d for a single request; %d worker%s when items wait", "threads",
                    report->threads, report->workers, plural(report->workers));
     print_line("  %-10s %s", "input", buffer_text(&report->input));
     print_line("  %-10s %.3f ms for one item; its operators add up to %.3f", "time",

@@ -18,7 +18,7 @@ static void write_device(struct buffer *out, const struct scheduler_config *conf
     write_text_member(out, ",", "device", on_gpu ? "cuda" : "cpu");
     buffer_append_text(out, ",\"gpus\":[");
     for (int i = 0; i < config->gpus.count; i++) {
-        if (!(model->places & place_set(i + 1))) continue;
+        if (!(model->devices & device_bit(i + 1))) continue;
         buffer_printf(out, "%s%d", separator, config->gpus.ordinals[i]);
         separator = ",";
     }
@@ -107,7 +107,7 @@ static void write_model(struct buffer *out, const struct scheduler_config *confi
                   atomic_load(&model->verified) ? "true" : "false");
     int workers = schedule_workers(&model->schedule);
     buffer_printf(out, ",\"lone_threads\":%d,\"workers\":%d",
-                  schedule_lone_threads(&model->schedule, config->threads), workers);
+                  schedule_latency_threads(&model->schedule, config->threads), workers);
     buffer_printf(out,
                   ",\"served\":{\"items\":%" PRIuFAST64 ",\"batches\":%" PRIuFAST64
                   ",\"largest_batch\":%d,\"splits\":%" PRIuFAST64 "}",

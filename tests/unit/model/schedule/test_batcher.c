@@ -5,10 +5,10 @@
 
 #include <string.h>
 
-static struct model model = {.places = 1, .max_batch = 3};
-static struct taker taker = {.self = 1};
+static struct model model = {.devices = 1, .max_batch = 3};
+static struct consumer consumer = {.self = 1};
 static struct batcher batcher = {.max_pixels = 1000, .team_sizes = {1, 1, {{1, 1}}}};
-static struct turn turn;
+static struct batch_run run;
 static bool keeps_running;
 static uint64_t pixel_ns = 1;
 static struct job jobs[40];
@@ -34,9 +34,9 @@ static const char *take(uint64_t now_ns, uint64_t expected_wake_ns) {
     static char order[BATCH_MAX_ITEMS + 1];
     struct batch batch;
     uint64_t wake_ns;
-    if (batcher_plan(&batcher, taker, now_ns, &batch, &turn, &wake_ns)) {
+    if (batcher_plan(&batcher, consumer, now_ns, &batch, &run, &wake_ns)) {
         batcher_begin(&batcher, &batch);
-        if (!keeps_running) batcher_end(&batcher, &turn, turn.pixels * pixel_ns);
+        if (!keeps_running) batcher_end(&batcher, &run, run.pixels * pixel_ns);
     } else {
         ck_assert_uint_eq(wake_ns, expected_wake_ns);
     }
@@ -86,7 +86,7 @@ TEST(pixels_limit_a_batch_but_never_refuse_an_item) {
 }
 
 TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
-    static struct model other = {.places = 1, .max_batch = 3};
+    static struct model other = {.devices = 1, .max_batch = 3};
     for (int i = 0; i < 6; i++) make_job(8);
     jobs[1].model = &other;
     jobs[2].input.finite = false;
@@ -106,14 +106,14 @@ TEST(inputs_of_a_kind_that_was_not_verified_go_alone) {
 }
 
 TEST(a_worker_takes_only_its_own_models_and_leaves_work_to_idle_ones) {
-    static struct model on_gpus = {.manifest.head = &head_raw, .places = 6, .max_batch = 3};
+    static struct model on_gpus = {.manifest.head = &head_raw, .devices = 6, .max_batch = 3};
     make_job(8)->model = &on_gpus;
     batcher_add(&batcher, &jobs[0], 1);
     expect(1, "", 0);
     add(8, 1);
-    taker = (struct taker){.self = 2, .leaves_to = 4};
+    consumer = (struct consumer){.self = 2, .leaves_to = 4};
     expect(1, "", 0);
-    taker.leaves_to = 1;
+    consumer.leaves_to = 1;
     expect(1, "0", 0);
     expect(1, "", 0);
 }
@@ -122,7 +122,7 @@ TEST(on_a_gpu_items_share_a_batch_only_if_one_run_of_the_head_serves_them) {
     static const int64_t requests[][2] = {{1024, 4}, {7, 4}, {1025, 4}, {1024, 3}, {2048, 4}};
     model.manifest.head = &head_keypoints;
     fields_set_initial(head_keypoints.options, &model.manifest.head_options);
-    model.places = taker.self = 2;
+    model.devices = consumer.self = 2;
     for (int i = 0; i < LENGTH(requests); i++) {
         struct keypoints_options *options = &make_job(8)->options.head.keypoints;
         options->max_keypoints = requests[i][0];
@@ -175,7 +175,7 @@ TEST(the_oldest_job_gets_one_turn_in_eight_however_many_outrank_it) {
 }
 
 TEST(models_share_time_and_not_turns_and_an_idle_one_saves_up_none) {
-    static struct model light = {.places = 1, .max_batch = 1};
+    static struct model light = {.devices = 1, .max_batch = 1};
     model.max_batch = 1;
     for (int i = 0; i < 5; i++) add(4, 1);
     for (int i = 0; i < 3; i++) take(1, 0);
@@ -202,34 +202,34 @@ static void expect_turns(const char *expected) {
 }
 
 TEST(time_on_a_gpu_does_not_count_against_a_newcomer_to_the_cpu) {
-    static struct model on_gpu = {.manifest.head = &head_raw, .places = 2, .max_batch = 1};
-    static struct model other = {.places = 1, .max_batch = 1};
+    static struct model on_gpu = {.manifest.head = &head_raw, .devices = 2, .max_batch = 1};
+    static struct model other = {.devices = 1, .max_batch = 1};
     model.max_batch = 1;
     add_for(&model, 4, 6, 1);
     add_for(&on_gpu, 100, 2, 1);
-    taker.self = 2;
+    consumer.self = 2;
     expect_turns("oo");
-    taker.self = 1;
+    consumer.self = 1;
     add_for(&other, 2, 8, 1);
     expect_turns("MooooM");
 }
 
 TEST(a_model_that_could_not_use_its_share_saves_up_none) {
-    static struct model other = {.places = 1, .max_batch = 1};
+    static struct model other = {.devices = 1, .max_batch = 1};
     model.max_batch = 1;
     add_for(&model, 4, 10, 1);
     keeps_running = true;
     expect_turns("M");
-    struct turn long_turn = turn;
+    struct batch_run long_run = run;
     keeps_running = false;
     add_for(&other, 4, 10, 1);
     expect_turns("oooooo");
-    batcher_end(&batcher, &long_turn, long_turn.pixels);
+    batcher_end(&batcher, &long_run, long_run.pixels);
     expect_turns("MMoMo");
 }
 
 TEST(batches_are_kept_short_for_a_while_after_another_model_has_used_the_cpu) {
-    static struct model other = {.places = 1, .max_batch = 1};
+    static struct model other = {.devices = 1, .max_batch = 1};
     batcher.max_shared_ns = UINT64_C(2) * 8 * 8;
     add_for(&model, 8, 8, 1);
     expect(1, "012", 0);
@@ -245,7 +245,7 @@ TEST(batches_are_kept_short_for_a_while_after_another_model_has_used_the_cpu) {
 
 static void expect_team(const char *order, int threads) {
     expect(1, order, 0);
-    ck_assert_int_eq(turn.threads, threads);
+    ck_assert_int_eq(run.threads, threads);
 }
 
 TEST(a_queue_is_split_among_as_many_workers_as_it_can_occupy) {

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-static struct model model = {.places = 1, .max_batch = 1}, other = {.places = 1, .max_batch = 1};
+static struct model model = {.devices = 1, .max_batch = 1}, other = {.devices = 1, .max_batch = 1};
 static struct decode_queue decode_queue = {.batch_pixels = 1000};
 static struct batcher batcher;
 static struct job jobs[64];

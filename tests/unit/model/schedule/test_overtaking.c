@@ -9,7 +9,7 @@ static struct model models[2];
 static struct batcher batcher;
 static struct overtaking overtaking;
 static struct job jobs[JOBS];
-static struct turn turns[JOBS];
+static struct batch_run runs[JOBS];
 static struct team_yield yields[JOBS];
 static int job_count;
 
@@ -17,7 +17,7 @@ static void prepare(void) {
     batcher = (struct batcher){.max_pixels = 1 << 20, .team_sizes = team_sizes_make(THREADS, 0)};
     for (int i = 0; i < LENGTH(models); i++)
         models[i] = (struct model){
-            .places = 1,
+            .devices = 1,
             .max_batch = 4,
             .schedule = {.may_overtake = true, .is_reentrant = true, .pixel_ns = 50}};
 }
@@ -37,15 +37,16 @@ static int add(int model, int side, int priority) {
 /* Begins the next batch as the queue would, and returns its first job's number, or -1. */
 static int begin(void) {
     struct batch batch;
-    struct turn turn;
+    struct batch_run run;
     uint64_t wake_ns = 0;
-    if (overtaking.running ? !overtaking_plan(&overtaking, &batcher, 0, &batch, &turn, &wake_ns)
-                           : !batcher_plan(&batcher, (struct taker){1}, 0, &batch, &turn, &wake_ns))
+    if (overtaking.running
+            ? !overtaking_plan(&overtaking, &batcher, 0, &batch, &run, &wake_ns)
+            : !batcher_plan(&batcher, (struct consumer){1}, 0, &batch, &run, &wake_ns))
         return -1;
     int first = (int)(batch.jobs[0] - jobs);
-    turns[first] = turn;
+    runs[first] = run;
     batcher_begin(&batcher, &batch);
-    overtaking_begin(&overtaking, &batcher, &batch, &turns[first], &yields[first], 0);
+    overtaking_begin(&overtaking, &batcher, &batch, &runs[first], &yields[first], 0);
     return first;
 }
 
@@ -59,14 +60,14 @@ TEST(a_long_batch_yields_half_its_threads_until_soon_after_the_short_one) {
     add(0, LARGE, 0);
     expect_to_begin(-1);
     expect_to_begin(add(0, SMALL, 0));
-    ck_assert_int_eq(turns[2].threads, THREADS / 2);
+    ck_assert_int_eq(runs[2].threads, THREADS / 2);
     ck_assert_int_eq(yields[0].threads, THREADS / 2);
     ck_assert_uint_eq(yields[0].until_ns, UINT64_MAX);
     ck_assert_uint_eq(yields[2].until_ns, 0);
-    overtaking_end(&overtaking, &batcher, &turns[2], NS_PER_S);
+    overtaking_end(&overtaking, &batcher, &runs[2], NS_PER_S);
     ck_assert(yields[0].until_ns > NS_PER_S && yields[0].until_ns < NS_PER_S + 20 * NS_PER_MS);
-    overtaking_end(&overtaking, &batcher, &turns[0], NS_PER_S);
-    ck_assert(turns[0].was_overtaken && !yields[0].until_ns && !overtaking.running);
+    overtaking_end(&overtaking, &batcher, &runs[0], NS_PER_S);
+    ck_assert(runs[0].was_overtaken && !yields[0].until_ns && !overtaking.running);
 }
 
 TEST(a_batch_must_be_far_shorter_than_all_that_run_and_only_two_overtake) {

@@ -25,17 +25,17 @@ static void occupy(int threads) {
 static void *work(void *slot) {
     while (!stopping) {
         struct batch batch;
-        struct turn turn;
-        if (!queue_take(&queue, slot, LOAD_NONE, &batch, &turn)) continue;
-        faults += ++running[turn.model - models] > turn.model->schedule.workers;
-        faults += turn.level != ((struct worker_slot *)slot)->level;
-        occupy(turn.threads);
-        running[turn.model - models]--;
+        struct batch_run run;
+        if (!queue_take(&queue, slot, LOAD_NONE, &batch, &run)) continue;
+        faults += ++running[run.model - models] > run.model->schedule.workers;
+        faults += run.level != ((struct worker_slot *)slot)->level;
+        occupy(run.threads);
+        running[run.model - models]--;
         for (int i = 0; i < batch.count; i++) {
             runs[batch.jobs[i] - jobs]++;
             queue_to_encode(&queue, batch.jobs[i]);
         }
-        queue_end_turn(&queue, &turn, 1000, 0);
+        queue_end_run(&queue, &run, 1000, 0);
     }
     return NULL;
 }
@@ -69,12 +69,12 @@ static void run_mixture(uint64_t max_wait_ns) {
     queue_init(&queue, (struct batcher){100000, max_wait_ns, team_sizes_make(THREADS, 0)});
     sem_init(&ended, 0, 0);
     for (int i = 0; i < MODELS; i++) {
-        models[i] = (struct model){.places = 1, .max_batch = 3, .schedule.workers = 1 << i};
+        models[i] = (struct model){.devices = 1, .max_batch = 3, .schedule.workers = 1 << i};
         models[i].verified_kind =
             input_kind(&(struct model_input){.tensors = {.count = 1, .items[0].tensor.rank = 3}});
     }
     for (int i = 0; i < SLOTS + CODECS; i++) {
-        if (i < SLOTS) slots[i] = (struct worker_slot){PLACE_CPU, i < 1 ? 0 : i < 3 ? 1 : 2};
+        if (i < SLOTS) slots[i] = (struct worker_slot){CPU_INDEX, i < 1 ? 0 : i < 3 ? 1 : 2};
         pthread_create(&threads[i], NULL, i < SLOTS ? work : code, i < SLOTS ? &slots[i] : NULL);
     }
     for (int i = 0; i < JOBS; i++) {
@@ -98,7 +98,7 @@ static void run_mixture(uint64_t max_wait_ns) {
     for (int i = 0; i < JOBS; i++) semaphore_wait(&ended);
     stopping = true;
     queue_stop_codecs(&queue);
-    for (int i = 0; i < SLOTS; i++) queue_nudge(&queue, &slots[i]);
+    for (int i = 0; i < SLOTS; i++) queue_interrupt(&queue, &slots[i]);
     for (int i = 0; i < SLOTS + CODECS; i++) pthread_join(threads[i], NULL);
 
     ck_assert_int_eq(faults, 0);
@@ -126,7 +126,7 @@ TEST(one_more_codec_takes_only_a_small_file_while_large_ones_hold_the_rest) {
     queue_init(&queue, (struct batcher){100000, 0, team_sizes_make(THREADS, 0)});
     queue.max_codecs = CODECS;
     queue_stop_codecs(&queue); /* so that one with nothing to take returns */
-    models[0] = (struct model){.places = 1, .max_batch = 3};
+    models[0] = (struct model){.devices = 1, .max_batch = 3};
     for (int i = 0; i < CODECS + 2; i++) {
         job_init(&jobs[i], &models[0]);
         jobs[i].sent_bytes = i <= CODECS ? LARGE_BYTES : LARGE_BYTES / 4;

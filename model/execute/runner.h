@@ -1,20 +1,20 @@
 /* A worker's day-to-day work: launching batches, finishing them in order, and dealing with those
  * that fail. For that worker's thread. */
-#ifndef SACCADE_MODEL_EXECUTE_SERVING_H
-#define SACCADE_MODEL_EXECUTE_SERVING_H
+#ifndef SACCADE_MODEL_EXECUTE_RUNNER_H
+#define SACCADE_MODEL_EXECUTE_RUNNER_H
 
 #include "model/execute/worker.h"
 #include "runtime/device/event_waiter.h"
 
-/* Zeroed, apart from the first three members, it can already wait for a nudge. */
-struct serving {
+/* Zeroed, apart from the first three members, it can already wait for queue_interrupt. */
+struct runner {
     struct scheduler *scheduler;
     struct executor executor;
     struct worker_slot slot;
     struct event_waiter *waiter; /* NULL on the CPU, where a launch runs the whole batch */
     struct inflight_batch batches[MAX_IN_FLIGHT];
-    struct turn turns[MAX_IN_FLIGHT];
-    struct turn *newest_turn; /* on the CPU, the only one */
+    struct batch_run runs[MAX_IN_FLIGHT];
+    struct batch_run *newest_run; /* on the CPU, the only one */
     uint64_t launched, finished;
     atomic_uint_fast64_t arrived; /* the waiter's count */
     struct job_queue answered;    /* of the batch that is finishing, to go back together */
@@ -22,13 +22,14 @@ struct serving {
 };
 
 /* Once the executor has its device. */
-enum status serving_open(struct serving *serving, struct error *error);
-void serving_close(struct serving *serving);
+enum status runner_open(struct runner *runner, struct error *error);
+void runner_close(struct runner *runner);
 
-/* Sleeps until there is a batch or a nudge, launches the batch, and finishes what has arrived. */
-void serving_step(struct serving *serving);
+/* Sleeps until there is a batch or an interrupt, launches the batch, and finishes what has arrived.
+ */
+void runner_step(struct runner *runner);
 
 /* Sleeps until nothing is in flight. */
-void serving_finish_all(struct serving *serving);
+void runner_finish_all(struct runner *runner);
 
 #endif

@@ -1,4 +1,4 @@
-#include "model/load/trial.h"
+#include "model/load/dummy.h"
 
 #include "runtime/os/clock.h"
 
@@ -21,15 +21,16 @@ static enum status vary(struct tensor *tensor, int divisor, struct allocator *al
     return ST_OK;
 }
 
-enum status trial_init(struct trial *trial, struct model *model, const struct model_input *example,
-                       int skip, int count, struct allocator *allocator, struct error *error) {
-    *trial = (struct trial){calloc(count, sizeof *trial->jobs)};
-    if (!trial->jobs) return FAIL_MEMORY(error);
-    while (trial->count < count) {
-        int divisor = 1 + (skip + trial->count) % VARIANTS;
-        struct job *job = &trial->jobs[trial->count++];
+enum status dummy_init(struct dummy_jobs *dummy, struct model *model,
+                       const struct model_input *example, int skip, int count,
+                       struct allocator *allocator, struct error *error) {
+    *dummy = (struct dummy_jobs){calloc(count, sizeof *dummy->jobs)};
+    if (!dummy->jobs) return FAIL_MEMORY(error);
+    while (dummy->count < count) {
+        int divisor = 1 + (skip + dummy->count) % VARIANTS;
+        struct job *job = &dummy->jobs[dummy->count++];
         job_init(job, model);
-        bool repeats = trial->count > VARIANTS;
+        bool repeats = dummy->count > VARIANTS;
         job->input = repeats ? job[-VARIANTS].input : *example;
         job->map = input_plain_map(example);
         struct engine_inputs *tensors = &job->input.tensors;
@@ -40,17 +41,17 @@ enum status trial_init(struct trial *trial, struct model *model, const struct mo
     return ST_OK;
 }
 
-void trial_dispose(struct trial *trial) {
-    for (int i = 0; i < trial->count; i++) job_dispose(&trial->jobs[i]);
-    free(trial->jobs);
-    *trial = (struct trial){0};
+void dummy_dispose(struct dummy_jobs *dummy) {
+    for (int i = 0; i < dummy->count; i++) job_dispose(&dummy->jobs[i]);
+    free(dummy->jobs);
+    *dummy = (struct dummy_jobs){0};
 }
 
-void trial_fill_batch(const struct trial *trial, int first, int count, struct method method,
+void dummy_fill_batch(const struct dummy_jobs *dummy, int first, int count, struct method method,
                       struct inflight_batch *inflight) {
     *inflight = (struct inflight_batch){.batch.count = count, .method = method};
     for (int i = 0; i < count; i++) {
-        struct job *job = &trial->jobs[first + i];
+        struct job *job = &dummy->jobs[first + i];
         result_free_outputs(&job->result);
         job->error.status = ST_OK;
         inflight->batch.jobs[i] = job;
@@ -58,42 +59,42 @@ void trial_fill_batch(const struct trial *trial, int first, int count, struct me
 }
 
 /* The time leaves out any wait for the device. */
-static enum status run_all(const struct trial *trial, const struct executor *executor,
+static enum status run_all(const struct dummy_jobs *dummy, const struct executor *executor,
                            struct method method, int batch_size, uint64_t *took_ns,
                            struct error *error) {
     *took_ns = 0;
-    for (int first = 0; first < trial->count; first += batch_size) {
+    for (int first = 0; first < dummy->count; first += batch_size) {
         struct inflight_batch inflight;
-        trial_fill_batch(trial, first, batch_size, method, &inflight);
+        dummy_fill_batch(dummy, first, batch_size, method, &inflight);
         TRY(executor_run(executor, &inflight, error));
         *took_ns += inflight.end_ns - inflight.start_ns;
     }
     return ST_OK;
 }
 
-enum status trial_run(const struct trial *trial, const struct executor *executor,
+enum status dummy_run(const struct dummy_jobs *dummy, const struct executor *executor,
                       struct method method, int batch_size, struct error *error) {
     uint64_t took_ns;
-    return run_all(trial, executor, method, batch_size, &took_ns, error);
+    return run_all(dummy, executor, method, batch_size, &took_ns, error);
 }
 
-enum status trial_run_one(struct trial *trial, const struct executor *executor, struct model *model,
-                          const struct model_input *input, struct method method,
-                          struct error *error) {
-    TRY(trial_init(trial, model, input, 0, 1, executor->allocator, error));
-    return trial_run(trial, executor, method, 1, error);
+enum status dummy_run_one(struct dummy_jobs *dummy, const struct executor *executor,
+                          struct model *model, const struct model_input *input,
+                          struct method method, struct error *error) {
+    TRY(dummy_init(dummy, model, input, 0, 1, executor->allocator, error));
+    return dummy_run(dummy, executor, method, 1, error);
 }
 
-enum status trial_time(struct trial *trial, const struct executor *executor, struct method method,
-                       int batch_size, double *best_ms, struct error *error) {
+enum status dummy_time(struct dummy_jobs *dummy, const struct executor *executor,
+                       struct method method, int batch_size, double *best_ms, struct error *error) {
     uint64_t took_ns;
-    TRY(run_all(trial, executor, method, batch_size, &took_ns, error));
-    trial->timed_ns += took_ns;
+    TRY(run_all(dummy, executor, method, batch_size, &took_ns, error));
+    dummy->timed_ns += took_ns;
     *best_ms = fmin(*best_ms, (double)took_ns / NS_PER_MS);
     return ST_OK;
 }
 
-double trial_tensor_difference(const struct tensor *expected, const struct tensor *actual) {
+double tensor_difference(const struct tensor *expected, const struct tensor *actual) {
     size_t count = tensor_count(expected);
     if (memcmp(expected->data, actual->data, tensor_bytes(expected)) == 0) return 0;
     if (dtype_kind(expected->dtype) != 'f') return 1;
@@ -110,10 +111,10 @@ double trial_tensor_difference(const struct tensor *expected, const struct tenso
     return difference == 0 ? 0 : largest == 0 ? 1 : difference / largest;
 }
 
-void trial_describe_change(const struct named_tensor *expected, const struct tensor *actual,
-                           struct error *what) {
+void describe_output_change(const struct named_tensor *expected, const struct tensor *actual,
+                            struct error *what) {
     bool same_layout = tensor_same_layout(&expected->tensor, actual);
-    double difference = same_layout ? trial_tensor_difference(&expected->tensor, actual) : 1;
+    double difference = same_layout ? tensor_difference(&expected->tensor, actual) : 1;
     if (!same_layout)
         error_set(what, ST_BAD_MODEL, "the shape of %s changes", expected->name);
     else if (isinf(difference))
@@ -136,14 +137,14 @@ static void compare(const struct result *expected, const struct result *actual, 
         const struct named_tensor *output = &expected->outputs[i];
         const struct tensor *other = &actual->outputs[i].tensor;
         bool same_layout = tensor_same_layout(&output->tensor, other);
-        double difference = same_layout ? trial_tensor_difference(&output->tensor, other) : 1;
+        double difference = same_layout ? tensor_difference(&output->tensor, other) : 1;
         if (difference <= *worst) continue;
         *worst = difference;
-        trial_describe_change(output, other, what);
+        describe_output_change(output, other, what);
     }
 }
 
-double trial_difference(const struct trial *expected, const struct trial *actual,
+double dummy_difference(const struct dummy_jobs *expected, const struct dummy_jobs *actual,
                         struct error *what) {
     double worst = 0;
     error_set(what, ST_BAD_MODEL, "no output changes");
