@@ -56,7 +56,7 @@ function(add_layer name)
 endfunction()
 
 add_subdirectory(runtime/cpu)
-add_layer(proto llhttp PkgConfig::CJSON PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB m)
+add_layer(proto llhttp PkgConfig::CJSON PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB PkgConfig::DEFLATE m)
 add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(model runtime xxhash_headers)
 add_layer(server model PkgConfig::UV)

@@ -14,6 +14,7 @@ add_kit_library(PkgConfig::CJSON cjson)
 add_kit_library(PkgConfig::JPEG jpeg)
 add_kit_library(PkgConfig::PNG png16)
 add_kit_library(PkgConfig::ZLIB z)
+add_kit_library(PkgConfig::DEFLATE deflate)
 
 add_library(xxhash_headers INTERFACE)
 target_include_directories(xxhash_headers SYSTEM INTERFACE ${SACCADE_KIT}/include)

@@ -14,7 +14,8 @@ mkdir -p $kit/include $kit/lib $kit/wheels
 
 # add PACKAGE LIBRARY HEADER...
 add() {
-    package=$1 library=$(realpath "$(pkg-config --variable=libdir "$1")/lib$2.so")
+    # The compiler is asked, since Debian 12's libdeflate.pc names the wrong folder.
+    package=$1 library=$(realpath -e "$("${CC:-cc}" -print-file-name="lib$2.so")")
     soname=$(readelf -d "$library" | sed -n 's/.*soname: \[\(.*\)\]/\1/p')
     cp "$library" "$kit/lib/$soname"
     shift 2
@@ -29,6 +30,7 @@ add libjpeg jpeg jpeglib.h jerror.h jmorecfg.h
 cp "$(echo '#include <jconfig.h>' | "${CC:-cc}" -M -E - | grep -o '[^ ]*/jconfig\.h')" $kit/include
 add libpng png16 png.h pngconf.h pnglibconf.h
 add zlib z zlib.h zconf.h
+add libdeflate deflate libdeflate.h
 add libxxhash xxhash xxhash.h
 if pkg-config --exists libllhttp; then
     add libllhttp llhttp llhttp.h

@@ -68,6 +68,7 @@ for group in "$@"; do
         need libavif-dev libavif pkg-config --exists libavif
         need libopenjp2-7-dev OpenJPEG pkg-config --exists libopenjp2
         need zlib1g-dev zlib pkg-config --exists zlib
+        need libdeflate-dev libdeflate pkg-config --exists libdeflate
         need libxxhash-dev xxHash pkg-config --exists libxxhash
         ;;
     python)

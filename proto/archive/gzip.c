@@ -2,6 +2,7 @@
 
 #include "proto/core/text.h"
 
+#include <libdeflate.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -21,15 +22,12 @@ enum recognition gzip_recognise(struct slice start) {
     return slice_starts_with(start, "\x1f\x8b\x08", 3) ? RECOGNISED_YES : RECOGNISED_NO;
 }
 
-static int window_bits(enum gzip_wrapper wrapper) {
-    return MAX_WBITS + (wrapper == WRAPPER_GZIP ? GZIP_WRAPPER : 0);
-}
-
 struct gzip_reader *gzip_reader_create(enum gzip_wrapper wrapper) {
     struct gzip_reader *reader = calloc(1, sizeof *reader);
     if (!reader) return NULL;
     reader->format = wrapper == WRAPPER_GZIP ? "gzip" : "zlib";
-    if (inflateInit2(&reader->zlib, window_bits(wrapper)) == Z_OK) return reader;
+    int window_bits = MAX_WBITS + (wrapper == WRAPPER_GZIP ? GZIP_WRAPPER : 0);
+    if (inflateInit2(&reader->zlib, window_bits) == Z_OK) return reader;
     free(reader);
     return NULL;
 }
@@ -141,22 +139,16 @@ void gzip_file_free(struct gzip_file *file) {
 
 enum status gzip_compress(struct slice data, enum gzip_wrapper wrapper, struct buffer *out,
                           struct error *error) {
-    enum { USUAL_MEMORY_LEVEL = 8 };
-    z_stream zlib = {0};
-    if (deflateInit2(&zlib, Z_BEST_SPEED, Z_DEFLATED, window_bits(wrapper), USUAL_MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        return FAIL_MEMORY(error);
-    buffer_reserve(out, deflateBound(&zlib, data.size) + GZIP_STEP_BYTES);
-    int result = Z_OK;
-    while (result == Z_OK && buffer_reserve(out, GZIP_STEP_BYTES)) {
-        zlib.next_in = (const Bytef *)data.data;
-        zlib.avail_in = clamp(data.size);
-        zlib.next_out = (Bytef *)out->data + out->size;
-        zlib.avail_out = clamp(out->capacity - out->size);
-        result = deflate(&zlib, zlib.avail_in == data.size ? Z_FINISH : Z_NO_FLUSH);
-        slice_take(&data, clamp(data.size) - zlib.avail_in);
-        out->size = (size_t)((char *)zlib.next_out - out->data);
-    }
-    deflateEnd(&zlib);
-    return result == Z_STREAM_END ? ST_OK : FAIL_MEMORY(error);
+    enum { FASTEST_LEVEL = 1 };
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(FASTEST_LEVEL);
+    if (!compressor) return FAIL_MEMORY(error);
+    /* Of the two wrappers, gzip's is the longer. */
+    size_t room = libdeflate_gzip_compress_bound(compressor, data.size);
+    char *to = buffer_reserve(out, room);
+    if (to)
+        out->size += wrapper == WRAPPER_GZIP
+                         ? libdeflate_gzip_compress(compressor, data.data, data.size, to, room)
+                         : libdeflate_zlib_compress(compressor, data.data, data.size, to, room);
+    libdeflate_free_compressor(compressor);
+    return to ? ST_OK : FAIL_MEMORY(error);
 }

@@ -1,5 +1,5 @@
-/* Inflates gzip data a bounded piece at a time, and makes it, through zlib. One thread at a time;
- * no I/O. */
+/* Inflates gzip data a bounded piece at a time through zlib, since libdeflate takes only whole
+ * buffers, and makes it through libdeflate. One thread at a time; no I/O. */
 #ifndef SACCADE_PROTO_ARCHIVE_GZIP_H
 #define SACCADE_PROTO_ARCHIVE_GZIP_H
 

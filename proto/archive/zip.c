@@ -1,8 +1,8 @@
 #include "proto/archive/zip.h"
 
-#include "proto/core/crc32.h"
 #include "proto/core/text.h"
 
+#include <libdeflate.h>
 #include <string.h>
 
 #define ZLIB_CONST
@@ -135,7 +135,8 @@ static uInt at_most(uint64_t bytes, uInt most) {
     return bytes < most ? (uInt)bytes : most;
 }
 
-static enum status inflate_member(const struct zip_member *member, uint8_t *to, uLong *crc,
+/* Through zlib, because libdeflate cannot be stopped midway, and needs room for all the output. */
+static enum status inflate_member(const struct zip_member *member, uint8_t *to, uint32_t *crc,
                                   struct error *error) {
     z_stream stream = {.next_in = member->packed};
     if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) return FAIL_MEMORY(error);
@@ -149,7 +150,7 @@ static enum status inflate_member(const struct zip_member *member, uint8_t *to, 
         stream.next_out = piece;
         stream.avail_out = at_most(member->size - done, to ? 1 << 20 : sizeof scratch);
         state = inflate(&stream, Z_NO_FLUSH);
-        *crc = crc32_z(*crc, piece, stream.next_out - piece);
+        *crc = libdeflate_crc32(*crc, piece, stream.next_out - piece);
         done += stream.next_out - piece;
     }
     inflateEnd(&stream);
@@ -170,11 +171,11 @@ static bool size_is_possible(const struct zip_member *member) {
 
 /* With nowhere to write to, only checks. PyTorch can be told to write zeros for checksums. */
 static enum status unpack(const struct zip_member *member, uint8_t *to, struct error *error) {
-    uLong crc = 0;
+    uint32_t crc = 0;
     if (member->method == DEFLATED) {
         TRY(inflate_member(member, to, &crc, error));
     } else {
-        if (member->crc) crc = crc32_of(member->packed, member->size);
+        if (member->crc) crc = libdeflate_crc32(0, member->packed, member->size);
         if (to) memcpy(to, member->packed, member->size);
     }
     return !member->crc || crc == member->crc ? ST_OK : refuse_damaged(error);

@@ -1,8 +1,8 @@
 #include "proto/array/npz.h"
 
 #include "proto/array/npy.h"
-#include "proto/core/crc32.h"
 
+#include <libdeflate.h>
 #include <string.h>
 
 enum {
@@ -53,8 +53,8 @@ static void put_member(struct parts *parts, struct buffer *directory, struct nam
 
     size_t value_bytes = member->is_text ? 0 : tensor_bytes(&member->tensor); /* still to come */
     uint32_t size = (uint32_t)(out->size - content + value_bytes);
-    uint32_t crc = crc32_extend(crc32_of(out->data + content, out->size - content),
-                                member->tensor.data, value_bytes);
+    uint32_t crc = libdeflate_crc32(0, out->data + content, out->size - content);
+    if (value_bytes) crc = libdeflate_crc32(crc, member->tensor.data, value_bytes);
     memcpy(out->data + start + LOCAL_CRC_OFFSET, (uint32_t[]){crc, size, size}, 12);
     if (value_bytes) parts_add_tensor(parts, &member->tensor);
     put_directory_entry(directory, member->name, crc, size, start_in_file);
