@@ -21,7 +21,7 @@ struct tuning {
 /* The one in effect. */
 static inline enum precision model_precision(const struct model *model,
                                              const struct tuning *tuning) {
-    bool applies = model_is_on_gpu(model) || atomic_load(&model->cpu_bfloat16);
+    bool applies = model_is_on_gpu(model) || atomic_load(&model->verified.cpu_bfloat16);
     return applies ? tuning->precision : PRECISION_FLOAT32;
 }
 

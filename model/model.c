@@ -20,8 +20,9 @@
 struct model *model_create(const char *path, const char *name, const char *version) {
     struct model *model = malloc(sizeof *model);
     if (!model) return NULL;
-    *model = (struct model){
-        .path = path ? strdup(path) : NULL, .devices = device_bit(CPU_INDEX), .max_batch = 1};
+    *model = (struct model){.path = path ? strdup(path) : NULL,
+                            .placed.devices = device_bit(CPU_INDEX),
+                            .verified.max_batch = 1};
     snprintf(model->name, sizeof model->name, "%s", name);
     snprintf(model->version, sizeof model->version, "%s", version);
     if (model->path || !path) return model;

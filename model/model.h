@@ -3,21 +3,15 @@
 #ifndef SACCADE_MODEL_MODEL_H
 #define SACCADE_MODEL_MODEL_H
 
+#include "model/execute/counters.h"
 #include "model/interface.h"
+#include "model/load/placed.h"
+#include "model/load/verified.h"
 #include "model/schedule/schedule.h"
 #include "model/signature.h"
-#include "runtime/device/gpu.h"
 #include "runtime/engine.h"
 
-#include <stdatomic.h>
 #include <sys/queue.h>
-
-/* Devices have an index: the CPU, and then the GPUs in use, from 1. A set of them is a bit mask. */
-enum { CPU_INDEX, MAX_DEVICES = 1 + MAX_GPUS };
-
-static inline uint64_t device_bit(int index) {
-    return UINT64_C(1) << index;
-}
 
 enum { MODEL_NAME_BYTES = 256, MODEL_VERSION_BYTES = 20 };
 
@@ -39,24 +33,15 @@ struct model {
     bool has_example;
     struct image_size example; /* a size that it accepts */
     struct result outputs;     /* for the example, with no data */
-    uint64_t devices;          /* the set that serves it: the CPU, or some GPUs */
     /* For its jobs' bodies, inputs, results and replies. On a GPU it gives pinned memory while
      * there is some. It outlives the model. */
     struct allocator *allocator;
-    int cuda_graphs; /* that loading made, on each of its GPUs */
-    bool gpus_decode_jpeg;
-    /* From the timing on a GPU, in place of --max-batch-pixels; 0 if there was none. */
-    uint64_t timed_batch_pixels;
-    bool rounds_batches; /* as round_batch does, so that each has a CUDA graph */
 
-    /* What verification allows. Until it has run, the model is plain and unbatched. */
-    atomic_bool verification_begun, verified;
-    atomic_int swapped_convolutions;
-    atomic_bool cpu_bfloat16;
-    atomic_int max_batch;
-    atomic_uint_fast64_t verified_kind; /* input_kind of the only items that may share a batch */
-
+    /* Each part has an owner, and rules of its own for threads. */
+    struct placed placed;
+    struct verified verified;
     struct schedule schedule;
+    struct counters counters;
 
     /* The loop thread's. */
     struct references {
@@ -67,17 +52,12 @@ struct model {
     } references;
     LIST_ENTRY(model) among_loaded;
 
-    /* Counts since it was loaded. */
-    atomic_uint_fast64_t items, batches;
-    atomic_uint_fast64_t splits; /* of batches that did not fit in memory */
-    atomic_int largest_batch;
-
     /* Each is its device's workers' alone. */
     struct engine_model *networks[MAX_DEVICES];
 };
 
 static inline bool model_is_on_gpu(const struct model *model) {
-    return model->devices != device_bit(CPU_INDEX);
+    return model->placed.devices != device_bit(CPU_INDEX);
 }
 
 /* Reads nothing. path may be NULL. Gives NULL if there is no memory. */

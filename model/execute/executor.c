@@ -81,8 +81,9 @@ static enum status upload(const struct executor *executor, struct inflight_batch
     call->recipe = &manifest->recipe;
     call->probe_batch = inflight->method.probe_batch;
     bool tuned = !inflight->method.plain && first->input.finite;
-    call->bfloat16 = tuned && !executor->device->is_gpu &&
-                     (inflight->method.bfloat16 || atomic_load(&first->model->cpu_bfloat16));
+    call->bfloat16 =
+        tuned && !executor->device->is_gpu &&
+        (inflight->method.bfloat16 || atomic_load(&first->model->verified.cpu_bfloat16));
     call->tuned = tuned && !call->bfloat16;
     call->may_capture = call->tuned && executor->device->is_gpu && first->done;
     call->channels_last = manifest->head->channels_last;

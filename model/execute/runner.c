@@ -66,17 +66,17 @@ static void fail_batch(struct runner *runner, const struct batch *batch,
 
 static void count_batch(const struct batch *batch) {
     struct model *model = batch->jobs[0]->model;
-    atomic_fetch_add(&model->items, batch->count);
-    atomic_fetch_add(&model->batches, 1);
-    int largest = atomic_load(&model->largest_batch);
+    atomic_fetch_add(&model->counters.items, batch->count);
+    atomic_fetch_add(&model->counters.batches, 1);
+    int largest = atomic_load(&model->counters.largest_batch);
     while (batch->count > largest &&
-           !atomic_compare_exchange_weak(&model->largest_batch, &largest, batch->count))
+           !atomic_compare_exchange_weak(&model->counters.largest_batch, &largest, batch->count))
         continue;
 }
 
 static bool could_verify(const struct job *job) {
-    return !atomic_load(&job->model->verified) && !atomic_load(&job->model->verification_begun) &&
-           verification_can_use(&job->input);
+    return !atomic_load(&job->model->verified.is_done) &&
+           !atomic_load(&job->model->verified.has_begun) && verification_can_use(&job->input);
 }
 
 /* The job is answered first, so its client does not wait for verification. */
@@ -85,7 +85,7 @@ static void finish_and_verify(struct runner *runner, struct job *job) {
     bool verify = job->error.status == ST_OK && runner->finished == runner->launched &&
                   could_verify(job) &&
                   queue_hold_model(&runner->scheduler->queue, runner->newest_run) &&
-                  !atomic_exchange(&model->verification_begun, true);
+                  !atomic_exchange(&model->verified.has_begun, true);
     if (!verify) {
         answer(runner, job);
         return;
@@ -99,7 +99,7 @@ static void finish_and_verify(struct runner *runner, struct job *job) {
                      &error) == ST_OK) {
         if (!runner->executor.device->is_gpu) teams_tune(&runner->executor, model, &input);
         model_note(model, "verified on a real input: %d convolutions swapped, batches of up to %d",
-                   atomic_load(&model->swapped_convolutions), atomic_load(&model->max_batch));
+                   atomic_load(&model->verified.swapped), atomic_load(&model->verified.max_batch));
     } else {
         notice_loss(runner, &error);
     }
@@ -177,7 +177,7 @@ static void recover(struct runner *runner, const struct batch *batch, const stru
         return;
     }
     if (cause->status == ST_DEVICE_FULL || cause->status == ST_OUT_OF_MEMORY)
-        atomic_fetch_add(&batch->jobs[0]->model->splits, 1);
+        atomic_fetch_add(&batch->jobs[0]->model->counters.splits, 1);
     int half = batch->count / 2;
     run_alone(runner, batch->jobs, half);
     run_alone(runner, batch->jobs + half, batch->count - half);

@@ -64,7 +64,7 @@ enum status batch_size_choose(const struct executor *executor,
                               const struct scheduler_config *config, struct model *model,
                               struct error *error) {
     const struct tuning *tuning = &config->tuning;
-    if (atomic_load(&model->max_batch) == 1 ||
+    if (atomic_load(&model->verified.max_batch) == 1 ||
         (tuning->max_batch_chosen && config->max_batch_pixels_chosen))
         return ST_OK;
     struct search search = {executor, .count = 1};
@@ -87,10 +87,10 @@ enum status batch_size_choose(const struct executor *executor,
     /* The CPU's limits stay as the least, for requests that are smaller than the one timed. */
     uint64_t allowed = search.cost.ms > 0 ? pixels_allowed(&search, pixels) : 0;
     if (!config->max_batch_pixels_chosen && allowed > config->max_batch_pixels)
-        model->timed_batch_pixels = allowed;
-    if (search.count > atomic_load(&model->max_batch)) {
-        atomic_store(&model->max_batch, search.count);
-        model->rounds_batches = true;
+        model->placed.batch_pixels = allowed;
+    if (search.count > atomic_load(&model->verified.max_batch)) {
+        atomic_store(&model->verified.max_batch, search.count);
+        model->placed.rounds_batches = true;
     }
     return ST_OK;
 }

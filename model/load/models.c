@@ -75,7 +75,7 @@ static enum status warm_gpu(const struct executor *executor, void *argument, str
     const struct scheduler *scheduler = argument;
     for (struct model *model = LIST_FIRST(&scheduler->loaded); model;
          model = LIST_NEXT(model, among_loaded))
-        if (model->has_example && model->devices & device_bit(executor->device_index) &&
+        if (model->has_example && model->placed.devices & device_bit(executor->device_index) &&
             warm_cache(executor, scheduler->config, model, error) == ST_DEVICE_LOST)
             return ST_DEVICE_LOST;
     return ST_OK;
@@ -94,7 +94,7 @@ enum status models_settle(struct scheduler *scheduler, struct error *error) {
     scheduler->gpus_are_cold = false;
     for (const struct model *model = LIST_FIRST(&scheduler->loaded); model;
          model = LIST_NEXT(model, among_loaded))
-        used |= model->devices;
+        used |= model->placed.devices;
     for (int index = CPU_INDEX + 1; index <= config->gpus.count; index++) {
         if (!(used & device_bit(index))) {
             /* A GPU that serves nothing need not keep its pinned memory. */

@@ -63,7 +63,7 @@ static enum status start_serving(struct placement *placement, struct error *erro
         model_note(model, "its JPEGs are decoded on the CPU and not on %s, since %s",
                    worker_device(*worker)->name, worker_why_no_jpeg(*worker));
     }
-    model->gpus_decode_jpeg = decodes;
+    model->placed.decodes_jpeg = decodes;
     model->allocator = pinned_allocator(scheduler->config->pinned);
     return ST_OK;
 }
@@ -78,8 +78,8 @@ static enum status add_other_gpus(struct placement *placement, int next, struct 
     TRY(start_serving(placement, error));
     unload(placement, CPU_INDEX);
     pool_trim(placement->loading.config->pool);
-    model->cuda_graphs = placement->graphs;
-    model->devices = placement->gpus;
+    model->placed.cuda_graphs = placement->graphs;
+    model->placed.devices = placement->gpus;
     return ST_OK;
 }
 
@@ -97,8 +97,8 @@ static enum status place_by_timing(struct placement *placement, struct error *er
     TRY(call(placement, CPU_INDEX, replica_ready_cpu, error));
     TRY(call(placement, CPU_INDEX, replica_time, error));
     double cpu_ms = loading->best_ms;
-    int cpu_max_batch = atomic_load(&model->max_batch);
-    int cpu_swapped = atomic_load(&model->swapped_convolutions);
+    int cpu_max_batch = atomic_load(&model->verified.max_batch);
+    int cpu_swapped = atomic_load(&model->verified.swapped);
 
     int next = 1;
     enum status status = add_gpu(placement, &next, error);
@@ -113,10 +113,10 @@ static enum status place_by_timing(struct placement *placement, struct error *er
         model_note(model, "runs on the CPU, since %s", error->message);
     if (gpu_wins) return add_other_gpus(placement, next, error);
     unload(placement, next - 1);
-    atomic_store(&model->max_batch, cpu_max_batch);
-    atomic_store(&model->swapped_convolutions, cpu_swapped);
-    model->timed_batch_pixels = 0;
-    model->rounds_batches = false;
+    atomic_store(&model->verified.max_batch, cpu_max_batch);
+    atomic_store(&model->verified.swapped, cpu_swapped);
+    model->placed.batch_pixels = 0;
+    model->placed.rounds_batches = false;
     return ST_OK;
 }
 
@@ -165,5 +165,5 @@ enum status placement_load(struct scheduler *scheduler, struct model *model, str
 void placement_unload(struct scheduler *scheduler, struct model *model) {
     struct placement placement = {scheduler, {scheduler->config, model}};
     for (int index = 0; index < MAX_DEVICES; index++)
-        if (model->devices & device_bit(index)) unload(&placement, index);
+        if (model->placed.devices & device_bit(index)) unload(&placement, index);
 }

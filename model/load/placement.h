@@ -4,7 +4,7 @@
 
 #include "model/execute/worker.h"
 
-/* Sets model->devices. It starts the workers that it needs. A failure leaves nothing loaded,
+/* Sets model->placed.devices. It starts the workers that it needs. A failure leaves nothing loaded,
  * unless it is ST_DEVICE_LOST. */
 enum status placement_load(struct scheduler *scheduler, struct model *model, struct error *error);
 

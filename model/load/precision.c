@@ -26,7 +26,7 @@ static enum status check_possible(const struct tuning *tuning, struct model *mod
         return FAIL(why, ST_BAD_MODEL,
                     "it has no example to try bfloat16 on; give \"inputs\" a \"shape\" in its "
                     "manifest");
-    if (tuning->kernels_chosen && atomic_load(&model->swapped_convolutions))
+    if (tuning->kernels_chosen && atomic_load(&model->verified.swapped))
         return FAIL(why, ST_BAD_SETTING, "--kernels names the %s kernels, which are float32",
                     tier_name(tuning->tier));
     return ST_OK;
@@ -84,8 +84,8 @@ void precision_choose(const struct executor *executor, const struct tuning *tuni
         return;
     }
     executor->engine->drop_tuning(model->networks[executor->device_index]);
-    atomic_store(&model->swapped_convolutions, 0);
-    atomic_store(&model->cpu_bfloat16, true);
+    atomic_store(&model->verified.swapped, 0);
+    atomic_store(&model->verified.cpu_bfloat16, true);
     model_note(model, "in %sbfloat16 on the CPU, against float32, %s",
                tuning->bfloat16 == BFLOAT16_EMULATED ? "emulated " : "", difference.message);
 }

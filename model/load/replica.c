@@ -138,7 +138,7 @@ enum status replica_ready_gpu(const struct executor *executor, void *argument,
     if (loading->reference.count) TRY(agreement_check(executor, loading, &swapped, error));
     if (!model->has_example) return ST_OK;
     if (loading->first_gpu) {
-        atomic_store(&model->swapped_convolutions, swapped);
+        atomic_store(&model->verified.swapped, swapped);
         TRY(verify_batches(executor, &config->tuning, model, &loading->example, error));
         TRY(batch_size_choose(executor, config, model, error));
     }

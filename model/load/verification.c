@@ -112,7 +112,7 @@ static void verify_kernels(const struct executor *executor, const struct tuning 
         if (i > 0)
             model_note(model, "its kernels leave out Winograd's %s, because with it %s",
                        i == 1 ? "largest tile" : "method", before.message);
-        atomic_store(&model->swapped_convolutions, swapped);
+        atomic_store(&model->verified.swapped, swapped);
         return;
     }
     model_note(model, "kernels are off, because with them %s", error.message);
@@ -126,7 +126,7 @@ static enum status compare_batches(const struct executor *executor, const struct
                                    struct model *model, const struct model_input *example,
                                    struct error *error) {
     /* Half precision's own error could hide a model that mixes its items. */
-    bool plain = executor->device->is_gpu || atomic_load(&model->cpu_bfloat16);
+    bool plain = executor->device->is_gpu || atomic_load(&model->verified.cpu_bfloat16);
     struct method method = {.plain = plain, .raw = true};
     int items = lower(BATCH_ITEMS, model->facts.max_batch);
     struct comparison comparison = {.items = items,
@@ -174,9 +174,9 @@ enum status verify_batches(const struct executor *executor, const struct tuning 
     if (status != ST_OK)
         model_note(model, "batching is off on %s, because in a batch %s", executor->device->name,
                    error->message);
-    atomic_store(&model->verified_kind, input_kind(example));
-    atomic_store(&model->max_batch, status == ST_OK ? max_batch : 1);
-    atomic_store(&model->verified, true);
+    atomic_store(&model->verified.kind, input_kind(example));
+    atomic_store(&model->verified.max_batch, status == ST_OK ? max_batch : 1);
+    atomic_store(&model->verified.is_done, true);
     return ST_OK;
 }
 
@@ -186,7 +186,7 @@ enum status verify_model(const struct executor *executor, const struct tuning *t
     if (executor->device->is_gpu) {
         int swapped;
         TRY(gpu_kernels_choose(executor, tuning, model, example, &swapped, error));
-        atomic_store(&model->swapped_convolutions, swapped);
+        atomic_store(&model->verified.swapped, swapped);
     } else if (tuning->kernels) {
         verify_kernels(executor, tuning, model, example);
     }

@@ -30,7 +30,8 @@ typedef enum status step_fn(struct warming *warming, const struct model_input *n
 
 static bool is_usual(const struct model *model, int count, int limit) {
     if (count <= BATCH_SIZE_STEP || count == limit) return true;
-    return model->rounds_batches ? count == round_batch(model, count) : (count & (count - 1)) == 0;
+    return model->placed.rounds_batches ? count == round_batch(model, count)
+                                        : (count & (count - 1)) == 0;
 }
 
 static bool wants_graph(const struct model *model, int count, int limit) {

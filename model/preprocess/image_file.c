@@ -43,7 +43,7 @@ static int common_channels(const struct signature *signature) {
 
 /* A drawing needs the pixels on the host, and the hardware cannot reduce an image. */
 static bool may_decode_on_gpu(const struct job *job) {
-    return job->model->gpus_decode_jpeg && atomic_load(&job->model->verified) &&
+    return job->model->placed.decodes_jpeg && atomic_load(&job->model->verified.is_done) &&
            !job->decodes_on_cpu && job->given_count <= 1 && job->options.format != RESULT_PNG &&
            job->options.decode == DECODE_FULL;
 }

@@ -155,7 +155,7 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
 
 /* A GPU copies from the body itself. But the input that verifies a model outlives its job. */
 static bool borrows_arrays(const struct job *job) {
-    return model_is_on_gpu(job->model) && atomic_load(&job->model->verified);
+    return model_is_on_gpu(job->model) && atomic_load(&job->model->verified.is_done);
 }
 
 static enum status add_image(const struct preparation *work, const void *file, size_t bytes,
@@ -233,7 +233,7 @@ enum status preprocess(struct job *job, struct input_limits limits) {
     job->input.finite = true;
     struct named_tensor single = {0};
     /* The input that verifies a model outlives its job. */
-    if (atomic_load(&job->model->verified) && view_body(job, &single.tensor))
+    if (atomic_load(&job->model->verified.is_done) && view_body(job, &single.tensor))
         return prepare_inputs(&work, &(struct reading){&single, 1});
     return job->body.size && arrays_recognise((const uint8_t *)job->body.data, job->body.size)
                ? read_arrays(&work, limits.max_bytes)

@@ -63,10 +63,10 @@ void batcher_remove(struct batcher *batcher, struct job *job) {
 }
 
 int batch_limit(struct model *model, const struct model_input *input, uint64_t max_pixels) {
-    if (model->timed_batch_pixels) max_pixels = model->timed_batch_pixels;
+    if (model->placed.batch_pixels) max_pixels = model->placed.batch_pixels;
     uint64_t by_pixels = max_pixels / input_pixels(input);
-    int by_items = atomic_load(&model->max_batch);
-    if (by_items > 1 && input_kind(input) != atomic_load(&model->verified_kind)) return 1;
+    int by_items = atomic_load(&model->verified.max_batch);
+    if (by_items > 1 && input_kind(input) != atomic_load(&model->verified.kind)) return 1;
     return by_pixels < 1                    ? 1
            : by_pixels < (uint64_t)by_items ? round_batch(model, (int)by_pixels)
                                             : by_items;
@@ -186,7 +186,8 @@ static bool plan_model(const struct batcher *batcher, struct model *model, uint6
 }
 
 static bool may_take(const struct batcher *batcher, struct model *model, struct consumer consumer) {
-    return (model->devices & consumer.self) && !(model->devices & consumer.leaves_to) &&
+    return (model->placed.devices & consumer.self) &&
+           !(model->placed.devices & consumer.leaves_to) &&
            (model_is_on_gpu(model) ||
             model->schedule.running < workers_for(batcher, &model->schedule));
 }

@@ -52,8 +52,8 @@ enum { BATCH_SIZE_STEP = 8 };
 
 /* For a model that rounds its batches: any size up to the step, and then its multiples. */
 static inline int round_batch(const struct model *model, int count) {
-    return model->rounds_batches && count > BATCH_SIZE_STEP ? count - count % BATCH_SIZE_STEP
-                                                            : count;
+    return model->placed.rounds_batches && count > BATCH_SIZE_STEP ? count - count % BATCH_SIZE_STEP
+                                                                   : count;
 }
 
 /* The most items like this one that a batch may hold. */

@@ -55,15 +55,15 @@ static const struct job *larger_end(const struct job_list *ready) {
 }
 
 static int items_ahead(const struct decode_queue *decode_queue, struct model *model) {
-    int consumers = model_is_on_gpu(model) ? __builtin_popcountll(model->devices)
+    int consumers = model_is_on_gpu(model) ? __builtin_popcountll(model->placed.devices)
                                            : schedule_workers(&model->schedule);
     int batches = BATCHES_AHEAD * consumers;
-    int items = batches * atomic_load(&model->max_batch);
+    int items = batches * atomic_load(&model->verified.max_batch);
     if (items < MIN_ITEMS_AHEAD) items = MIN_ITEMS_AHEAD;
     const struct job *typical = larger_end(&model->schedule.ready);
     if (!typical) return items;
     uint64_t batch_pixels =
-        model->timed_batch_pixels ? model->timed_batch_pixels : decode_queue->batch_pixels;
+        model->placed.batch_pixels ? model->placed.batch_pixels : decode_queue->batch_pixels;
     uint64_t in_batch = batch_pixels / input_pixels(&typical->input);
     uint64_t by_pixels = batches * (in_batch ? in_batch : 1);
     return by_pixels < (uint64_t)items ? (int)by_pixels : items;

@@ -153,7 +153,8 @@ bool queue_decoded(struct queue *queue, struct job *job, enum wake wake) {
     }
     if (goes_on) {
         supersede(queue, decode_queue_pass_on(job, &queue->batcher, clock_now_ns()));
-        if (wake == WAKE_NOW || model->schedule.ready.count >= atomic_load(&model->max_batch))
+        if (wake == WAKE_NOW ||
+            model->schedule.ready.count >= atomic_load(&model->verified.max_batch))
             wake_workers(queue, model);
     } else {
         decode_queue_remove(&queue->decode_queue, job);

@@ -15,7 +15,7 @@ static void print_model(const struct entry *entry, const struct tuning *tuning) 
         buffer_printf(&line, ": %s head, digest %s, ", model->manifest.head->name, model->digest);
         describe_engine(model, tuning, &line);
         log_line("  model    %s, batches of up to %d", buffer_text(&line),
-                 atomic_load(&model->max_batch));
+                 atomic_load(&model->verified.max_batch));
         if (*model->manifest.description) log_line("           %s", model->manifest.description);
     } else if (entry_has_failed(entry)) {
         log_line("  failed   %s", buffer_text(&line));

@@ -105,11 +105,12 @@ static void print_facts(struct model *model, const struct scheduler_config *conf
     print_arguments(&model->signature.numbers, line);
     print_line("  %-9s %s", "head", model->manifest.head->name);
     print_outputs(model, line);
-    int max_batch = atomic_load(&model->max_batch);
+    int max_batch = atomic_load(&model->verified.max_batch);
     if (max_batch > 1)
         buffer_printf(line, "up to %d items", max_batch);
     else
-        buffer_append_text(line, atomic_load(&model->verified) ? "off" : "not verified yet");
+        buffer_append_text(line,
+                           atomic_load(&model->verified.is_done) ? "off" : "not verified yet");
     print_row("batching", line);
     describe_engine(model, &config->tuning, line);
     print_row("kernels", line);

@@ -153,7 +153,7 @@ void model_metrics_note(struct model_metrics *all, struct model *model, bool is_
     survey->is_on_gpu = model_is_on_gpu(model);
     survey->threads =
         survey->is_on_gpu ? 0 : schedule_latency_threads(&model->schedule, thread_budget);
-    survey->workers = survey->is_on_gpu ? __builtin_popcountll(model->devices)
+    survey->workers = survey->is_on_gpu ? __builtin_popcountll(model->placed.devices)
                                         : schedule_workers(&model->schedule);
     memcpy(survey->digest, model->digest, sizeof survey->digest);
 }

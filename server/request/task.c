@@ -145,6 +145,7 @@ int tasks_to_keep_busy(const struct service *service, const struct model *model)
     int threads = service->config.threads;
     int codecs = threads < MAX_CODEC_THREADS ? threads : MAX_CODEC_THREADS;
     int batches = (model_is_on_gpu(model) ? MAX_IN_FLIGHT : 1) + 1;
-    return __builtin_popcountll(model->devices) * batches * atomic_load(&model->max_batch) +
+    return __builtin_popcountll(model->placed.devices) * batches *
+               atomic_load(&model->verified.max_batch) +
            2 * codecs;
 }

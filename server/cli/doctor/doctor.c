@@ -48,7 +48,7 @@ static enum status time_model(const struct executor *executor, struct doctor *do
     struct model *model = report->model;
     struct progress *progress = &doctor->limit.progress;
     TRY(profile_first_run(executor, model, input, progress, error));
-    if (!atomic_load(&model->verified) && verification_can_use(input)) {
+    if (!atomic_load(&model->verified.is_done) && verification_can_use(input)) {
         struct tuning unbatched = doctor->service.config.tuning;
         unbatched.max_batch = 1;
         TRY(verify_model(executor, &unbatched, model, input, error));
@@ -90,7 +90,8 @@ static void examine(void *context, struct model *model, bool is_current) {
     report->model = model;
     *doctor->last = report;
     time_limit_renew(&doctor->limit, model->name);
-    struct worker *worker = doctor->service.scheduler->loaders[__builtin_ctzll(model->devices)];
+    struct worker *worker =
+        doctor->service.scheduler->loaders[__builtin_ctzll(model->placed.devices)];
     struct error error;
     if (worker_call(worker, examine_on_worker, doctor, &error) != ST_OK) {
         report->failure = doctor->outcome = error;

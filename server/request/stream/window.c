@@ -327,7 +327,7 @@ void window_init(struct window *window, struct service *service, struct connecti
                               .options = pattern->options,
                               .on_change = on_change,
                               .context = context,
-                              .width = atomic_load(&pattern->model->max_batch)};
+                              .width = atomic_load(&pattern->model->verified.max_batch)};
     model_hold(service, window->model);
     STAILQ_INIT(&window->items);
     streams_count(&connections->streams, 1);

@@ -18,14 +18,14 @@ static void write_device(struct buffer *out, const struct scheduler_config *conf
     write_text_member(out, ",", "device", on_gpu ? "cuda" : "cpu");
     buffer_append_text(out, ",\"gpus\":[");
     for (int i = 0; i < config->gpus.count; i++) {
-        if (!(model->devices & device_bit(i + 1))) continue;
+        if (!(model->placed.devices & device_bit(i + 1))) continue;
         buffer_printf(out, "%s%d", separator, config->gpus.ordinals[i]);
         separator = ",";
     }
     write_text_member(out, "],", "precision",
                       precision_name(model_precision(model, &config->tuning)));
-    buffer_printf(out, ",\"cuda_graphs\":%d,\"hardware_jpeg\":%s", model->cuda_graphs,
-                  model->gpus_decode_jpeg ? "true" : "false");
+    buffer_printf(out, ",\"cuda_graphs\":%d,\"hardware_jpeg\":%s", model->placed.cuda_graphs,
+                  model->placed.decodes_jpeg ? "true" : "false");
 }
 
 /* -1 is a length that may vary. */
@@ -75,7 +75,7 @@ static void write_outputs(struct buffer *out, const struct model *model) {
 static void write_model(struct buffer *out, const struct scheduler_config *config,
                         struct model *model) {
     const struct manifest *manifest = &model->manifest;
-    int swapped = atomic_load(&model->swapped_convolutions);
+    int swapped = atomic_load(&model->verified.swapped);
     const struct port *main = signature_main(&model->signature);
     write_text_member(out, ",", "format", model->facts.compiled ? "aotinductor" : "torchscript");
     write_text_member(out, ",", "digest", model->digest);
@@ -103,16 +103,17 @@ static void write_model(struct buffer *out, const struct scheduler_config *confi
                       : model_is_on_gpu(model) ? "cuda"
                                                : tier_name(config->tuning.tier));
     buffer_printf(out, ",\"swapped_convolutions\":%d,\"threads\":%d,\"max_batch\":%d,\"proved\":%s",
-                  swapped, config->threads, atomic_load(&model->max_batch),
-                  atomic_load(&model->verified) ? "true" : "false");
+                  swapped, config->threads, atomic_load(&model->verified.max_batch),
+                  atomic_load(&model->verified.is_done) ? "true" : "false");
     int workers = schedule_workers(&model->schedule);
     buffer_printf(out, ",\"lone_threads\":%d,\"workers\":%d",
                   schedule_latency_threads(&model->schedule, config->threads), workers);
     buffer_printf(out,
                   ",\"served\":{\"items\":%" PRIuFAST64 ",\"batches\":%" PRIuFAST64
                   ",\"largest_batch\":%d,\"splits\":%" PRIuFAST64 "}",
-                  atomic_load(&model->items), atomic_load(&model->batches),
-                  atomic_load(&model->largest_batch), atomic_load(&model->splits));
+                  atomic_load(&model->counters.items), atomic_load(&model->counters.batches),
+                  atomic_load(&model->counters.largest_batch),
+                  atomic_load(&model->counters.splits));
 }
 
 struct listing {

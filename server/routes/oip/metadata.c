@@ -163,7 +163,7 @@ static enum status write_config(struct admin_request *admin, struct http_respons
                   model->interface.max_batch_size);
     write_specs(out, "input", model, &model->interface.inputs, write_input_config);
     write_specs(out, "output", model, &model->interface.outputs, write_output_config);
-    if (atomic_load(&model->max_batch) > 1)
+    if (atomic_load(&model->verified.max_batch) > 1)
         buffer_printf(out, ",\"dynamic_batching\":{\"max_queue_delay_microseconds\":%" PRIu64 "}",
                       admin->service->config.max_wait_ns / 1000);
     buffer_append_text(out, "}\n");

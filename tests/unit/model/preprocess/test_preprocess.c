@@ -12,7 +12,7 @@ TEST(an_allocation_that_fails_at_any_step_is_reported_and_leaks_nothing) {
             .ports = {{.spec.dtype = DT_FLOAT32, .image_channels = 1, .takes_images = true}},
             .count = 1}};
     model.allocator = test_allocator;
-    model.devices = device_bit(CPU_INDEX);
+    model.placed.devices = device_bit(CPU_INDEX);
     enum status status = ST_OUT_OF_MEMORY;
     int successes = 0;
     for (; status == ST_OUT_OF_MEMORY; successes++) {

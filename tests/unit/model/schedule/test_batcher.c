@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static struct model model = {.devices = 1, .max_batch = 3};
+static struct model model = {.placed.devices = 1, .verified.max_batch = 3};
 static struct consumer consumer = {.self = 1};
 static struct batcher batcher = {.max_pixels = 1000, .team_sizes = {1, 1, {{1, 1}}}};
 static struct batch_run run;
@@ -21,7 +21,7 @@ static struct job *make_job(int side) {
     job->input = (struct model_input){.finite = true, .tensors.count = 1};
     job->input.tensors.items[0] =
         (struct engine_input){.tensor = image_layout(DT_UINT8, side, side, 3), .is_image = true};
-    model.verified_kind = input_kind(&job->input);
+    model.verified.kind = input_kind(&job->input);
     return job;
 }
 
@@ -86,7 +86,7 @@ TEST(pixels_limit_a_batch_but_never_refuse_an_item) {
 }
 
 TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
-    static struct model other = {.devices = 1, .max_batch = 3};
+    static struct model other = {.placed.devices = 1, .verified.max_batch = 3};
     for (int i = 0; i < 6; i++) make_job(8);
     jobs[1].model = &other;
     jobs[2].input.finite = false;
@@ -100,13 +100,14 @@ TEST(other_models_types_and_non_finite_inputs_do_not_mix) {
 TEST(inputs_of_a_kind_that_was_not_verified_go_alone) {
     add(8, 1);
     add(8, 1);
-    model.verified_kind++;
+    model.verified.kind++;
     expect(1, "0", 0);
     expect(1, "1", 0);
 }
 
 TEST(a_worker_takes_only_its_own_models_and_leaves_work_to_idle_ones) {
-    static struct model on_gpus = {.manifest.head = &head_raw, .devices = 6, .max_batch = 3};
+    static struct model on_gpus = {
+        .manifest.head = &head_raw, .placed.devices = 6, .verified.max_batch = 3};
     make_job(8)->model = &on_gpus;
     batcher_add(&batcher, &jobs[0], 1);
     expect(1, "", 0);
@@ -122,7 +123,7 @@ TEST(on_a_gpu_items_share_a_batch_only_if_one_run_of_the_head_serves_them) {
     static const int64_t requests[][2] = {{1024, 4}, {7, 4}, {1025, 4}, {1024, 3}, {2048, 4}};
     model.manifest.head = &head_keypoints;
     fields_set_initial(head_keypoints.options, &model.manifest.head_options);
-    model.devices = consumer.self = 2;
+    model.placed.devices = consumer.self = 2;
     for (int i = 0; i < LENGTH(requests); i++) {
         struct keypoints_options *options = &make_job(8)->options.head.keypoints;
         options->max_keypoints = requests[i][0];
@@ -175,8 +176,8 @@ TEST(the_oldest_job_gets_one_turn_in_eight_however_many_outrank_it) {
 }
 
 TEST(models_share_time_and_not_turns_and_an_idle_one_saves_up_none) {
-    static struct model light = {.devices = 1, .max_batch = 1};
-    model.max_batch = 1;
+    static struct model light = {.placed.devices = 1, .verified.max_batch = 1};
+    model.verified.max_batch = 1;
     for (int i = 0; i < 5; i++) add(4, 1);
     for (int i = 0; i < 3; i++) take(1, 0);
     for (int i = 0; i < 9; i++) {
@@ -202,9 +203,10 @@ static void expect_turns(const char *expected) {
 }
 
 TEST(time_on_a_gpu_does_not_count_against_a_newcomer_to_the_cpu) {
-    static struct model on_gpu = {.manifest.head = &head_raw, .devices = 2, .max_batch = 1};
-    static struct model other = {.devices = 1, .max_batch = 1};
-    model.max_batch = 1;
+    static struct model on_gpu = {
+        .manifest.head = &head_raw, .placed.devices = 2, .verified.max_batch = 1};
+    static struct model other = {.placed.devices = 1, .verified.max_batch = 1};
+    model.verified.max_batch = 1;
     add_for(&model, 4, 6, 1);
     add_for(&on_gpu, 100, 2, 1);
     consumer.self = 2;
@@ -215,8 +217,8 @@ TEST(time_on_a_gpu_does_not_count_against_a_newcomer_to_the_cpu) {
 }
 
 TEST(a_model_that_could_not_use_its_share_saves_up_none) {
-    static struct model other = {.devices = 1, .max_batch = 1};
-    model.max_batch = 1;
+    static struct model other = {.placed.devices = 1, .verified.max_batch = 1};
+    model.verified.max_batch = 1;
     add_for(&model, 4, 10, 1);
     keeps_running = true;
     expect_turns("M");
@@ -229,7 +231,7 @@ TEST(a_model_that_could_not_use_its_share_saves_up_none) {
 }
 
 TEST(batches_are_kept_short_for_a_while_after_another_model_has_used_the_cpu) {
-    static struct model other = {.devices = 1, .max_batch = 1};
+    static struct model other = {.placed.devices = 1, .verified.max_batch = 1};
     batcher.max_shared_ns = UINT64_C(2) * 8 * 8;
     add_for(&model, 8, 8, 1);
     expect(1, "012", 0);

@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
-static struct model model = {.devices = 1, .max_batch = 1}, other = {.devices = 1, .max_batch = 1};
+static struct model model = {.placed.devices = 1, .verified.max_batch = 1},
+                    other = {.placed.devices = 1, .verified.max_batch = 1};
 static struct decode_queue decode_queue = {.batch_pixels = 1000};
 static struct batcher batcher;
 static struct job jobs[64];

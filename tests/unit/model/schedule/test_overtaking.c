@@ -17,8 +17,8 @@ static void prepare(void) {
     batcher = (struct batcher){.max_pixels = 1 << 20, .team_sizes = team_sizes_make(THREADS, 0)};
     for (int i = 0; i < LENGTH(models); i++)
         models[i] = (struct model){
-            .devices = 1,
-            .max_batch = 4,
+            .placed.devices = 1,
+            .verified.max_batch = 4,
             .schedule = {.may_overtake = true, .is_reentrant = true, .pixel_ns = 50}};
 }
 
@@ -29,7 +29,7 @@ static int add(int model, int side, int priority) {
     job->input = (struct model_input){.finite = true, .tensors.count = 1};
     job->input.tensors.items[0] =
         (struct engine_input){.tensor = image_layout(DT_UINT8, side, side, 3), .is_image = true};
-    models[model].verified_kind = input_kind(&job->input);
+    models[model].verified.kind = input_kind(&job->input);
     batcher_add(&batcher, job, 0);
     return job_count++;
 }

@@ -69,8 +69,9 @@ static void run_mixture(uint64_t max_wait_ns) {
     queue_init(&queue, (struct batcher){100000, max_wait_ns, team_sizes_make(THREADS, 0)});
     sem_init(&ended, 0, 0);
     for (int i = 0; i < MODELS; i++) {
-        models[i] = (struct model){.devices = 1, .max_batch = 3, .schedule.workers = 1 << i};
-        models[i].verified_kind =
+        models[i] = (struct model){
+            .placed.devices = 1, .verified.max_batch = 3, .schedule.workers = 1 << i};
+        models[i].verified.kind =
             input_kind(&(struct model_input){.tensors = {.count = 1, .items[0].tensor.rank = 3}});
     }
     for (int i = 0; i < SLOTS + CODECS; i++) {
@@ -126,7 +127,7 @@ TEST(one_more_codec_takes_only_a_small_file_while_large_ones_hold_the_rest) {
     queue_init(&queue, (struct batcher){100000, 0, team_sizes_make(THREADS, 0)});
     queue.max_codecs = CODECS;
     queue_stop_codecs(&queue); /* so that one with nothing to take returns */
-    models[0] = (struct model){.devices = 1, .max_batch = 3};
+    models[0] = (struct model){.placed.devices = 1, .verified.max_batch = 3};
     for (int i = 0; i < CODECS + 2; i++) {
         job_init(&jobs[i], &models[0]);
         jobs[i].sent_bytes = i <= CODECS ? LARGE_BYTES : LARGE_BYTES / 4;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 static struct model_metrics all;
-static struct model model = {.name = "m", .version = "1", .digest = "new", .devices = 1};
+static struct model model = {.name = "m", .version = "1", .digest = "new", .placed.devices = 1};
 static struct job job = {.model = &model};
 
 static struct buffer scrape(size_t part_bytes) {
