@@ -28,7 +28,7 @@ enum {
     /* Where new clients wait for the next daemon, busy ones can be given longer. */
     INHERITED_FIRST_BYTE_STEPS = 200,
     /* For work that no client waits for. A load that ends can remove its temporary files. */
-    FAREWELL_MS = 1000,
+    EXIT_GRACE_MS = 1000,
 };
 
 struct server {
@@ -43,7 +43,7 @@ struct server {
     struct notifier notifier;
     struct service service;
     struct connections connections;
-    bool announced, failed_to_start, signalled, is_deaf, has_closed_idle, stopped;
+    bool has_ready_file, failed_to_start, signalled, has_closed_listeners, has_closed_idle, stopped;
 };
 
 /* A service manager is told apart the failures that a restart would only repeat. */
@@ -54,7 +54,7 @@ static bool must_not_restart(const struct server *server) {
 }
 
 /* Every client has had its answer. */
-static _Noreturn void leave_work_behind(const struct server *server) {
+static _Noreturn void exit_without_joining(const struct server *server) {
     const struct error *failure = server->failure;
     bool hangs = server->service.watchdog.hang.status != ST_OK;
     if (failure->status == ST_DEVICE_LOST)
@@ -73,8 +73,8 @@ static _Noreturn void abort_drain(const struct server *server, const char *reaso
     exit_at_once(EXIT_FAILURE);
 }
 
-static void on_farewell_over(uv_timer_t *timer) {
-    leave_work_behind(timer->data);
+static void on_exit_grace_over(uv_timer_t *timer) {
+    exit_without_joining(timer->data);
 }
 
 /* Every event that could be the drain's last comes here. */
@@ -83,18 +83,18 @@ static void stop_if_drained(void *context) {
     struct service *service = &server->service;
     if (!server->has_closed_idle || server->connections.count || server->stopped) return;
     if (server->failure->status == ST_DEVICE_LOST || service->watchdog.hang.status != ST_OK)
-        leave_work_behind(server);
-    if (!service->is_winding_down) {
+        exit_without_joining(server);
+    if (!service->is_stopping) {
         uint64_t left_ms = uv_timer_get_due_in(&server->drain_deadline);
-        uv_timer_start(&server->drain_deadline, on_farewell_over,
-                       left_ms < FAREWELL_MS ? left_ms : FAREWELL_MS, 0);
-        service_wind_down(service);
+        uv_timer_start(&server->drain_deadline, on_exit_grace_over,
+                       left_ms < EXIT_GRACE_MS ? left_ms : EXIT_GRACE_MS, 0);
+        service_unload_all(service);
     }
     if (service_is_busy(service)) return;
     server->stopped = true;
     service_stop(service);
     uv_update_time(&server->loop);
-    uv_timer_start(&server->drain_deadline, on_farewell_over, FAREWELL_MS, 0);
+    uv_timer_start(&server->drain_deadline, on_exit_grace_over, EXIT_GRACE_MS, 0);
     uv_unref((uv_handle_t *)&server->drain_deadline);
 }
 
@@ -112,7 +112,7 @@ static bool has_backlog(const struct server *server) {
 /* From now on, each reply tells its client that the connection ends. */
 static void stop_listening(struct server *server) {
     connections_stop_listening(&server->connections);
-    server->is_deaf = true;
+    server->has_closed_listeners = true;
     server->steps_left =
         server->listeners.inherited_count ? INHERITED_FIRST_BYTE_STEPS : FIRST_BYTE_STEPS;
     server->connections.draining = true;
@@ -129,15 +129,17 @@ static void close_idle(struct server *server) {
 static void on_drain_step(uv_timer_t *timer) {
     struct server *server = timer->data;
     server->steps_left--;
-    if (!server->is_deaf && (!server->steps_left || !has_backlog(server))) stop_listening(server);
-    if (server->is_deaf && (!server->steps_left || !server->connections.count)) close_idle(server);
+    if (!server->has_closed_listeners && (!server->steps_left || !has_backlog(server)))
+        stop_listening(server);
+    if (server->has_closed_listeners && (!server->steps_left || !server->connections.count))
+        close_idle(server);
     stop_if_drained(server);
 }
 
 /* A client that goes on sending after its whole reply has left is no unfinished work. */
 static void on_drain_deadline(uv_timer_t *timer) {
     struct server *server = timer->data;
-    if (!server->is_deaf) stop_listening(server);
+    if (!server->has_closed_listeners) stop_listening(server);
     if (!server->has_closed_idle) close_idle(server);
     if (!connections_end_lingering(&server->connections)) abort_drain(server, "--drain-timeout-s");
     stop_if_drained(server);
@@ -149,7 +151,7 @@ static void drain(struct server *server) {
     uv_update_time(&server->loop);
     uv_timer_start(&server->drain_deadline, on_drain_deadline,
                    (uint64_t)(server->settings.drain_timeout_s * 1000), 0);
-    if (server->announced) unlink(server->settings.ready_file);
+    if (server->has_ready_file) unlink(server->settings.ready_file);
     listeners_unlink(&server->listeners);
     notifier_update(&server->notifier);
     server->steps_left = BACKLOG_STEPS;
@@ -157,7 +159,7 @@ static void drain(struct server *server) {
 }
 
 /* Clients that were left waiting would make a service manager start the daemon again and again. */
-static void give_up_start(struct server *server) {
+static void fail_start(struct server *server) {
     struct error ignored;
     server->failed_to_start = true;
     listeners_admit_inherited(&server->listeners, &server->connections, &ignored);
@@ -179,7 +181,7 @@ static void on_signal(uv_signal_t *handle, int number) {
         return;
     }
     if (server->signalled && server->has_closed_idle && !server->connections.count)
-        leave_work_behind(server);
+        exit_without_joining(server);
     if (server->signalled) abort_drain(server, "a second signal");
     server->signalled = true;
     drain(server);
@@ -205,7 +207,7 @@ static enum status write_ready_file(struct server *server, struct error *error) 
     char line[LISTENER_TEXT_BYTES + 1];
     snprintf(line, sizeof line, "%s\n", listeners_main(&server->listeners)->base_url);
     int failure = file_replace(path, line);
-    server->announced = !failure;
+    server->has_ready_file = !failure;
     return failure ? refuse_ready_file(path, failure, error) : ST_OK;
 }
 
@@ -215,7 +217,7 @@ static void on_loaded(void *context, const struct error *outcome) {
     if (outcome->status != ST_OK || write_ready_file(server, server->failure) != ST_OK ||
         listeners_admit_inherited(&server->listeners, &server->connections, server->failure) !=
             ST_OK) {
-        give_up_start(server);
+        fail_start(server);
         return;
     }
     server->service.state = SERVICE_READY;
@@ -290,7 +292,7 @@ enum status server_run(const struct settings *settings, struct error *error) {
     }
 
     notifier_open(&server.notifier, &server.service, error, &server.loop);
-    if (start(&server, error) != ST_OK) give_up_start(&server);
+    if (start(&server, error) != ST_OK) fail_start(&server);
     notifier_update(&server.notifier);
     uv_run(&server.loop, UV_RUN_DEFAULT);
     service_dispose(&server.service);

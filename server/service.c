@@ -61,7 +61,7 @@ static void on_gpu_lost(void *context, const struct error *cause) {
     pthread_mutex_unlock(&service->lock);
 }
 
-void service_hear_news(struct service *service) {
+void service_poll_gpu_loss(struct service *service) {
     pthread_mutex_lock(&service->lock);
     struct error loss = service->loss;
     service->loss.status = ST_OK;
@@ -77,7 +77,7 @@ void service_lose_gpu(struct service *service, const struct error *cause) {
 
 static void on_wake(uv_async_t *wake) {
     struct service *service = wake->data;
-    service_hear_news(service);
+    service_poll_gpu_loss(service);
     service->on_progress(service->context);
 }
 
@@ -144,7 +144,7 @@ static void on_engine_open(void *context) {
     if (error.status != ST_OK ||
         scheduler_start(&service->config, &service->scheduler, &error) != ST_OK)
         service->start_failure = error;
-    if (service->owes_reload) service_reload(service);
+    if (service->is_reload_pending) service_reload(service);
     registry_advance(service);
 }
 
@@ -163,7 +163,7 @@ enum status service_start(struct service *service, uv_loop_t *loop, struct error
     return ST_OK;
 }
 
-bool service_gives_up_on(struct service *service, const struct error *failure) {
+bool service_fails_start(struct service *service, const struct error *failure) {
     if (service->has_started) return false;
     bool is_fatal = (service->is_daemon && service->settings->strict) ||
                     service->scanner.latest.count == 1 || failure->status == ST_DEVICE_LOST;
@@ -191,7 +191,7 @@ enum status service_check_live(const struct service *service, struct error *erro
     return error->status;
 }
 
-enum status service_check_inviting(const struct service *service, struct error *error) {
+enum status service_check_accepting(const struct service *service, struct error *error) {
     TRY(service_check_live(service, error));
     if (service->state == SERVICE_LOADING)
         return FAIL(error, ST_NOT_READY, "the models are still loading; retry shortly");
@@ -202,20 +202,20 @@ enum status service_check_inviting(const struct service *service, struct error *
 
 enum status service_check_ready(const struct service *service, struct error *error) {
     return service->has_started && !service->has_lost_gpu ? service_check_live(service, error)
-                                                          : service_check_inviting(service, error);
+                                                          : service_check_accepting(service, error);
 }
 
 void service_reload(struct service *service) {
     if (service->state == SERVICE_DRAINING) return;
-    service->owes_reload = !service->scheduler;
-    if (service->owes_reload) return;
+    service->is_reload_pending = !service->scheduler;
+    if (service->is_reload_pending) return;
     access_reload(service->access, service->wake.loop);
     scanner_reload(service);
 }
 
 bool service_is_reloading(const struct service *service) {
     const struct scanner *scanner = &service->scanner;
-    return scanner->wishes.reload || (scanner->background.is_busy && scanner->running.reload) ||
+    return scanner->pending.reload || (scanner->background.is_busy && scanner->running.reload) ||
            loader_has_loads(service) || access_is_reloading(service->access);
 }
 
@@ -229,8 +229,8 @@ void service_each_model(const struct service *service,
         visit(context, model, false);
 }
 
-void service_wind_down(struct service *service) {
-    service->is_winding_down = true;
+void service_unload_all(struct service *service) {
+    service->is_stopping = true;
     for (EACH_ENTRY(entry, &service->registry)) registry_retire(service, entry, NULL);
 }
 

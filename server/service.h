@@ -38,7 +38,7 @@ struct service {
 
     struct error start_failure;
     bool has_reported_start, has_started; /* the second if that went well */
-    bool owes_reload, has_lost_gpu, is_winding_down;
+    bool is_reload_pending, has_lost_gpu, is_stopping;
 
     /* The owner's part. */
     bool is_daemon; /* otherwise it loads every model once, and a failure never stops the others */
@@ -72,7 +72,7 @@ enum status service_check_live(const struct service *service, struct error *erro
 /* ST_OK, or why a request that has arrived would be refused now. A drain still serves those. */
 enum status service_check_ready(const struct service *service, struct error *error);
 /* ST_OK, or why clients should send their requests elsewhere. */
-enum status service_check_inviting(const struct service *service, struct error *error);
+enum status service_check_accepting(const struct service *service, struct error *error);
 
 /* Reads the tokens and the models again. */
 void service_reload(struct service *service);
@@ -80,7 +80,7 @@ void service_reload(struct service *service);
 bool service_is_reloading(const struct service *service);
 
 /* Acts on what other threads have left for the loop. */
-void service_hear_news(struct service *service);
+void service_poll_gpu_loss(struct service *service);
 
 /* Visits each model that is loaded, and with is_current false each that only finishes its requests
  * after being replaced. */
@@ -91,11 +91,11 @@ void service_each_model(const struct service *service,
 /* For the registry and the loader. */
 void service_notice_start(struct service *service);
 /* Whether this failure of one model ends the start, which then reports it. */
-bool service_gives_up_on(struct service *service, const struct error *failure);
+bool service_fails_start(struct service *service, const struct error *failure);
 void service_lose_gpu(struct service *service, const struct error *cause);
 
 /* Once no request can come: begins to unload every model. */
-void service_wind_down(struct service *service);
+void service_unload_all(struct service *service);
 /* Whether another thread still works for it. */
 bool service_is_busy(const struct service *service);
 

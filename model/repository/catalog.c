@@ -21,7 +21,7 @@ static const char *const extensions[] = {".pt", ".pt2", ".torchscript", ".ptl"};
 
 struct scan {
     struct catalog *catalog;
-    enum barren_paths barren;
+    enum empty_path_policy empty_paths;
     int finds;    /* which counts both files of a clash */
     int versions; /* in the latest folder that has a config.pbtxt */
     struct error *error;
@@ -181,7 +181,7 @@ static enum status scan_entry(struct scan *scan, const char *folder, const char 
 static enum status pass_unreadable(struct scan *scan, const char *path, int failure,
                                    enum level level) {
     struct error problem;
-    if (level != LEVEL_GIVEN || scan->barren == BARREN_PATHS_PASS) {
+    if (level != LEVEL_GIVEN || scan->empty_paths == EMPTY_PATHS_PASS) {
         note_unreadable(scan, path, failure);
         return ST_OK;
     }
@@ -248,7 +248,7 @@ static enum status scan_folder(struct scan *scan, const char *folder, enum level
     }
     free(entries);
     if (status != ST_OK || level != LEVEL_GIVEN || scan->finds > before) return status;
-    if (scan->barren == BARREN_PATHS_FAIL) return add_model(scan, folder, &empty);
+    if (scan->empty_paths == EMPTY_PATHS_FAIL) return add_model(scan, folder, &empty);
     remark(scan, "%s: %s", folder, empty.message);
     return ST_OK;
 }
@@ -264,9 +264,9 @@ static enum status scan_path(struct scan *scan, const char *path) {
                                           : scan_folder(scan, path, LEVEL_GIVEN);
 }
 
-enum status catalog_scan(const char *const *paths, int count, enum barren_paths barren,
+enum status catalog_scan(const char *const *paths, int count, enum empty_path_policy empty_paths,
                          struct catalog *catalog, struct error *error) {
-    struct scan scan = {catalog, barren, .error = error};
+    struct scan scan = {catalog, empty_paths, .error = error};
     /* Only the pages that are used are ever touched. */
     *catalog = (struct catalog){malloc(CATALOG_MAX_MODELS * sizeof *catalog->sources)};
     if (!catalog->sources) return FAIL_MEMORY(error);

@@ -27,10 +27,10 @@ struct catalog {
 };
 
 /* What a given path becomes if it yields no model: a remark, or a source with a problem. */
-enum barren_paths { BARREN_PATHS_PASS, UNREADABLE_PATHS_FAIL, BARREN_PATHS_FAIL };
+enum empty_path_policy { EMPTY_PATHS_PASS, UNREADABLE_PATHS_FAIL, EMPTY_PATHS_FAIL };
 
 /* With no path, the built-in model. catalog_dispose is due whatever the outcome. */
-enum status catalog_scan(const char *const *paths, int count, enum barren_paths barren,
+enum status catalog_scan(const char *const *paths, int count, enum empty_path_policy empty_paths,
                          struct catalog *catalog, struct error *error);
 void catalog_dispose(struct catalog *catalog);
 

@@ -58,7 +58,7 @@ static void on_reread(uv_work_t *work, int cancelled) {
     struct valid_tokens *valid = work->data;
     if (valid->has_read) adopt_fresh(valid);
     valid->is_busy = false;
-    if (valid->owes_reload) valid_tokens_reload(valid, work->loop);
+    if (valid->is_reload_pending) valid_tokens_reload(valid, work->loop);
 }
 
 static void begin_reread(struct valid_tokens *valid, uv_loop_t *loop, bool only_if_changed) {
@@ -71,7 +71,7 @@ static void begin_reread(struct valid_tokens *valid, uv_loop_t *loop, bool only_
 void valid_tokens_reload(struct valid_tokens *valid, uv_loop_t *loop) {
     if (!valid->path) return;
     /* The read that is under way may have come before the change that this call is about. */
-    valid->owes_reload = valid->is_busy;
+    valid->is_reload_pending = valid->is_busy;
     if (!valid->is_busy) begin_reread(valid, loop, false);
 }
 

@@ -15,7 +15,7 @@ struct valid_tokens {
     const char *path; /* NULL if there is nothing to read again */
     bool had_name;    /* the file, at the start */
     uv_timer_t poll_timer;
-    bool is_busy, owes_reload;
+    bool is_busy, is_reload_pending;
 
     /* The pool's thread has these while it is busy. */
     uv_work_t work;

@@ -16,9 +16,9 @@ bool builtin_fallback_scan(const struct settings *settings, struct catalog *cata
     struct catalog found = {0};
     struct error error;
     *catalog = (struct catalog){0};
-    bool stands_in = paths_are_empty(settings, &found) &&
-                     catalog_scan(NULL, 0, BARREN_PATHS_PASS, catalog, &error) == ST_OK;
-    if (stands_in) {
+    bool is_fallback = paths_are_empty(settings, &found) &&
+                       catalog_scan(NULL, 0, EMPTY_PATHS_PASS, catalog, &error) == ST_OK;
+    if (is_fallback) {
         buffer_append(&catalog->remarks, found.remarks.data, found.remarks.size);
         buffer_printf(&catalog->remarks, "%s holds no model, so the built-in one is served%c",
                       settings->paths[0], '\0');
@@ -26,5 +26,5 @@ bool builtin_fallback_scan(const struct settings *settings, struct catalog *cata
         catalog_dispose(catalog);
     }
     catalog_dispose(&found);
-    return stands_in;
+    return is_fallback;
 }

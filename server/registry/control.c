@@ -33,12 +33,13 @@ static enum status begin_load(struct service *service, const char *name, const c
 }
 
 static bool is_loaded(struct service *service, struct waiter *waiter, struct error *outcome) {
-    struct order *order = (struct order *)((char *)waiter - offsetof(struct order, waiter));
+    struct control_request *request =
+        (struct control_request *)((char *)waiter - offsetof(struct control_request, waiter));
     const char *version = waiter_version(waiter);
-    if (!scanner_has_finished(&service->scanner, order->scan)) return false;
-    if (!order->has_begun && begin_load(service, waiter->name, version, outcome) != ST_OK)
+    if (!scanner_has_finished(&service->scanner, request->scan)) return false;
+    if (!request->has_begun && begin_load(service, waiter->name, version, outcome) != ST_OK)
         return true;
-    order->has_begun = true;
+    request->has_begun = true;
     const struct entry *failed = NULL;
     bool is_served = false;
     for (EACH_ENTRY(entry, &service->registry)) {
@@ -57,15 +58,15 @@ static bool is_loaded(struct service *service, struct waiter *waiter, struct err
     return true;
 }
 
-enum status control_load(struct service *service, struct order *order, const char *name,
+enum status control_load(struct service *service, struct control_request *request, const char *name,
                          const char *version, struct error *error) {
     struct entry *none;
     TRY(admit(service, error));
     if (strlen(name) >= MODEL_NAME_BYTES || (version && strlen(version) >= MODEL_VERSION_BYTES))
         return model_ref_find(service, name, version, &none, error);
-    order->scan = scanner_request(service);
-    order->waiter = (struct waiter){is_loaded, order->on_done, order->context, "loading"};
-    waiter_begin(service, &order->waiter, name, version);
+    request->scan = scanner_request(service);
+    request->waiter = (struct waiter){is_loaded, request->on_done, request->context, "loading"};
+    waiter_begin(service, &request->waiter, name, version);
     return ST_OK;
 }
 
@@ -82,8 +83,8 @@ static bool is_unloaded(struct service *service, struct waiter *waiter, struct e
     return !is_named(service->loader.model, waiter);
 }
 
-enum status control_unload(struct service *service, struct order *order, const char *name,
-                           const char *version, struct error *error) {
+enum status control_unload(struct service *service, struct control_request *request,
+                           const char *name, const char *version, struct error *error) {
     struct entry *found;
     TRY(admit(service, error));
     TRY(model_ref_find(service, name, version, &found, error));
@@ -94,12 +95,12 @@ enum status control_unload(struct service *service, struct order *order, const c
         entry->is_due = entry->is_awaited = entry->is_new = false;
         entry->failure.status = ST_OK;
     }
-    order->waiter =
-        (struct waiter){is_unloaded, order->on_done, order->context, "finishing its requests"};
-    waiter_begin(service, &order->waiter, name, version);
+    request->waiter =
+        (struct waiter){is_unloaded, request->on_done, request->context, "finishing its requests"};
+    waiter_begin(service, &request->waiter, name, version);
     return ST_OK;
 }
 
-void control_abandon(struct service *service, struct order *order) {
-    waiter_cancel(service, &order->waiter);
+void control_cancel(struct service *service, struct control_request *request) {
+    waiter_cancel(service, &request->waiter);
 }

@@ -5,31 +5,31 @@
 #include "server/registry/waiter.h"
 
 /* The caller sets the first two members and zeroes the rest. It must not move while it waits. */
-struct order {
+struct control_request {
     /* Never called from inside a call to this module. */
     void (*on_done)(void *context, const struct error *outcome);
     void *context;
 
     struct waiter waiter;
-    uint64_t scan; /* the first that began after the order */
+    uint64_t scan; /* the first that began after the request */
     bool has_begun;
 };
 
-/* ST_OK if the operator allows orders. */
+/* ST_OK if the operator allows these requests. */
 enum status control_check_allowed(const struct service *service, struct error *error);
 
-/* With ST_OK, on_done follows unless control_abandon comes first. A NULL version stands for all.
+/* With ST_OK, on_done follows unless control_cancel comes first. A NULL version stands for all.
  * The name is only ever compared with those that a scan of the operator's paths finds. */
 
 /* Scans, loads what is new or changed under this name, and is done when that is warm. */
-enum status control_load(struct service *service, struct order *order, const char *name,
+enum status control_load(struct service *service, struct control_request *request, const char *name,
                          const char *version, struct error *error);
 /* Is done when the model's requests have ended and its memory is free. Only control_load undoes it.
  */
-enum status control_unload(struct service *service, struct order *order, const char *name,
-                           const char *version, struct error *error);
+enum status control_unload(struct service *service, struct control_request *request,
+                           const char *name, const char *version, struct error *error);
 
 /* Ends the wait, and not what has begun. */
-void control_abandon(struct service *service, struct order *order);
+void control_cancel(struct service *service, struct control_request *request);
 
 #endif

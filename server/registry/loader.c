@@ -135,9 +135,9 @@ void loader_advance(struct service *service) {
     struct entry *entry;
     if ((loader->model = next_unload(service))) {
         LIST_REMOVE(loader->model, references.among_retired);
-        loader->settles = !service->is_winding_down;
+        loader->settles = !service->is_stopping;
         begin(service, unload, on_unloaded);
-    } else if (!service->is_winding_down && (entry = next_load(service))) {
+    } else if (!service->is_stopping && (entry = next_load(service))) {
         begin_load(service, entry);
     }
 }

@@ -94,7 +94,7 @@ void registry_fail(struct service *service, struct entry *entry, const struct er
     service->model_counts.failed_loads++;
     struct error explained;
     entry_explain(entry, &explained);
-    if (service_gives_up_on(service, &explained) || !is_news || service->keeps_notes) return;
+    if (service_fails_start(service, &explained) || !is_news || service->keeps_notes) return;
     if (entry->model)
         log_error("saccade: %s; the model with digest %s still serves", explained.message,
                   entry->model->digest);
@@ -118,7 +118,7 @@ static bool has_successor_coming(const struct registry *registry, const struct e
 }
 
 /* A version that a policy has dropped for a faulty one serves until another can. */
-static bool stands_in(const struct registry *registry, const struct entry *gone) {
+static bool is_fallback(const struct registry *registry, const struct entry *gone) {
     bool is_needed = false;
     if (!gone->is_passed_over || !gone->model) return false;
     for (EACH_ENTRY(entry, registry)) {
@@ -134,7 +134,7 @@ static void sweep_gone(struct service *service) {
     for (struct entry *entry = TAILQ_FIRST(&registry->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         if (!entry->is_gone || entry->is_loading || has_successor_coming(registry, entry) ||
-            stands_in(registry, entry))
+            is_fallback(registry, entry))
             continue;
         registry_retire(service, entry,
                         entry->is_passed_over ? "its version_policy leaves it out"

@@ -11,7 +11,7 @@ enum { POLL_MS = 1000 };
 
 static void on_poll_due(uv_timer_t *timer) {
     struct service *service = timer->data;
-    service->scanner.wishes.poll = service->scanner.wishes.any = true;
+    service->scanner.pending.poll = service->scanner.pending.any = true;
     scanner_advance(service);
 }
 
@@ -20,10 +20,10 @@ enum status scanner_open(struct service *service, uv_loop_t *loop, struct error 
     TRY(background_task_open(&scanner->background, loop, "saccade-scan", error));
     uv_timer_init(loop, &scanner->timer);
     scanner->timer.data = service;
-    scanner->builtin_stands_in =
+    scanner->serves_builtin =
         service->is_daemon && service->settings->builtin_if_empty && service->settings->path_count;
-    scanner->wishes =
-        (struct scan_wishes){true, true, service->is_daemon && service->settings->watch};
+    scanner->pending =
+        (struct scan_reasons){true, true, service->is_daemon && service->settings->watch};
     return ST_OK;
 }
 
@@ -40,10 +40,10 @@ static void scan(void *context) {
     struct service *service = context;
     struct scanner *scanner = &service->scanner;
     const struct settings *settings = service->settings;
-    scanner->builtin_stands_in =
-        scanner->builtin_stands_in && builtin_fallback_scan(settings, &scanner->fresh);
-    if (scanner->builtin_stands_in ||
-        catalog_scan(settings->paths, settings->path_count, scanner->barren, &scanner->fresh,
+    scanner->serves_builtin =
+        scanner->serves_builtin && builtin_fallback_scan(settings, &scanner->fresh);
+    if (scanner->serves_builtin ||
+        catalog_scan(settings->paths, settings->path_count, scanner->empty_paths, &scanner->fresh,
                      &scanner->fresh_outcome) == ST_OK)
         scanner->fresh_outcome = (struct error){ST_OK};
     catalog_rename(&scanner->fresh, settings->model_name);
@@ -81,10 +81,10 @@ static void on_scanned(void *context) {
     struct scanner *scanner = &service->scanner;
     struct error error;
     take_result(service);
-    enum status status = service->is_winding_down ? ST_OK : apply(service, &error);
+    enum status status = service->is_stopping ? ST_OK : apply(service, &error);
     if (status != ST_OK && !service->has_started) service->start_failure = error;
     if (status == ST_OK && scanner->running.reload && service->has_started)
-        scanner->owes_summary = true;
+        scanner->is_summary_pending = true;
     if (scanner->running.poll) {
         scanner->stamps.size = 0;
         for (int i = 0; i < scanner->latest.count; i++)
@@ -99,37 +99,37 @@ static void summarise(struct service *service) {
     for (EACH_ENTRY(entry, &service->registry)) loaded += entry->model != NULL;
     log_line("saccade: reload finished: %d loaded, %d failing", loaded,
              service->model_counts.failing);
-    service->scanner.owes_summary = false;
+    service->scanner.is_summary_pending = false;
 }
 
 /* An empty folder is no mistake where models can arrive by themselves. */
-static enum barren_paths barren_at_start(const struct service *service) {
+static enum empty_path_policy policy_at_start(const struct service *service) {
     const struct settings *settings = service->settings;
     bool expects_more = service->is_daemon && (settings->watch || settings->allow_control);
-    return expects_more && !settings->strict ? UNREADABLE_PATHS_FAIL : BARREN_PATHS_FAIL;
+    return expects_more && !settings->strict ? UNREADABLE_PATHS_FAIL : EMPTY_PATHS_FAIL;
 }
 
 void scanner_advance(struct service *service) {
     struct scanner *scanner = &service->scanner;
-    if (scanner->background.is_busy || !service->scheduler || service->is_winding_down) return;
-    if (scanner->owes_summary && !scanner->wishes.reload && !loader_has_loads(service))
+    if (scanner->background.is_busy || !service->scheduler || service->is_stopping) return;
+    if (scanner->is_summary_pending && !scanner->pending.reload && !loader_has_loads(service))
         summarise(service);
     /* The start is judged on the files that its own scan found. */
-    if (!scanner->wishes.any || (scanner->begun && !service->has_started)) return;
-    scanner->running = scanner->wishes;
-    scanner->wishes = (struct scan_wishes){0};
-    scanner->barren = scanner->begun++ ? BARREN_PATHS_PASS : barren_at_start(service);
+    if (!scanner->pending.any || (scanner->begun && !service->has_started)) return;
+    scanner->running = scanner->pending;
+    scanner->pending = (struct scan_reasons){0};
+    scanner->empty_paths = scanner->begun++ ? EMPTY_PATHS_PASS : policy_at_start(service);
     background_task_begin(&scanner->background, scan, on_scanned, service);
 }
 
 uint64_t scanner_request(struct service *service) {
-    service->scanner.wishes.any = true;
+    service->scanner.pending.any = true;
     registry_advance_within(service, 0);
     return service->scanner.begun + 1;
 }
 
 void scanner_reload(struct service *service) {
-    service->scanner.wishes.reload = true;
+    service->scanner.pending.reload = true;
     scanner_request(service);
 }
 

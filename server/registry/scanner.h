@@ -1,5 +1,5 @@
-/* Scans the operator's paths off the loop: at the start, on SIGHUP, under --watch and for an order.
- * Loop thread only. */
+/* Scans the operator's paths off the loop: at the start, on SIGHUP, under --watch and for a load by
+ * name. Loop thread only. */
 #ifndef SACCADE_SERVER_REGISTRY_SCANNER_H
 #define SACCADE_SERVER_REGISTRY_SCANNER_H
 
@@ -8,22 +8,22 @@
 
 struct service;
 
-/* What a scan is for. Any number of wishes become one scan. */
-struct scan_wishes {
+/* What a scan is for. Any number of requests become one scan. */
+struct scan_reasons {
     bool any, reload, poll;
 };
 
 struct scanner {
     struct background_task background;
     uv_timer_t timer;
-    struct scan_wishes wishes, running;
+    struct scan_reasons pending, running;
     uint64_t begun, finished; /* counts of scans */
-    bool owes_summary;
+    bool is_summary_pending;
 
-    enum barren_paths barren; /* these four are the background task's, while it is busy */
+    enum empty_path_policy empty_paths; /* these four are the background task's, while it is busy */
     /* It ends for good at the first model, so that a folder which is lost later changes no answer.
      */
-    bool builtin_stands_in;
+    bool serves_builtin;
     struct catalog fresh;
     struct error fresh_outcome;
 
@@ -37,7 +37,7 @@ enum status scanner_open(struct service *service, uv_loop_t *loop, struct error 
 /* It must not be busy. Safe if it was never opened. */
 void scanner_close(struct scanner *scanner);
 
-/* Begins the scan that is wished for, unless one is under way. */
+/* Begins the scan that has been asked for, unless one is under way. */
 void scanner_advance(struct service *service);
 
 /* Has every model's files looked at again, and what has changed or failed loaded. */

@@ -5,7 +5,7 @@
 static void destroy(void *context) {
     struct admin_request *admin = context;
     model_ref_release(admin->service, &admin->ref);
-    control_abandon(admin->service, &admin->order);
+    control_cancel(admin->service, &admin->control);
     buffer_free(&admin->body);
     free(admin);
 }
@@ -49,7 +49,7 @@ static void on_end(void *context, const struct error *outcome) {
     if (admin->body.failed) (void)FAIL_MEMORY(&error);
     if (error.status == ST_OK && admin->steps->begin)
         error.status = admin->steps->begin(admin, &error);
-    if (!admin->ref.waiter.is_waiting && !admin->order.waiter.is_waiting) finish(admin, &error);
+    if (!admin->ref.waiter.is_waiting && !admin->control.waiter.is_waiting) finish(admin, &error);
 }
 
 void admin_request_start(struct service *service, struct connection *connection,
@@ -68,16 +68,16 @@ void admin_request_start(struct service *service, struct connection *connection,
                                     .request = request,
                                     .steps = steps,
                                     .ref = {.on_settled = finish, .context = admin},
-                                    .order = {.on_done = finish, .context = admin}};
+                                    .control = {.on_done = finish, .context = admin}};
     connection_take_body(connection, (struct body_handler){.on_data = on_data,
                                                            .on_end = on_end,
                                                            .on_abandon = destroy,
                                                            .context = admin});
 }
 
-void admin_request_start_order(struct service *service, struct connection *connection,
-                               const struct http_request *request,
-                               const struct admin_request_steps *steps) {
+void admin_request_start_control(struct service *service, struct connection *connection,
+                                 const struct http_request *request,
+                                 const struct admin_request_steps *steps) {
     struct error error;
     if (control_check_allowed(service, &error) == ST_OK)
         admin_request_start(service, connection, request, steps);

@@ -17,12 +17,12 @@ struct admin_request {
     const struct admin_request_steps *steps;
     struct buffer body;
     struct model_ref ref;
-    struct order order;
+    struct control_request control;
 };
 
 struct admin_request_steps {
-    /* Once the body is whole. It may take the model reference or give the order, and `respond` then
-     * waits for that. May be NULL. */
+    /* Once the body is whole. It may take the model reference or begin the load or unload, and
+     * `respond` then waits for that. May be NULL. */
     enum status (*begin)(struct admin_request *admin, struct error *error);
     /* The response is a 200 with no body so far. May be NULL. */
     enum status (*respond)(struct admin_request *admin, struct http_response *response,
@@ -34,9 +34,9 @@ void admin_request_start(struct service *service, struct connection *connection,
                          const struct http_request *request,
                          const struct admin_request_steps *steps);
 
-/* The same for one that gives an order, which is refused unread without --allow-control. */
-void admin_request_start_order(struct service *service, struct connection *connection,
-                               const struct http_request *request,
-                               const struct admin_request_steps *steps);
+/* The same for one that loads or unloads, which is refused unread without --allow-control. */
+void admin_request_start_control(struct service *service, struct connection *connection,
+                                 const struct http_request *request,
+                                 const struct admin_request_steps *steps);
 
 #endif

@@ -32,7 +32,7 @@ static void on_wake(uv_async_t *wake) {
     service->tasks.finished = (struct job_queue){0};
     pthread_mutex_unlock(&service->tasks.lock);
     /* Before any reply, so that a client who sees a GPU's failure also finds the server unready. */
-    service_hear_news(service);
+    service_poll_gpu_loss(service);
     for (struct task *task; (task = (struct task *)job_queue_pop(&finished));) finish(task);
     service->on_progress(service->context);
 }

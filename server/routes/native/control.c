@@ -1,4 +1,4 @@
-/* POST /models/load and /models/unload: a thin translation from HTTP to an order, and back. */
+/* POST /models/load and /models/unload: a thin translation from HTTP to the registry, and back. */
 #include "proto/http/query.h"
 #include "server/request/admin_request.h"
 #include "server/routes/native/listing.h"
@@ -22,21 +22,21 @@ static enum status read_query(const struct http_request *request, struct query *
 static enum status load(struct admin_request *admin, struct error *error) {
     struct query query;
     TRY(read_query(admin->request, &query, error));
-    return control_load(admin->service, &admin->order, query_get(&query, "model"),
+    return control_load(admin->service, &admin->control, query_get(&query, "model"),
                         query_get(&query, "version"), error);
 }
 
 static enum status unload(struct admin_request *admin, struct error *error) {
     struct query query;
     TRY(read_query(admin->request, &query, error));
-    return control_unload(admin->service, &admin->order, query_get(&query, "model"),
+    return control_unload(admin->service, &admin->control, query_get(&query, "model"),
                           query_get(&query, "version"), error);
 }
 
 static enum status list(struct admin_request *admin, struct http_response *response,
                         struct error *error) {
     (void)error;
-    const struct waiter *waiter = &admin->order.waiter;
+    const struct waiter *waiter = &admin->control.waiter;
     *response = listing_response(admin->service, waiter->name, waiter_version(waiter));
     return ST_OK;
 }
@@ -44,11 +44,11 @@ static enum status list(struct admin_request *admin, struct http_response *respo
 void route_load(struct service *service, struct connection *connection,
                 const struct http_request *request) {
     static const struct admin_request_steps steps = {load, list};
-    admin_request_start_order(service, connection, request, &steps);
+    admin_request_start_control(service, connection, request, &steps);
 }
 
 void route_unload(struct service *service, struct connection *connection,
                   const struct http_request *request) {
     static const struct admin_request_steps steps = {unload, list};
-    admin_request_start_order(service, connection, request, &steps);
+    admin_request_start_control(service, connection, request, &steps);
 }

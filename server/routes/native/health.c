@@ -24,7 +24,7 @@ void route_live(struct service *service, struct connection *connection,
 void route_ready(struct service *service, struct connection *connection,
                  const struct http_request *request) {
     (void)request;
-    answer(service, connection, service_check_inviting, "{\"status\":\"ready\"}");
+    answer(service, connection, service_check_accepting, "{\"status\":\"ready\"}");
 }
 
 void route_oip_live(struct service *service, struct connection *connection,
@@ -37,5 +37,5 @@ void route_oip_live(struct service *service, struct connection *connection,
 void route_oip_ready(struct service *service, struct connection *connection,
                      const struct http_request *request) {
     (void)request;
-    answer(service, connection, service_check_inviting, "{\"live\":true,\"ready\":true}");
+    answer(service, connection, service_check_accepting, "{\"live\":true,\"ready\":true}");
 }

@@ -42,7 +42,7 @@ static void write_state(struct buffer *out, const struct service *service, int l
     struct error ignored;
     write_build(out, service->config.engine);
     write_single(out, "saccade_ready", "1 while /health/ready succeeds.",
-                 service_check_inviting(service, &ignored) == ST_OK);
+                 service_check_accepting(service, &ignored) == ST_OK);
     write_single(out, "saccade_models_loaded", "Models that are loaded.", loaded);
     write_single(out, "saccade_models_failing", "Models whose last load failed.", counts->failing);
     write_single(out, "saccade_model_loads_total", "Loads that succeeded.", (double)counts->loads);

@@ -30,7 +30,7 @@ static enum status write_ready(struct admin_request *admin, struct http_response
                                struct error *error) {
     struct route_target target;
     struct entry *entry;
-    TRY(service_check_inviting(admin->service, error));
+    TRY(service_check_accepting(admin->service, error));
     TRY(route_read_target(admin->request, &target, error));
     TRY(model_ref_find(admin->service, target.model, target.version, &entry, error));
     struct readiness readiness = readiness_of(admin->service, entry);

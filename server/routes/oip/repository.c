@@ -91,13 +91,13 @@ static enum status load(struct admin_request *admin, struct error *error) {
     bool unused;
     TRY(read_body(admin, refuse_parameters, &unused, error));
     TRY(route_read_target(admin->request, &target, error));
-    return control_load(admin->service, &admin->order, target.model, NULL, error);
+    return control_load(admin->service, &admin->control, target.model, NULL, error);
 }
 
 void route_oip_load(struct service *service, struct connection *connection,
                     const struct http_request *request) {
     static const struct admin_request_steps steps = {.begin = load};
-    admin_request_start_order(service, connection, request, &steps);
+    admin_request_start_control(service, connection, request, &steps);
 }
 
 static enum status read_dependents(const cJSON *body, bool *option, struct error *error) {
@@ -112,11 +112,11 @@ static enum status unload(struct admin_request *admin, struct error *error) {
     bool with_dependents; /* Only an ensemble has any. */
     TRY(read_body(admin, read_dependents, &with_dependents, error));
     TRY(route_read_target(admin->request, &target, error));
-    return control_unload(admin->service, &admin->order, target.model, NULL, error);
+    return control_unload(admin->service, &admin->control, target.model, NULL, error);
 }
 
 void route_oip_unload(struct service *service, struct connection *connection,
                       const struct http_request *request) {
     static const struct admin_request_steps steps = {.begin = unload};
-    admin_request_start_order(service, connection, request, &steps);
+    admin_request_start_control(service, connection, request, &steps);
 }

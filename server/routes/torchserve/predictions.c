@@ -162,7 +162,7 @@ void route_torchserve_ping(struct service *service, struct connection *connectio
     (void)request;
     struct error error;
     struct http_response response = {.status = 200, .media_type = "application/json"};
-    if (service_check_inviting(service, &error) != ST_OK) {
+    if (service_check_accepting(service, &error) != ST_OK) {
         exchange_set_error(connection_exchange(connection), &error);
         connection_reply(connection, http_error_response(&error, torchserve_write_unhealthy));
         return;
