@@ -49,14 +49,14 @@ struct server {
 /* A service manager is told apart the failures that a restart would only repeat. */
 static bool must_not_restart(const struct server *server) {
     enum status status = server->failure->status;
-    return notifier_is_open(&server->notifier) && server->failed_to_start &&
+    return server->notifier.is_open && server->failed_to_start &&
            (status == ST_BAD_SETTING || status == ST_BAD_MODEL);
 }
 
 /* Every client has had its answer. */
 static _Noreturn void exit_without_joining(const struct server *server) {
     const struct error *failure = server->failure;
-    bool hangs = server->service.watchdog.hang.status != ST_OK;
+    bool hangs = watchdog_sees_hang(&server->service.watchdog);
     if (failure->status == ST_DEVICE_LOST)
         log_error("saccade: %s; only a new process can use that GPU", failure->message);
     else if (failure->status != ST_OK)
@@ -82,13 +82,13 @@ static void stop_if_drained(void *context) {
     struct server *server = context;
     struct service *service = &server->service;
     if (!server->has_closed_idle || server->connections.count || server->stopped) return;
-    if (server->failure->status == ST_DEVICE_LOST || service->watchdog.hang.status != ST_OK)
+    if (server->failure->status == ST_DEVICE_LOST || watchdog_sees_hang(&service->watchdog))
         exit_without_joining(server);
-    if (!service->is_stopping) {
+    if (!service->registry.is_stopping) {
         uint64_t left_ms = uv_timer_get_due_in(&server->drain_deadline);
         uv_timer_start(&server->drain_deadline, on_exit_grace_over,
                        left_ms < EXIT_GRACE_MS ? left_ms : EXIT_GRACE_MS, 0);
-        service_unload_all(service);
+        registry_unload_all(&service->registry);
     }
     if (service_is_busy(service)) return;
     server->stopped = true;
@@ -146,8 +146,8 @@ static void on_drain_deadline(uv_timer_t *timer) {
 }
 
 static void drain(struct server *server) {
-    if (server->service.state == SERVICE_DRAINING) return;
-    server->service.state = SERVICE_DRAINING;
+    if (server->service.registry.is_draining) return;
+    server->service.registry.is_draining = true;
     uv_update_time(&server->loop);
     uv_timer_start(&server->drain_deadline, on_drain_deadline,
                    (uint64_t)(server->settings.drain_timeout_s * 1000), 0);
@@ -171,7 +171,7 @@ static void reload(struct server *server) {
         log_warning("saccade: the tokens are a credential, which systemd does not renew; to add or "
                     "revoke one, restart the service");
     service_reload(&server->service);
-    notifier_begin_reload(&server->notifier);
+    notifier_begin_reload(&server->notifier, server->service.access);
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -211,7 +211,7 @@ static enum status write_ready_file(struct server *server, struct error *error) 
     return failure ? refuse_ready_file(path, failure, error) : ST_OK;
 }
 
-static void on_loaded(void *context, const struct error *outcome) {
+static void on_started(void *context, const struct error *outcome) {
     struct server *server = context;
     *server->failure = *outcome;
     if (outcome->status != ST_OK || write_ready_file(server, server->failure) != ST_OK ||
@@ -220,12 +220,11 @@ static void on_loaded(void *context, const struct error *outcome) {
         fail_start(server);
         return;
     }
-    server->service.state = SERVICE_READY;
     banner_print(&server->service, &server->listeners);
     notifier_update(&server->notifier);
 }
 
-static void on_lost(void *context, const struct error *cause) {
+static void on_gpu_lost(void *context, const struct error *cause) {
     struct server *server = context;
     *server->failure = *cause;
     log_error("saccade: %s; finishing the other requests", cause->message);
@@ -251,9 +250,8 @@ static enum status start(struct server *server, struct error *error) {
     find_token_file(server);
 
     struct service *service = &server->service;
-    service->is_daemon = true;
-    service->on_loaded = on_loaded;
-    service->on_lost = on_lost;
+    service->on_started = on_started;
+    service->on_gpu_lost = on_gpu_lost;
     service->on_progress = on_progress;
     service->context = server;
     TRY(service_configure(service, settings, error));
@@ -291,7 +289,9 @@ enum status server_run(const struct settings *settings, struct error *error) {
         uv_unref((uv_handle_t *)&server.signals[i]);
     }
 
-    notifier_open(&server.notifier, &server.service, error, &server.loop);
+    server.notifier = (struct notifier){&server.settings, &server.service.registry,
+                                        &server.service.watchdog, error};
+    notifier_open(&server.notifier, &server.loop);
     if (start(&server, error) != ST_OK) fail_start(&server);
     notifier_update(&server.notifier);
     uv_run(&server.loop, UV_RUN_DEFAULT);

@@ -1,5 +1,6 @@
 #include "server/service.h"
 
+#include "model/repository/files.h"
 #include "proto/core/text.h"
 #include "runtime/os/file.h"
 #include "runtime/os/host.h"
@@ -53,26 +54,21 @@ static enum status choose_tuning(const struct settings *settings, struct tuning 
                 tier_name(tuning->tier));
 }
 
-static void on_gpu_lost(void *context, const struct error *cause) {
+/* On a worker's thread. */
+static void report_gpu_loss(void *context, const struct error *cause) {
     struct service *service = context;
     pthread_mutex_lock(&service->lock);
-    service->loss = *cause;
+    service->gpu_loss = *cause;
     uv_async_send(&service->wake);
     pthread_mutex_unlock(&service->lock);
 }
 
 void service_poll_gpu_loss(struct service *service) {
     pthread_mutex_lock(&service->lock);
-    struct error loss = service->loss;
-    service->loss.status = ST_OK;
+    struct error loss = service->gpu_loss;
+    service->gpu_loss.status = ST_OK;
     pthread_mutex_unlock(&service->lock);
-    if (loss.status != ST_OK) service_lose_gpu(service, &loss);
-}
-
-void service_lose_gpu(struct service *service, const struct error *cause) {
-    service->has_lost_gpu = true;
-    service->on_lost(service->context, cause);
-    registry_advance_within(service, 0);
+    if (loss.status != ST_OK) registry_lose_gpu(&service->registry, &loss);
 }
 
 static void on_wake(uv_async_t *wake) {
@@ -102,19 +98,21 @@ enum status service_configure(struct service *service, const struct settings *se
             settings->max_batch_pixels ? settings->max_batch_pixels : DEFAULT_MAX_BATCH_PIXELS,
         .max_batch_pixels_chosen = settings->max_batch_pixels != 0,
         .max_wait_ns = (uint64_t)(settings->max_wait_ms * 1e6),
-        .lost = on_gpu_lost,
+        .lost = report_gpu_loss,
         .context = service,
         .limits = {settings->max_pixels, settings->max_body},
         .max_jobs = (int)settings->max_queue};
     if (!service->config.pool) return FAIL_MEMORY(error);
     service->config.pinned = pinned_create(pool_allocator(service->config.pool));
     if (!service->config.pinned) return FAIL_MEMORY(error);
-    TRY(metrics_create(&service->metrics, error));
+    TRY(metrics_create(settings, &service->metrics, error));
     TRY(choose_gpus(service, settings->device, error));
     return choose_tuning(settings, &service->config.tuning, error);
 }
 
-static enum status open_libraries(struct service *service, struct error *error) {
+/* It sets variables, so the loop must read none until on_open. */
+static enum status open_libraries(void *context, struct error *error) {
+    struct service *service = context;
     const struct scheduler_config *config = &service->config;
     TRY(engine_open(pool_allocator(config->pool), config->gpus.count > 0, config->tuning.precision,
                     &service->opened_engine, error));
@@ -130,127 +128,130 @@ static enum status open_libraries(struct service *service, struct error *error) 
     return ST_OK;
 }
 
-/* On the loader's thread. It sets variables, so the loop must read none until on_engine_open. */
-static void open_engine(void *context) {
-    struct service *service = context;
-    struct error *outcome = &service->loader.outcome;
-    outcome->status = open_libraries(service, outcome);
+static bool has_fingerprint(void *context, const char *path, uint64_t fingerprint) {
+    const struct service *service = context;
+    return files_have_fingerprint(path, pool_usage(service->config.pool).limit_bytes, fingerprint);
 }
 
-static void on_engine_open(void *context) {
+static enum status load(void *context, struct model *model, struct error *error) {
+    return models_load(((struct service *)context)->scheduler, model, error);
+}
+
+static void unload(void *context, struct model *model) {
+    models_unload(((struct service *)context)->scheduler, model);
+}
+
+static enum status settle(void *context, struct error *error) {
+    return models_settle(((struct service *)context)->scheduler, error);
+}
+
+static void on_open(void *context, struct error *outcome) {
     struct service *service = context;
-    struct error error = service->loader.outcome;
     service->config.engine = service->opened_engine;
-    if (error.status != ST_OK ||
-        scheduler_start(&service->config, &service->scheduler, &error) != ST_OK)
-        service->start_failure = error;
+    if (outcome->status == ST_OK)
+        outcome->status = scheduler_start(&service->config, &service->scheduler, outcome);
+    service->watchdog.scheduler = service->scheduler;
     if (service->is_reload_pending) service_reload(service);
-    registry_advance(service);
+}
+
+static void on_started(void *context, const struct error *outcome) {
+    const struct service *service = context;
+    service->on_started(service->context, outcome);
+}
+
+static void on_work(void *context) {
+    watchdog_arm(&((struct service *)context)->watchdog);
+}
+
+static void on_progress(void *context) {
+    const struct service *service = context;
+    if (service->scheduler)
+        scheduler_expect_models(service->scheduler, service->registry.table.counts.usable);
+    service->on_progress(service->context);
+}
+
+static void on_gpu_lost(void *context, const struct error *cause) {
+    const struct service *service = context;
+    service->on_gpu_lost(service->context, cause);
+}
+
+static enum status check_ready(void *context, struct error *error) {
+    return service_check_ready(context, error);
+}
+
+static void on_hang(void *context, const struct error *hang) {
+    struct service *service = context;
+    tasks_give_up(service, hang);
+    registry_advance(&service->registry);
 }
 
 enum status service_start(struct service *service, uv_loop_t *loop, struct error *error) {
+    static const struct registry_hooks hooks = {
+        {open_libraries, has_fingerprint, load, unload, settle},
+        on_open,
+        on_started,
+        on_work,
+        on_progress,
+        on_gpu_lost,
+        check_ready};
     int failure = uv_async_init(loop, &service->wake, on_wake);
     if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
     service->wake.data = service;
-    TAILQ_INIT(&service->waiters.list);
-    registry_open(service, loop);
-    watchdog_open(service, loop);
+    service->watchdog =
+        (struct watchdog){service->settings->hang_timeout_s, &service->registry, on_hang, service};
+    watchdog_open(&service->watchdog, loop);
     TRY(tasks_open(service, loop, error));
-    TRY(scanner_open(service, loop, error));
-    TRY(background_task_open(&service->loader.background, loop, "saccade-place", error));
-    tzset(); /* or the first Date header would read TZ */
-    background_task_begin(&service->loader.background, open_engine, on_engine_open, service);
-    return ST_OK;
-}
-
-bool service_fails_start(struct service *service, const struct error *failure) {
-    if (service->has_started) return false;
-    bool is_fatal = (service->is_daemon && service->settings->strict) ||
-                    service->scanner.latest.count == 1 || failure->status == ST_DEVICE_LOST;
-    if (is_fatal && service->start_failure.status == ST_OK) service->start_failure = *failure;
-    return is_fatal;
-}
-
-void service_notice_start(struct service *service) {
-    struct error *outcome = &service->start_failure;
-    int count = service->scanner.latest.count;
-    if (service->has_reported_start || service->state == SERVICE_DRAINING ||
-        service_is_busy(service) || loader_has_loads(service) ||
-        (outcome->status == ST_OK && !service->scanner.finished))
-        return;
-    if (outcome->status == ST_OK && count && service->model_counts.failing == count)
-        error_set(outcome, ST_BAD_MODEL, "none of the %d models could be loaded", count);
-    service->has_reported_start = true;
-    service->has_started = outcome->status == ST_OK;
-    service->on_loaded(service->context, outcome);
+    tzset(); /* or the first Date header would read TZ while libtorch is being opened */
+    return registry_open(&service->registry, service->settings, service->keeps_notes, loop, &hooks,
+                         service, error);
 }
 
 enum status service_check_live(const struct service *service, struct error *error) {
-    if (service->watchdog.hang.status == ST_OK) return ST_OK;
+    if (!watchdog_sees_hang(&service->watchdog)) return ST_OK;
     *error = service->watchdog.hang;
     return error->status;
 }
 
 enum status service_check_accepting(const struct service *service, struct error *error) {
     TRY(service_check_live(service, error));
-    if (service->state == SERVICE_LOADING)
-        return FAIL(error, ST_NOT_READY, "the models are still loading; retry shortly");
-    if (service->state == SERVICE_DRAINING)
+    if (service->registry.is_draining)
         return FAIL(error, ST_DRAINING, "the server is shutting down; retry when it is back");
-    return ST_OK;
+    if (service->registry.table.has_started) return ST_OK;
+    return FAIL(error, ST_NOT_READY, "the models are still loading; retry shortly");
 }
 
 enum status service_check_ready(const struct service *service, struct error *error) {
-    return service->has_started && !service->has_lost_gpu ? service_check_live(service, error)
-                                                          : service_check_accepting(service, error);
+    if (service->registry.table.has_started && !service->registry.has_lost_gpu)
+        return service_check_live(service, error);
+    return service_check_accepting(service, error);
+}
+
+enum status service_check_started(const struct service *service, struct error *error) {
+    return service->registry.table.has_started ? ST_OK : service_check_accepting(service, error);
 }
 
 void service_reload(struct service *service) {
-    if (service->state == SERVICE_DRAINING) return;
+    if (service->registry.is_draining) return;
     service->is_reload_pending = !service->scheduler;
     if (service->is_reload_pending) return;
     access_reload(service->access, service->wake.loop);
-    scanner_reload(service);
-}
-
-bool service_is_reloading(const struct service *service) {
-    const struct scanner *scanner = &service->scanner;
-    return scanner->pending.reload || (scanner->background.is_busy && scanner->running.reload) ||
-           loader_has_loads(service) || access_is_reloading(service->access);
-}
-
-void service_each_model(const struct service *service,
-                        void (*visit)(void *context, struct model *model, bool is_current),
-                        void *context) {
-    for (EACH_ENTRY(entry, &service->registry))
-        if (entry->model) visit(context, entry->model, true);
-    for (struct model *model = LIST_FIRST(&service->registry.retired); model;
-         model = LIST_NEXT(model, references.among_retired))
-        visit(context, model, false);
-}
-
-void service_unload_all(struct service *service) {
-    service->is_stopping = true;
-    for (EACH_ENTRY(entry, &service->registry)) registry_retire(service, entry, NULL);
+    registry_reload(&service->registry);
 }
 
 bool service_is_busy(const struct service *service) {
-    return service->tasks.count || service->loader.background.is_busy ||
-           service->scanner.background.is_busy || !LIST_EMPTY(&service->registry.retired);
+    return service->tasks.count || registry_is_busy(&service->registry);
 }
 
 void service_stop(struct service *service) {
-    background_task_close(&service->loader.background);
-    scanner_close(&service->scanner);
+    registry_close(&service->registry);
     /* The senders are joined before their handle closes. */
     if (service->scheduler) {
         models_unload_all(service->scheduler);
         scheduler_stop(service->scheduler);
     }
-    service->scheduler = NULL;
+    service->scheduler = service->watchdog.scheduler = NULL;
     tasks_close(service);
     watchdog_close(&service->watchdog);
-    registry_close(&service->registry);
     if (service->wake.data) uv_close((uv_handle_t *)&service->wake, NULL);
 }
 
@@ -258,7 +259,7 @@ void service_dispose(struct service *service) {
     struct scheduler_config *config = &service->config;
     access_destroy(service->access);
     metrics_destroy(service->metrics);
-    registry_dispose(&service->registry);
+    table_dispose(&service->registry.table);
     pinned_destroy(config->pinned);
     /* Once libtorch has the pool, it keeps blocks of it for good. */
     if (config->pool && !config->engine) pool_destroy(config->pool);

@@ -39,11 +39,11 @@ void access_destroy(struct access *access) {
 }
 
 void access_reload(struct access *access, uv_loop_t *loop) {
-    if (access) valid_tokens_reload(&access->valid, loop);
+    valid_tokens_reload(&access->valid, loop);
 }
 
 bool access_is_reloading(const struct access *access) {
-    return access && access->valid.is_busy;
+    return access->valid.is_busy;
 }
 
 bool access_needs_token(const struct access *access) {

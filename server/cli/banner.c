@@ -71,12 +71,12 @@ static void print_example(const struct service *service, const struct listener *
             buffer_append(&line, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
         buffer_append_text(&line, "' ");
     }
-    bool several = service->scanner.latest.count > 1;
+    bool several = service->registry.scanner.latest.count > 1;
     const char *quote = several || strchr(listener->base_url, '[') ? "'" : "";
     buffer_printf(&line, "%s%s/infer%s", quote,
                   *listener->path ? "http://localhost" : listener->base_url,
                   several ? "?model=" : "");
-    const struct entry *entry = TAILQ_FIRST(&service->registry.entries);
+    const struct entry *entry = TAILQ_FIRST(&service->registry.table.entries);
     while (entry && entry_has_failed(entry)) entry = TAILQ_NEXT(entry, link);
     for (const char *at = several && entry ? entry->source.name : ""; *at; at++) {
         unsigned char byte = (unsigned char)*at;
@@ -89,7 +89,7 @@ static void print_example(const struct service *service, const struct listener *
 void banner_print(const struct service *service, const struct listeners *listeners) {
     const struct scheduler_config *config = &service->config;
     log_line("saccade %s is ready (libtorch %s)", SACCADE_VERSION, config->engine->version);
-    for (EACH_ENTRY(entry, &service->registry)) print_model(entry, &config->tuning);
+    for (EACH_ENTRY(entry, &service->registry.table)) print_model(entry, &config->tuning);
     print_threads(service);
     print_gpus(service);
     for (int i = 0; i < listeners->count; i++)

@@ -1,19 +1,11 @@
 #include "server/cli/check.h"
 
 #include "runtime/log/log.h"
-#include "runtime/os/fast_exit.h"
 #include "server/cli/describe.h"
-#include "server/service.h"
+#include "server/cli/one_shot.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-struct check {
-    struct service service;
-    struct error outcome;
-};
 
 /* Prints the row, and empties the buffer. */
 static void print_row(const char *heading, struct buffer *text) {
@@ -137,46 +129,17 @@ static void print_report(struct entry *entry, const struct scheduler_config *con
     buffer_free(&line);
 }
 
-static void on_loaded(void *context, const struct error *outcome) {
-    struct check *check = context;
-    struct service *service = &check->service;
-    int count = service->scanner.latest.count;
-    int failed = service->model_counts.failing;
-    check->outcome = *outcome;
-    /* Other failures leave some models untried. */
-    if (outcome->status == ST_OK || failed == count) {
-        for (EACH_ENTRY(entry, &service->registry)) print_report(entry, &service->config);
-        if (failed)
-            error_set(&check->outcome, ST_BAD_MODEL, "%d of %d cannot be served", failed, count);
-    }
-    /* As in the daemon, libtorch's destructors would call the lost GPU. */
-    if (outcome->status == ST_DEVICE_LOST) {
-        log_error("saccade: %s", outcome->message);
-        fflush(stdout);
-        exit_at_once(EXIT_FAILURE);
-    }
-    service_stop(&check->service);
-}
-
-static void on_progress(void *context) {
+static void report(void *context, struct service *service, struct error *outcome) {
     (void)context;
+    const struct model_table *table = &service->registry.table;
+    int count = service->registry.scanner.latest.count;
+    int failed = table->counts.failing;
+    /* Other failures leave some models untried. */
+    if (outcome->status != ST_OK && failed != count) return;
+    for (EACH_ENTRY(entry, table)) print_report(entry, &service->config);
+    if (failed) error_set(outcome, ST_BAD_MODEL, "%d of %d cannot be served", failed, count);
 }
 
 enum status check_run(const struct settings *settings, struct error *error) {
-    /* Static, because libtorch keeps the pool that it holds until the process ends. */
-    static struct check check;
-    struct service *service = &check.service;
-    *service = (struct service){
-        .keeps_notes = true, .on_loaded = on_loaded, .on_progress = on_progress, .context = &check};
-    uv_loop_t loop;
-    int failure = uv_loop_init(&loop);
-    if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
-    if (service_configure(service, settings, &check.outcome) != ST_OK ||
-        service_start(service, &loop, &check.outcome) != ST_OK)
-        service_stop(service);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
-    service_dispose(service);
-    *error = check.outcome;
-    return error->status;
+    return one_shot_run(settings, true, report, NULL, error);
 }

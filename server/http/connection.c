@@ -3,6 +3,7 @@
  * The other connection_*.c have the writing, the timeouts and the limits. */
 #include "runtime/os/clock.h"
 #include "server/http/connection_private.h"
+#include "server/monitoring/metrics.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,8 +18,8 @@ void connection_begin_exchange(struct connection *connection) {
 
 static void end_exchange(struct connection *connection) {
     connection->exchange.sent_bytes = connection->written_bytes;
-    exchange_end(&connection->exchange, connection->has_head ? request_of(connection) : NULL,
-                 connection->all->service);
+    metrics_end_exchange(connection->all->service->metrics, &connection->exchange,
+                         connection->has_head ? request_of(connection) : NULL);
     connection->has_head = false;
     backlog_set(&connection->all->backlog, &connection->share, 0);
 }

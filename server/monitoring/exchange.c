@@ -1,9 +1,7 @@
 #include "server/monitoring/exchange.h"
 
 #include "runtime/os/clock.h"
-#include "server/monitoring/metrics.h"
-#include "server/monitoring/request_log.h"
-#include "server/service.h"
+#include "server/monitoring/code_count.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -45,8 +43,7 @@ void exchange_begin(struct exchange *exchange, const struct http_request *reques
     http_write_header(&exchange->headers, "X-Request-Id", exchange->id);
 }
 
-/* The socket may be closed by the end, so it is asked at the first chance. */
-static void find_peer(struct exchange *exchange) {
+void exchange_find_peer(struct exchange *exchange) {
     socklen_t size = sizeof exchange->peer;
     if (exchange->peer.any.sa_family == AF_UNSPEC)
         getpeername(exchange->socket, &exchange->peer.any, &size);
@@ -55,51 +52,25 @@ static void find_peer(struct exchange *exchange) {
 void exchange_set_model(struct exchange *exchange, const struct model *model) {
     memcpy(exchange->model, model->name, sizeof exchange->model);
     memcpy(exchange->version, model->version, sizeof exchange->version);
-    find_peer(exchange);
+    exchange_find_peer(exchange);
 }
 
 void exchange_set_error(struct exchange *exchange, const struct error *error) {
     exchange->outcome = error->status;
     snprintf(exchange->sentence, sizeof exchange->sentence, "%s", error->message);
-    find_peer(exchange);
+    exchange_find_peer(exchange);
 }
 
 /* A client may leave before any reply, and a route may build an error's reply by itself. */
-static void settle_outcome(struct exchange *exchange) {
+void exchange_end(struct exchange *exchange, uint64_t now_ns) {
+    exchange->duration_ns = now_ns - exchange->began_ns;
     if (!exchange->http_status) exchange->http_status = status_http(exchange->outcome);
     if (exchange->http_status < 400) return;
     for (int code = 0; exchange->outcome == ST_OK && code < CODE_COUNT; code++)
         if (status_http(code) == exchange->http_status) exchange->outcome = code;
 }
 
-/* That the server is starting or stopping is in the log already. */
-static bool is_news(const struct exchange *exchange, const struct http_request *request) {
-    enum status outcome = exchange->outcome;
-    bool is_probe = request && (strcmp(request->path, "/health/ready") == 0 ||
-                                strcmp(request->path, "/v2/health/ready") == 0);
-    return outcome != ST_OK && !(is_probe && (outcome == ST_NOT_READY || outcome == ST_DRAINING));
-}
-
-static bool is_logged(const struct exchange *exchange, const struct http_request *request,
-                      struct service *service, uint64_t now_ns) {
-    struct log_quota *quota = &service->metrics->log_quota;
-    if (service->settings->log_requests != LOG_FAILED_REQUESTS)
-        return service->settings->log_requests == LOG_ALL_REQUESTS;
-    log_quota_settle(quota, now_ns);
-    return is_news(exchange, request) && log_quota_admit(quota, exchange->outcome, now_ns);
-}
-
-void exchange_end(struct exchange *exchange, const struct http_request *request,
-                  struct service *service) {
-    uint64_t now_ns = clock_now_ns();
-    bool is_open = exchange->outcome == ST_OK;
-    exchange->duration_ns = now_ns - exchange->began_ns;
-    settle_outcome(exchange);
-    request_metrics_count(service->metrics->requests, exchange, request ? request->path : NULL);
-    if (is_logged(exchange, request, service, now_ns)) {
-        if (is_open) find_peer(exchange);
-        request_log(exchange, request);
-    }
+void exchange_reset(struct exchange *exchange) {
     buffer_free(&exchange->headers);
     *exchange = (struct exchange){.peer = exchange->peer};
 }

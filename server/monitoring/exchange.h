@@ -8,8 +8,6 @@
 
 #include <netinet/in.h>
 
-struct service;
-
 enum { REQUEST_ID_BYTES = 129 };
 
 /* Zeroed, it has not begun. */
@@ -37,7 +35,7 @@ struct exchange {
     uint64_t duration_ns; /* once it has ended */
 };
 
-/* request is NULL for a reply that comes before a whole head, here and in exchange_end. */
+/* request is NULL for a reply that comes before a whole head. */
 void exchange_begin(struct exchange *exchange, const struct http_request *request);
 
 /* From the route: the model that it is for, which may be unloaded before the exchange ends. */
@@ -45,8 +43,13 @@ void exchange_set_model(struct exchange *exchange, const struct model *model);
 /* The error that it is answered with, or that ends its stream early. */
 void exchange_set_error(struct exchange *exchange, const struct error *error);
 
-/* Logs, counts and zeroes it, but for the peer, which is the connection's. */
-void exchange_end(struct exchange *exchange, const struct http_request *request,
-                  struct service *service);
+/* The socket may be closed by the end, so it is asked at the first chance. */
+void exchange_find_peer(struct exchange *exchange);
+
+/* Sets the duration, and whichever of the outcome and the HTTP status is missing. */
+void exchange_end(struct exchange *exchange, uint64_t now_ns);
+
+/* Zeroes it, but for the peer, which is the connection's. */
+void exchange_reset(struct exchange *exchange);
 
 #endif

@@ -3,7 +3,7 @@
 static void *run_tasks(void *argument) {
     struct background_task *background = argument;
     for (semaphore_wait(&background->due); background->work; semaphore_wait(&background->due)) {
-        background->work(background->context);
+        background->work(background->argument);
         atomic_store(&background->has_ended, true);
         uv_async_send(&background->wake);
     }
@@ -14,7 +14,7 @@ static void on_wake(uv_async_t *wake) {
     struct background_task *background = wake->data;
     if (!atomic_exchange(&background->has_ended, false)) return;
     background->is_busy = false;
-    background->done(background->context);
+    background->on_done(background->owner);
 }
 
 static void release(struct background_task *background) {
@@ -38,11 +38,10 @@ enum status background_task_open(struct background_task *background, uv_loop_t *
 }
 
 void background_task_begin(struct background_task *background, background_fn *work,
-                           background_fn *done, void *context) {
+                           void *argument) {
     background->is_busy = true;
     background->work = work;
-    background->done = done;
-    background->context = context;
+    background->argument = argument;
     sem_post(&background->due);
 }
 

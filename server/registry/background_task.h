@@ -11,11 +11,14 @@
 
 typedef void background_fn(void *context);
 
-/* Zeroed is closed. */
+/* The owner sets the first two members and zeroes the rest. */
 struct background_task {
+    background_fn *on_done; /* on the loop thread, after each piece of work */
+    void *owner;
+
     bool is_open, is_busy;
-    background_fn *work, *done;
-    void *context;
+    background_fn *work;
+    void *argument;
     pthread_t thread;
     sem_t due;
     atomic_bool has_ended;
@@ -25,11 +28,10 @@ struct background_task {
 enum status background_task_open(struct background_task *background, uv_loop_t *loop,
                                  const char *thread_name, struct error *error);
 
-/* It must not be busy. `work` runs on its thread, and then `done` on the loop's. */
-void background_task_begin(struct background_task *background, background_fn *work,
-                           background_fn *done, void *context);
+/* It must not be busy. */
+void background_task_begin(struct background_task *background, background_fn *work, void *argument);
 
-/* It must not be busy. Safe if it is closed. */
+/* It must not be busy. Safe if it was never opened. */
 void background_task_close(struct background_task *background);
 
 #endif

@@ -1,7 +1,5 @@
 #include "server/registry/model_ref.h"
 
-#include "server/service.h"
-
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -27,7 +25,7 @@ static bool is_better(const struct entry *entry, const struct entry *best) {
 /* Those that failed count too: the request may have been meant for one. */
 static enum status find_only_name(const struct registry *registry, const char **name,
                                   struct error *error) {
-    for (EACH_ENTRY(entry, registry)) {
+    for (EACH_ENTRY(entry, &registry->table)) {
         if (*name && !source_is(&entry->source, *name, NULL))
             return FAIL(error, ST_BAD_PARAMETER,
                         "there are several models; choose one with the parameter model (GET "
@@ -38,12 +36,12 @@ static enum status find_only_name(const struct registry *registry, const char **
     return FAIL(error, ST_UNKNOWN_MODEL, "there is no model at all; put one in the served folder");
 }
 
-enum status model_ref_find(const struct service *service, const char *name, const char *version,
+enum status model_ref_find(const struct registry *registry, const char *name, const char *version,
                            struct entry **found, struct error *error) {
     struct entry *named = NULL;
     *found = NULL;
-    if (!name) TRY(find_only_name(&service->registry, &name, error));
-    for (EACH_ENTRY(entry, &service->registry)) {
+    if (!name) TRY(find_only_name(registry, &name, error));
+    for (EACH_ENTRY(entry, &registry->table)) {
         if (!source_is(&entry->source, name, NULL)) continue;
         if (is_better(entry, named)) named = entry;
         if (version && source_is(&entry->source, name, version)) *found = entry;
@@ -57,16 +55,15 @@ enum status model_ref_find(const struct service *service, const char *name, cons
                 version, named->source.version);
 }
 
-static enum status check_loadable(const struct service *service, const struct entry *entry,
+static enum status check_loadable(const struct registry *registry, const struct entry *entry,
                                   struct error *error) {
     if (entry->is_disabled)
         return FAIL(error, ST_UNKNOWN_MODEL,
                     "the model has been unloaded; POST /models/load brings it back");
     if (entry->is_gone) return FAIL(error, ST_UNKNOWN_MODEL, "the model's file has been removed");
     if (!entry_has_failed(entry) || entry_is_pending(entry)) return ST_OK;
-    bool retries = registry_loads_on_demand(service) && entry->source.problem.status == ST_OK;
-    if (retries && uv_now(service->registry.timer.loop) - entry->failed_ms >= RETRY_AFTER_MS)
-        return ST_OK;
+    bool retries = table_loads_on_demand(&registry->table) && entry->source.problem.status == ST_OK;
+    if (retries && uv_now(registry->table.loop) - entry->failed_ms >= RETRY_AFTER_MS) return ST_OK;
     enum status cause = entry->failure.status;
     bool may_pass = retries && (cause == ST_OUT_OF_MEMORY || cause == ST_DEVICE_FULL);
     enum status status = may_pass ? cause : ST_UNKNOWN_MODEL;
@@ -74,54 +71,54 @@ static enum status check_loadable(const struct service *service, const struct en
 }
 
 /* With ST_OK and no ref->model, the entry has been put up for loading. */
-static enum status try_acquire(struct service *service, struct model_ref *ref, struct entry *entry,
-                               struct error *error) {
+static enum status try_acquire(struct registry *registry, struct model_ref *ref,
+                               struct entry *entry, struct error *error) {
     if (entry->model) {
         ref->model = entry->model;
-        model_hold(service, ref->model);
+        model_hold(registry, ref->model);
         return ST_OK;
     }
-    TRY(check_loadable(service, entry, error));
+    TRY(check_loadable(registry, entry, error));
     entry->is_awaited = true;
     if (!entry->is_loading) entry->is_due = true;
     return ST_OK;
 }
 
 /* It is looked up anew, so that it falls to the next version if the highest fails. */
-static bool is_over(struct service *service, struct waiter *waiter, struct error *outcome) {
+static bool is_over(struct registry *registry, struct waiter *waiter, struct error *outcome) {
     struct model_ref *ref =
         (struct model_ref *)((char *)waiter - offsetof(struct model_ref, waiter));
     struct entry *entry;
-    return model_ref_find(service, waiter->name, waiter_version(waiter), &entry, outcome) !=
+    return model_ref_find(registry, waiter->name, waiter_version(waiter), &entry, outcome) !=
                ST_OK ||
-           try_acquire(service, ref, entry, outcome) != ST_OK || ref->model;
+           try_acquire(registry, ref, entry, outcome) != ST_OK || ref->model;
 }
 
-enum status model_ref_acquire(struct service *service, struct model_ref *ref, const char *name,
+enum status model_ref_acquire(struct registry *registry, struct model_ref *ref, const char *name,
                               const char *version, struct error *error) {
     struct entry *entry;
-    TRY(model_ref_find(service, name, version, &entry, error));
-    TRY(try_acquire(service, ref, entry, error));
+    TRY(model_ref_find(registry, name, version, &entry, error));
+    TRY(try_acquire(registry, ref, entry, error));
     if (ref->model) return ST_OK;
     ref->waiter = (struct waiter){is_over, ref->on_settled, ref->context, "loading"};
-    waiter_begin(service, &ref->waiter, entry->source.name, version);
+    waiter_begin(registry, &ref->waiter, entry->source.name, version);
     return ST_OK;
 }
 
-void model_ref_release(struct service *service, struct model_ref *ref) {
-    waiter_cancel(service, &ref->waiter);
-    if (ref->model) model_release(service, ref->model);
+void model_ref_release(struct registry *registry, struct model_ref *ref) {
+    waiter_cancel(registry, &ref->waiter);
+    if (ref->model) model_release(registry, ref->model);
     ref->model = NULL;
 }
 
-void model_hold(struct service *service, struct model *model) {
+void model_hold(struct registry *registry, struct model *model) {
     model->references.count++;
-    watchdog_arm(service);
+    registry->hooks->on_work(registry->context);
 }
 
-void model_release(struct service *service, struct model *model) {
+void model_release(struct registry *registry, struct model *model) {
     if (--model->references.count) return;
-    model->references.idle_since_ms = uv_now(service->registry.timer.loop);
-    registry_advance_within(service,
-                            model->references.is_retired ? 0 : registry_idle_limit_ms(service));
+    model->references.idle_since_ms = uv_now(registry->table.loop);
+    registry_advance_within(
+        registry, model->references.is_retired ? 0 : table_idle_limit_ms(&registry->table));
 }

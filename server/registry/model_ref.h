@@ -2,9 +2,7 @@
 #ifndef SACCADE_SERVER_REGISTRY_MODEL_REF_H
 #define SACCADE_SERVER_REGISTRY_MODEL_REF_H
 
-#include "server/registry/waiter.h"
-
-struct entry;
+#include "server/registry/registry.h"
 
 /* The caller sets the first two members and zeroes the rest. It must not move while it waits. */
 struct model_ref {
@@ -17,22 +15,20 @@ struct model_ref {
     struct waiter waiter;
 };
 
-/* name may be NULL when there is one model, and version always. With ST_OK and no model
- * reference->model, the model is being loaded, and on_settled follows unless model_ref_release
- * comes first. */
-enum status model_ref_acquire(struct service *service, struct model_ref *ref, const char *name,
+/* name may be NULL when there is one model, and version always. With ST_OK and no ref->model, the
+ * model is being loaded, and on_settled follows unless model_ref_release comes first. */
+enum status model_ref_acquire(struct registry *registry, struct model_ref *ref, const char *name,
                               const char *version, struct error *error);
 
-/* The entry that a model reference would be for. It loads nothing, and the entry may have no model.
- */
-enum status model_ref_find(const struct service *service, const char *name, const char *version,
+/* The entry that a reference would be for. It loads nothing, and the entry may have no model. */
+enum status model_ref_find(const struct registry *registry, const char *name, const char *version,
                            struct entry **found, struct error *error);
 
 /* Gives the model back, or ends the wait. Safe on a model reference that has neither. */
-void model_ref_release(struct service *service, struct model_ref *ref);
+void model_ref_release(struct registry *registry, struct model_ref *ref);
 
 /* One more hold on a model that is held already, and its end. */
-void model_hold(struct service *service, struct model *model);
-void model_release(struct service *service, struct model *model);
+void model_hold(struct registry *registry, struct model *model);
+void model_release(struct registry *registry, struct model *model);
 
 #endif

@@ -1,7 +1,5 @@
 #include "server/registry/reconcile.h"
 
-#include "server/service.h"
-
 #include <stdlib.h>
 
 static bool is_in_scope(const struct scope *scope, const struct source *source) {
@@ -19,52 +17,51 @@ static bool differs(const struct source *known, const struct source *found) {
 }
 
 /* Scans keep their order, so it is nearly always the one after the last. */
-static struct entry *find(const struct registry *registry, const struct source *source,
+static struct entry *find(const struct model_table *table, const struct source *source,
                           struct entry *previous) {
     struct entry *next = previous ? TAILQ_NEXT(previous, link) : NULL;
     if (next && source_is(&next->source, source->name, source->version)) return next;
-    for (EACH_ENTRY(entry, registry))
+    for (EACH_ENTRY(entry, table))
         if (source_is(&entry->source, source->name, source->version)) return entry;
     return NULL;
 }
 
 /* A new version follows its name's others: into memory, or out of service. */
-static void introduce(struct service *service, struct entry *added) {
+static void introduce(struct model_table *table, struct entry *added) {
     int versions = 0;
     int disabled = 0;
     bool is_in_use = false;
-    for (EACH_ENTRY(entry, &service->registry)) {
+    for (EACH_ENTRY(entry, table)) {
         if (entry == added || !source_is(&entry->source, added->source.name, NULL)) continue;
         versions++;
         disabled += entry->is_disabled;
         if (entry->model) is_in_use = true;
     }
-    bool is_lazy = service->is_daemon && service->settings->lazy;
     added->is_disabled = versions && disabled == versions;
-    added->is_due = !added->is_disabled && (is_in_use || !is_lazy);
-    added->is_new = added->is_due && service->has_started;
+    added->is_due = !added->is_disabled && (is_in_use || !table->settings->lazy);
+    added->is_new = added->is_due && table->has_started;
 }
 
-static void review(struct service *service, struct entry *entry, bool had_problem) {
+static void review(struct model_table *table, struct entry *entry, bool had_problem) {
     if (entry->is_disabled) return;
     if (entry->source.problem.status != ST_OK) {
         entry->is_due = false;
-        registry_fail(service, entry, &entry->source.problem);
+        table_fail(table, entry, &entry->source.problem);
         return;
     }
     if (had_problem) entry->failure.status = ST_OK;
     if (entry->model || entry->is_loading || entry_has_failed(entry) ||
-        !registry_loads_on_demand(service))
+        !table_loads_on_demand(table))
         entry->is_due = true;
 }
 
 /* *entry is NULL for a new one. */
-static enum status update(struct service *service, const struct source *source,
+static enum status update(struct model_table *table, const struct source *source,
                           struct entry *previous, struct entry **entry, struct error *error) {
     char *path = source->path ? strdup(source->path) : NULL;
     if (source->path && !path) return FAIL_MEMORY(error);
     bool is_added = !*entry;
-    if (is_added && !(*entry = registry_add(&service->registry, previous))) {
+    if (is_added && !(*entry = table_add(table, previous))) {
         free(path);
         return FAIL_MEMORY(error);
     }
@@ -74,8 +71,8 @@ static enum status update(struct service *service, const struct source *source,
     *known = *source;
     known->path = path;
     (*entry)->is_gone = false;
-    if (is_added) introduce(service, *entry);
-    review(service, *entry, had_problem);
+    if (is_added) introduce(table, *entry);
+    review(table, *entry, had_problem);
     return ST_OK;
 }
 
@@ -102,24 +99,23 @@ static void note_missing(struct entry *entry, const struct catalog *catalog,
     }
 }
 
-enum status reconcile(struct service *service, const struct catalog *catalog,
+enum status reconcile(struct model_table *table, const struct catalog *catalog,
                       const struct scope *scope, struct error *error) {
-    struct registry *registry = &service->registry;
     struct entry *previous = NULL;
-    for (EACH_ENTRY(entry, registry)) entry->is_found = false;
+    for (EACH_ENTRY(entry, table)) entry->is_found = false;
     for (int i = 0; i < catalog->count; i++) {
         const struct source *source = &catalog->sources[i];
-        struct entry *entry = find(registry, source, previous);
+        struct entry *entry = find(table, source, previous);
         bool is_known = entry && !entry->is_gone && !differs(&entry->source, source);
         if (is_in_scope(scope, source) && has_settled(scope, source) &&
             !(is_known && scope->earlier_stamps))
-            TRY(update(service, source, previous, &entry, error));
+            TRY(update(table, source, previous, &entry, error));
         if (!entry) continue;
         entry->is_found = true;
         entry->was_missed = false;
         previous = entry;
     }
-    for (EACH_ENTRY(entry, registry))
+    for (EACH_ENTRY(entry, table))
         if (!entry->is_found && is_in_scope(scope, &entry->source))
             note_missing(entry, catalog, scope);
     return ST_OK;

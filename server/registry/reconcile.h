@@ -1,8 +1,8 @@
-/* Brings the registry's entries into line with what a scan found. Loop thread only. */
+/* Brings the table's entries into line with what a scan found. Loop thread only. */
 #ifndef SACCADE_SERVER_REGISTRY_RECONCILE_H
 #define SACCADE_SERVER_REGISTRY_RECONCILE_H
 
-#include "server/registry/registry.h"
+#include "server/registry/table.h"
 
 /* Zeroed is everything, whether or not it seems to have changed: a network file system may give
  * stale times until a file is opened. */
@@ -12,8 +12,8 @@ struct scope {
     const struct buffer *earlier_stamps;
 };
 
-/* Fails only for lack of memory. registry_advance is due after it. */
-enum status reconcile(struct service *service, const struct catalog *catalog,
+/* Fails only for lack of memory. */
+enum status reconcile(struct model_table *table, const struct catalog *catalog,
                       const struct scope *scope, struct error *error);
 
 #endif

@@ -1,85 +1,100 @@
-/* Every model that the operator's paths hold, and what is to become of it. The scanner changes the
- * entries, the loader acts on them, and waiters are answered from them. Loop thread only. */
+/* Keeps the models in memory in line with the operator's paths and with what requests ask for. It
+ * drives the scanner and the loader, and answers the requests that wait for them. model_ref.h and
+ * control.h are the requests' side of it. Loop thread only; never blocks. */
 #ifndef SACCADE_SERVER_REGISTRY_REGISTRY_H
 #define SACCADE_SERVER_REGISTRY_REGISTRY_H
 
-#include "model/repository/catalog.h"
+#include "server/registry/loader.h"
+#include "server/registry/scanner.h"
 
-#include <uv.h>
+struct registry;
 
-struct service;
+/* A request that waits for the registry to change. Its owner sets the first part and zeroes the
+ * rest. It must not move while it waits. */
+struct waiter {
+    /* True if the wait is over, and then it sets the outcome unless that is ST_OK. */
+    bool (*is_over)(struct registry *registry, struct waiter *waiter, struct error *outcome);
+    void (*on_over)(void *context, const struct error *outcome);
+    void *context;
+    const char *activity; /* for the error after too long a wait, as in "loading" */
 
-/* One name and version. */
-struct entry {
-    struct source source;
-    struct model *model;  /* that new requests get, or NULL */
-    struct error failure; /* of the files that are there now; an earlier model may still serve */
-    uint64_t failed_ms;
-    uint64_t reported_stamp; /* of the files whose failure was last logged */
-    struct buffer notes;     /* that a model which failed had kept */
-
-    bool is_due;         /* its files are to be loaded, unless they prove to be the model's */
-    bool is_awaited;     /* which puts it first */
-    bool is_loading;     /* it is then not freed */
-    bool is_new;         /* it came after the start, and has not been tried */
-    bool is_disabled;    /* unloaded by name */
-    bool is_found;       /* by the scan that is being reconciled */
-    bool was_missed;     /* by the last scan of --watch */
-    bool is_gone;        /* its file is; it serves on while a new version loads */
-    bool is_passed_over; /* it is gone only in that a version_policy leaves it out */
-    TAILQ_ENTRY(entry) link;
+    char name[MODEL_NAME_BYTES], version[MODEL_VERSION_BYTES];
+    bool has_version, is_waiting;
+    uint64_t deadline_ms, round;
+    TAILQ_ENTRY(waiter) link;
 };
 
+/* What the registry needs of its owner. All but the backend run on the loop thread. */
+struct registry_hooks {
+    struct model_backend backend;
+    /* After the backend's open. If it leaves a failure in the outcome, that ends the start. */
+    void (*on_open)(void *context, struct error *outcome);
+    /* Once, when the first loads end, unless a drain has begun. The loader is idle meanwhile, and
+     * it may close the registry. */
+    void (*on_started)(void *context, const struct error *outcome);
+    /* Something has begun that may run a model, or that is timed by clock_unpaused_ns. */
+    void (*on_work)(void *context);
+    /* Scans, loads, unloads or waits may have ended. It may close the registry. */
+    void (*on_progress)(void *context);
+    void (*on_gpu_lost)(void *context, const struct error *cause);
+    /* ST_OK, or why no request may wait for the registry now. */
+    enum status (*check_ready)(void *context, struct error *error);
+};
+
+/* Others may read it. Zeroed, it is closed and empty. */
 struct registry {
-    TAILQ_HEAD(entries, entry) entries;
-    LIST_HEAD(, model) retired;
+    const struct registry_hooks *hooks;
+    void *context;
+    struct model_table table;
+    struct scanner scanner;
+    struct loader loader;
+    TAILQ_HEAD(, waiter) waiters;
+    uint64_t waiter_round;
     uv_timer_t timer;
-    bool is_open;
+
+    bool is_open, has_reported_start, is_summary_pending, has_lost_gpu;
+    bool is_draining; /* set by the owner, after which it loads only what a request waits for */
+    bool is_stopping;
 };
 
-#define EACH_ENTRY(entry, registry)                                                                \
-    struct entry *entry = TAILQ_FIRST(&(registry)->entries);                                       \
-    entry;                                                                                         \
-    (entry) = TAILQ_NEXT(entry, link)
+/* Begins to open the backend, find the models and load them. The registry must be zeroed, and the
+ * settings and hooks must outlive it. With keeps_notes, each model keeps its notes and its failure
+ * in place of logging them. registry_close is due whatever the outcome. */
+enum status registry_open(struct registry *registry, const struct settings *settings,
+                          bool keeps_notes, uv_loop_t *loop, const struct registry_hooks *hooks,
+                          void *context, struct error *error);
 
-static inline bool entry_has_failed(const struct entry *entry) {
-    return entry->failure.status != ST_OK;
-}
+/* After on_open. Has every model's files looked at again, and what has changed or failed loaded. */
+void registry_reload(struct registry *registry);
+/* Whether the models that such a call may change have yet to be scanned or loaded. */
+bool registry_is_reloading(const struct registry *registry);
 
-/* It is loading, or will be. */
-static inline bool entry_is_pending(const struct entry *entry) {
-    return entry->is_due || entry->is_loading;
-}
+/* Nothing is loaded or unloaded from now on. It calls on_gpu_lost. */
+void registry_lose_gpu(struct registry *registry, const struct error *cause);
 
-/* The registry must be zeroed. */
-void registry_open(struct service *service, uv_loop_t *loop);
+/* Once no request can come: unloads each model as its last reference is released. */
+void registry_unload_all(struct registry *registry);
+/* Whether one of its threads is working, or a retired model has yet to be unloaded. */
+bool registry_is_busy(const struct registry *registry);
+
+/* Once it is not busy. The loop must then run until its handles close. The owner unloads what is
+ * still loaded, and then calls table_dispose. */
 void registry_close(struct registry *registry);
-/* Once the scheduler has stopped. */
-void registry_dispose(struct registry *registry);
 
-/* Does whatever has become possible, and may call any waiter and the service's owner. */
-void registry_advance(struct service *service);
-/* Has that happen from the loop, at the latest after this long. */
-void registry_advance_within(struct service *service, uint64_t delay_ms);
+/* Does whatever has become possible, and may call any waiter and any hook. */
+void registry_advance(struct registry *registry);
+/* Has that happen from the loop, at the latest after this long. UINT64_MAX is never. */
+void registry_advance_within(struct registry *registry, uint64_t delay_ms);
 
-/* Whether requests may cause loads. */
-bool registry_loads_on_demand(const struct service *service);
-/* How long a model stays loaded with no hold; UINT64_MAX for ever. */
-uint64_t registry_idle_limit_ms(const struct service *service);
+/* on_over follows from the loop, within --hang-timeout-s, unless waiter_cancel comes first. Waits
+ * that end together end in the order in which they began. version may be NULL. Both must fit. */
+void waiter_begin(struct registry *registry, struct waiter *waiter, const char *name,
+                  const char *version);
+/* Safe on one that does not wait. */
+void waiter_cancel(struct registry *registry, struct waiter *waiter);
 
-/* Puts it after `previous`, or else first. NULL if there is no memory. */
-struct entry *registry_add(struct registry *registry, struct entry *previous);
-
-/* Takes the entry's model, if it has one, out of service. The reason, unless NULL, is logged. */
-void registry_retire(struct service *service, struct entry *entry, const char *reason);
-
-/* Records why the entry's files cannot be served, and logs it if that is news. */
-void registry_fail(struct service *service, struct entry *entry, const struct error *cause);
-
-/* The failure, as a sentence that names the file. */
-enum status entry_explain(const struct entry *entry, struct error *error);
-
-/* ready, reloading, loading, unloaded, disabled or failed. */
-const char *entry_state(const struct entry *entry);
+static inline const char *waiter_version(const struct waiter *waiter) {
+    return waiter->has_version ? waiter->version : NULL;
+}
 
 #endif

@@ -1,59 +1,82 @@
 #include "server/registry/scanner.h"
 
 #include "runtime/log/log.h"
-#include "server/registry/builtin_fallback.h"
+#include "runtime/os/file.h"
 #include "server/registry/reconcile.h"
-#include "server/service.h"
 
 /* stat is polled, since inotify does not see what other machines write. Some file systems keep
  * times in whole seconds, so two polls that are closer could miss a write between them. */
 enum { POLL_MS = 1000 };
 
-static void on_poll_due(uv_timer_t *timer) {
-    struct service *service = timer->data;
-    service->scanner.pending.poll = service->scanner.pending.any = true;
-    scanner_advance(service);
+/* These four run on the background task's thread. */
+
+/* Each is missing, or is a folder with no model. One that cannot be read is neither. */
+static bool paths_are_empty(const struct settings *settings, struct catalog *found) {
+    const char *present[MAX_MODELS];
+    int count = 0;
+    for (int i = 0; i < settings->path_count; i++)
+        if (!file_is_absent(settings->paths[i])) present[count++] = settings->paths[i];
+    struct error error;
+    return !count || (catalog_scan(present, count, UNREADABLE_PATHS_FAIL, found, &error) == ST_OK &&
+                      !found->count && !found->unreadable.size);
 }
 
-enum status scanner_open(struct service *service, uv_loop_t *loop, struct error *error) {
-    struct scanner *scanner = &service->scanner;
-    TRY(background_task_open(&scanner->background, loop, "saccade-scan", error));
-    uv_timer_init(loop, &scanner->timer);
-    scanner->timer.data = service;
-    scanner->serves_builtin =
-        service->is_daemon && service->settings->builtin_if_empty && service->settings->path_count;
-    scanner->pending =
-        (struct scan_reasons){true, true, service->is_daemon && service->settings->watch};
-    return ST_OK;
+/* If it returns true, the catalog has the built-in model, and remarks that say why. */
+static bool fall_back_to_builtin(const struct settings *settings, struct catalog *catalog) {
+    if (!settings->builtin_if_empty || !settings->path_count) return false;
+    struct catalog found = {0};
+    struct error error;
+    bool falls_back = paths_are_empty(settings, &found) &&
+                      catalog_scan(NULL, 0, EMPTY_PATHS_PASS, catalog, &error) == ST_OK;
+    if (falls_back) {
+        buffer_append(&catalog->remarks, found.remarks.data, found.remarks.size);
+        buffer_printf(&catalog->remarks, "%s holds no model, so the built-in one is served%c",
+                      settings->paths[0], '\0');
+    } else {
+        catalog_dispose(catalog);
+    }
+    catalog_dispose(&found);
+    return falls_back;
 }
 
-void scanner_close(struct scanner *scanner) {
-    if (scanner->background.is_open) uv_close((uv_handle_t *)&scanner->timer, NULL);
-    background_task_close(&scanner->background);
-    catalog_dispose(&scanner->latest);
-    buffer_free(&scanner->stamps);
-    buffer_free(&scanner->remarks);
+/* An empty folder is no mistake where models can arrive by themselves. */
+static enum empty_path_policy policy_at_start(const struct settings *settings) {
+    bool expects_more = settings->watch || settings->allow_control;
+    return expects_more && !settings->strict ? UNREADABLE_PATHS_FAIL : EMPTY_PATHS_FAIL;
 }
 
-/* On the background task's thread. */
-static void scan(void *context) {
-    struct service *service = context;
-    struct scanner *scanner = &service->scanner;
-    const struct settings *settings = service->settings;
-    scanner->serves_builtin =
-        scanner->serves_builtin && builtin_fallback_scan(settings, &scanner->fresh);
-    if (scanner->serves_builtin ||
-        catalog_scan(settings->paths, settings->path_count, scanner->empty_paths, &scanner->fresh,
+static void scan(void *argument) {
+    struct scanner *scanner = argument;
+    const struct settings *settings = scanner->table->settings;
+    enum empty_path_policy policy =
+        scanner->finished ? EMPTY_PATHS_PASS : policy_at_start(settings);
+    scanner->fresh = (struct catalog){0};
+    scanner->has_found_models =
+        scanner->has_found_models || !fall_back_to_builtin(settings, &scanner->fresh);
+    if (!scanner->has_found_models ||
+        catalog_scan(settings->paths, settings->path_count, policy, &scanner->fresh,
                      &scanner->fresh_outcome) == ST_OK)
         scanner->fresh_outcome = (struct error){ST_OK};
     catalog_rename(&scanner->fresh, settings->model_name);
 }
 
-static void take_result(struct service *service) {
-    struct scanner *scanner = &service->scanner;
+uint64_t scanner_advance(struct scanner *scanner) {
+    struct scan_reasons *pending = &scanner->pending;
+    uint64_t now_ms = uv_now(scanner->table->loop);
+    if (scanner->next_poll_ms && scanner->next_poll_ms <= now_ms) pending->poll = true;
+    if (!pending->reload && !pending->poll && !pending->lookup)
+        return scanner->next_poll_ms ? scanner->next_poll_ms - now_ms : UINT64_MAX;
+    scanner->running = *pending;
+    *pending = (struct scan_reasons){0};
+    scanner->begun++;
+    background_task_begin(&scanner->background, scan, scanner);
+    return UINT64_MAX;
+}
+
+void scanner_finish(struct scanner *scanner) {
     const struct error *outcome = &scanner->fresh_outcome;
-    bool is_news = scanner->running.reload || outcome->status != scanner->outcome.status;
-    if (outcome->status != ST_OK && is_news && service->has_started)
+    bool is_logged = scanner->running.reload || outcome->status != scanner->outcome.status;
+    if (outcome->status != ST_OK && is_logged && scanner->table->has_started)
         log_error("saccade: no model is reloaded, since %s", outcome->message);
     scanner->outcome = *outcome;
     catalog_dispose(&scanner->latest);
@@ -61,83 +84,42 @@ static void take_result(struct service *service) {
     scanner->finished = scanner->begun;
 }
 
-static enum status apply(struct service *service, struct error *error) {
-    struct scanner *scanner = &service->scanner;
+static enum status update_table(struct scanner *scanner, struct error *error) {
+    struct model_table *table = scanner->table;
     const struct catalog *catalog = &scanner->latest;
     *error = scanner->outcome;
     TRY(error->status);
-    for (int i = 0; !service->has_started && i < catalog->count; i++) {
+    for (int i = 0; !table->has_started && i < catalog->count; i++) {
         *error = catalog->sources[i].problem;
         if (error->status == ST_BAD_SETTING) return ST_BAD_SETTING;
     }
+    table->start_needs_all = table->settings->strict || catalog->count == 1;
     catalog_report(&scanner->latest, &scanner->remarks);
-    if (scanner->running.reload) return reconcile(service, catalog, &(struct scope){0}, error);
+    if (scanner->running.reload) return reconcile(table, catalog, &(struct scope){0}, error);
     if (!scanner->running.poll) return ST_OK;
-    return reconcile(service, catalog, &(struct scope){.earlier_stamps = &scanner->stamps}, error);
+    return reconcile(table, catalog, &(struct scope){.earlier_stamps = &scanner->stamps}, error);
 }
 
-static void on_scanned(void *context) {
-    struct service *service = context;
-    struct scanner *scanner = &service->scanner;
-    struct error error;
-    take_result(service);
-    enum status status = service->is_stopping ? ST_OK : apply(service, &error);
-    if (status != ST_OK && !service->has_started) service->start_failure = error;
-    if (status == ST_OK && scanner->running.reload && service->has_started)
-        scanner->is_summary_pending = true;
-    if (scanner->running.poll) {
-        scanner->stamps.size = 0;
-        for (int i = 0; i < scanner->latest.count; i++)
-            buffer_append(&scanner->stamps, &scanner->latest.sources[i].stamp, sizeof(uint64_t));
-        uv_timer_start(&scanner->timer, on_poll_due, POLL_MS, 0);
-    }
-    registry_advance(service);
+enum status scanner_apply(struct scanner *scanner, struct error *error) {
+    enum status status = update_table(scanner, error);
+    if (!scanner->running.poll) return status;
+    scanner->stamps.size = 0;
+    for (int i = 0; i < scanner->latest.count; i++)
+        buffer_append(&scanner->stamps, &scanner->latest.sources[i].stamp, sizeof(uint64_t));
+    scanner->next_poll_ms = uv_now(scanner->table->loop) + POLL_MS;
+    return status;
 }
 
-static void summarise(struct service *service) {
-    int loaded = 0;
-    for (EACH_ENTRY(entry, &service->registry)) loaded += entry->model != NULL;
-    log_line("saccade: reload finished: %d loaded, %d failing", loaded,
-             service->model_counts.failing);
-    service->scanner.is_summary_pending = false;
-}
-
-/* An empty folder is no mistake where models can arrive by themselves. */
-static enum empty_path_policy policy_at_start(const struct service *service) {
-    const struct settings *settings = service->settings;
-    bool expects_more = service->is_daemon && (settings->watch || settings->allow_control);
-    return expects_more && !settings->strict ? UNREADABLE_PATHS_FAIL : EMPTY_PATHS_FAIL;
-}
-
-void scanner_advance(struct service *service) {
-    struct scanner *scanner = &service->scanner;
-    if (scanner->background.is_busy || !service->scheduler || service->is_stopping) return;
-    if (scanner->is_summary_pending && !scanner->pending.reload && !loader_has_loads(service))
-        summarise(service);
-    /* The start is judged on the files that its own scan found. */
-    if (!scanner->pending.any || (scanner->begun && !service->has_started)) return;
-    scanner->running = scanner->pending;
-    scanner->pending = (struct scan_reasons){0};
-    scanner->empty_paths = scanner->begun++ ? EMPTY_PATHS_PASS : policy_at_start(service);
-    background_task_begin(&scanner->background, scan, on_scanned, service);
-}
-
-uint64_t scanner_request(struct service *service) {
-    service->scanner.pending.any = true;
-    registry_advance_within(service, 0);
-    return service->scanner.begun + 1;
-}
-
-void scanner_reload(struct service *service) {
-    service->scanner.pending.reload = true;
-    scanner_request(service);
-}
-
-enum status scanner_apply_to(struct service *service, const char *name, const char *version,
+enum status scanner_apply_to(struct scanner *scanner, const char *name, const char *version,
                              struct error *error) {
-    const struct scanner *scanner = &service->scanner;
     if (scanner->outcome.status != ST_OK)
         return FAIL(error, ST_BAD_MODEL, "%s", scanner->outcome.message);
-    registry_advance_within(service, 0);
-    return reconcile(service, &scanner->latest, &(struct scope){name, version}, error);
+    return reconcile(scanner->table, &scanner->latest, &(struct scope){name, version}, error);
+}
+
+void scanner_close(struct scanner *scanner) {
+    background_task_close(&scanner->background);
+    catalog_dispose(&scanner->latest);
+    buffer_free(&scanner->stamps);
+    buffer_free(&scanner->remarks);
 }

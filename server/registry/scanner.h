@@ -3,27 +3,26 @@
 #ifndef SACCADE_SERVER_REGISTRY_SCANNER_H
 #define SACCADE_SERVER_REGISTRY_SCANNER_H
 
-#include "model/repository/catalog.h"
 #include "server/registry/background_task.h"
-
-struct service;
+#include "server/registry/table.h"
 
 /* What a scan is for. Any number of requests become one scan. */
 struct scan_reasons {
-    bool any, reload, poll;
+    bool reload; /* every model's files are looked at, and what has changed or failed is loaded */
+    bool poll;   /* the same for changes that two polls in a row have seen */
+    bool lookup; /* nothing changes until scanner_apply_to */
 };
 
+/* The owner sets the table and the background task's first members, and zeroes the rest. */
 struct scanner {
+    struct model_table *table;
     struct background_task background;
-    uv_timer_t timer;
     struct scan_reasons pending, running;
     uint64_t begun, finished; /* counts of scans */
-    bool is_summary_pending;
+    uint64_t next_poll_ms;    /* by the loop's clock; 0 if none is planned */
 
-    enum empty_path_policy empty_paths; /* these four are the background task's, while it is busy */
-    /* It ends for good at the first model, so that a folder which is lost later changes no answer.
-     */
-    bool serves_builtin;
+    /* The background task's, while it is busy. */
+    bool has_found_models; /* for good, so that a folder which is lost later changes no answer */
     struct catalog fresh;
     struct error fresh_outcome;
 
@@ -33,25 +32,21 @@ struct scanner {
     struct buffer remarks; /* that have been logged */
 };
 
-enum status scanner_open(struct service *service, uv_loop_t *loop, struct error *error);
-/* It must not be busy. Safe if it was never opened. */
-void scanner_close(struct scanner *scanner);
+/* It must not be busy. Begins a scan if there is a reason for one. Otherwise it returns the time
+ * until there will be, or UINT64_MAX. */
+uint64_t scanner_advance(struct scanner *scanner);
 
-/* Begins the scan that has been asked for, unless one is under way. */
-void scanner_advance(struct service *service);
+/* Due when a scan has ended. What it found becomes the latest. */
+void scanner_finish(struct scanner *scanner);
 
-/* Has every model's files looked at again, and what has changed or failed loaded. */
-void scanner_reload(struct service *service);
-
-/* Asks for a scan that by itself changes nothing, and returns its number. */
-uint64_t scanner_request(struct service *service);
-
-static inline bool scanner_has_finished(const struct scanner *scanner, uint64_t scan) {
-    return scanner->finished >= scan;
-}
+/* Then this brings the table into line with it, as far as the scan's reasons call for that. */
+enum status scanner_apply(struct scanner *scanner, struct error *error);
 
 /* Brings the entries of one name into line with the latest scan. version may be NULL. */
-enum status scanner_apply_to(struct service *service, const char *name, const char *version,
+enum status scanner_apply_to(struct scanner *scanner, const char *name, const char *version,
                              struct error *error);
+
+/* It must not be busy. Safe if it was never opened. */
+void scanner_close(struct scanner *scanner);
 
 #endif

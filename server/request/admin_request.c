@@ -4,8 +4,8 @@
 
 static void destroy(void *context) {
     struct admin_request *admin = context;
-    model_ref_release(admin->service, &admin->ref);
-    control_cancel(admin->service, &admin->control);
+    model_ref_release(&admin->service->registry, &admin->ref);
+    control_cancel(&admin->service->registry, &admin->control);
     buffer_free(&admin->body);
     free(admin);
 }
@@ -79,7 +79,7 @@ void admin_request_start_control(struct service *service, struct connection *con
                                  const struct http_request *request,
                                  const struct admin_request_steps *steps) {
     struct error error;
-    if (control_check_allowed(service, &error) == ST_OK)
+    if (control_check_allowed(&service->registry, &error) == ST_OK)
         admin_request_start(service, connection, request, steps);
     else
         connection_reply_error(connection, &error);

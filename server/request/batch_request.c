@@ -63,7 +63,7 @@ static bool is_awaited(struct batch_progress *progress) {
     free_results(batch);
     buffer_free(&batch->body);
     http_response_free(&batch->response);
-    model_release(progress->service, batch->model);
+    model_release(&progress->service->registry, batch->model);
     free(progress);
     return false;
 }
@@ -329,7 +329,7 @@ void batch_request_start(struct service *service, struct connection *connection,
         .max_body_bytes = all->max_body_bytes,
         .tally = {clock_now_ns()}};
     struct batch_request *batch = &progress->batch;
-    model_hold(service, batch->model);
+    model_hold(&service->registry, batch->model);
     start_watch(progress);
     connection_take_body(connection,
                          (struct body_handler){.on_abandon = on_abandon, .context = progress});

@@ -25,7 +25,7 @@ static void destroy(struct call *call) {
     task_cancel(&call->task);
     upload_destroy(call->upload);
     job_dispose(&call->task.job);
-    model_ref_release(call->task.service, &call->ref);
+    model_ref_release(&call->task.service->registry, &call->ref);
     free(call);
 }
 
@@ -240,7 +240,8 @@ void call_start(struct service *service, struct connection *connection,
                           .query = plan->query,
                           .ref = {.on_settled = on_ref_settled, .context = call}};
     task_await(&call->task, connection_exchange(connection)->began_ns, plan->timeout_ms);
-    if (model_ref_acquire(service, &call->ref, plan->model, plan->version, &error) != ST_OK)
+    if (model_ref_acquire(&service->registry, &call->ref, plan->model, plan->version, &error) !=
+        ST_OK)
         fail(call, &error);
     else if (call->ref.model)
         take_body(call);

@@ -8,7 +8,8 @@ static size_t waiting_bytes(const struct connections *all) {
 
 /* Loads and verifications take memory too. */
 static bool does_own_work(const struct service *service) {
-    return service->loader.background.is_busy || scheduler_longest_run(service->scheduler).began_ns;
+    return service->registry.loader.background.is_busy ||
+           scheduler_longest_run(service->scheduler).began_ns;
 }
 
 struct attempt attempt_begin(struct connections *all, size_t own_bytes, bool is_task) {
@@ -25,7 +26,7 @@ struct attempt attempt_begin(struct connections *all, size_t own_bytes, bool is_
 static bool could_never_fit(const struct attempt *attempt, struct connections *all) {
     struct pool_refusal least = pool_least_refusal(all->pool, attempt->refusals);
     if (least.block_bytes > pool_usage(all->pool).limit_bytes) return true;
-    bool was_alone = !attempt->has_company && !all->service->loader.background.is_busy &&
+    bool was_alone = !attempt->has_company && !all->service->registry.loader.background.is_busy &&
                      all->service->tasks.submissions == attempt->submissions;
     uint64_t others = attempt->others_bytes + (all->backlog.added_bytes - attempt->added_bytes);
     return was_alone && least.shortfall_bytes > pool_most_charged(others);

@@ -22,7 +22,7 @@ static void finish(struct task *task) {
     task->is_submitted = false;
     metrics_count_item(service->metrics, &task->job, task->tally);
     task->finished(task);
-    model_release(service, model);
+    model_release(&service->registry, model);
 }
 
 static void on_wake(uv_async_t *wake) {
@@ -132,7 +132,7 @@ enum status task_submit(struct task *task, const struct connection *connection) 
     task->job.deadline_ns = task->deadline_ns;
     TRY(scheduler_submit(service->scheduler, &task->job));
     uv_idle_start(&service->tasks.round_end, on_round_ended);
-    model_hold(service, task->job.model);
+    model_hold(&service->registry, task->job.model);
     service->tasks.count++;
     service->tasks.submissions++;
     task->is_submitted = true;

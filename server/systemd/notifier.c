@@ -4,6 +4,7 @@
 #include "proto/core/text.h"
 #include "runtime/log/log.h"
 #include "runtime/os/clock.h"
+#include "server/timer.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,10 +23,11 @@ enum {
 };
 
 static enum phase current_phase(const struct notifier *notifier) {
-    const struct service *service = notifier->service;
-    if (service->state == SERVICE_DRAINING) return PHASE_STOPPING;
-    if (service->state == SERVICE_LOADING) return PHASE_STARTING;
-    bool reloads = notifier->phase == PHASE_RELOADING && service_is_reloading(service);
+    if (notifier->registry->is_draining) return PHASE_STOPPING;
+    if (!notifier->registry->table.has_started) return PHASE_STARTING;
+    bool reloads =
+        notifier->phase == PHASE_RELOADING &&
+        (registry_is_reloading(notifier->registry) || access_is_reloading(notifier->access));
     return notifier->reload_ns || reloads ? PHASE_RELOADING : PHASE_READY;
 }
 
@@ -33,17 +35,13 @@ static bool is_loading(enum phase phase) {
     return phase == PHASE_STARTING || phase == PHASE_RELOADING;
 }
 
-static bool hangs(const struct service *service) {
-    return service->watchdog.hang.status != ST_OK;
-}
-
 static void describe(const struct notifier *notifier, enum phase phase,
                      char status[NOTIFIER_STATUS_BYTES]) {
-    const struct service *service = notifier->service;
-    const struct error *trouble = hangs(service) ? &service->watchdog.hang : notifier->failure;
-    const struct entry *loading = service->loader.entry;
-    int loaded = 0;
-    for (EACH_ENTRY(entry, &service->registry)) loaded += entry->model != NULL;
+    const struct watchdog *watchdog = notifier->watchdog;
+    const struct error *trouble =
+        watchdog_sees_hang(watchdog) ? &watchdog->hang : notifier->failure;
+    const struct entry *loading = notifier->registry->loader.entry;
+    const struct model_counts *counts = &notifier->registry->table.counts;
     if (trouble->status != ST_OK)
         snprintf(status, NOTIFIER_STATUS_BYTES, "%s", trouble->message);
     else if (phase == PHASE_STOPPING)
@@ -52,20 +50,20 @@ static void describe(const struct notifier *notifier, enum phase phase,
         snprintf(status, NOTIFIER_STATUS_BYTES, phase == PHASE_STARTING ? "Starting" : "Reloading");
     else
         snprintf(status, NOTIFIER_STATUS_BYTES, "%s%s: %d loaded, %d failing",
-                 loading ? "Loading " : "Serving", loading ? loading->source.name : "", loaded,
-                 service->model_counts.failing);
+                 loading ? "Loading " : "Serving", loading ? loading->source.name : "",
+                 counts->loaded, counts->failing);
 }
 
 /* Progress is the beginning of a load, or of one of its runs. */
 static bool makes_progress(struct notifier *notifier) {
-    const struct service *service = notifier->service;
-    struct longest_run run = watchdog_longest_run(service);
+    uint64_t load_began_ns = notifier->registry->loader.began_ns;
+    struct longest_run run = watchdog_longest_run(notifier->watchdog);
     if (run.is_loading && run.began_ns > notifier->progress_ns)
         notifier->progress_ns = run.began_ns;
-    if (service->loader.began_ns > notifier->progress_ns)
-        notifier->progress_ns = service->loader.began_ns;
-    uint64_t patience_ns = (uint64_t)(service->settings->hang_timeout_s * NS_PER_S);
-    return !hangs(service) && clock_unpaused_ns() < notifier->progress_ns + patience_ns;
+    if (load_began_ns > notifier->progress_ns) notifier->progress_ns = load_began_ns;
+    uint64_t patience_ns = (uint64_t)(notifier->settings->hang_timeout_s * NS_PER_S);
+    return !watchdog_sees_hang(notifier->watchdog) &&
+           clock_unpaused_ns() < notifier->progress_ns + patience_ns;
 }
 
 static void write_extension(struct buffer *message, double seconds) {
@@ -80,7 +78,7 @@ static void write_phase(struct buffer *message, const struct notifier *notifier,
     if (phase == PHASE_READY) buffer_append_text(message, "READY=1\n");
     if (phase != PHASE_STOPPING) return;
     buffer_append_text(message, "STOPPING=1\n");
-    write_extension(message, notifier->service->settings->drain_timeout_s + EXTEND_BY_S);
+    write_extension(message, notifier->settings->drain_timeout_s + EXTEND_BY_S);
 }
 
 /* A newline in a model's name would begin another field. */
@@ -109,30 +107,24 @@ static void on_timer(uv_timer_t *timer) {
     notifier_update(timer->data);
 }
 
-/* A timer that is due sooner stays, or a stream of updates would put it off for ever. */
-static void wake_within(struct notifier *notifier, uint64_t ms) {
-    uv_timer_t *timer = &notifier->timer;
-    if (!uv_is_active((uv_handle_t *)timer) || ms < uv_timer_get_due_in(timer))
-        uv_timer_start(timer, on_timer, ms, 0);
-}
-
 static void plan_next_update(struct notifier *notifier, uint64_t now_ns) {
     uint64_t ping_ns = notifier->pinged_ns + notifier->ping_every_ns;
     if (notifier->ping_every_ns && ping_ns > now_ns)
-        wake_within(notifier, (ping_ns - now_ns) / NS_PER_MS + 1);
-    if (is_loading(notifier->phase)) wake_within(notifier, EXTEND_EVERY_MS + 1);
+        timer_start_within(&notifier->timer, on_timer, (ping_ns - now_ns) / NS_PER_MS + 1);
+    if (is_loading(notifier->phase))
+        timer_start_within(&notifier->timer, on_timer, EXTEND_EVERY_MS + 1);
     /* No event marks the end of a hang, nor of a reload that had no model to load last. */
-    if (hangs(notifier->service) || notifier->phase == PHASE_RELOADING)
-        wake_within(notifier, RETRY_MS);
+    if (watchdog_sees_hang(notifier->watchdog) || notifier->phase == PHASE_RELOADING)
+        timer_start_within(&notifier->timer, on_timer, RETRY_MS);
 }
 
 void notifier_update(struct notifier *notifier) {
-    if (!notifier_is_open(notifier)) return;
+    if (!notifier->is_open) return;
     uint64_t now_ns = clock_now_ns();
     enum phase phase = current_phase(notifier);
     char status[NOTIFIER_STATUS_BYTES];
     describe(notifier, phase, status);
-    bool pings = notifier->ping_every_ns && !hangs(notifier->service) &&
+    bool pings = notifier->ping_every_ns && !watchdog_sees_hang(notifier->watchdog) &&
                  now_ns >= notifier->pinged_ns + notifier->ping_every_ns;
     bool extends = is_loading(phase) &&
                    now_ns >= notifier->extended_ns + EXTEND_EVERY_MS * NS_PER_MS &&
@@ -146,7 +138,7 @@ void notifier_update(struct notifier *notifier) {
     bool delivered = deliver(notifier, &message);
     buffer_free(&message);
     if (!delivered) {
-        wake_within(notifier, RETRY_MS);
+        timer_start_within(&notifier->timer, on_timer, RETRY_MS);
         return;
     }
     notifier->phase = phase;
@@ -157,9 +149,10 @@ void notifier_update(struct notifier *notifier) {
     plan_next_update(notifier, now_ns);
 }
 
-void notifier_begin_reload(struct notifier *notifier) {
+void notifier_begin_reload(struct notifier *notifier, const struct access *access) {
     /* To a manager that has yet to hear of the start, this is a part of it. */
     if (notifier->phase == PHASE_STARTING) return;
+    notifier->access = access;
     notifier->reload_ns = clock_now_ns();
     notifier->progress_ns = clock_unpaused_ns();
     notifier_update(notifier);
@@ -184,8 +177,7 @@ static uint64_t read_watchdog_ns(void) {
     return (uint64_t)us * NS_PER_US;
 }
 
-void notifier_open(struct notifier *notifier, const struct service *service,
-                   const struct error *failure, uv_loop_t *loop) {
+void notifier_open(struct notifier *notifier, uv_loop_t *loop) {
     const char *name = getenv("NOTIFY_SOCKET");
     if (!name || !*name) return;
     if (!read_address(notifier, name)) {
@@ -199,8 +191,7 @@ void notifier_open(struct notifier *notifier, const struct service *service,
         log_warning("saccade: NOTIFY_SOCKET is ignored: %s", strerror(errno));
         return;
     }
-    notifier->service = service;
-    notifier->failure = failure;
+    notifier->is_open = true;
     notifier->ping_every_ns = read_watchdog_ns() / PINGS_PER_WATCHDOG;
     notifier->progress_ns = clock_unpaused_ns();
     unsetenv("NOTIFY_SOCKET");

@@ -3,7 +3,8 @@
 #ifndef SACCADE_SERVER_SYSTEMD_NOTIFIER_H
 #define SACCADE_SERVER_SYSTEMD_NOTIFIER_H
 
-#include "server/service.h"
+#include "server/access/access.h"
+#include "server/monitoring/watchdog.h"
 
 #include <sys/un.h>
 
@@ -11,9 +12,15 @@ enum { NOTIFIER_STATUS_BYTES = sizeof(struct error) };
 
 enum phase { PHASE_STARTING, PHASE_READY, PHASE_RELOADING, PHASE_STOPPING };
 
+/* The owner sets the first part and zeroes the rest. */
 struct notifier {
-    const struct service *service; /* NULL if nobody listens */
-    const struct error *failure;
+    const struct settings *settings;
+    const struct registry *registry;
+    const struct watchdog *watchdog;
+    const struct error *failure; /* read whenever the daemon is stopping */
+
+    bool is_open;                /* a manager listens */
+    const struct access *access; /* since the first reload */
     int socket;
     struct sockaddr_un address;
     socklen_t address_size;
@@ -29,19 +36,13 @@ struct notifier {
     uint64_t pinged_ns, extended_ns;
 };
 
-/* The notifier must be zeroed. `failure` is read whenever the daemon is stopping. It removes the
- * protocol's variables, so call it before other threads can read any. */
-void notifier_open(struct notifier *notifier, const struct service *service,
-                   const struct error *failure, uv_loop_t *loop);
+/* It removes the protocol's variables, so call it before other threads can read any. */
+void notifier_open(struct notifier *notifier, uv_loop_t *loop);
 
-static inline bool notifier_is_open(const struct notifier *notifier) {
-    return notifier->service;
-}
-
-/* Sends what has changed in the service, if anything has. Not before service_configure. */
+/* Sends what has changed, if anything has. */
 void notifier_update(struct notifier *notifier);
 
-/* For just after service_reload. */
-void notifier_begin_reload(struct notifier *notifier);
+/* For when the registry and these tokens have just begun to reload. */
+void notifier_begin_reload(struct notifier *notifier, const struct access *access);
 
 #endif

@@ -2,19 +2,17 @@
 
 #include "model/load/verification.h"
 #include "runtime/log/log.h"
-#include "runtime/os/fast_exit.h"
 #include "server/cli/describe.h"
 #include "server/cli/doctor/limit.h"
 #include "server/cli/doctor/report.h"
-#include "server/service.h"
+#include "server/cli/one_shot.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct doctor {
     const struct doctor_options *options;
-    struct service service;
+    struct service *service;
     struct time_limit limit;
     struct doctor_report report;
     struct model_report **last; /* where the next model's goes; each is a command in its turn */
@@ -49,7 +47,7 @@ static enum status time_model(const struct executor *executor, struct doctor *do
     struct progress *progress = &doctor->limit.progress;
     TRY(profile_first_run(executor, model, input, progress, error));
     if (!atomic_load(&model->verified.is_done) && verification_can_use(input)) {
-        struct tuning unbatched = doctor->service.config.tuning;
+        struct tuning unbatched = doctor->service->config.tuning;
         unbatched.max_batch = 1;
         TRY(verify_model(executor, &unbatched, model, input, error));
     }
@@ -64,7 +62,7 @@ static enum status examine_on_worker(const struct executor *executor, void *argu
     snprintf(report->device, sizeof report->device, "%s", executor->device->name);
     if (!executor->device->is_gpu) {
         report->threads =
-            schedule_latency_threads(&model->schedule, doctor->service.config.threads);
+            schedule_latency_threads(&model->schedule, doctor->service->config.threads);
         report->workers = schedule_workers(&model->schedule);
         TRY(executor->engine->attach_thread(executor->device, report->threads, error));
     }
@@ -79,9 +77,8 @@ static enum status examine_on_worker(const struct executor *executor, void *argu
     return status;
 }
 
-static void examine(void *context, struct model *model, bool is_current) {
-    struct doctor *doctor = context;
-    if (!is_current || doctor->outcome.status == ST_DEVICE_LOST) return;
+static void examine(struct doctor *doctor, struct model *model) {
+    if (doctor->outcome.status == ST_DEVICE_LOST) return;
     struct model_report *report = calloc(1, sizeof *report);
     if (!report) {
         doctor->outcome.status = FAIL_MEMORY(&doctor->outcome);
@@ -91,13 +88,13 @@ static void examine(void *context, struct model *model, bool is_current) {
     *doctor->last = report;
     time_limit_renew(&doctor->limit, model->name);
     struct worker *worker =
-        doctor->service.scheduler->loaders[__builtin_ctzll(model->placed.devices)];
+        doctor->service->scheduler->loaders[__builtin_ctzll(model->placed.devices)];
     struct error error;
     if (worker_call(worker, examine_on_worker, doctor, &error) != ST_OK) {
         report->failure = doctor->outcome = error;
         error_prefix(&doctor->outcome, "cannot time %s: ", model->name);
     }
-    describe_engine(model, &doctor->service.config.tuning, &report->kernels);
+    describe_engine(model, &doctor->service->config.tuning, &report->kernels);
     doctor->last = &report->next;
 }
 
@@ -134,7 +131,7 @@ static void judge(struct doctor_report *report) {
 
 static void print_report(struct doctor *doctor) {
     struct doctor_report *report = &doctor->report;
-    gather_machine(&doctor->service, report);
+    gather_machine(doctor->service, report);
     judge(report);
     struct buffer json = {0};
     if (doctor->options->json)
@@ -146,30 +143,22 @@ static void print_report(struct doctor *doctor) {
     buffer_free(&json);
 }
 
-static void on_loaded(void *context, const struct error *outcome) {
+static void on_started(void *context, struct service *service, struct error *outcome) {
     struct doctor *doctor = context;
     struct doctor_report *report = &doctor->report;
+    doctor->service = service;
     doctor->outcome = *outcome;
     report->before = host_pressure("");
-    int failed = doctor->service.model_counts.failing;
+    int failed = service->registry.table.counts.failing;
     if (outcome->status == ST_OK && failed)
         error_set(&doctor->outcome, ST_BAD_MODEL, "%d of the models cannot be loaded", failed);
-    if (outcome->status == ST_OK) service_each_model(&doctor->service, examine, doctor);
+    for (EACH_ENTRY(entry, &service->registry.table))
+        if (outcome->status == ST_OK && entry->model) examine(doctor, entry->model);
     report->during = pressure_since(report->before, host_pressure(""));
     time_limit_stop(&doctor->limit);
     report->is_complete = doctor->outcome.status == ST_OK;
     print_report(doctor);
-    /* As in the daemon, libtorch's destructors would call the lost GPU. */
-    if (doctor->outcome.status == ST_DEVICE_LOST) {
-        fflush(stdout);
-        log_error("saccade: %s", doctor->outcome.message);
-        exit_at_once(EXIT_FAILURE);
-    }
-    service_stop(&doctor->service);
-}
-
-static void on_progress(void *context) {
-    (void)context;
+    *outcome = doctor->outcome;
 }
 
 static void dispose(struct doctor_report *report) {
@@ -193,30 +182,14 @@ static enum status check_image(struct image_size size, int64_t max_pixels, struc
 
 enum status doctor_run(const struct settings *settings, const struct doctor_options *options,
                        struct error *error) {
-    /* Static, because libtorch keeps the pool that it holds until the process ends. */
-    static struct doctor doctor;
     TRY(check_image(options->shapes.image, settings->max_pixels, error));
-    struct service *service = &doctor.service;
-    *service =
-        (struct service){.on_loaded = on_loaded, .on_progress = on_progress, .context = &doctor};
-    doctor.options = options;
-    doctor.last = &doctor.report.models;
-    uv_loop_t loop;
-    int failure = uv_loop_init(&loop);
-    if (failure) return FAIL(error, ST_INTERNAL, "cannot start: %s", uv_strerror(failure));
+    struct doctor doctor = {options, .last = &doctor.report.models};
     host_inspect("", &doctor.report.host);
     host_list_variables(&doctor.report.variables); /* before the engine adds its own */
-
-    struct error refusal;
-    if (service_configure(service, settings, &refusal) != ST_OK ||
-        service_start(service, &loop, &refusal) != ST_OK)
-        on_loaded(&doctor, &refusal);
-    else if (time_limit_start(&doctor.limit, settings->hang_timeout_s, &refusal) != ST_OK)
-        log_warning("saccade: doctor has no time limit: %s", refusal.message);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
+    if (time_limit_start(&doctor.limit, settings->hang_timeout_s, error) != ST_OK)
+        log_warning("saccade: doctor has no time limit: %s", error->message);
+    enum status status = one_shot_run(settings, false, on_started, &doctor, error);
+    time_limit_stop(&doctor.limit);
     dispose(&doctor.report);
-    service_dispose(service);
-    *error = doctor.outcome;
-    return error->status;
+    return status;
 }

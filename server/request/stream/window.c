@@ -328,7 +328,7 @@ void window_init(struct window *window, struct service *service, struct connecti
                               .on_change = on_change,
                               .context = context,
                               .width = atomic_load(&pattern->model->verified.max_batch)};
-    model_hold(service, window->model);
+    model_hold(&service->registry, window->model);
     STAILQ_INIT(&window->items);
     streams_count(&connections->streams, 1);
     TAILQ_INSERT_TAIL(&connections->streams.windows, window, link);
@@ -351,5 +351,5 @@ void window_dispose(struct window *window) {
     window_clear(window);
     TAILQ_REMOVE(&streams_of(window)->windows, window, link);
     streams_count(streams_of(window), -1);
-    model_release(window->service, window->model);
+    model_release(&window->service->registry, window->model);
 }

@@ -22,14 +22,14 @@ static enum status read_query(const struct http_request *request, struct query *
 static enum status load(struct admin_request *admin, struct error *error) {
     struct query query;
     TRY(read_query(admin->request, &query, error));
-    return control_load(admin->service, &admin->control, query_get(&query, "model"),
+    return control_load(&admin->service->registry, &admin->control, query_get(&query, "model"),
                         query_get(&query, "version"), error);
 }
 
 static enum status unload(struct admin_request *admin, struct error *error) {
     struct query query;
     TRY(read_query(admin->request, &query, error));
-    return control_unload(admin->service, &admin->control, query_get(&query, "model"),
+    return control_unload(&admin->service->registry, &admin->control, query_get(&query, "model"),
                           query_get(&query, "version"), error);
 }
 

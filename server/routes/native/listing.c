@@ -134,7 +134,7 @@ static bool open_item(const struct listing *listing, const char *name, const cha
 }
 
 static void write_models(const struct listing *listing) {
-    for (EACH_ENTRY(entry, &listing->service->registry)) {
+    for (EACH_ENTRY(entry, &listing->service->registry.table)) {
         if ((!entry->model && entry_has_failed(entry) && !entry_is_pending(entry)) ||
             !open_item(listing, entry->source.name, entry->source.version))
             continue;
@@ -145,7 +145,7 @@ static void write_models(const struct listing *listing) {
 }
 
 static void write_failures(const struct listing *listing) {
-    for (EACH_ENTRY(entry, &listing->service->registry)) {
+    for (EACH_ENTRY(entry, &listing->service->registry.table)) {
         if (!entry_has_failed(entry) ||
             !open_item(listing, entry->source.name, entry->source.version))
             continue;
@@ -154,11 +154,12 @@ static void write_failures(const struct listing *listing) {
     }
 }
 
-static void write_retiring(void *context, struct model *model, bool is_current) {
-    const struct listing *listing = context;
-    if (is_current || !open_item(listing, model->name, model->version)) return;
-    write_text_member(listing->out, ",", "digest", model->digest);
-    buffer_append_text(listing->out, "}");
+static void write_retiring(const struct listing *listing) {
+    for (EACH_RETIRED(model, &listing->service->registry.table)) {
+        if (!open_item(listing, model->name, model->version)) continue;
+        write_text_member(listing->out, ",", "digest", model->digest);
+        buffer_append_text(listing->out, "}");
+    }
 }
 
 struct http_response listing_response(const struct service *service, const char *name,
@@ -170,7 +171,7 @@ struct http_response listing_response(const struct service *service, const char 
     buffer_append_text(&response.body, "],\"failed\":[");
     write_failures(&listing);
     buffer_append_text(&response.body, "],\"retiring\":[");
-    service_each_model(service, write_retiring, &listing);
+    write_retiring(&listing);
     buffer_append_text(&response.body, "]}\n");
     return response;
 }

@@ -38,7 +38,7 @@ static void write_build(struct buffer *out, const struct engine *engine) {
 }
 
 static void write_state(struct buffer *out, const struct service *service, int loaded) {
-    const struct model_counts *counts = &service->model_counts;
+    const struct model_counts *counts = &service->registry.table.counts;
     struct error ignored;
     write_build(out, service->config.engine);
     write_single(out, "saccade_ready", "1 while /health/ready succeeds.",
@@ -92,12 +92,6 @@ static void write_process(struct buffer *out) {
     write_single(out, "process_max_fds", "The limit on file descriptors.", usage.max_descriptors);
 }
 
-static void note_model(void *context, struct model *model, bool is_current) {
-    const struct scrape *scrape = context;
-    model_metrics_note(&scrape->service->metrics->models, model, is_current,
-                       scrape->service->config.threads, scrape->began_ns);
-}
-
 static void destroy(void *context) {
     struct scrape *scrape = context;
     buffer_free(&scrape->cursor.last);
@@ -127,9 +121,14 @@ static void on_sent(void *context) {
 static void begin(struct scrape *scrape) {
     struct service *service = scrape->service;
     struct metrics *metrics = service->metrics;
+    int threads = service->config.threads;
     scrape->began_ns = clock_now_ns();
     model_metrics_begin_survey(&metrics->models);
-    service_each_model(service, note_model, scrape);
+    for (EACH_ENTRY(entry, &service->registry.table))
+        if (entry->model)
+            model_metrics_note(&metrics->models, entry->model, true, threads, scrape->began_ns);
+    for (EACH_RETIRED(model, &service->registry.table))
+        model_metrics_note(&metrics->models, model, false, threads, scrape->began_ns);
     int loaded = model_metrics_end_survey(&metrics->models, scrape->began_ns);
 
     write_state(&scrape->part, service, loaded);

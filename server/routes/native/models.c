@@ -6,7 +6,7 @@ void route_models(struct service *service, struct connection *connection,
                   const struct http_request *request) {
     (void)request;
     struct error error;
-    if (!service->has_started && service_check_ready(service, &error) != ST_OK)
+    if (service_check_started(service, &error) != ST_OK)
         connection_reply_error(connection, &error);
     else
         connection_reply(connection, listing_response(service, NULL, NULL));

@@ -32,7 +32,7 @@ static enum status write_ready(struct admin_request *admin, struct http_response
     struct entry *entry;
     TRY(service_check_accepting(admin->service, error));
     TRY(route_read_target(admin->request, &target, error));
-    TRY(model_ref_find(admin->service, target.model, target.version, &entry, error));
+    TRY(model_ref_find(&admin->service->registry, target.model, target.version, &entry, error));
     struct readiness readiness = readiness_of(admin->service, entry);
     enum status refusal = readiness.state == MODEL_LOADING ? ST_NOT_READY : ST_UNKNOWN_MODEL;
     if (readiness.state != MODEL_READY)
@@ -53,9 +53,10 @@ static enum status acquire_target(struct admin_request *admin, struct error *err
     struct entry *entry;
     TRY(service_check_ready(admin->service, error));
     TRY(route_read_target(admin->request, &target, error));
-    TRY(model_ref_find(admin->service, target.model, target.version, &entry, error));
+    TRY(model_ref_find(&admin->service->registry, target.model, target.version, &entry, error));
     if (!entry->model) TRY(connection_check_place(admin->connection, error));
-    return model_ref_acquire(admin->service, &admin->ref, target.model, target.version, error);
+    return model_ref_acquire(&admin->service->registry, &admin->ref, target.model, target.version,
+                             error);
 }
 
 /* The protocol has no word for an unknown rank. One free axis makes clients ask for a shape. */
@@ -99,7 +100,7 @@ static void write_versions(struct buffer *out, const struct service *service,
                            const struct route_target *target) {
     const char *separator = "";
     buffer_append_text(out, ",\"versions\":[");
-    for (EACH_ENTRY(entry, &service->registry)) {
+    for (EACH_ENTRY(entry, &service->registry.table)) {
         if (!source_is(&entry->source, target->model, target->version) ||
             readiness_of(service, entry).state != MODEL_READY)
             continue;

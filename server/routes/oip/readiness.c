@@ -3,8 +3,7 @@
 #include "proto/json/write.h"
 
 static bool is_retiring(const struct registry *registry, const struct source *source) {
-    for (const struct model *model = LIST_FIRST(&registry->retired); model;
-         model = LIST_NEXT(model, references.among_retired))
+    for (EACH_RETIRED(model, &registry->table))
         if (source_is(source, model->name, model->version)) return true;
     return false;
 }
@@ -19,13 +18,10 @@ struct readiness readiness_of(const struct service *service, const struct entry 
     if (entry->is_gone) return (struct readiness){MODEL_UNAVAILABLE, "its file has been removed"};
     if (entry_has_failed(entry) && !entry_is_pending(entry))
         return (struct readiness){MODEL_UNAVAILABLE, failure};
-    if (entry_has_failed(entry) || entry->is_new || !registry_loads_on_demand(service))
+    if (entry_has_failed(entry) || entry->is_new ||
+        !table_loads_on_demand(&service->registry.table))
         return (struct readiness){MODEL_LOADING, "it is being loaded"};
     return (struct readiness){MODEL_READY, "it is loaded when a request needs it"};
-}
-
-enum status readiness_check_known(const struct service *service, struct error *error) {
-    return service->has_started ? ST_OK : service_check_ready(service, error);
 }
 
 void readiness_open_entry(struct buffer *out, const char *separator, const struct entry *entry) {

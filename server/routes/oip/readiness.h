@@ -14,9 +14,6 @@ struct readiness {
 /* It loads nothing. A model that any request would load is ready, or no client would send one. */
 struct readiness readiness_of(const struct service *service, const struct entry *entry);
 
-/* ST_OK once the daemon has started. A hang does not keep them from being listed. */
-enum status readiness_check_known(const struct service *service, struct error *error);
-
 /* Writes the separator, and an object with the name and version, which it leaves open. */
 void readiness_open_entry(struct buffer *out, const char *separator, const struct entry *entry);
 

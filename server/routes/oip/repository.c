@@ -37,11 +37,11 @@ static enum status write_index(struct admin_request *admin, struct http_response
     struct buffer *out = &response->body;
     bool only_ready;
     TRY(read_body(admin, read_only_ready, &only_ready, error));
-    TRY(readiness_check_known(service, error));
+    TRY(service_check_started(service, error));
     const char *separator = "";
     response->media_type = "application/json";
     buffer_append_text(out, "[");
-    for (EACH_ENTRY(entry, &service->registry)) {
+    for (EACH_ENTRY(entry, &service->registry.table)) {
         struct readiness readiness = readiness_of(service, entry);
         if (only_ready && readiness.state != MODEL_READY) continue;
         readiness_open_entry(out, separator, entry);
@@ -91,7 +91,7 @@ static enum status load(struct admin_request *admin, struct error *error) {
     bool unused;
     TRY(read_body(admin, refuse_parameters, &unused, error));
     TRY(route_read_target(admin->request, &target, error));
-    return control_load(admin->service, &admin->control, target.model, NULL, error);
+    return control_load(&admin->service->registry, &admin->control, target.model, NULL, error);
 }
 
 void route_oip_load(struct service *service, struct connection *connection,
@@ -112,7 +112,7 @@ static enum status unload(struct admin_request *admin, struct error *error) {
     bool with_dependents; /* Only an ensemble has any. */
     TRY(read_body(admin, read_dependents, &with_dependents, error));
     TRY(route_read_target(admin->request, &target, error));
-    return control_unload(admin->service, &admin->control, target.model, NULL, error);
+    return control_unload(&admin->service->registry, &admin->control, target.model, NULL, error);
 }
 
 void route_oip_unload(struct service *service, struct connection *connection,

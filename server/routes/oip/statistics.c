@@ -54,13 +54,14 @@ static enum status write_statistics(struct admin_request *admin, struct http_res
     struct buffer *out = &response->body;
     struct route_target target;
     struct entry *named;
-    TRY(readiness_check_known(service, error));
+    TRY(service_check_started(service, error));
     TRY(route_read_target(admin->request, &target, error));
-    if (target.model) TRY(model_ref_find(service, target.model, target.version, &named, error));
+    if (target.model)
+        TRY(model_ref_find(&service->registry, target.model, target.version, &named, error));
     const char *separator = "";
     response->media_type = "application/json";
     buffer_append_text(out, "{\"model_stats\":[");
-    for (EACH_ENTRY(entry, &service->registry)) {
+    for (EACH_ENTRY(entry, &service->registry.table)) {
         const struct source *source = &entry->source;
         if (target.model && !source_is(source, target.model, target.version)) continue;
         readiness_open_entry(out, separator, entry);
