@@ -19,7 +19,7 @@ import torch
 
 from bench import machine
 from support import networks
-from support.daemon import REPOSITORY, Daemon, npy, send
+from support.daemon import BUILTIN_FILE, Daemon, npy, send
 from support.pictures import encode, scene
 
 ITEMS = 4
@@ -121,7 +121,7 @@ def compare_stalls(folder, rounds):
     if rounds > 1:
         modules |= {"resnet18": networks.resnet18(), "vit": networks.Vit()}
     paths = [save(module, folder / f"{name}.pt") for name, module in modules.items()]
-    paths.append(REPOSITORY / "model" / "builtin" / "superpoint-slim.pt")
+    paths.append(BUILTIN_FILE)
     print(f"\n{'milliseconds in the model':36}{'first':>8}{'repeat':>8}{'ratio':>8}")
     with Daemon(*paths) as daemon:
         for path in paths:

@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 from bench import machine
-from support.daemon import REPOSITORY, Daemon, send
+from support.daemon import BUILTIN_FILE, Daemon, send
 from support.pictures import encode, scene
 
 TARGET = 5
@@ -94,7 +94,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         save_mixer(mixer := Path(folder) / "mixer.pt")
         flags = ("--log-requests", "none", *shlex.split(options.daemon))
-        with Daemon(REPOSITORY / "model/builtin/superpoint-slim.pt", mixer, *flags) as daemon:
+        with Daemon(BUILTIN_FILE, mixer, *flags) as daemon:
             for name, large_query, clients, query, size in CASES:
                 body = encode(scene(*size), "JPEG", quality=90)
                 with contextlib.closing(daemon.connect()) as connection:

@@ -15,11 +15,10 @@ import torch
 from PIL import Image, ImageOps
 
 from bench import effect, machine
-from support.daemon import REPOSITORY, Daemon
+from support.daemon import BUILTIN_FILE, REPOSITORY, Daemon
 from support.keypoints import agreement, extract, gray_tensor
 from support.pictures import DATA, decode, encode
 
-BUILT_IN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 FLOAT32, BFLOAT16 = "float32, saccade's kernels", "bfloat16"
 WAYS = {
     FLOAT32: (),
@@ -41,7 +40,7 @@ def as_jpeg(path, size):
 @torch.inference_mode()
 def check(found, jpeg):
     with torch.jit.optimized_execution(False), torch.autocast("cpu", torch.bfloat16):
-        dense = torch.jit.load(BUILT_IN)(gray_tensor(decode(jpeg)))
+        dense = torch.jit.load(BUILTIN_FILE)(gray_tensor(decode(jpeg)))
     expected = extract({name: value.float() for name, value in dense.items()}, "half_pixel")
     assert (result := agreement(found, expected)).holds(), result
 

@@ -17,11 +17,10 @@ import torch
 from PIL import Image, ImageOps
 
 from bench import machine
-from support.daemon import REPOSITORY, Daemon, send
+from support.daemon import BUILTIN_FILE, Daemon, send
 from support.keypoints import agreement, extract, gray_tensor
 from support.pictures import DATA, decode, encode, scene
 
-BUILT_IN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 SIZE, KEYPOINTS = (640, 480), 1024
 CALLS = 10
 SETTLE_S = 0.25  # Longer than anyone's idle threads spin.
@@ -61,7 +60,7 @@ def main():
     warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
     jpeg = picture(options.photo)
     with torch.inference_mode():
-        expected = extract(torch.jit.load(BUILT_IN)(gray_tensor(decode(jpeg))), "half_pixel")
+        expected = extract(torch.jit.load(BUILTIN_FILE)(gray_tensor(decode(jpeg))), "half_pixel")
     with Daemon() as daemon, contextlib.closing(daemon.connect()) as connection:
         calls = {OURS: lambda: send(connection, "POST", "/infer?format=npz", jpeg).body}
         for name, kind in (("SIFT", cv2.SIFT), ("ORB", cv2.ORB)):

@@ -6,7 +6,7 @@ import shutil
 import torch
 from torch import nn
 
-from support.daemon import REPOSITORY
+from support.daemon import BUILTIN_FILE
 from support.heads import Constant
 
 BUILTIN = "superpoint-slim"
@@ -46,5 +46,5 @@ def save_models(folder):
         torch.jit.save(torch.jit.script(module), folder / f"{name}.pt")
         (folder / f"{name}.json").write_text(json.dumps(manifest))
     (folder / "<i>broken.pt").write_text("no model")
-    shutil.copy(REPOSITORY / "model" / "builtin" / f"{BUILTIN}.pt", folder)
+    shutil.copy(BUILTIN_FILE, folder)
     return folder

@@ -17,7 +17,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype, tri
 
 from e2e.checks import assert_close, save
 from support import keypoints
-from support.daemon import PATIENCE_S, REPOSITORY, Daemon, wait_until
+from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, wait_until
 from support.gate import BLOCKER, Gate, wait_for_codecs
 from support.pictures import encode, scene
 
@@ -212,7 +212,7 @@ def test_superpoint(client):
     inputs = given("image", np.array([encode(image)], object))
     result = client.infer("superpoint-slim", inputs, parameters={"max_keypoints": 40})
     with torch.no_grad():
-        dense = torch.jit.load(zoo.BUILTIN)(keypoints.gray_tensor(image))
+        dense = torch.jit.load(BUILTIN_FILE)(keypoints.gray_tensor(image))
     expected = keypoints.extract(dense, "half_pixel", max_keypoints=40)
     found = {name: result.as_numpy(name)[0] for name in expected}
     assert len(found["scores"]) == 40 and keypoints.agreement(found, expected).holds()

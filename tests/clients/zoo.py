@@ -5,10 +5,8 @@ import torch
 from torch import nn
 
 from e2e.checks import as_input, assert_close, save
-from support.daemon import REPOSITORY
 from support.pictures import decode
 
-BUILTIN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 LABELS = ["cat", "dog: small", "Größe", "鳥", "eel"]
 TYPES = {
     "BOOL": "bool",

@@ -17,7 +17,7 @@ import torch
 from PIL import Image
 
 from support.container import Container
-from support.daemon import PATIENCE_S, REPOSITORY, Reply, npy, send, wait_until
+from support.daemon import BUILTIN_FILE, PATIENCE_S, Reply, npy, send, wait_until
 from support.image import Store, clone
 from support.keypoints import agreement, extract, gray_tensor
 from support.lease import Lease
@@ -96,7 +96,7 @@ class TestWithNoArguments:
             assert send(connection, "GET", "/models", headers=served.headers).status == 200
 
     def test_it_answers_as_pytorch_does(self, served):
-        network = torch.jit.load(REPOSITORY / "model" / "builtin" / "superpoint-slim.pt")
+        network = torch.jit.load(BUILTIN_FILE)
         with torch.no_grad():
             expected = extract(network(gray_tensor(PICTURE)), "half_pixel")
         found = served.request("POST", "/infer?format=npz", encode(PICTURE)).arrays()

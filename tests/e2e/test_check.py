@@ -8,11 +8,9 @@ import torch
 from torch import nn
 
 from checks import processor_tiers, rewrite_archive, run_daemon, save
-from support.daemon import DEVICE, REPOSITORY
+from support.daemon import BUILTIN_FILE, DEVICE
 
 pytestmark = pytest.mark.answers
-
-BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 
 
 class ReturnsText(nn.Module):

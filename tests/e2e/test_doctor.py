@@ -14,11 +14,10 @@ from torch import nn
 
 from checks import processor_tiers, run_daemon, save
 from support import networks
-from support.daemon import DEVICE, PATIENCE_S, REPOSITORY, Daemon, environment
+from support.daemon import BUILTIN_FILE, DEVICE, PATIENCE_S, Daemon, environment
 
 pytestmark = pytest.mark.answers
 
-BUILTIN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 BRIEF = ("--threads", 1, "--max-batch", 1)
 
 
@@ -85,7 +84,7 @@ def zoo(tmp_path_factory):
     for name, module in modules.items():
         save(module, folder / f"{name}.pt", trace_with=torch.ones(1, 3, 64, 64))
     tier = processor_tiers()[-1]  # By name, so that a busy machine cannot switch them off.
-    return modules, doctor(folder, BUILTIN, "--shape", "160x128", "--kernels", tier)["models"]
+    return modules, doctor(folder, BUILTIN_FILE, "--shape", "160x128", "--kernels", tier)["models"]
 
 
 @pytest.mark.unsanitized

@@ -12,10 +12,8 @@ import torch
 from torch import nn
 
 from checks import assert_error, assert_refuses_to_start, processor_tiers, run_daemon, save
-from support.daemon import REPOSITORY, Daemon, wait_until
+from support.daemon import BUILTIN_FILE, REPOSITORY, Daemon, wait_until
 from support.lease import Lease
-
-BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 
 
 @pytest.mark.cpu_only

@@ -16,11 +16,10 @@ from PIL import Image
 from saccade.evaluation.extractors import Features, classics
 from saccade.evaluation.measures import score
 from saccade.evaluation.run import means
-from support.daemon import REPOSITORY, Daemon
+from support.daemon import BUILTIN_FILE, Daemon
 from support.features import finish, run, start
 from support.pictures import DATA, scene
 
-BUILTIN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 SIZE = 240, 180
 SHIFTS = {2: (8, 16), 3: (21, 5)}
 
@@ -107,7 +106,7 @@ class Grid(torch.nn.Module):
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    shutil.copy(BUILTIN, folder / "slim.pt")
+    shutil.copy(BUILTIN_FILE, folder / "slim.pt")
     for name, module in (("grid", Grid()), ("bare", torch.nn.Identity())):
         torch.jit.save(torch.jit.script(module), folder / f"{name}.pt")
     (token := folder / "token").write_text("an-example-of-a-token\n")

@@ -21,7 +21,7 @@ from saccade.features.journal import MAGIC, Journal
 from saccade.features.layout import as_features
 from saccade.features.origin import UNKNOWN
 from saccade.features.records import Recipe
-from support.daemon import PATIENCE_S, REPOSITORY, Daemon, npy, wait_until
+from support.daemon import BUILTIN_FILE, PATIENCE_S, Daemon, npy, wait_until
 from support.features import (
     contents,
     disk_full_at,
@@ -36,7 +36,6 @@ from support.features import (
 )
 from support.pictures import scene
 
-BUILTIN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 NAMES = [f"{n}.jpg" for n in range(6)] + ["night/6.jpg", "night/7.jpg"]
 # By the last two bits of: printf NAME | sha256sum | cut -c16
 SHARDS = [
@@ -58,7 +57,7 @@ def daemon():
 def others(tmp_path_factory):
     """Behind a token: the built-in weights under another digest, and models with other heads."""
     folder = tmp_path_factory.mktemp("others")
-    shutil.copy(BUILTIN, folder / "twin.pt")
+    shutil.copy(BUILTIN_FILE, folder / "twin.pt")
     heads = {"twin": {"type": "keypoints", "border": 5}, "bare": {"type": "raw"}}
     heads["means"] = {"type": "embedding", "pool": "mean"}
     for name, head in heads.items():
@@ -457,7 +456,7 @@ def test_it_harms_no_file_that_is_not_its_own(extract, photos, out):
 
 
 def test_a_reload_to_other_weights_ends_the_run(capsys, command, resume, photos, tmp_path, out):
-    model = shutil.copy(BUILTIN, tmp_path)
+    model = shutil.copy(BUILTIN_FILE, tmp_path)
     with Daemon(model, *LIGHT) as changing:
         digest = changing.model()["digest"]
         alone = ("extract", photos, "-o", out, "--url", changing.url, "--concurrency", 1)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from support.daemon import REPOSITORY, Daemon
+from support.daemon import BUILTIN_FILE, REPOSITORY, Daemon
 from support.features import contents, listing, run
 
 OURS = REPOSITORY / "tests" / "releases" / "0.1.0"
@@ -27,7 +27,7 @@ STORED = {
     "shared": Stored(
         SHARED,
         "a.jpg",
-        (REPOSITORY / "model" / "builtin" / "superpoint-slim.pt",),
+        (BUILTIN_FILE,),
         ("--model", "superpoint-slim", "--max-keypoints", 64),
     ),
 }

@@ -13,14 +13,13 @@ from PIL import Image, ImageOps
 
 from e2e.checks import save
 from support import keypoints
-from support.daemon import PATIENCE_S, REPOSITORY, Daemon, npy, npz, wait_until
+from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, npy, npz, wait_until
 from support.gate import Gate, number
 from support.heads import Constant
 from support.pictures import as_given, scene
 
 TOKEN = "a-token-for-the-tests-of-r"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
-BUILTIN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 LABELS = ["cat", "Größe {1}", "鳥"]
 LOGITS = torch.tensor([1.0, 3.0, 2.0])
 
@@ -115,7 +114,7 @@ def daemon(folder, gate):
     (folder / "tokens").write_text(TOKEN)
     identity = torch.nn.Identity()
     models = [
-        BUILTIN,
+        BUILTIN_FILE,
         save(identity, folder / "identity.pt"),
         save(identity, folder / "rgb.pt", {"input": {"color": "rgb"}}),
         save(Types(), folder / "types.pt"),
@@ -152,7 +151,9 @@ def assert_same(found, expected):
 
 def test_keypoints_and_descriptors_are_eager_pytorchs(r, folder):
     with torch.no_grad():
-        dense = torch.jit.load(BUILTIN)(keypoints.gray_tensor(Image.open(folder / "photo.jpg")))
+        dense = torch.jit.load(BUILTIN_FILE)(
+            keypoints.gray_tensor(Image.open(folder / "photo.jpg"))
+        )
     expected = keypoints.extract(dense, "half_pixel", threshold=0.000015, nms_radius=2)
     # R prints such numbers with an exponent, and with a decimal comma if told to.
     found = r("""

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from soak import items
 from support import keypoints
-from support.daemon import REPOSITORY
+from support.daemon import BUILTIN_FILE
 from support.pictures import as_given
 
 warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
@@ -122,7 +122,7 @@ class SuperPoint(Model):
     outputs = "keypoints,scores,descriptors"
 
     def __init__(self):
-        self.file = (REPOSITORY / "model/builtin/superpoint-slim.pt").read_bytes()
+        self.file = BUILTIN_FILE.read_bytes()
         self.network = torch.jit.load(io.BytesIO(self.file))
 
     def good_item(self, rng, size=None):

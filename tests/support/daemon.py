@@ -15,6 +15,7 @@ from urllib.parse import urlencode, urlsplit
 import numpy as np
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+BUILTIN_FILE = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 BINARY = Path(os.environ.get("TEST_DAEMON", REPOSITORY / "build" / "saccade"))
 BUILD = BINARY.parent
 # Where the tests' daemons run their models: cpu, cuda, or sim for the simulated runtime.

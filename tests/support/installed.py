@@ -11,7 +11,7 @@ import pillow_heif
 import torch
 
 from support import keypoints
-from support.daemon import REPOSITORY, Daemon, environment
+from support.daemon import BUILTIN_FILE, Daemon, environment
 from support.pictures import decode, encode, scene
 
 OPTIONAL_FORMATS = ("AVIF", "GIF", "HEIF", "JPEG2000", "JXL", "TIFF", "WEBP")
@@ -39,7 +39,7 @@ class Installed(Daemon):
 
 @functools.cache
 def expected_keypoints():
-    network = torch.jit.load(REPOSITORY / "model" / "builtin" / "superpoint-slim.pt")
+    network = torch.jit.load(BUILTIN_FILE)
     with torch.no_grad():
         return keypoints.extract(network(keypoints.gray_tensor(PICTURE)), "half_pixel")
 

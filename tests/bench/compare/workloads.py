@@ -20,14 +20,13 @@ from bench.compare import networks
 from bench.threads import small_network
 from models.alike import Alike
 from saccade.superpoint.layouts import read_network
-from support.daemon import REPOSITORY, npy
+from support.daemon import BUILTIN_FILE, npy
 from support.keypoints import SAMPLING, agreement, extract, gray_tensor
 from support.pictures import DATA, decode, encode, scene
 from support.published_layouts import reference_forward
 from support.superpoint import export_random
 
 RESNET = "timm/resnet18.a1_in1k"
-BUILT_IN = REPOSITORY / "model" / "builtin" / "superpoint-slim.pt"
 SIZES = ((640, 480), (963, 605), (1600, 1200))
 TOLERANCE = 1e-3  # Of an output's largest value. bfloat16 would not pass.
 
@@ -159,8 +158,8 @@ class Workloads:
 
     @functools.cached_property
     def built_in(self):
-        path = self.folder / BUILT_IN.name
-        path.write_bytes(BUILT_IN.read_bytes())
+        path = self.folder / BUILTIN_FILE.name
+        path.write_bytes(BUILTIN_FILE.read_bytes())
         sampling = manifest_of(path)["head"]["sampling"]
         recipe = {"input": "gray", "head": "keypoints", "sampling": sampling}
         return Workload(path, photo(*SIZES[0]), networks.eager_copy(path), gray, recipe, "npz")
