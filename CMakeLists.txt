@@ -73,9 +73,9 @@ set_source_files_properties(model/repository/builtin.c PROPERTIES
   COMPILE_DEFINITIONS BUILTIN_MODEL_PATH="${builtin_model}"
   OBJECT_DEPENDS ${builtin_model})
 
-file(GLOB jpeg_samples ${PROJECT_SOURCE_DIR}/model/load/samples/*.jpg)
-set_source_files_properties(model/load/jpeg_check.c PROPERTIES
-  COMPILE_DEFINITIONS JPEG_SAMPLES="${PROJECT_SOURCE_DIR}/model/load/samples"
+file(GLOB jpeg_samples ${PROJECT_SOURCE_DIR}/model/execute/samples/*.jpg)
+set_source_files_properties(model/execute/jpeg_check.c PROPERTIES
+  COMPILE_DEFINITIONS JPEG_SAMPLES="${PROJECT_SOURCE_DIR}/model/execute/samples"
   OBJECT_DEPENDS "${jpeg_samples}")
 
 include(cmake/Page.cmake)

@@ -134,15 +134,15 @@ static bool has_fingerprint(void *context, const char *path, uint64_t fingerprin
 }
 
 static enum status load(void *context, struct model *model, struct error *error) {
-    return models_load(((struct service *)context)->scheduler, model, error);
+    return models_load(((struct service *)context)->models, model, error);
 }
 
 static void unload(void *context, struct model *model) {
-    models_unload(((struct service *)context)->scheduler, model);
+    models_unload(((struct service *)context)->models, model);
 }
 
 static enum status settle(void *context, struct error *error) {
-    return models_settle(((struct service *)context)->scheduler, error);
+    return models_settle(((struct service *)context)->models, error);
 }
 
 static void on_open(void *context, struct error *outcome) {
@@ -150,6 +150,8 @@ static void on_open(void *context, struct error *outcome) {
     service->config.engine = service->opened_engine;
     if (outcome->status == ST_OK)
         outcome->status = scheduler_start(&service->config, &service->scheduler, outcome);
+    if (outcome->status == ST_OK)
+        outcome->status = models_start(service->scheduler, &service->models, outcome);
     service->watchdog.scheduler = service->scheduler;
     if (service->is_reload_pending) service_reload(service);
 }
@@ -245,10 +247,9 @@ bool service_is_busy(const struct service *service) {
 void service_stop(struct service *service) {
     registry_close(&service->registry);
     /* The senders are joined before their handle closes. */
-    if (service->scheduler) {
-        models_unload_all(service->scheduler);
-        scheduler_stop(service->scheduler);
-    }
+    models_stop(service->models);
+    if (service->scheduler) scheduler_stop(service->scheduler);
+    service->models = NULL;
     service->scheduler = service->watchdog.scheduler = NULL;
     tasks_close(service);
     watchdog_close(&service->watchdog);

@@ -28,6 +28,7 @@ struct service {
     struct scheduler_config config;
     struct error why_no_gpu;     /* under --device auto, if none was found */
     struct scheduler *scheduler; /* NULL until libtorch is open */
+    struct models *models;       /* likewise */
     struct registry registry;
     struct watchdog watchdog;
     struct tasks tasks;

@@ -1,8 +1,6 @@
 #include "model/execute/executor.h"
 
 #include "model/execute/reply.h"
-#include "model/schedule/cpu_reservation.h"
-#include "model/schedule/scheduler.h"
 #include "runtime/os/clock.h"
 
 #include <stdlib.h>
@@ -80,7 +78,10 @@ static enum status upload(const struct executor *executor, struct inflight_batch
     call->inputs.numbers = first->input.tensors.numbers;
     call->recipe = &manifest->recipe;
     call->probe_batch = inflight->method.probe_batch;
-    bool tuned = !inflight->method.plain && first->input.finite;
+    /* On the CPU, requests run between the steps of a verification, whose kernels may yet fail. */
+    bool is_early =
+        first->done && !executor->device->is_gpu && !atomic_load(&first->model->verified.is_done);
+    bool tuned = !inflight->method.plain && first->input.finite && !is_early;
     call->bfloat16 =
         tuned && !executor->device->is_gpu &&
         (inflight->method.bfloat16 || atomic_load(&first->model->verified.cpu_bfloat16));
@@ -240,21 +241,21 @@ enum status executor_finish(const struct executor *executor, struct inflight_bat
 
 static void reserve_cpu(void *context) {
     const struct executor *executor = context;
-    if (executor->is_loader && !executor->device->is_gpu)
-        cpu_reservation_begin(&executor->scheduler->queue, false);
+    if (executor->is_loader && !executor->device->is_gpu) queue_reserve_cpu(executor->queue);
 }
 
 static void release_cpu(void *context) {
     const struct executor *executor = context;
-    if (executor->is_loader && !executor->device->is_gpu)
-        cpu_reservation_end(&executor->scheduler->queue);
+    if (executor->is_loader && !executor->device->is_gpu) queue_release_cpu(executor->queue);
 }
 
 enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
                          struct error *error) {
     reserve_cpu((void *)executor);
+    queue_hold_model(executor->queue, model_of(inflight));
     enum status status = executor_launch(executor, inflight, error);
     if (status == ST_OK) status = executor_finish(executor, inflight, error);
+    queue_release_model(executor->queue, model_of(inflight));
     release_cpu((void *)executor);
     TRY(status);
     for (int i = 0; i < inflight->batch.count; i++) {
@@ -276,10 +277,19 @@ enum status executor_tune(const struct executor *executor, struct inflight_batch
     tuning.context = (void *)executor;
     tuning.note = add_note;
     tuning.model = model_of(inflight);
+    queue_hold_model(executor->queue, model_of(inflight));
     enum status status = upload(executor, inflight, error);
     if (status == ST_OK)
         status = executor->engine->tune(network, &inflight->call, &tuning, swapped, error);
-    return abandon(executor, inflight, status, error);
+    status = abandon(executor, inflight, status, error);
+    queue_release_model(executor->queue, model_of(inflight));
+    return status;
+}
+
+void executor_drop_tuning(const struct executor *executor, struct model *model) {
+    queue_hold_model(executor->queue, model);
+    executor->engine->drop_tuning(model->networks[executor->device_index]);
+    queue_release_model(executor->queue, model);
 }
 
 enum status executor_measure(const struct executor *executor, struct inflight_batch *inflight,

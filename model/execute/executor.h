@@ -3,12 +3,11 @@
 #ifndef SACCADE_MODEL_EXECUTE_EXECUTOR_H
 #define SACCADE_MODEL_EXECUTE_EXECUTOR_H
 
+#include "model/config.h"
 #include "model/execute/hardware_jpeg.h"
-#include "model/schedule/batcher.h"
+#include "model/schedule/queue.h"
 #include "model/schedule/run_timer.h"
 #include "runtime/device/staging.h"
-
-struct scheduler;
 
 struct executor {
     const struct engine *engine;
@@ -17,7 +16,8 @@ struct executor {
     struct hardware_jpeg jpeg;
     struct allocator *allocator; /* for made-up jobs, and for a head on the host */
     int device_index;
-    struct scheduler *scheduler;
+    const struct scheduler_config *config;
+    struct queue *queue;
     struct run_timer *run_timer;
     bool is_loader; /* on the CPU, its runs take turns with requests */
 };
@@ -56,7 +56,8 @@ enum status executor_launch(const struct executor *executor, struct inflight_bat
 enum status executor_finish(const struct executor *executor, struct inflight_batch *inflight,
                             struct error *error);
 
-/* What follows needs a device with nothing in flight. */
+/* What follows needs a worker with nothing in flight. The first three have the model to
+ * themselves, so its requests wait meanwhile. */
 
 /* Launches and finishes. Fails if any job does. */
 enum status executor_run(const struct executor *executor, struct inflight_batch *inflight,
@@ -66,6 +67,9 @@ enum status executor_run(const struct executor *executor, struct inflight_batch 
  * reservation and notes. */
 enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error);
+
+/* Undoes that. */
+void executor_drop_tuning(const struct executor *executor, struct model *model);
 
 /* On a GPU: times batches like this one, and leaves its jobs as they were. */
 enum status executor_measure(const struct executor *executor, struct inflight_batch *inflight,

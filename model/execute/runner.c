@@ -2,8 +2,6 @@
 
 #include "model/execute/failure.h"
 #include "model/execute/reply.h"
-#include "model/load/teams.h"
-#include "model/load/verification.h"
 #include "runtime/os/clock.h"
 
 #include <string.h>
@@ -11,7 +9,7 @@
 static void on_arrival(void *context) {
     struct runner *runner = context;
     atomic_fetch_add(&runner->arrived, 1);
-    queue_interrupt(&runner->scheduler->queue, &runner->slot);
+    queue_interrupt(runner->executor.queue, &runner->slot);
 }
 
 enum status runner_open(struct runner *runner, struct error *error) {
@@ -27,7 +25,7 @@ void runner_close(struct runner *runner) {
 
 static void give_back(const struct runner *runner, struct job *job) {
     job_free_input(job);
-    queue_to_encode(&runner->scheduler->queue, job);
+    queue_to_encode(runner->executor.queue, job);
 }
 
 /* A GPU's worker has other batches to launch, so it writes no reply. */
@@ -42,12 +40,12 @@ static void answer(struct runner *runner, struct job *job) {
 }
 
 static void send_answers(struct runner *runner) {
-    scheduler_hand_back(runner->scheduler, runner->answered);
+    queue_hand_back(runner->executor.queue, runner->executor.config->pool, runner->answered);
     runner->answered = (struct job_queue){0};
 }
 
 static void notice_loss(struct runner *runner, const struct error *cause) {
-    const struct scheduler_config *config = runner->scheduler->config;
+    const struct scheduler_config *config = runner->executor.config;
     if (cause->status != ST_DEVICE_LOST || runner->lost) return;
     runner->lost = true;
     config->lost(config->context, cause);
@@ -74,45 +72,13 @@ static void count_batch(const struct batch *batch) {
         continue;
 }
 
-static bool could_verify(const struct job *job) {
-    return !atomic_load(&job->model->verified.is_done) &&
-           !atomic_load(&job->model->verified.has_begun) && verification_can_use(&job->input);
-}
-
-/* The job is answered first, so its client does not wait for verification. */
-static void finish_and_verify(struct runner *runner, struct job *job) {
-    struct model *model = job->model;
-    bool verify = job->error.status == ST_OK && runner->finished == runner->launched &&
-                  could_verify(job) &&
-                  queue_hold_model(&runner->scheduler->queue, runner->newest_run) &&
-                  !atomic_exchange(&model->verified.has_begun, true);
-    if (!verify) {
-        answer(runner, job);
-        return;
-    }
-    struct model_input input = job->input;
-    job->input = (struct model_input){0};
-    answer(runner, job);
-    send_answers(runner);
-    struct error error;
-    if (verify_model(&runner->executor, &runner->scheduler->config->tuning, model, &input,
-                     &error) == ST_OK) {
-        if (!runner->executor.device->is_gpu) teams_tune(&runner->executor, model, &input);
-        model_note(model, "verified on a real input: %d convolutions swapped, batches of up to %d",
-                   atomic_load(&model->verified.swapped), atomic_load(&model->verified.max_batch));
-    } else {
-        notice_loss(runner, &error);
-    }
-    input_free(&input);
-}
-
 static void finish(struct runner *runner, struct inflight_batch *inflight) {
     struct error error;
     enum status status = executor_finish(&runner->executor, inflight, &error);
     if (status == ST_MODEL_REJECTED_INPUT && inflight->batch.count > 1) {
         /* Any of them may be at fault, and later batches are already on the device. */
         for (int i = 0; i < inflight->batch.count; i++)
-            queue_retry_alone(&runner->scheduler->queue, inflight->batch.jobs[i]);
+            queue_retry_alone(runner->executor.queue, inflight->batch.jobs[i]);
         return;
     }
     if (status != ST_OK) {
@@ -120,8 +86,13 @@ static void finish(struct runner *runner, struct inflight_batch *inflight) {
         return;
     }
     count_batch(&inflight->batch);
-    for (int i = 0; i < inflight->batch.count; i++)
-        finish_and_verify(runner, inflight->batch.jobs[i]);
+    for (int i = 0; i < inflight->batch.count; i++) {
+        struct job *job = inflight->batch.jobs[i];
+        if (job->error.status == ST_OK && !atomic_load(&job->model->verified.is_done))
+            runner->on_unverified.call(runner->on_unverified.context, job,
+                                       runner->slot.device_index);
+        answer(runner, job);
+    }
 }
 
 static void finish_arrivals(struct runner *runner) {
@@ -129,8 +100,7 @@ static void finish_arrivals(struct runner *runner) {
         uint64_t index = runner->finished++ % MAX_IN_FLIGHT;
         struct inflight_batch *inflight = &runner->batches[index];
         finish(runner, inflight);
-        /* A verification that followed is left out, or the model would then wait as long again. */
-        queue_end_run(&runner->scheduler->queue, &runner->runs[index], inflight->held_ns,
+        queue_end_run(runner->executor.queue, &runner->runs[index], inflight->held_ns,
                       inflight->end_ns - inflight->start_ns);
         /* After the run has ended, so that a client's next request finds the threads free. */
         send_answers(runner);
@@ -139,7 +109,7 @@ static void finish_arrivals(struct runner *runner) {
 
 void runner_finish_all(struct runner *runner) {
     for (finish_arrivals(runner); runner->finished < runner->launched; finish_arrivals(runner))
-        queue_take(&runner->scheduler->queue, &runner->slot, LOAD_FULL, NULL, NULL);
+        queue_take(runner->executor.queue, &runner->slot, LOAD_FULL, NULL, NULL);
 }
 
 static void recover(struct runner *runner, const struct batch *batch, const struct error *cause);
@@ -157,7 +127,7 @@ static void run_alone(struct runner *runner, struct job *const *jobs, int count)
 
 /* On the CPU: whether other batches may have run beside the one in hand. */
 static bool has_shared_memory(struct runner *runner) {
-    struct queue *queue = &runner->scheduler->queue;
+    struct queue *queue = runner->executor.queue;
     const struct batch_run *run = runner->newest_run;
     const struct team_sizes *team_sizes = &queue->batcher.team_sizes;
     return run->threads &&
@@ -169,7 +139,7 @@ static bool has_shared_memory(struct runner *runner) {
  * own input, so a model that wrote into the batch spoiled nothing. */
 static void recover(struct runner *runner, const struct batch *batch, const struct error *cause) {
     if (batch->count == 1 && cause->status == ST_OUT_OF_MEMORY && has_shared_memory(runner)) {
-        queue_retry_alone(&runner->scheduler->queue, batch->jobs[0]);
+        queue_retry_alone(runner->executor.queue, batch->jobs[0]);
         return;
     }
     if (batch->count == 1 || cause->status == ST_DEVICE_LOST) {
@@ -192,8 +162,6 @@ static bool launch(struct runner *runner, struct inflight_batch *inflight) {
             event_waiter_add(runner->waiter);
         else
             atomic_fetch_add(&runner->arrived, 1);
-        /* Verification needs an empty device, which steady traffic would never leave. */
-        if (could_verify(inflight->batch.jobs[0])) runner_finish_all(runner);
         return true;
     }
     /* The batches ahead may have held the memory that this one lacked. */
@@ -227,7 +195,7 @@ void runner_step(struct runner *runner) {
     enum load load = in_flight == 0 ? LOAD_NONE : in_flight < MAX_IN_FLIGHT ? LOAD_SOME : LOAD_FULL;
     struct inflight_batch *inflight = &runner->batches[runner->launched % MAX_IN_FLIGHT];
     struct batch_run *run = &runner->runs[runner->launched % MAX_IN_FLIGHT];
-    struct queue *queue = &runner->scheduler->queue;
+    struct queue *queue = runner->executor.queue;
     if (queue_take(queue, &runner->slot, load, &inflight->batch, run)) {
         uint64_t began_ns = clock_now_ns();
         runner->newest_run = run;

@@ -3,14 +3,21 @@
 #ifndef SACCADE_MODEL_EXECUTE_RUNNER_H
 #define SACCADE_MODEL_EXECUTE_RUNNER_H
 
-#include "model/execute/worker.h"
+#include "model/execute/executor.h"
 #include "runtime/device/event_waiter.h"
+
+/* Gets each job that has succeeded on a model that is not verified, on the worker's thread and
+ * before the job is answered. It may take the job's input, and must not block. */
+struct unverified_hook {
+    void (*call)(void *context, struct job *job, int device_index);
+    void *context;
+};
 
 /* Zeroed, apart from the first three members, it can already wait for queue_interrupt. */
 struct runner {
-    struct scheduler *scheduler;
     struct executor executor;
     struct worker_slot slot;
+    struct unverified_hook on_unverified;
     struct event_waiter *waiter; /* NULL on the CPU, where a launch runs the whole batch */
     struct inflight_batch batches[MAX_IN_FLIGHT];
     struct batch_run runs[MAX_IN_FLIGHT];

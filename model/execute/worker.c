@@ -1,7 +1,6 @@
 #include "model/execute/worker.h"
 
-#include "model/execute/runner.h"
-#include "model/load/jpeg_check.h"
+#include "model/execute/jpeg_check.h"
 #include "runtime/os/thread.h"
 
 #include <stdlib.h>
@@ -10,11 +9,12 @@ enum { RING_SLOTS = 32, MAX_RING_BYTES = 32 << 20, MAX_LOADER_RING_BYTES = 8 << 
 
 struct worker {
     struct runner runner;
+    struct scheduler *scheduler;
     struct device device;
     struct run_timer run_timer;
     pthread_t thread;
-    _Atomic(struct worker_command *) command;
-    sem_t command_done;
+    pthread_mutex_t lock; /* over the commands */
+    STAILQ_HEAD(, worker_command) commands;
     bool stopping;
     struct error why_no_jpeg;
 };
@@ -29,7 +29,7 @@ static size_t ring_bytes(size_t pinned_bytes, bool is_loader) {
 static enum status make_staging(struct worker *worker, struct error *error) {
     struct executor *executor = &worker->runner.executor;
     struct device *device = &worker->device;
-    const struct scheduler_config *config = worker->runner.scheduler->config;
+    const struct scheduler_config *config = executor->config;
     size_t all = config->pinned_bytes;
     size_t slot_bytes =
         ring_bytes(all, executor->is_loader) / RING_SLOTS / 2 & -(size_t)ALLOCATOR_ALIGNMENT;
@@ -56,7 +56,7 @@ static enum status open_jpeg(struct worker *worker, struct error *error) {
 }
 
 static int team_size(const struct runner *runner) {
-    const struct team_sizes *team_sizes = &runner->scheduler->queue.batcher.team_sizes;
+    const struct team_sizes *team_sizes = &runner->executor.queue->batcher.team_sizes;
     if (runner->slot.level != NO_LEVEL) return team_sizes->levels[runner->slot.level].threads;
     return runner->slot.device_index == CPU_INDEX ? team_sizes->levels[0].threads : 1;
 }
@@ -64,7 +64,7 @@ static int team_size(const struct runner *runner) {
 static const char *thread_name(const struct runner *runner) {
     if (runner->slot.is_loader) return "saccade-load";
     if (runner->slot.device_index != CPU_INDEX) return "saccade-gpu";
-    return team_sizes_overtakes(&runner->scheduler->queue.batcher.team_sizes, runner->slot.level)
+    return team_sizes_overtakes(&runner->executor.queue->batcher.team_sizes, runner->slot.level)
                ? "saccade-short"
                : "saccade-model";
 }
@@ -72,7 +72,7 @@ static const char *thread_name(const struct runner *runner) {
 static enum status open_device(const struct executor *executor, void *argument,
                                struct error *error) {
     struct worker *worker = argument;
-    const struct scheduler_config *config = worker->runner.scheduler->config;
+    const struct scheduler_config *config = executor->config;
     struct device opened = device_cpu(executor->allocator);
     if (executor->device_index != CPU_INDEX)
         TRY(config->gpus.driver->open(config->gpus.ordinals[executor->device_index - 1], &opened,
@@ -105,42 +105,57 @@ static enum status close_device(const struct executor *executor, void *argument,
     return ST_OK;
 }
 
+static struct worker_command *next_command(struct worker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    struct worker_command *command = STAILQ_FIRST(&worker->commands);
+    if (command) STAILQ_REMOVE_HEAD(&worker->commands, next);
+    pthread_mutex_unlock(&worker->lock);
+    return command;
+}
+
 static void *run_worker(void *argument) {
     struct worker *worker = argument;
     while (!worker->stopping) {
         runner_step(&worker->runner);
-        struct worker_command *command = atomic_exchange(&worker->command, NULL);
-        if (!command) continue;
-        runner_finish_all(&worker->runner);
-        command->status =
-            command->run(&worker->runner.executor, command->argument, &command->error);
-        sem_post(&worker->command_done);
+        for (struct worker_command *command; (command = next_command(worker));) {
+            runner_finish_all(&worker->runner);
+            command->status =
+                command->run(&worker->runner.executor, command->argument, &command->error);
+            if (command->is_posted)
+                free(command);
+            else
+                sem_post(&command->done);
+        }
     }
     return NULL;
 }
 
 static void destroy(struct worker *worker) {
-    scheduler_remove_run_timer(worker->runner.scheduler, &worker->run_timer);
-    sem_destroy(&worker->command_done);
+    run_timers_remove(&worker->scheduler->run_timers, &worker->run_timer);
+    pthread_mutex_destroy(&worker->lock);
     free(worker);
 }
 
 enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
-                         struct worker **started, struct error *error) {
+                         struct unverified_hook on_unverified, struct worker **started,
+                         struct error *error) {
     const struct scheduler_config *config = scheduler->config;
     struct worker *worker = calloc(1, sizeof *worker);
     if (!worker) return FAIL_MEMORY(error);
-    worker->runner.scheduler = scheduler;
+    worker->scheduler = scheduler;
+    worker->runner.on_unverified = on_unverified;
     worker->runner.slot = slot;
     worker->runner.executor = (struct executor){.engine = config->engine,
                                                 .device = &worker->device,
                                                 .allocator = pool_allocator(config->pool),
                                                 .device_index = slot.device_index,
-                                                .scheduler = scheduler,
+                                                .config = config,
+                                                .queue = &scheduler->queue,
                                                 .run_timer = &worker->run_timer,
                                                 .is_loader = slot.is_loader};
-    sem_init(&worker->command_done, 0, 0);
-    scheduler_add_run_timer(scheduler, &worker->run_timer);
+    pthread_mutex_init(&worker->lock, NULL);
+    STAILQ_INIT(&worker->commands);
+    run_timers_add(&scheduler->run_timers, &worker->run_timer);
     if (thread_start(&worker->thread, run_worker, worker, error) != ST_OK) {
         destroy(worker);
         return ST_INTERNAL;
@@ -154,12 +169,16 @@ enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
 }
 
 void worker_send(struct worker *worker, struct worker_command *command) {
-    atomic_store(&worker->command, command);
-    queue_interrupt(&worker->runner.scheduler->queue, &worker->runner.slot);
+    if (!command->is_posted) sem_init(&command->done, 0, 0);
+    pthread_mutex_lock(&worker->lock);
+    STAILQ_INSERT_TAIL(&worker->commands, command, next);
+    pthread_mutex_unlock(&worker->lock);
+    queue_interrupt(&worker->scheduler->queue, &worker->runner.slot);
 }
 
-enum status worker_await(struct worker *worker, const struct worker_command *command) {
-    semaphore_wait(&worker->command_done);
+enum status worker_await(struct worker_command *command) {
+    semaphore_wait(&command->done);
+    sem_destroy(&command->done);
     return command->status;
 }
 
@@ -167,8 +186,16 @@ enum status worker_call(struct worker *worker, worker_command_fn *run, void *arg
                         struct error *error) {
     struct worker_command command = {run, argument};
     worker_send(worker, &command);
-    if (worker_await(worker, &command) != ST_OK) *error = command.error;
+    if (worker_await(&command) != ST_OK) *error = command.error;
     return command.status;
+}
+
+bool worker_post(struct worker *worker, worker_command_fn *run, void *argument) {
+    struct worker_command *command = malloc(sizeof *command);
+    if (!command) return false;
+    *command = (struct worker_command){run, argument, .is_posted = true};
+    worker_send(worker, command);
+    return true;
 }
 
 void worker_stop(struct worker *worker) {

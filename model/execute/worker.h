@@ -3,8 +3,10 @@
 #ifndef SACCADE_MODEL_EXECUTE_WORKER_H
 #define SACCADE_MODEL_EXECUTE_WORKER_H
 
-#include "model/execute/executor.h"
+#include "model/execute/runner.h"
 #include "model/schedule/scheduler.h"
+
+#include <semaphore.h>
 
 struct worker;
 
@@ -16,22 +18,29 @@ struct worker_command {
     void *argument;
     enum status status;
     struct error error;
+
+    /* The worker's. */
+    sem_t done;
+    bool is_posted;
+    STAILQ_ENTRY(worker_command) next;
 };
 
-/* These block, and for each worker are for one thread at a time. */
-
-/* Returns once the device is open. A GPU's loader comes before its other worker. */
+/* Blocks until the device is open. A GPU's loader comes before its other worker. */
 enum status worker_start(struct scheduler *scheduler, struct worker_slot slot,
-                         struct worker **worker, struct error *error);
+                         struct unverified_hook on_unverified, struct worker **worker,
+                         struct error *error);
 
-/* Runs the command on the worker's thread, with nothing in flight. libtorch keeps its streams,
- * thread teams and cuDNN's plans for each thread. */
+/* Runs the command on the worker's thread, with nothing in flight, and blocks until it has ended.
+ * libtorch keeps its streams, thread teams and cuDNN's plans for each thread. Any thread may give
+ * commands, and they run in the order of their coming. */
 enum status worker_call(struct worker *worker, worker_command_fn *command, void *argument,
                         struct error *error);
+/* The same, but nobody waits for it or hears its outcome. False if there is no memory. */
+bool worker_post(struct worker *worker, worker_command_fn *command, void *argument);
 
 /* worker_call in two halves, for commands on several workers at once. */
 void worker_send(struct worker *worker, struct worker_command *command);
-enum status worker_await(struct worker *worker, const struct worker_command *command);
+enum status worker_await(struct worker_command *command);
 
 /* No job may be left for it. Nor may a model be loaded on it. worker may be NULL. */
 void worker_stop(struct worker *worker);

@@ -95,14 +95,15 @@ static bool has_tie(const struct tensor *scores) {
 
 /* Otherwise the error has a phrase for an output at fault. Where sorted scores agree and some are
  * equal, each device may pick other things for them. */
-static bool agrees(const struct executor *executor, struct comparison *comparison,
-                   const struct dummy_jobs *found, struct error *error) {
+static bool agrees(struct comparison *comparison, const struct dummy_jobs *found,
+                   struct error *error) {
     const struct dummy_jobs *reference = &comparison->loading->reference;
     const struct result *expected = comparison->expected;
     if (dummy_difference(reference, found, error) <= comparison->tolerance) return true;
     struct error unused;
     if (!comparison->has_spreads)
-        worker_call(executor->scheduler->loaders[CPU_INDEX], measure_spreads, comparison, &unused);
+        worker_call(comparison->loading->workers->loaders[CPU_INDEX], measure_spreads, comparison,
+                    &unused);
     comparison->has_spreads = true;
     bool all_agree = expected->output_count > 0;
     bool has_ties = false;
@@ -134,7 +135,7 @@ static enum status check_plain(const struct executor *executor, struct compariso
                                struct error *error) {
     struct dummy_jobs found = {0};
     enum status status = run_on_gpu(executor, comparison->loading, plain, &found, error);
-    if (status == ST_OK && !agrees(executor, comparison, &found, error)) {
+    if (status == ST_OK && !agrees(comparison, &found, error)) {
         error_prefix(error,
                      "it gives another answer on %s than on the CPU: ", executor->device->name);
         status = ST_BAD_MODEL;
@@ -167,9 +168,9 @@ static enum status check_float32(const struct executor *executor, struct compari
                                  struct error *error) {
     struct model *model = comparison->loading->model;
     struct error change;
-    if (agrees(executor, comparison, served, &change)) return ST_OK;
+    if (agrees(comparison, served, &change)) return ST_OK;
     TRY(check_plain(executor, comparison, error));
-    executor->engine->drop_tuning(model->networks[executor->device_index]);
+    executor_drop_tuning(executor, model);
     *swapped = 0;
     model_note(model, "runs as it was saved on %s, because otherwise, against the CPU, %s",
                executor->device->name, change.message);

@@ -2,9 +2,9 @@
 #ifndef SACCADE_MODEL_LOAD_AGREEMENT_H
 #define SACCADE_MODEL_LOAD_AGREEMENT_H
 
-#include "model/load/replica.h"
+#include "model/load/loading.h"
 
-/* On the GPU's loader, while the CPU's is free and has the model and the loading has a reference.
+/* On the GPU's loader, while the CPU's has the model and the loading has a reference.
  * Where only the tuned graph disagrees, it drops that and clears *swapped. Fails with ST_BAD_MODEL
  * if the plain one does, or with what a run fails with. */
 enum status agreement_check(const struct executor *executor, const struct loading *loading,

@@ -2,7 +2,6 @@
 
 #include "model/load/dummy.h"
 #include "model/load/verification.h"
-#include "model/schedule/scheduler.h"
 
 #include <math.h>
 
@@ -51,7 +50,7 @@ static enum status try_methods(struct choice *choice, unsigned methods, int *swa
     struct model *model = choice->model;
     const struct tuning *tuning = choice->tuning;
     uint64_t pixels = input_pixels(choice->example);
-    uint64_t timed_pixels = choice->executor->scheduler->config->max_batch_pixels;
+    uint64_t timed_pixels = choice->executor->config->max_batch_pixels;
     if (timed_pixels > TIMED_PIXELS) timed_pixels = TIMED_PIXELS;
     if (tuning->kernels_chosen || timed_pixels < pixels) timed_pixels = pixels;
     int most =
@@ -92,7 +91,7 @@ static enum status choose(struct choice *choice, int *swapped, struct error *err
             model_note(model, "%s on %s, because otherwise %s", attempts[i].outcome, device->name,
                        earlier.message);
         if (status == ST_OK || status == ST_DEVICE_LOST) return status;
-        executor->engine->drop_tuning(model->networks[executor->device_index]);
+        executor_drop_tuning(executor, model);
         *swapped = 0;
     }
     model_note(model, "runs as it was saved on %s, because once it is frozen %s", device->name,

@@ -3,7 +3,6 @@
 #include "model/load/replica.h"
 
 struct placement {
-    struct scheduler *scheduler;
     struct loading loading;
     uint64_t gpus; /* those that have a replica so far */
     int graphs;    /* the fewest on any of them */
@@ -11,16 +10,14 @@ struct placement {
 
 static enum status call(struct placement *placement, int index, worker_command_fn *command,
                         struct error *error) {
-    struct worker **worker = &placement->scheduler->loaders[index];
-    if (!*worker)
-        TRY(worker_start(placement->scheduler,
-                         (struct worker_slot){index, NO_LEVEL, .is_loader = true}, worker, error));
-    return worker_call(*worker, command, &placement->loading, error);
+    struct workers *workers = placement->loading.workers;
+    TRY(workers_start_on_device(workers, index, true, error));
+    return worker_call(workers->loaders[index], command, &placement->loading, error);
 }
 
 static void unload(struct placement *placement, int index) {
     struct error unused;
-    if (placement->scheduler->loaders[index]) call(placement, index, replica_unload, &unused);
+    if (placement->loading.workers->loaders[index]) call(placement, index, replica_unload, &unused);
 }
 
 static bool is_fatal(enum status status) {
@@ -50,21 +47,20 @@ static enum status add_gpu(struct placement *placement, int *next, struct error 
 
 /* The model's JPEGs go to the hardware only if all its GPUs can decode them. */
 static enum status start_serving(struct placement *placement, struct error *error) {
-    struct scheduler *scheduler = placement->scheduler;
+    struct workers *workers = placement->loading.workers;
     struct model *model = placement->loading.model;
-    bool decodes = scheduler->config->hardware_jpeg;
+    bool decodes = placement->loading.config->hardware_jpeg;
     for (int index = CPU_INDEX + 1; index < MAX_DEVICES; index++) {
-        struct worker **worker = &scheduler->gpu_workers[index];
         if (!(placement->gpus & device_bit(index))) continue;
-        if (!*worker)
-            TRY(worker_start(scheduler, (struct worker_slot){index, NO_LEVEL}, worker, error));
-        if (!decodes || !worker_why_no_jpeg(*worker)) continue;
+        TRY(workers_start_on_device(workers, index, false, error));
+        const struct worker *worker = workers->on_gpus[index];
+        if (!decodes || !worker_why_no_jpeg(worker)) continue;
         decodes = false;
         model_note(model, "its JPEGs are decoded on the CPU and not on %s, since %s",
-                   worker_device(*worker)->name, worker_why_no_jpeg(*worker));
+                   worker_device(worker)->name, worker_why_no_jpeg(worker));
     }
     model->placed.decodes_jpeg = decodes;
-    model->allocator = pinned_allocator(scheduler->config->pinned);
+    model->allocator = pinned_allocator(placement->loading.config->pinned);
     return ST_OK;
 }
 
@@ -153,8 +149,8 @@ static enum status choose(struct placement *placement, struct error *error) {
     return call(placement, CPU_INDEX, replica_ready_cpu, error);
 }
 
-enum status placement_load(struct scheduler *scheduler, struct model *model, struct error *error) {
-    struct placement placement = {scheduler, {scheduler->config, model}};
+enum status placement_load(struct workers *workers, struct model *model, struct error *error) {
+    struct placement placement = {{workers->scheduler->config, workers, model}};
     enum status status = choose(&placement, error);
     for (int index = 0; status != ST_OK && status != ST_DEVICE_LOST && index < MAX_DEVICES; index++)
         unload(&placement, index);
@@ -162,8 +158,8 @@ enum status placement_load(struct scheduler *scheduler, struct model *model, str
     return status;
 }
 
-void placement_unload(struct scheduler *scheduler, struct model *model) {
-    struct placement placement = {scheduler, {scheduler->config, model}};
+void placement_unload(struct workers *workers, struct model *model) {
+    struct placement placement = {{workers->scheduler->config, workers, model}};
     for (int index = 0; index < MAX_DEVICES; index++)
         if (model->placed.devices & device_bit(index)) unload(&placement, index);
 }

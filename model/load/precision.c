@@ -83,7 +83,7 @@ void precision_choose(const struct executor *executor, const struct tuning *tuni
         model_note(model, "stays in float32 on the CPU, since %s", why.message);
         return;
     }
-    executor->engine->drop_tuning(model->networks[executor->device_index]);
+    executor_drop_tuning(executor, model);
     atomic_store(&model->verified.swapped, 0);
     atomic_store(&model->verified.cpu_bfloat16, true);
     model_note(model, "in %sbfloat16 on the CPU, against float32, %s",

@@ -99,10 +99,12 @@ enum status replica_ready_cpu(const struct executor *executor, void *argument,
                               struct error *error) {
     struct loading *loading = argument;
     const struct scheduler_config *config = loading->config;
-    TRY(cpu_workers_start(&executor->scheduler->cpu_workers, 0, config->threads, error));
+    TRY(workers_start_on_cpu(loading->workers, 0, config->threads, error));
+    loading->model->schedule.is_reentrant =
+        executor->engine->is_reentrant(loading->model->networks[CPU_INDEX]);
     if (!loading->model->has_example) return ST_OK;
     TRY(verify_model(executor, &config->tuning, loading->model, &loading->example, error));
-    teams_tune(executor, loading->model, &loading->example);
+    teams_tune(executor, loading->workers, loading->model, &loading->example);
     /* Serving needs less memory than loading and the plain graph did. */
     pool_trim(config->pool);
     malloc_trim(0);
@@ -153,8 +155,9 @@ enum status replica_time(const struct executor *executor, void *argument, struct
 enum status replica_unload(const struct executor *executor, void *argument, struct error *error) {
     (void)error;
     struct loading *loading = argument;
-    queue_await_model(&executor->scheduler->queue, loading->model);
+    queue_hold_model(executor->queue, loading->model);
     model_unload(loading->model, executor->device_index, executor->engine);
+    queue_release_model(executor->queue, loading->model);
     return ST_OK;
 }
 

@@ -1,8 +1,6 @@
 #include "model/load/teams.h"
 
-#include "model/execute/worker.h"
 #include "model/load/dummy.h"
-#include "model/schedule/cpu_reservation.h"
 #include "model/schedule/median.h"
 #include "runtime/os/clock.h"
 
@@ -22,6 +20,7 @@ enum { MIN_RUNS = 2, MAX_RUNS = 15, MAX_TIMED_WORKERS = 16 };
 
 struct search {
     const struct executor *executor;
+    struct workers *workers;
     const struct team_sizes *team_sizes;
     struct model *model;
     const struct model_input *example;
@@ -52,32 +51,28 @@ static enum status run_stint(const struct executor *executor, void *argument, st
     return ST_OK;
 }
 
-/* An untuned model's turn has the whole budget, so a serving worker needs no CPU reservation, and
- * is itself the first level's one worker. */
 static enum status run_together(struct search *search, int level, struct stint *stints, int workers,
                                 struct error *error) {
     const struct executor *executor = search->executor;
-    struct scheduler *scheduler = executor->scheduler;
-    if (!executor->is_loader && level == 0) return run_stint(executor, stints, error);
+
     struct worker_command commands[MAX_TIMED_WORKERS];
     pthread_barrier_t start;
     enum status status = ST_OK;
     pthread_barrier_init(&start, NULL, workers);
-    if (executor->is_loader) cpu_reservation_begin(&scheduler->queue, true);
+    queue_reserve_cpu(executor->queue);
     uint64_t began_ns = clock_now_ns();
     for (int i = 0; i < workers; i++) {
         stints[i].start = &start;
         commands[i] = (struct worker_command){run_stint, &stints[i]};
-        worker_send(cpu_workers_get(&scheduler->cpu_workers, level, i), &commands[i]);
+        worker_send(search->workers->on_cpu[level].workers[i], &commands[i]);
     }
     for (int i = 0; i < workers; i++)
-        if (worker_await(cpu_workers_get(&scheduler->cpu_workers, level, i), &commands[i]) !=
-            ST_OK) {
+        if (worker_await(&commands[i]) != ST_OK) {
             *error = commands[i].error;
             status = error->status;
         }
     search->spent_ns += clock_now_ns() - began_ns;
-    if (executor->is_loader) cpu_reservation_end(&scheduler->queue);
+    queue_release_cpu(executor->queue);
     pthread_barrier_destroy(&start);
     return status;
 }
@@ -87,8 +82,7 @@ static enum status time_rate(struct search *search, int level, int workers, int 
                              struct error *error) {
     const struct executor *executor = search->executor;
     struct stint stints[MAX_TIMED_WORKERS] = {0};
-    enum status status =
-        cpu_workers_start(&executor->scheduler->cpu_workers, level, workers, error);
+    enum status status = workers_start_on_cpu(search->workers, level, workers, error);
     for (int i = 0; status == ST_OK && i < workers; i++)
         status = dummy_init(&stints[i].dummy, search->model, search->example, 0, items,
                             executor->allocator, error);
@@ -127,7 +121,7 @@ static enum status find_latency_level(struct search *search, struct team_tuner *
 
 static enum status find_split(struct search *search, const struct team_tuner *tuner,
                               double latency_ms, int *workers, struct error *error) {
-    const struct scheduler_config *config = search->executor->scheduler->config;
+    const struct scheduler_config *config = search->executor->config;
     int items = latency_ms < SHORT_RUN_MS
                     ? batch_limit(search->model, search->example, config->max_batch_pixels / 2)
                     : 1;
@@ -163,16 +157,16 @@ static enum status search_teams(struct search *search, bool is_reentrant, struct
         buffer_append_text(&search->reasons, "; it cannot run twice at once");
     /* The team tuner may choose any level later. */
     for (int level = 0; level < search->team_sizes->count; level++)
-        TRY(cpu_workers_start(&search->executor->scheduler->cpu_workers, level, *workers, error));
+        TRY(workers_start_on_cpu(search->workers, level, *workers, error));
     tuner->level_count = search->team_sizes->count;
     return ST_OK;
 }
 
-void teams_tune(const struct executor *executor, struct model *model,
+void teams_tune(const struct executor *executor, struct workers *all, struct model *model,
                 const struct model_input *example) {
-    struct queue *queue = &executor->scheduler->queue;
+    struct queue *queue = executor->queue;
     const struct team_sizes *team_sizes = &queue->batcher.team_sizes;
-    struct search search = {executor, team_sizes, model, example};
+    struct search search = {executor, all, team_sizes, model, example};
     bool is_reentrant = executor->engine->is_reentrant(model->networks[CPU_INDEX]);
     int workers = is_reentrant ? team_sizes->levels[0].workers : 1;
     struct team_tuner tuner = {0};

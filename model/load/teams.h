@@ -3,12 +3,12 @@
 #ifndef SACCADE_MODEL_LOAD_TEAMS_H
 #define SACCADE_MODEL_LOAD_TEAMS_H
 
-#include "model/execute/executor.h"
+#include "model/execute/workers.h"
 
-/* Once the model is verified, on the loading worker, or on a serving one whose turn it is. Takes
+/* Once the model is verified, on the CPU's loader. Takes
  * about a second at most, and logs its choice. After a failure the model has one worker on every
  * thread. */
-void teams_tune(const struct executor *executor, struct model *model,
+void teams_tune(const struct executor *executor, struct workers *all, struct model *model,
                 const struct model_input *example);
 
 #endif

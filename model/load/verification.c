@@ -92,7 +92,6 @@ static void verify_kernels(const struct executor *executor, const struct tuning 
     /* Where the answers differ, methods that round less may yet agree. */
     static const enum conv_method last_methods[] = {CONV_WINOGRAD_6, CONV_WINOGRAD_4,
                                                     CONV_DEPTHWISE};
-    struct engine_model *network = model->networks[executor->device_index];
     struct comparison comparison = {.items = 1,
                                     .methods = {{.plain = true, .raw = true}, {.raw = true}},
                                     .batch_sizes = {1, 1},
@@ -106,7 +105,7 @@ static void verify_kernels(const struct executor *executor, const struct tuning 
                          (struct engine_tuning){.last_method = last_methods[i]}, &swapped,
                          &error) != ST_OK ||
             (swapped && compare(executor, tuning, model, example, &comparison, &error) != ST_OK)) {
-            executor->engine->drop_tuning(network);
+            executor_drop_tuning(executor, model);
             continue;
         }
         if (i > 0)

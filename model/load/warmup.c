@@ -3,7 +3,6 @@
 #include "model/load/dummy.h"
 #include "model/load/example.h"
 #include "model/load/verification.h"
-#include "model/schedule/scheduler.h"
 #include "runtime/device/event_waiter.h"
 #include "runtime/os/clock.h"
 
@@ -95,7 +94,7 @@ static enum status fill_cache(struct warming *warming, const struct model_input 
     const struct executor *executor = warming->executor;
     struct model *model = warming->model;
     if (!is_usual(model, count, limit) && !wants_graph(model, count, limit)) return ST_OK;
-    if (atomic_load(&executor->scheduler->jobs)) return ST_OK;
+    if (atomic_load(&executor->queue->jobs)) return ST_OK;
     struct inflight_batch batches[WARM_BATCHES];
     struct dummy_jobs dummy;
     int launched = 0;

@@ -186,7 +186,7 @@ static bool plan_model(const struct batcher *batcher, struct model *model, uint6
 }
 
 static bool may_take(const struct batcher *batcher, struct model *model, struct consumer consumer) {
-    return (model->placed.devices & consumer.self) &&
+    return !model->schedule.holds && (model->placed.devices & consumer.self) &&
            !(model->placed.devices & consumer.leaves_to) &&
            (model_is_on_gpu(model) ||
             model->schedule.running < workers_for(batcher, &model->schedule));

@@ -37,7 +37,6 @@ struct batch_run {
     int64_t priority;
     double expected_ns;
     bool may_be_overtaken, was_overtaken;
-    bool holds_model; /* against its own overtaking batches */
     struct team_yield *yield;
     struct batch_run *next;
 };

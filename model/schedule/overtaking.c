@@ -28,9 +28,7 @@ static bool overtakes(const struct batcher *batcher, const struct batch_run *run
  * priority it is the items that count, or each newcomer would pass a batch of its like. */
 static double length_to(const struct batch_run *running, const struct job *job) {
     if (running->model != job->model) return running->expected_ns / pixel_ns(job->model);
-    if (!job->model->schedule.is_reentrant || running->holds_model ||
-        job->options.priority < running->priority)
-        return 0;
+    if (!job->model->schedule.is_reentrant || job->options.priority < running->priority) return 0;
     return (double)(job->options.priority > running->priority ? running->batch_pixels
                                                               : running->item_pixels);
 }
@@ -65,10 +63,10 @@ static struct job *find_short(const struct overtaking *overtaking, const struct 
 bool overtaking_plan(const struct overtaking *overtaking, const struct batcher *batcher,
                      uint64_t now_ns, struct batch *batch, struct batch_run *run,
                      uint64_t *wake_ns) {
-    if (!has_room(overtaking, batcher)) return false;
+    if (!atomic_load(&overtaking->has_workers) || !has_room(overtaking, batcher)) return false;
     struct job *leader = NULL;
     for (struct model *model = batcher->models; model; model = model->schedule.next_ready) {
-        if (!model->schedule.may_overtake ||
+        if (model_is_on_gpu(model) || model->schedule.holds ||
             (leader && leader->model->schedule.used_ns <= model->schedule.used_ns))
             continue;
         struct job *job = find_short(overtaking, &model->schedule.ready);

@@ -12,6 +12,7 @@ enum { OVERTAKING_RATIO = 3 };
 
 /* Zeroed is empty. */
 struct overtaking {
+    atomic_bool has_workers;   /* without which short batches wait for long ones */
     struct batch_run *running; /* on the CPU */
 };
 

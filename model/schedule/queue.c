@@ -1,6 +1,5 @@
 #include "model/schedule/queue.h"
 
-#include "model/schedule/cpu_reservation.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/thread.h"
 
@@ -108,6 +107,16 @@ static void supersede(struct queue *queue, struct job *job) {
     drop(queue, job);
 }
 
+void queue_hand_back(struct queue *queue, struct pool *pool, struct job_queue jobs) {
+    for (struct job *job = jobs.first; job; job = job->next) {
+        if (job->error.status != ST_OK) job_dispose(job);
+        pool_explain_refusal(pool, &job->error);
+        atomic_fetch_sub(&job->model->schedule.accepted, 1);
+        atomic_fetch_sub(&queue->jobs, 1);
+    }
+    if (jobs.first) jobs.first->done(jobs);
+}
+
 bool queue_would_replace(struct queue *queue, const struct model *model, const char *latest) {
     pthread_mutex_lock(&queue->lock);
     bool replaces = decode_queue_would_replace(model, latest);
@@ -119,7 +128,7 @@ bool queue_add(struct queue *queue, struct job *job, bool offers_to_decode) {
     pthread_mutex_lock(&queue->lock);
     atomic_fetch_add(&job->model->schedule.waiting, 1);
     supersede(queue, decode_queue_add(&queue->decode_queue, job));
-    cpu_reservation_notice(queue);
+    queue_notice_reservation(queue);
     bool is_taken = offers_to_decode && decode_queue_take_new(&queue->decode_queue, job);
     queue_wake_codec(queue);
     queue_unlock(queue);
@@ -263,16 +272,6 @@ bool queue_was_overtaken(struct queue *queue, const struct batch_run *run) {
     return was_overtaken;
 }
 
-bool queue_hold_model(struct queue *queue, struct batch_run *run) {
-    if (!run->threads) return true;
-    pthread_mutex_lock(&queue->lock);
-    bool holds = run->model->schedule.running == 1 &&
-                 !team_sizes_overtakes(&queue->batcher.team_sizes, run->level);
-    run->holds_model = holds;
-    queue_unlock(queue);
-    return holds;
-}
-
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,
                    uint64_t run_ns) {
     pthread_mutex_lock(&queue->lock);
@@ -293,8 +292,15 @@ void queue_interrupt(struct queue *queue, struct worker_slot *slot) {
     queue_unlock(queue);
 }
 
-void queue_await_model(struct queue *queue, const struct model *model) {
+void queue_hold_model(struct queue *queue, struct model *model) {
     pthread_mutex_lock(&queue->lock);
+    model->schedule.holds++;
     while (model->schedule.running) queue_sleep(queue, &queue->run_ended, 0);
+    queue_unlock(queue);
+}
+
+void queue_release_model(struct queue *queue, struct model *model) {
+    pthread_mutex_lock(&queue->lock);
+    if (!--model->schedule.holds && model->schedule.ready.count) wake_workers(queue, model);
     queue_unlock(queue);
 }

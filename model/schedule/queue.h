@@ -5,11 +5,13 @@
 
 #include "model/schedule/decode_queue.h"
 #include "model/schedule/overtaking.h"
+#include "runtime/memory/pool.h"
 
 #include <pthread.h>
 
 struct queue {
-    pthread_mutex_t lock; /* over all of it, and over each model's schedule */
+    atomic_int jobs;      /* at all stages together */
+    pthread_mutex_t lock; /* over the rest, and over each model's schedule */
     pthread_cond_t for_codecs;
     pthread_cond_t for_levels[MAX_LEVELS];
     pthread_cond_t for_gpus, for_loaders;
@@ -32,7 +34,7 @@ struct queue {
     uint64_t idle_gpus; /* a set of devices */
     int busy_threads;
     int cpu_codecs;          /* that are at work for models on the CPU */
-    struct cpu_reservation { /* cpu_reservation.c's */
+    struct cpu_reservation { /* queue_reservation.c's */
         bool is_wanted;
         uint64_t until_ns; /* no batch or decoding begins for the CPU before this */
         uint64_t slice_began_ns, slice_ns, rest_end_ns;
@@ -72,6 +74,9 @@ struct codec {
 void queue_init(struct queue *queue, struct batcher limits);
 void queue_dispose(struct queue *queue);
 
+/* Gives jobs that are over, of which there may be none, back to their submitter. */
+void queue_hand_back(struct queue *queue, struct pool *pool, struct job_queue jobs);
+
 /* Whether a job with this `latest` key would replace one, and so need no room. */
 bool queue_would_replace(struct queue *queue, const struct model *model, const char *latest);
 /* True if the caller offers to decode it and may do so now. queue_decoded is then due. */
@@ -98,9 +103,6 @@ bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, s
 void queue_retry_alone(struct queue *queue, struct job *job);
 /* Whether a shorter batch has run beside this one. */
 bool queue_was_overtaken(struct queue *queue, const struct batch_run *run);
-/* Keeps the run's model from running beside it until it ends. False if that is too late, or if the
- * run is one that overtakes, and so has not the threads to time anything. */
-bool queue_hold_model(struct queue *queue, struct batch_run *run);
 /* Due for each batch that was taken, as the worker's last use of its model. run_ns is the time of
  * one whole run that succeeded, or 0. */
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,
@@ -109,13 +111,23 @@ void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t he
 /* Ends the worker slot's present or next queue_take. */
 void queue_interrupt(struct queue *queue, struct worker_slot *slot);
 
-/* For a model with no job left: sleeps until no worker uses it. */
-void queue_await_model(struct queue *queue, const struct model *model);
+/* Sleeps until no batch of the model runs, and lets none begin until the release. Holds nest. */
+void queue_hold_model(struct queue *queue, struct model *model);
+void queue_release_model(struct queue *queue, struct model *model);
+
+/* For the CPU's loader. Sleeps until no batch runs on the CPU, and none of its items is decoded or
+ * encoded. Requests go on after two seconds whether or not it has been released, so that a new file
+ * which hangs stops no other model. */
+void queue_reserve_cpu(struct queue *queue);
+void queue_release_cpu(struct queue *queue);
 
 /* With the lock held. The wakes take effect at queue_unlock or queue_sleep. */
 void queue_wake_cpu(struct queue *queue);
 void queue_wake_codec(struct queue *queue);
 void queue_unlock(struct queue *queue);
+/* Tells the decode queue whether to hold the CPU's jobs. Returns when a reservation that is running
+ * ends, or 0. */
+uint64_t queue_notice_reservation(struct queue *queue);
 /* wake_ns may be 0 for never. */
 void queue_sleep(struct queue *queue, pthread_cond_t *condition, uint64_t wake_ns);
 

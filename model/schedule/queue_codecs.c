@@ -1,5 +1,5 @@
 /* The part of the queue that decides what each codec thread does next. */
-#include "model/schedule/cpu_reservation.h"
+#include "model/schedule/queue.h"
 
 enum { LARGE_FILE_BYTES = 64 << 10 }; /* a smaller one is hardly worth overtaking */
 
@@ -73,7 +73,7 @@ enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) 
     pthread_mutex_lock(&queue->lock);
     if (codec->job) end_codec_work(queue, codec);
     for (;;) {
-        uint64_t reservation_end_ns = cpu_reservation_notice(queue);
+        uint64_t reservation_end_ns = queue_notice_reservation(queue);
         work = take_codec_job(queue, &codec->job);
         if (codec->job || queue->codecs_stop) break;
         queue_sleep(queue, &queue->for_codecs, reservation_end_ns);

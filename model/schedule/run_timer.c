@@ -39,7 +39,7 @@ uint64_t run_timer_end(struct run_timer *run_timer, const struct timed_run *time
     return now_ns - timed_run->began_ns;
 }
 
-void run_timer_read(struct run_timer *run_timer, struct longest_run *longest) {
+static void keep_if_longer(struct run_timer *run_timer, struct longest_run *longest) {
     pthread_mutex_lock(&run_timer->lock);
     if (run_timer->oldest && (!longest->began_ns || run_timer->began_ns < longest->began_ns)) {
         const struct job *job = run_timer->oldest->job;
@@ -48,4 +48,30 @@ void run_timer_read(struct run_timer *run_timer, struct longest_run *longest) {
         memcpy(longest->model, job->model->name, sizeof longest->model);
     }
     pthread_mutex_unlock(&run_timer->lock);
+}
+
+void run_timers_add(struct run_timers *all, struct run_timer *run_timer) {
+    pthread_mutex_lock(&all->lock);
+    *run_timer = (struct run_timer){.next = all->first};
+    pthread_mutex_init(&run_timer->lock, NULL);
+    all->first = run_timer;
+    pthread_mutex_unlock(&all->lock);
+}
+
+void run_timers_remove(struct run_timers *all, struct run_timer *run_timer) {
+    pthread_mutex_lock(&all->lock);
+    struct run_timer **link = &all->first;
+    while (*link != run_timer) link = &(*link)->next;
+    *link = run_timer->next;
+    pthread_mutex_unlock(&all->lock);
+    pthread_mutex_destroy(&run_timer->lock);
+}
+
+struct longest_run run_timers_longest(struct run_timers *all) {
+    struct longest_run longest = {0};
+    pthread_mutex_lock(&all->lock);
+    for (struct run_timer *each = all->first; each; each = each->next)
+        keep_if_longer(each, &longest);
+    pthread_mutex_unlock(&all->lock);
+    return longest;
 }

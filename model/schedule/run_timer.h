@@ -26,9 +26,21 @@ struct timed_run {
 struct run_timer {
     pthread_mutex_t lock;
     struct timed_run *oldest;
-    uint64_t began_ns;      /* of the oldest, or when the one before it ended */
-    struct run_timer *next; /* the scheduler's */
+    uint64_t began_ns; /* of the oldest, or when the one before it ended */
+    struct run_timer *next;
 };
+
+/* Those of all threads. */
+struct run_timers {
+    pthread_mutex_t lock;
+    struct run_timer *first;
+};
+
+/* At the start of the timer's thread, and at its end. */
+void run_timers_add(struct run_timers *all, struct run_timer *run_timer);
+void run_timers_remove(struct run_timers *all, struct run_timer *run_timer);
+/* Any thread; never waits for a model. */
+struct longest_run run_timers_longest(struct run_timers *all);
 
 /* For the worker's thread. The job must outlive the timed run. */
 void run_timer_begin(struct run_timer *run_timer, struct timed_run *timed_run,
@@ -37,8 +49,5 @@ void run_timer_begin_decode(struct run_timer *run_timer, struct timed_run *timed
                             const struct job *job);
 /* Returns how long it took, without pauses. */
 uint64_t run_timer_end(struct run_timer *run_timer, const struct timed_run *timed_run);
-
-/* Any thread. Replaces *longest if this worker's run began earlier. */
-void run_timer_read(struct run_timer *run_timer, struct longest_run *longest);
 
 #endif

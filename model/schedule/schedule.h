@@ -15,7 +15,7 @@ struct schedule {
      * items wait. 0 until they are tuned, which means the whole budget and one worker. */
     atomic_int latency_threads, workers;
 
-    bool may_overtake, is_reentrant; /* constant once it is loaded */
+    bool is_reentrant; /* constant once it is loaded */
 
     atomic_int accepted; /* items at any stage */
     atomic_int waiting;  /* those of them that have not begun to run */
@@ -29,6 +29,7 @@ struct schedule {
     bool is_filling;                           /* a device is idle, while batches wait to fill */
 
     int running;      /* batches */
+    int holds;        /* by queue_hold_model */
     uint64_t used_ns; /* its share of the devices so far, as the batcher reckons it */
     double pixel_ns;  /* in its last batch */
     uint64_t

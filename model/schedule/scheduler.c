@@ -23,9 +23,9 @@ enum status scheduler_start(const struct scheduler_config *config, struct schedu
                                 .team_sizes = team_sizes_make(config->threads, config->workers),
                                 .max_shared_ns =
                                     config->tuning.max_batch_chosen ? 0 : MAX_SHARED_BATCH_NS});
-    cpu_workers_init(&scheduler->cpu_workers, scheduler);
-    pthread_mutex_init(&scheduler->lock, NULL);
-    enum status status = codec_threads_start(scheduler, error);
+    pthread_mutex_init(&scheduler->run_timers.lock, NULL);
+    enum status status = codec_threads_start(&scheduler->codecs, config, &scheduler->queue,
+                                             &scheduler->run_timers, error);
     if (status == ST_OK)
         *started = scheduler;
     else
@@ -34,17 +34,16 @@ enum status scheduler_start(const struct scheduler_config *config, struct schedu
 }
 
 void scheduler_stop(struct scheduler *scheduler) {
-    codec_threads_stop(scheduler);
-    cpu_workers_stop(&scheduler->cpu_workers);
+    codec_threads_stop(&scheduler->codecs);
     queue_dispose(&scheduler->queue);
-    pthread_mutex_destroy(&scheduler->lock);
+    pthread_mutex_destroy(&scheduler->run_timers.lock);
     free(scheduler);
 }
 
 enum status scheduler_check_room(struct scheduler *scheduler, struct model *model,
                                  const char *latest, struct error *error) {
     int most = scheduler->config->max_jobs;
-    int free_slots = most - atomic_load(&scheduler->jobs);
+    int free_slots = most - atomic_load(&scheduler->queue.jobs);
     int held = atomic_load(&model->schedule.accepted);
     bool has_share = atomic_load(&scheduler->models) < 2 || held < HELD_PER_FREE_SLOT * free_slots;
     if ((free_slots > 0 && has_share) || queue_would_replace(&scheduler->queue, model, latest))
@@ -60,13 +59,13 @@ enum status scheduler_check_room(struct scheduler *scheduler, struct model *mode
 
 enum status scheduler_submit(struct scheduler *scheduler, struct job *job) {
     TRY(scheduler_check_room(scheduler, job->model, job->options.latest, &job->error));
-    atomic_fetch_add(&scheduler->jobs, 1);
+    atomic_fetch_add(&scheduler->queue.jobs, 1);
     atomic_fetch_add(&job->model->schedule.accepted, 1);
     job->submitted_ns = clock_now_ns();
     job->sent_bytes = job->body.size;
     for (int i = 0; i < job->given_count; i++) job->sent_bytes += job->given[i].array.bytes;
     if (queue_add(&scheduler->queue, job, preprocess_is_quick(job)))
-        codec_decode(scheduler, job, WAKE_IF_FULL);
+        codec_decode(&scheduler->codecs, job, WAKE_IF_FULL);
     return ST_OK;
 }
 
@@ -83,38 +82,6 @@ void scheduler_expect_models(struct scheduler *scheduler, int count) {
     atomic_store(&scheduler->models, count);
 }
 
-void scheduler_hand_back(struct scheduler *scheduler, struct job_queue jobs) {
-    for (struct job *job = jobs.first; job; job = job->next) {
-        if (job->error.status != ST_OK) job_dispose(job);
-        pool_explain_refusal(scheduler->config->pool, &job->error);
-        atomic_fetch_sub(&job->model->schedule.accepted, 1);
-        atomic_fetch_sub(&scheduler->jobs, 1);
-    }
-    if (jobs.first) jobs.first->done(jobs);
-}
-
-void scheduler_add_run_timer(struct scheduler *scheduler, struct run_timer *run_timer) {
-    pthread_mutex_lock(&scheduler->lock);
-    *run_timer = (struct run_timer){.next = scheduler->run_timers};
-    pthread_mutex_init(&run_timer->lock, NULL);
-    scheduler->run_timers = run_timer;
-    pthread_mutex_unlock(&scheduler->lock);
-}
-
-void scheduler_remove_run_timer(struct scheduler *scheduler, struct run_timer *run_timer) {
-    pthread_mutex_lock(&scheduler->lock);
-    struct run_timer **link = &scheduler->run_timers;
-    while (*link != run_timer) link = &(*link)->next;
-    *link = run_timer->next;
-    pthread_mutex_unlock(&scheduler->lock);
-    pthread_mutex_destroy(&run_timer->lock);
-}
-
 struct longest_run scheduler_longest_run(struct scheduler *scheduler) {
-    struct longest_run longest = {0};
-    pthread_mutex_lock(&scheduler->lock);
-    for (struct run_timer *each = scheduler->run_timers; each; each = each->next)
-        run_timer_read(each, &longest);
-    pthread_mutex_unlock(&scheduler->lock);
-    return longest;
+    return run_timers_longest(&scheduler->run_timers);
 }

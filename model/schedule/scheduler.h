@@ -3,34 +3,21 @@
 #ifndef SACCADE_MODEL_SCHEDULE_SCHEDULER_H
 #define SACCADE_MODEL_SCHEDULE_SCHEDULER_H
 
-#include "model/config.h"
 #include "model/schedule/codec_threads.h"
-#include "model/schedule/cpu_workers.h"
-#include "model/schedule/queue.h"
-#include "model/schedule/run_timer.h"
 
 struct scheduler {
     const struct scheduler_config *config;
     struct queue queue;
     struct codec_threads codecs;
-    struct cpu_workers cpu_workers;
-    atomic_int jobs;      /* at all stages together */
-    atomic_int models;    /* that may get jobs */
-    pthread_mutex_t lock; /* over the list of run timers */
-    struct run_timer *run_timers;
-
-    /* For model/load/models.h. */
-    struct worker *loaders[MAX_DEVICES];     /* NULL for a device that is not in use */
-    struct worker *gpu_workers[MAX_DEVICES]; /* that serve; NULL until a model is placed there */
-    LIST_HEAD(, model) loaded;
-    bool gpus_are_cold;
+    struct run_timers run_timers;
+    atomic_int models; /* that may get jobs */
 };
 
-/* Starts no worker yet. The config must outlive the scheduler. */
+/* Workers are started by models_load. The config must outlive the scheduler. */
 enum status scheduler_start(const struct scheduler_config *config, struct scheduler **scheduler,
                             struct error *error);
 
-/* Every job must be done, and models_unload_all called. Blocks until the threads have ended. */
+/* Every job must be done, and models_stop called. Blocks until the threads have ended. */
 void scheduler_stop(struct scheduler *scheduler);
 
 /* These four are for one thread, and never block.
@@ -52,13 +39,6 @@ void scheduler_cancel(struct scheduler *scheduler, struct job *job);
 
 /* How many models may get jobs. With several, none may fill the queue. */
 void scheduler_expect_models(struct scheduler *scheduler, int count);
-
-/* Gives jobs that are over, of which there may be none, back to their submitter. Any thread. */
-void scheduler_hand_back(struct scheduler *scheduler, struct job_queue jobs);
-
-/* For a worker, from its start to its end. */
-void scheduler_add_run_timer(struct scheduler *scheduler, struct run_timer *run_timer);
-void scheduler_remove_run_timer(struct scheduler *scheduler, struct run_timer *run_timer);
 
 /* Any thread; never waits for a model. */
 struct longest_run scheduler_longest_run(struct scheduler *scheduler);

@@ -40,7 +40,7 @@ static void print_gpus(const struct service *service) {
     if (service->why_no_gpu.status != ST_OK)
         log_line("  gpu      none: %s", service->why_no_gpu.message);
     for (int index = CPU_INDEX + 1; index < MAX_DEVICES; index++) {
-        const struct device *device = scheduler_device(service->scheduler, index);
+        const struct device *device = models_device(service->models, index);
         if (device) log_line("  gpu      %s: %s", device->name, device->description);
     }
 }

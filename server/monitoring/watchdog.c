@@ -63,7 +63,7 @@ static void on_timer(uv_timer_t *timer) {
         watchdog->hang.status = ST_OK;
         watch_loader(watchdog);
     }
-    bool has_jobs = watchdog->scheduler && atomic_load(&watchdog->scheduler->jobs);
+    bool has_jobs = watchdog->scheduler && atomic_load(&watchdog->scheduler->queue.jobs);
     bool has_work = run.began_ns || has_jobs || registry->loader.background.is_busy ||
                     !TAILQ_EMPTY(&registry->waiters);
     /* A verification may follow the last reply, so it looks once more after a period of quiet. */

@@ -87,8 +87,7 @@ static void examine(struct doctor *doctor, struct model *model) {
     report->model = model;
     *doctor->last = report;
     time_limit_renew(&doctor->limit, model->name);
-    struct worker *worker =
-        doctor->service->scheduler->loaders[__builtin_ctzll(model->placed.devices)];
+    struct worker *worker = models_loader(doctor->service->models, model);
     struct error error;
     if (worker_call(worker, examine_on_worker, doctor, &error) != ST_OK) {
         report->failure = doctor->outcome = error;
@@ -110,7 +109,7 @@ static void gather_machine(const struct service *service, struct doctor_report *
                                                : "--device is cpu";
     for (int i = 0; i < config->gpus.count; i++) {
         const struct device *device =
-            service->scheduler ? scheduler_device(service->scheduler, CPU_INDEX + 1 + i) : NULL;
+            service->models ? models_device(service->models, CPU_INDEX + 1 + i) : NULL;
         report->gpus[report->gpu_count++] =
             (struct gpu_report){config->gpus.ordinals[i], device ? device->description : NULL};
     }

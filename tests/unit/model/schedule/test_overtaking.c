@@ -7,7 +7,7 @@ enum { THREADS = 8, JOBS = 16, LARGE = 3000, MEDIUM = 1000, SMALL = 100 };
 
 static struct model models[2];
 static struct batcher batcher;
-static struct overtaking overtaking;
+static struct overtaking overtaking = {.has_workers = true};
 static struct job jobs[JOBS];
 static struct batch_run runs[JOBS];
 static struct team_yield yields[JOBS];
@@ -16,10 +16,9 @@ static int job_count;
 static void prepare(void) {
     batcher = (struct batcher){.max_pixels = 1 << 20, .team_sizes = team_sizes_make(THREADS, 0)};
     for (int i = 0; i < LENGTH(models); i++)
-        models[i] = (struct model){
-            .placed.devices = 1,
-            .verified.max_batch = 4,
-            .schedule = {.may_overtake = true, .is_reentrant = true, .pixel_ns = 50}};
+        models[i] = (struct model){.placed.devices = 1,
+                                   .verified.max_batch = 4,
+                                   .schedule = {.is_reentrant = true, .pixel_ns = 50}};
 }
 
 static int add(int model, int side, int priority) {

@@ -1,5 +1,5 @@
 /* Real threads on a real queue, with models that only count. A lost wake-up shows as a timeout. */
-#include "model/schedule/cpu_reservation.h"
+#include "model/schedule/queue.h"
 #include "proto/image/image.h"
 #include "runtime/os/thread.h"
 #include "tests/unit/unit.h"
@@ -85,7 +85,7 @@ static void run_mixture(uint64_t max_wait_ns) {
             queue_withdraw(&queue, &jobs[i / 2]);
         }
         if (i % 100) continue;
-        cpu_reservation_begin(&queue, true);
+        queue_reserve_cpu(&queue);
         int decodes_before = decodes;
         for (int more = 0; more < 2 * CODECS; more++) {
             i++;
@@ -93,7 +93,7 @@ static void run_mixture(uint64_t max_wait_ns) {
             occupy(THREADS);
         }
         faults += decodes != decodes_before;
-        cpu_reservation_end(&queue);
+        queue_release_cpu(&queue);
     }
     queue_flush(&queue);
     for (int i = 0; i < JOBS; i++) semaphore_wait(&ended);

@@ -1,7 +1,7 @@
 /* A GPU decodes JPEGs only once it has given libjpeg's pixels for a few. For that GPU's serving
  * worker, with nothing in flight. */
-#ifndef SACCADE_MODEL_LOAD_JPEG_CHECK_H
-#define SACCADE_MODEL_LOAD_JPEG_CHECK_H
+#ifndef SACCADE_MODEL_EXECUTE_JPEG_CHECK_H
+#define SACCADE_MODEL_EXECUTE_JPEG_CHECK_H
 
 #include "model/execute/hardware_jpeg.h"
 

@@ -1,9 +1,10 @@
-#include "model/schedule/cpu_reservation.h"
+/* The part of the queue that reserves the CPU for a model that is being loaded, one run at a time.
+ * Its timings are then its own, and requests go on between them with at least half of the time. */
+#include "model/schedule/queue.h"
 
 #include "runtime/os/clock.h"
 
 #define MAX_RESERVATION_NS (2 * NS_PER_S)
-#define FIRM_RESERVATION_NS (NS_PER_S * 86400 * 365)
 /* Runs that follow each other closely share a slice, or each would wait out a whole batch. */
 #define GAP_NS (3 * NS_PER_MS)
 #define MIN_SLICE_NS (20 * NS_PER_MS)
@@ -23,10 +24,10 @@ static bool codecs_work_for_cpu(const struct queue *queue) {
 static bool cpu_has_work(const struct queue *queue) {
     for (const struct model *model = queue->batcher.models; model;
          model = model->schedule.next_ready)
-        if (!model_is_on_gpu(model)) return true;
+        if (!model_is_on_gpu(model) && !model->schedule.holds) return true;
     for (const struct model *model = queue->decode_queue.models; model;
          model = model->schedule.next_to_decode)
-        if (!model_is_on_gpu(model)) return true;
+        if (!model_is_on_gpu(model) && !model->schedule.holds) return true;
     return queue->busy_threads || queue->cpu_codecs;
 }
 
@@ -55,23 +56,22 @@ static void begin_slice(struct queue *queue) {
                                                        : waited_ns;
 }
 
-uint64_t cpu_reservation_notice(struct queue *queue) {
+uint64_t queue_notice_reservation(struct queue *queue) {
     bool is_reserved = clock_now_ns() < queue->reservation.until_ns;
     queue->decode_queue.holds_cpu_jobs =
         is_reserved || (queue->reservation.is_wanted && !queue->busy_threads);
     return is_reserved ? queue->reservation.until_ns : 0;
 }
 
-void cpu_reservation_begin(struct queue *queue, bool firm) {
+void queue_reserve_cpu(struct queue *queue) {
     pthread_mutex_lock(&queue->lock);
     if (clock_now_ns() >= queue->reservation.until_ns) begin_slice(queue);
-    queue->reservation.until_ns =
-        clock_now_ns() + (firm ? FIRM_RESERVATION_NS : MAX_RESERVATION_NS);
+    queue->reservation.until_ns = clock_now_ns() + MAX_RESERVATION_NS;
     wake(queue);
     queue_unlock(queue);
 }
 
-void cpu_reservation_end(struct queue *queue) {
+void queue_release_cpu(struct queue *queue) {
     struct cpu_reservation *reservation = &queue->reservation;
     pthread_mutex_lock(&queue->lock);
     uint64_t now_ns = clock_now_ns();

@@ -1,4 +1,4 @@
-#include "model/load/jpeg_check.h"
+#include "model/execute/jpeg_check.h"
 
 #include "proto/core/embed.h"
 #include "runtime/device/event_waiter.h"
