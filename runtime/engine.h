@@ -91,7 +91,7 @@ struct engine_tuning {
     bool is_timed;                /* otherwise estimates alone choose, the same at every load */
     int64_t free_pixels;          /* the example's, if requests may have other sizes; else 0 */
     /* Around each run, which then has the cores to itself. */
-    void (*begin_turn)(void *context), (*end_turn)(void *context);
+    void (*reserve_cpu)(void *context), (*release_cpu)(void *context);
     void *context;
 
     /* On a GPU. */

@@ -272,8 +272,8 @@ static void add_note(void *model, const char *line) {
 enum status executor_tune(const struct executor *executor, struct inflight_batch *inflight,
                           struct engine_tuning tuning, int *swapped, struct error *error) {
     struct engine_model *network = model_of(inflight)->networks[executor->device_index];
-    tuning.begin_turn = reserve_cpu;
-    tuning.end_turn = release_cpu;
+    tuning.reserve_cpu = reserve_cpu;
+    tuning.release_cpu = release_cpu;
     tuning.context = (void *)executor;
     tuning.note = add_note;
     tuning.model = model_of(inflight);

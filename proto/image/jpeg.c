@@ -104,7 +104,7 @@ static void on_error(j_common_ptr jpeg) {
         error_set(reader->error, ST_UNSUPPORTED_FORMAT,
                   "the JPEG's channels are sampled at ratios that are not whole, which is not "
                   "supported; send an ordinary JPEG or a PNG");
-    else if (jpeg_source_ran_dry(&reader->source) ||
+    else if (jpeg_source_is_exhausted(&reader->source) ||
              (reader->outline->ending == JPEG_RAN_OUT && reader->jpeg.unread_marker == MARKER_END))
         stop_as_cut_short(reader);
     else
@@ -132,7 +132,7 @@ static void on_message(j_common_ptr jpeg, int level) {
 /* For each row of blocks in each scan, and each row of pixels. */
 static void on_progress(j_common_ptr jpeg) {
     struct reader *reader = (struct reader *)jpeg;
-    if (jpeg_source_ran_dry(&reader->source)) stop_as_cut_short(reader);
+    if (jpeg_source_is_exhausted(&reader->source)) stop_as_cut_short(reader);
     if (decoder_progress(reader->request, reader->error) != ST_OK) longjmp(reader->failure, 1);
 }
 
@@ -183,7 +183,8 @@ static enum status start_rows(struct reader *reader) {
 static enum status finish_rows(struct reader *reader) {
     const struct jpeg_source *source = &reader->source;
     jpeg_finish_decompress(&reader->jpeg);
-    if (jpeg_source_ran_dry(source) || (reader->needs_trailer && !jpeg_source_met_trailer(source)))
+    if (jpeg_source_is_exhausted(source) ||
+        (reader->needs_trailer && !jpeg_source_met_trailer(source)))
         return FAIL_CUT_SHORT(reader->error, "JPEG");
     struct slice file = {(const char *)reader->request->data, reader->request->size};
     if (!jpeg_source_has_doubts(source) &&

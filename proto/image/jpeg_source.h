@@ -30,7 +30,7 @@ void jpeg_source_start(struct jpeg_source *source, j_decompress_ptr jpeg, struct
 
 /* True if an arithmetic-coded scan has needed more than its data. Ask between rows and at the end.
  */
-static inline bool jpeg_source_ran_dry(const struct jpeg_source *source) {
+static inline bool jpeg_source_is_exhausted(const struct jpeg_source *source) {
     return source->is_past_zeros;
 }
 

@@ -6,39 +6,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SLIP(text, advice)                                                                         \
+#define MISTAKE(text, advice)                                                                      \
     { text, sizeof(text) - 1, advice }
 #define NO_COMMENTS "JSON has no comments; remove this one"
 #define STRAIGHT_QUOTES "use straight double quotes (\") in place of curly ones"
 #define SAVE_AS_UTF8 "the text is not UTF-8; save it as UTF-8"
 
 /* What people write in place of JSON, wherever it stands. */
-static const struct slip {
+static const struct mistake {
     const char *text;
     size_t length;
     const char *advice;
-} slips[] = {
-    SLIP("//", NO_COMMENTS),
-    SLIP("/*", NO_COMMENTS),
-    SLIP("#", NO_COMMENTS),
-    SLIP("'", "use double quotes (\") in place of single ones"),
-    SLIP("\u2018", STRAIGHT_QUOTES),
-    SLIP("\u2019", STRAIGHT_QUOTES),
-    SLIP("\u201c", STRAIGHT_QUOTES),
-    SLIP("\u201d", STRAIGHT_QUOTES),
-    SLIP("\u201e", STRAIGHT_QUOTES),
-    SLIP("\u00a0", "this is a non-breaking space; use a plain one"),
-    SLIP("\u200b", "this is an invisible zero-width space; remove it"),
-    SLIP("\ufeff", "this is an invisible byte-order mark; remove it"),
-    SLIP("\0", SAVE_AS_UTF8),
-    SLIP("```", "this is a Markdown fence; remove it"),
-    SLIP("True", "write true, in lower case"),
-    SLIP("TRUE", "write true, in lower case"),
-    SLIP("False", "write false, in lower case"),
-    SLIP("FALSE", "write false, in lower case"),
-    SLIP("None", "write null in place of None"),
-    SLIP("NaN", "JSON has no NaN"),
-    SLIP("Infinity", "JSON has no infinity"),
+} mistakes[] = {
+    MISTAKE("//", NO_COMMENTS),
+    MISTAKE("/*", NO_COMMENTS),
+    MISTAKE("#", NO_COMMENTS),
+    MISTAKE("'", "use double quotes (\") in place of single ones"),
+    MISTAKE("\u2018", STRAIGHT_QUOTES),
+    MISTAKE("\u2019", STRAIGHT_QUOTES),
+    MISTAKE("\u201c", STRAIGHT_QUOTES),
+    MISTAKE("\u201d", STRAIGHT_QUOTES),
+    MISTAKE("\u201e", STRAIGHT_QUOTES),
+    MISTAKE("\u00a0", "this is a non-breaking space; use a plain one"),
+    MISTAKE("\u200b", "this is an invisible zero-width space; remove it"),
+    MISTAKE("\ufeff", "this is an invisible byte-order mark; remove it"),
+    MISTAKE("\0", SAVE_AS_UTF8),
+    MISTAKE("```", "this is a Markdown fence; remove it"),
+    MISTAKE("True", "write true, in lower case"),
+    MISTAKE("TRUE", "write true, in lower case"),
+    MISTAKE("False", "write false, in lower case"),
+    MISTAKE("FALSE", "write false, in lower case"),
+    MISTAKE("None", "write null in place of None"),
+    MISTAKE("NaN", "JSON has no NaN"),
+    MISTAKE("Infinity", "JSON has no infinity"),
 };
 
 static bool fail_at(struct json_scanner *scanner, const char *where, const char *mistake) {
@@ -59,8 +59,9 @@ static bool fail(struct json_scanner *scanner, const char *expected) {
     if (scanner->at == scanner->end)
         expected =
             scanner->depth ? "the text ends before its brackets are closed" : "the text is empty";
-    for (int i = 0; i < LENGTH(slips); i++)
-        if (comes_next(scanner, slips[i].text, slips[i].length)) expected = slips[i].advice;
+    for (int i = 0; i < LENGTH(mistakes); i++)
+        if (comes_next(scanner, mistakes[i].text, mistakes[i].length))
+            expected = mistakes[i].advice;
     return fail_at(scanner, scanner->at, expected);
 }
 

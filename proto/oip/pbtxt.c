@@ -10,7 +10,7 @@
 enum { END = -1 };
 
 /* What is known of a field before its value. */
-struct heading {
+struct field_header {
     enum pbtxt_kind kind;
     int line;
     const char *key;
@@ -148,16 +148,16 @@ static enum status read_strings(struct reader *reader) {
 }
 
 /* Makes a field of the token, at *tail, and moves that on. NULL for lack of memory. */
-static struct pbtxt *add_field(struct reader *reader, struct heading heading,
+static struct pbtxt *add_field(struct reader *reader, struct field_header header,
                                struct pbtxt ***tail) {
     size_t text_bytes = strlen(buffer_text(&reader->token)) + 1;
-    size_t key_bytes = strlen(heading.key) + 1;
+    size_t key_bytes = strlen(header.key) + 1;
     struct pbtxt *field =
         reader->token.failed ? NULL : malloc(sizeof *field + text_bytes + key_bytes);
     if (!field) return NULL;
-    *field = (struct pbtxt){heading.kind, heading.line, heading.is_listed};
+    *field = (struct pbtxt){header.kind, header.line, header.is_listed};
     memcpy(field->text, buffer_text(&reader->token), text_bytes);
-    field->key = memcpy(field->text + text_bytes, heading.key, key_bytes);
+    field->key = memcpy(field->text + text_bytes, header.key, key_bytes);
     reader->token.size = 0;
     **tail = field;
     *tail = &field->next;
@@ -166,20 +166,20 @@ static struct pbtxt *add_field(struct reader *reader, struct heading heading,
 
 static enum status read_fields(struct reader *reader, struct pbtxt *message, int closing);
 
-static enum status read_value(struct reader *reader, struct heading heading, bool has_colon,
+static enum status read_value(struct reader *reader, struct field_header header, bool has_colon,
                               struct pbtxt ***tail) {
     int first = look(reader);
-    heading.line = reader->line;
-    heading.kind = is_among(first, "{<")    ? PBTXT_MESSAGE
-                   : is_among(first, "\"'") ? PBTXT_STRING
-                                            : PBTXT_WORD;
-    if (heading.kind != PBTXT_MESSAGE && !has_colon)
-        return REFUSE(reader, "%s needs a ':' before its value", heading.key);
-    if (heading.kind == PBTXT_STRING) TRY(read_strings(reader));
-    if (heading.kind == PBTXT_WORD) TRY(read_word(reader));
-    struct pbtxt *field = add_field(reader, heading, tail);
+    header.line = reader->line;
+    header.kind = is_among(first, "{<")    ? PBTXT_MESSAGE
+                  : is_among(first, "\"'") ? PBTXT_STRING
+                                           : PBTXT_WORD;
+    if (header.kind != PBTXT_MESSAGE && !has_colon)
+        return REFUSE(reader, "%s needs a ':' before its value", header.key);
+    if (header.kind == PBTXT_STRING) TRY(read_strings(reader));
+    if (header.kind == PBTXT_WORD) TRY(read_word(reader));
+    struct pbtxt *field = add_field(reader, header, tail);
     if (!field) return FAIL_MEMORY(reader->error);
-    if (heading.kind != PBTXT_MESSAGE) return ST_OK;
+    if (header.kind != PBTXT_MESSAGE) return ST_OK;
     reader->at++;
     if (++reader->depth > PBTXT_MAX_DEPTH)
         return REFUSE(reader, "messages are nested more than %d deep", PBTXT_MAX_DEPTH);
@@ -200,14 +200,14 @@ static enum status read_field(struct reader *reader, struct pbtxt ***tail) {
         key[length++] = *reader->at++;
     }
     key[length] = '\0';
-    struct heading heading = {PBTXT_EMPTY_LIST, reader->line, .key = key};
+    struct field_header header = {PBTXT_EMPTY_LIST, reader->line, .key = key};
     bool has_colon = take(reader, ':');
-    heading.is_listed = take(reader, '[');
-    if (heading.is_listed && take(reader, ']'))
-        return add_field(reader, heading, tail) ? ST_OK : FAIL_MEMORY(reader->error);
-    do TRY(read_value(reader, heading, has_colon, tail));
-    while (heading.is_listed && take(reader, ','));
-    return !heading.is_listed || take(reader, ']') ? ST_OK : refuse_next(reader, "',' or ']'");
+    header.is_listed = take(reader, '[');
+    if (header.is_listed && take(reader, ']'))
+        return add_field(reader, header, tail) ? ST_OK : FAIL_MEMORY(reader->error);
+    do TRY(read_value(reader, header, has_colon, tail));
+    while (header.is_listed && take(reader, ','));
+    return !header.is_listed || take(reader, ']') ? ST_OK : refuse_next(reader, "',' or ']'");
 }
 
 /* Stops at the closing character. */
@@ -230,7 +230,7 @@ enum status pbtxt_read(const char *text, size_t size, enum status failure, struc
     if (size > PBTXT_MAX_BYTES)
         return FAIL(error, failure, "it is larger than %d MiB", PBTXT_MAX_BYTES >> 20);
     if (size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) reader.at += 3;
-    struct pbtxt *message = add_field(&reader, (struct heading){PBTXT_MESSAGE, 1, ""}, &root);
+    struct pbtxt *message = add_field(&reader, (struct field_header){PBTXT_MESSAGE, 1, ""}, &root);
     enum status status = message ? read_fields(&reader, message, END) : FAIL_MEMORY(error);
     buffer_free(&reader.token);
     return status;

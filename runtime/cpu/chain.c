@@ -14,7 +14,7 @@ struct stage {
     uint32_t *chosen_units; /* room for them all */
 };
 
-struct course {
+struct chain_plan {
     const struct conv_chain *chain;
     struct stage stages[CONV_MAX_CHAIN];
     int count;
@@ -39,8 +39,8 @@ static struct map map_after(const struct conv_filter *filter, const struct map *
                         .channels = filter->shape.out_channels};
 }
 
-static void list_stages(struct course *course) {
-    const struct conv_chain *chain = course->chain;
+static void list_stages(struct chain_plan *plan) {
+    const struct conv_chain *chain = plan->chain;
     struct map input = {NULL, chain->height, chain->width, chain->filters[0]->shape.in_channels};
     int i = 0;
     do {
@@ -53,7 +53,7 @@ static void list_stages(struct course *course) {
         layer.in_height = input.height;
         layer.in_width = input.width;
         layer.output = input = map_after(layer.filter, &input);
-        course->stages[course->count++] = (struct stage){layer};
+        plan->stages[plan->count++] = (struct stage){layer};
     } while (++i < chain->length);
 }
 
@@ -68,14 +68,13 @@ static int rows_read(const struct layer *layer, int rows) {
 
 /* From the last stage back, since each one's band must hold what the next reads at once. Returns
  * the floats in all of them. */
-static size_t size_bands(struct course *course) {
+static size_t size_bands(struct chain_plan *plan) {
     size_t total = 0;
-    int asked = course->stages[course->count - 1].layer.output.height;
-    for (struct stage *stage = &course->stages[course->count - 1]; stage > course->stages;
-         stage--) {
+    int asked = plan->stages[plan->count - 1].layer.output.height;
+    for (struct stage *stage = &plan->stages[plan->count - 1]; stage > plan->stages; stage--) {
         const struct layer *layer = &stage->layer;
         int side = layer_unit_side(layer->filter);
-        size_t fitting = course->chain->band_bytes / sizeof(float) / row_floats(&layer->input);
+        size_t fitting = plan->chain->band_bytes / sizeof(float) / row_floats(&layer->input);
         int step = rows_read(layer, 2 * side) - rows_read(layer, side);
         stage->band_rows =
             side * (int)max_size(1, min_size(fitting / step, divide_up(asked, side)));
@@ -86,62 +85,61 @@ static size_t size_bands(struct course *course) {
         stage[-1].floats = asked * row_floats(&layer->input);
         total += stage[-1].floats;
     }
-    course->stages->band_rows = (int)round_up(asked, layer_unit_side(course->stages->layer.filter));
+    plan->stages->band_rows = (int)round_up(asked, layer_unit_side(plan->stages->layer.filter));
     return total;
 }
 
-static void *take(struct course *course, size_t bytes) {
-    char *scratch = course->chain->scratch;
-    size_t offset = course->bytes;
-    course->bytes += round_up(bytes, KERNEL_ALIGNMENT);
+static void *take(struct chain_plan *plan, size_t bytes) {
+    char *scratch = plan->chain->scratch;
+    size_t offset = plan->bytes;
+    plan->bytes += round_up(bytes, KERNEL_ALIGNMENT);
     return scratch ? scratch + offset : NULL;
 }
 
-static void place_maps(struct course *course) {
-    const struct conv_chain *chain = course->chain;
+static void place_maps(struct chain_plan *plan) {
+    const struct conv_chain *chain = plan->chain;
     size_t largest[2] = {0, 0};
-    for (int i = 0; i + 1 < course->count; i++)
-        largest[i % 2] = max_size(largest[i % 2], item_floats(&course->stages[i].layer.output));
+    for (int i = 0; i + 1 < plan->count; i++)
+        largest[i % 2] = max_size(largest[i % 2], item_floats(&plan->stages[i].layer.output));
     size_t floats = max_size(largest[0], largest[1]); /* none, for a chain of one layer */
     size_t fitting = floats ? chain->band_bytes / sizeof(float) / floats : (size_t)chain->batch;
     /* Groups of one size, so that the last is not a lone item. */
     size_t groups = divide_up(chain->batch, max_size(fitting, 1));
-    course->items_at_once = (int)divide_up(chain->batch, groups);
-    course->is_banded = !fitting && !chain->wanted && size_bands(course) < largest[0] + largest[1];
+    plan->items_at_once = (int)divide_up(chain->batch, groups);
+    plan->is_banded = !fitting && !chain->wanted && size_bands(plan) < largest[0] + largest[1];
 
     float *buffers[2] = {NULL, NULL};
-    for (int i = 0; i < 2 && !course->is_banded; i++)
-        buffers[i] = take(course, largest[i] * course->items_at_once * sizeof(float));
-    for (int i = 0; i + 1 < course->count; i++) {
-        struct stage *stage = &course->stages[i];
+    for (int i = 0; i < 2 && !plan->is_banded; i++)
+        buffers[i] = take(plan, largest[i] * plan->items_at_once * sizeof(float));
+    for (int i = 0; i + 1 < plan->count; i++) {
+        struct stage *stage = &plan->stages[i];
         stage->layer.output.data = stage[1].layer.input.data =
-            course->is_banded ? take(course, stage->floats * sizeof(float)) : buffers[i % 2];
+            plan->is_banded ? take(plan, stage->floats * sizeof(float)) : buffers[i % 2];
     }
 }
 
-static void place_masks(struct course *course) {
+static void place_masks(struct chain_plan *plan) {
     size_t most_pixels = 0;
-    for (int i = 0; i < course->count; i++) {
-        const struct map *output = &course->stages[i].layer.output;
+    for (int i = 0; i < plan->count; i++) {
+        const struct map *output = &plan->stages[i].layer.output;
         size_t pixels = (size_t)output->height * output->width;
-        course->stages[i].chosen_units = take(course, pixels * sizeof(uint32_t));
+        plan->stages[i].chosen_units = take(plan, pixels * sizeof(uint32_t));
         most_pixels = max_size(most_pixels, pixels);
     }
-    for (int i = 0; i < 2; i++) course->masks[i] = take(course, most_pixels);
+    for (int i = 0; i < 2; i++) plan->masks[i] = take(plan, most_pixels);
 }
 
-static void plan_course(const struct conv_chain *chain, struct course *course) {
-    course->chain = chain;
-    course->count = 0;
-    course->bytes = 0;
-    list_stages(course);
+static void make_plan(const struct conv_chain *chain, struct chain_plan *plan) {
+    plan->chain = chain;
+    plan->count = 0;
+    plan->bytes = 0;
+    list_stages(plan);
     size_t thread_floats = 0;
-    for (int i = 0; i < course->count; i++)
-        thread_floats =
-            max_size(thread_floats, layer_thread_floats(course->stages[i].layer.filter));
-    course->thread_scratch = take(course, thread_floats * chain->team.threads * sizeof(float));
-    place_maps(course);
-    if (chain->wanted) place_masks(course);
+    for (int i = 0; i < plan->count; i++)
+        thread_floats = max_size(thread_floats, layer_thread_floats(plan->stages[i].layer.filter));
+    plan->thread_scratch = take(plan, thread_floats * chain->team.threads * sizeof(float));
+    place_maps(plan);
+    if (chain->wanted) place_masks(plan);
 }
 
 static bool has_any(const uint8_t *mask, int width, struct range rows, struct range columns) {
@@ -174,17 +172,17 @@ static void choose_units(struct stage *stage, const uint8_t *wanted, uint8_t *re
     }
 }
 
-static void trace_wanted(struct course *course) {
-    const uint8_t *wanted = course->chain->wanted;
-    for (int i = course->count - 1; i >= 0; i--) {
-        choose_units(&course->stages[i], wanted, i ? course->masks[i % 2] : NULL);
-        wanted = course->masks[i % 2];
+static void trace_wanted(struct chain_plan *plan) {
+    const uint8_t *wanted = plan->chain->wanted;
+    for (int i = plan->count - 1; i >= 0; i--) {
+        choose_units(&plan->stages[i], wanted, i ? plan->masks[i % 2] : NULL);
+        wanted = plan->masks[i % 2];
     }
 }
 
-static void run_rows(const struct course *course, struct stage *stage, struct range rows) {
+static void run_rows(const struct chain_plan *plan, struct stage *stage, struct range rows) {
     stage->layer.rows = rows;
-    layer_run(&stage->layer, course->chain->team, course->thread_scratch);
+    layer_run(&stage->layer, plan->chain->team, plan->thread_scratch);
 }
 
 static void drop_rows_before(struct stage *stage, int row) {
@@ -197,7 +195,7 @@ static void drop_rows_before(struct stage *stage, int row) {
 }
 
 /* Leaves those rows in the stage's output. No later call may ask for earlier ones. */
-static void pull_rows(struct course *course, struct stage *stage, struct range wanted) {
+static void pull_rows(struct chain_plan *plan, struct stage *stage, struct range wanted) {
     const struct layer *layer = &stage->layer;
     int side = layer_unit_side(layer->filter);
     drop_rows_before(stage, wanted.first);
@@ -207,42 +205,41 @@ static void pull_rows(struct course *course, struct stage *stage, struct range w
         int count = (int)round_up(divide_up(left, divide_up(left, stage->band_rows)), side);
         struct range rows =
             within((struct range){stage->held_end, stage->held_end + count}, layer->output.height);
-        if (stage > course->stages)
-            pull_rows(course, stage - 1, within(layer_rows_read(layer, rows), layer->input.height));
-        run_rows(course, stage, rows);
+        if (stage > plan->stages)
+            pull_rows(plan, stage - 1, within(layer_rows_read(layer, rows), layer->input.height));
+        run_rows(plan, stage, rows);
         stage->held_end = rows.end;
     }
 }
 
-static void run_items(struct course *course, int first, int count) {
-    const struct conv_chain *chain = course->chain;
-    struct stage *last = &course->stages[course->count - 1];
-    struct map *input = &course->stages->layer.input;
+static void run_items(struct chain_plan *plan, int first, int count) {
+    const struct conv_chain *chain = plan->chain;
+    struct stage *last = &plan->stages[plan->count - 1];
+    struct map *input = &plan->stages->layer.input;
     size_t output_offset = first * item_floats(&last->layer.output);
     input->data = (float *)chain->input + first * item_floats(input);
     last->layer.output.data = chain->output + output_offset;
     last->layer.residual = chain->residual ? chain->residual + output_offset : NULL;
-    for (struct stage *stage = course->stages; stage <= last; stage++) {
+    for (struct stage *stage = plan->stages; stage <= last; stage++) {
         stage->layer.batch = count;
         stage->layer.input.first_row = stage->layer.output.first_row = stage->held_end = 0;
-        if (!course->is_banded)
-            run_rows(course, stage, (struct range){0, stage->layer.output.height});
+        if (!plan->is_banded) run_rows(plan, stage, (struct range){0, stage->layer.output.height});
     }
-    if (course->is_banded) pull_rows(course, last, (struct range){0, last->layer.output.height});
+    if (plan->is_banded) pull_rows(plan, last, (struct range){0, last->layer.output.height});
 }
 
 size_t conv_scratch_bytes(const struct conv_chain *chain) {
     struct conv_chain unplaced = *chain;
-    struct course course;
+    struct chain_plan plan;
     unplaced.scratch = NULL;
-    plan_course(&unplaced, &course);
-    return course.bytes;
+    make_plan(&unplaced, &plan);
+    return plan.bytes;
 }
 
 void conv_run(const struct conv_chain *chain) {
-    struct course course;
-    plan_course(chain, &course);
-    if (chain->wanted) trace_wanted(&course);
-    for (int first = 0; first < chain->batch; first += course.items_at_once)
-        run_items(&course, first, min_int(course.items_at_once, chain->batch - first));
+    struct chain_plan plan;
+    make_plan(chain, &plan);
+    if (chain->wanted) trace_wanted(&plan);
+    for (int first = 0; first < chain->batch; first += plan.items_at_once)
+        run_items(&plan, first, min_int(plan.items_at_once, chain->batch - first));
 }

@@ -1,6 +1,6 @@
-/* Deals tasks to the caller's threads. Each starts on a run of neighbours that is its own, so that
- * layer after layer it reads what it wrote itself. Then it helps with the others' runs, so that a
- * core which the system borrows delays nobody. */
+/* Divides tasks among the caller's threads. Each starts on a run of neighbours that is its own, so
+ * that layer after layer it reads what it wrote itself. Then it helps with the others' runs, so
+ * that a core which the system borrows delays nobody. */
 #include "runtime/cpu/team.h"
 
 #include "runtime/cpu/counting.h"
@@ -15,7 +15,7 @@ struct share {
     size_t end;
 };
 
-struct deal {
+struct task_set {
     struct team team;
     task_fn *run;
     const void *plan;
@@ -31,15 +31,15 @@ static int working_threads(const struct team *team) {
 }
 
 static void take_tasks(void *context, int thread) {
-    const struct deal deal = *(const struct deal *)context;
-    float *scratch = deal.scratch ? deal.scratch + thread * deal.thread_floats : NULL;
-    for (size_t i = 0; i < deal.count; i++) {
-        struct share *share = &deal.shares[(thread + i) % deal.count];
+    const struct task_set set = *(const struct task_set *)context;
+    float *scratch = set.scratch ? set.scratch + thread * set.thread_floats : NULL;
+    for (size_t i = 0; i < set.count; i++) {
+        struct share *share = &set.shares[(thread + i) % set.count];
         size_t task;
-        while ((!thread || thread < working_threads(&deal.team)) &&
+        while ((!thread || thread < working_threads(&set.team)) &&
                (task = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed)) <
                    share->end)
-            deal.run(deal.plan, task, scratch);
+            set.run(set.plan, task, scratch);
     }
 }
 
@@ -56,5 +56,5 @@ void team_share(struct team team, size_t tasks, task_fn *run, const void *plan, 
         shares[i].end = tasks * (i + 1) / count;
     }
     team.run(team.threads, take_tasks,
-             &(struct deal){team, run, plan, scratch, thread_floats, count, shares});
+             &(struct task_set){team, run, plan, scratch, thread_floats, count, shares});
 }

@@ -4,7 +4,7 @@
 namespace saccade {
 namespace {
 
-struct Spreader {
+struct Propagator {
     const Marks &seeds;
     const FlowRule &rule;
     Marks marks;
@@ -49,9 +49,9 @@ struct Spreader {
 } // namespace
 
 Marks spread_marks(torch::jit::Graph &graph, const Marks &seeds, const FlowRule &rule) {
-    Spreader spreader{seeds, rule, seeds};
-    for (torch::jit::Node *node : graph.nodes()) spreader.visit(node, 0);
-    return std::move(spreader.marks);
+    Propagator propagator{seeds, rule, seeds};
+    for (torch::jit::Node *node : graph.nodes()) propagator.visit(node, 0);
+    return std::move(propagator.marks);
 }
 
 } // namespace saccade

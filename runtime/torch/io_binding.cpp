@@ -45,22 +45,22 @@ void check_type(const bound_tensor &output, at::ScalarType type) {
 
 class BoundNetwork final : public Network {
 public:
-    BoundNetwork(std::unique_ptr<Network> inner, const io_binding &terms)
-        : inner_(std::move(inner)), terms_(terms) {
+    BoundNetwork(std::unique_ptr<Network> inner, const io_binding &binding)
+        : inner_(std::move(inner)), binding_(binding) {
         traits = inner_->traits;
         // What the file shows of a first axis says nothing where that is not a batch.
-        if (terms.is_unbatched) traits = {.writes_its_state = traits.writes_its_state};
+        if (binding.is_unbatched) traits = {.writes_its_state = traits.writes_its_state};
     }
 
     c10::IValue forward(const Arguments &arguments, bool tuned) override {
         int64_t rows = arguments[0].tensor.size(0);
-        if (terms_.is_unbatched && rows != 1) throw BadModel("it takes no batch");
+        if (binding_.is_unbatched && rows != 1) throw BadModel("it takes no batch");
         Deferral none(nullptr); // since reshaping an output may read it
         c10::IValue returned = inner_->forward(shape_inputs(arguments), tuned);
         std::vector<Member> leaves;
         collect_leaves({"", returned}, leaves);
         c10::Dict<std::string, at::Tensor> outputs;
-        for (const bound_tensor *output : std::span(terms_.outputs, terms_.output_count)) {
+        for (const bound_tensor *output : std::span(binding_.outputs, binding_.output_count)) {
             at::Tensor tensor = pick(*output, leaves, returned.isGenericDict());
             check_type(*output, tensor.scalar_type());
             outputs.insert(output->name, shape_output(*output, tensor, rows));
@@ -91,7 +91,7 @@ private:
     }
 
     at::Tensor shape_input(const Argument &argument) const {
-        std::span inputs(terms_.inputs, terms_.input_count);
+        std::span inputs(binding_.inputs, binding_.input_count);
         const bound_tensor &input = **std::ranges::find_if(
             inputs, [&](const bound_tensor *one) { return argument.name == one->name; });
         Lengths item = argument.tensor.sizes().slice(1).vec();
@@ -99,7 +99,7 @@ private:
         if (std::ssize(item) < input.outer.rank) item.insert(item.begin(), 1);
         std::optional<Lengths> lengths = translate(item, input.outer, input.inner);
         if (!lengths) throw WrongSize(argument.name + " does not fit its dims");
-        if (!terms_.is_unbatched) lengths->insert(lengths->begin(), argument.tensor.size(0));
+        if (!binding_.is_unbatched) lengths->insert(lengths->begin(), argument.tensor.size(0));
         return argument.tensor.reshape(*lengths);
     }
 
@@ -107,7 +107,7 @@ private:
                     bool has_keys) const {
         auto found =
             has_keys ? std::ranges::find(leaves, output.name, &Member::name) : leaves.end();
-        if (found == leaves.end() && (!has_keys || terms_.numbers_outputs) &&
+        if (found == leaves.end() && (!has_keys || binding_.numbers_outputs) &&
             output.position < std::ssize(leaves))
             found = leaves.begin() + output.position;
         if (found == leaves.end()) {
@@ -126,9 +126,9 @@ private:
 
     at::Tensor shape_output(const bound_tensor &output, const at::Tensor &tensor,
                             int64_t rows) const {
-        bool has_batch = !terms_.is_unbatched || (terms_.is_for_head && starts_with(tensor, 1));
+        bool has_batch = !binding_.is_unbatched || (binding_.is_for_head && starts_with(tensor, 1));
         at::Tensor batch = has_batch ? tensor : tensor.unsqueeze(0);
-        if (!output.is_reshaped || terms_.is_for_head) return batch;
+        if (!output.is_reshaped || binding_.is_for_head) return batch;
         std::optional<Lengths> lengths;
         if (starts_with(batch, rows))
             lengths = translate(batch.sizes().slice(1), output.inner, output.outer);
@@ -141,14 +141,14 @@ private:
     }
 
     std::unique_ptr<Network> inner_;
-    const io_binding &terms_;
+    const io_binding &binding_;
 };
 
 } // namespace
 
 std::unique_ptr<Network> apply_io_binding(std::unique_ptr<Network> network,
-                                          const io_binding &terms) {
-    return std::make_unique<BoundNetwork>(std::move(network), terms);
+                                          const io_binding &binding) {
+    return std::make_unique<BoundNetwork>(std::move(network), binding);
 }
 
 } // namespace saccade

@@ -34,7 +34,7 @@ LayerSizes::LayerSizes(torch::jit::Graph &graph, torch::jit::Stack example,
     }
     {
         c10::InferenceMode inference;
-        Turn turn(tuning);
+        CpuReservation reservation(tuning);
         torch::jit::GraphExecutor(copy, "sizes").run(example);
     }
     int64_t pixels =

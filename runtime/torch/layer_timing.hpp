@@ -1,4 +1,4 @@
-// What timing a layer needs on any device: its size, a turn, and a memory of earlier verdicts.
+// What timing a layer needs on any device: its size, the cores, and a cache of earlier verdicts.
 #pragma once
 
 #include "runtime/torch/layers.hpp"
@@ -29,14 +29,14 @@ private:
     std::unordered_map<const torch::jit::Node *, Size> sizes_;
 };
 
-class Turn {
+class CpuReservation {
 public:
-    explicit Turn(const engine_tuning &tuning) : tuning_(tuning) {
-        tuning_.begin_turn(tuning_.context);
+    explicit CpuReservation(const engine_tuning &tuning) : tuning_(tuning) {
+        tuning_.reserve_cpu(tuning_.context);
     }
-    Turn(const Turn &) = delete;
-    ~Turn() {
-        tuning_.end_turn(tuning_.context);
+    CpuReservation(const CpuReservation &) = delete;
+    ~CpuReservation() {
+        tuning_.release_cpu(tuning_.context);
     }
 
 private:
@@ -57,7 +57,7 @@ public:
             std::scoped_lock lock(mutex_);
             if (auto found = known_.find(key); found != known_.end()) return found->second;
         }
-        Verdict verdict = judge(); // which waits for a turn, and so must hold no lock
+        Verdict verdict = judge(); // which waits for the cores, and so must hold no lock
         std::scoped_lock lock(mutex_);
         if (known_.size() < most_kept) known_.emplace(key, verdict);
         return verdict;

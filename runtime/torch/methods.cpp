@@ -129,7 +129,7 @@ Method MethodChooser::choose(const Layer &layer) {
             if (candidate.method)
                 candidate.filter = pack_for_cpu(layer, tuning_.tier, *candidate.method);
         c10::InferenceMode inference;
-        Turn turn(tuning_);
+        CpuReservation reservation(tuning_);
         Clock::time_point start = Clock::now();
         Method winner = race(layer, timed_part(layer.shape, size, cycles), candidates);
         time_left_ -= Clock::now() - start;

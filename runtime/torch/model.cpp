@@ -14,7 +14,7 @@ static void check_items_apart(const Layout &layout, int64_t items) {
     if (items > 1 && layout.why_mixed) throw BadModel(layout.why_mixed);
 }
 
-engine_model::engine_model(std::string_view bytes, const io_binding *terms, engine_facts *facts) {
+engine_model::engine_model(std::string_view bytes, const io_binding *binding, engine_facts *facts) {
     Archive archive = open_archive(bytes);
     manifest_ = std::move(archive.manifest);
     engine_facts found = {manifest_.c_str(), manifest_.size(), archive.hash, archive.compiled};
@@ -23,10 +23,10 @@ engine_model::engine_model(std::string_view bytes, const io_binding *terms, engi
     found.decides_by_value |= network_->traits.decides_by_value;
     found.writes_its_state = network_->traits.writes_its_state;
     // An I/O binding chooses among the outputs.
-    if (!terms && !network_->traits.why_unservable.empty())
+    if (!binding && !network_->traits.why_unservable.empty())
         throw BadModel(network_->traits.why_unservable);
     reentrant_ = network_->is_reentrant() && attached_device().is_cpu();
-    if (terms) network_ = apply_io_binding(std::move(network_), *terms);
+    if (binding) network_ = apply_io_binding(std::move(network_), *binding);
     if (network_->traits.runs_along_first_axis) throw BadModel(sequence_first);
     if (facts) *facts = found;
 }
@@ -51,7 +51,7 @@ int engine_model::tune(const engine_call &call, const engine_tuning &tuning) {
 
 void engine_model::drop_graphs() {
     if (graphs_.empty()) return;
-    GpuTurn turn(GpuTurn::alone);
+    GpuLock lock(GpuLock::exclusive);
     graphs_.clear();
 }
 

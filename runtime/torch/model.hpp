@@ -5,7 +5,7 @@
 #include "runtime/torch/layout_cache.hpp"
 
 struct engine_model {
-    engine_model(std::string_view archive, const io_binding *terms, engine_facts *facts);
+    engine_model(std::string_view archive, const io_binding *binding, engine_facts *facts);
 
     int tune(const engine_call &call, const engine_tuning &tuning);
     void capture(const engine_call &call);

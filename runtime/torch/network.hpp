@@ -52,6 +52,6 @@ std::unique_ptr<Network> load_script(const Archive &archive, engine_facts &facts
 std::unique_ptr<Network> load_package(const Archive &archive, engine_facts &facts);
 
 std::unique_ptr<Network> apply_io_binding(std::unique_ptr<Network> network,
-                                          const io_binding &terms);
+                                          const io_binding &binding);
 
 } // namespace saccade

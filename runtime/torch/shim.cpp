@@ -83,16 +83,16 @@ status load_operators(const char *path, error *error) {
     });
 }
 
-status load(const void *bytes, size_t size, const io_binding *terms, engine_model **model,
+status load(const void *bytes, size_t size, const io_binding *binding, engine_model **model,
             engine_facts *facts, error *error) {
-    GpuTurn turn(GpuTurn::shared);
+    GpuLock lock(GpuLock::shared);
     return guarded(ST_BAD_MODEL, error, [&] {
-        *model = new engine_model({static_cast<const char *>(bytes), size}, terms, facts);
+        *model = new engine_model({static_cast<const char *>(bytes), size}, binding, facts);
     });
 }
 
 void trim() {
-    GpuTurn turn(GpuTurn::shared);
+    GpuLock lock(GpuLock::shared);
     error ignored;
     guarded(ST_INTERNAL, &ignored, trim_device);
 }
@@ -109,12 +109,12 @@ void unload(engine_model *model) {
 
 status tune(engine_model *model, const engine_call *call, const engine_tuning *tuning, int *swapped,
             error *error) {
-    GpuTurn turn(GpuTurn::shared);
+    GpuLock lock(GpuLock::shared);
     return guarded(ST_BAD_MODEL, error, [&] { *swapped = model->tune(*call, *tuning); });
 }
 
 status capture(engine_model *model, const engine_call *call, error *error) {
-    GpuTurn turn(GpuTurn::alone);
+    GpuLock lock(GpuLock::exclusive);
     return guarded(ST_BAD_MODEL, error, [&] { model->capture(*call); });
 }
 
@@ -124,14 +124,14 @@ void drop_tuning(engine_model *model) {
 }
 
 status measure(engine_model *model, const engine_call *call, engine_cost *cost, error *error) {
-    GpuTurn turn(GpuTurn::shared);
+    GpuLock lock(GpuLock::shared);
     return guarded(ST_MODEL_REJECTED_INPUT, error, [&] { *cost = model->measure(*call); });
 }
 
 status run(engine_model *model, const engine_call *call, engine_outputs *outputs, error *error) {
     return guarded(ST_MODEL_REJECTED_INPUT, error, [&] {
         if (call->may_capture) model->capture_if_recurring(*call);
-        GpuTurn turn(GpuTurn::shared);
+        GpuLock lock(GpuLock::shared);
         std::vector<DeferredOutput> deferred;
         Deferral deferral(call->defers && !is_watched() ? &deferred : nullptr);
         *outputs = export_outputs(model->run(*call));
@@ -165,7 +165,7 @@ status watch(const operator_watcher *watcher, error *error) {
 }
 
 status exercise(int64_t side, int64_t copied_bytes, error *error) {
-    GpuTurn turn(GpuTurn::shared);
+    GpuLock lock(GpuLock::shared);
     return guarded(ST_INTERNAL, error, [&] { exercise_device(side, copied_bytes); });
 }
 

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from saccade import lease
-from saccade.claim import claimed
 from saccade.errors import SaccadeError
+from saccade.output_lock import lock_output
 from support.daemon import Daemon, wait_until
 from support.features import contents, finish, listing, paused_at, run, write_photos
 
@@ -100,8 +100,8 @@ def test_of_many_that_find_a_dead_writer_at_once_only_one_takes_over(out, monkey
 
     def contend():
         try:
-            with claimed(out) as claim:
-                outcomes.append(claim)
+            with lock_output(out) as lock:
+                outcomes.append(lock)
                 leave.wait()
         except SaccadeError as error:
             outcomes.append(str(error))
@@ -123,6 +123,6 @@ def test_of_many_that_find_a_dead_writer_at_once_only_one_takes_over(out, monkey
 def test_two_training_runs_do_not_share_a_folder(capsys, tmp_path):
     photos = write_photos(tmp_path / "photos", NAMES, (640, 480))
     work = tmp_path / "work"
-    with claimed(work / "checkpoint.pth"):
+    with lock_output(work / "checkpoint.pth"):
         ran = run(capsys, "train", "--photos", photos, "--work", work, "-o", tmp_path / "m.pt")
     ran.assert_refused("another command is writing", "its own --work")

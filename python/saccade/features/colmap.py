@@ -12,7 +12,6 @@ import numpy as np
 import pycolmap
 from numpy.typing import NDArray
 
-from saccade.claim import claimed, refuse_existing
 from saccade.errors import SaccadeError, first_line
 from saccade.features import lists
 from saccade.features.cameras import Cameras
@@ -21,6 +20,7 @@ from saccade.features.journal import journal_path
 from saccade.features.matching import mutual_nearest, unit_rows
 from saccade.features.progress import list_left_out, tracked
 from saccade.files import replacing
+from saccade.output_lock import lock_output, refuse_existing
 
 MOST_IMAGES_WITHOUT_PAIRS = 500
 
@@ -143,7 +143,7 @@ def write_database(
 ) -> Written:
     if os.path.exists(journal_path(features)):
         raise SaccadeError(f"{features} is unfinished; repeat its extract command")
-    with claimed(output) as claim, contextlib.closing(FeatureFile(features)) as file:
+    with lock_output(output) as lock, contextlib.closing(FeatureFile(features)) as file:
         # SQLite would replay a removed database's log into the new one.
         refuse_existing(output, _log_of(output))
         names = _names(file)
@@ -162,7 +162,7 @@ def write_database(
                 raise SaccadeError(
                     f"cannot write {output} ({first_line(error)}); check that its disk has room"
                 ) from error
-            claim.confirm()
-            refuse_existing(output)  # COLMAP itself knows nothing of our claim.
+            lock.confirm()
+            refuse_existing(output)  # COLMAP itself knows nothing of our lock.
     list_left_out("pair", left_out)
     return Written(len(names), len(pairs), matches, len(left_out))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from saccade.claim import claimed
 from saccade.client.parameters import Parameters
 from saccade.errors import SaccadeError
 from saccade.features.daemons import Daemons, Model
@@ -15,6 +14,7 @@ from saccade.features.progress import counted, list_left_out, note, tracked
 from saccade.features.records import Recipe, Shard, as_flag
 from saccade.features.selection import Selection
 from saccade.features.store import Store
+from saccade.output_lock import lock_output
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def extract(
     dtype: str,
     update: bool,
 ) -> Extracted:
-    with claimed(output) as claim:
+    with lock_output(output) as lock:
         recipe = _recipe(daemons.agree(), parameters, dtype, selection.shard)
         store = Store(output)
         _check_continues(store, recipe)
@@ -109,8 +109,8 @@ def extract(
                     else:
                         size = image.width, image.height
                         features = as_features(name, answer.origin, answer.result, size, recipe)
-                        store.add(recipe, features, claim)
-            store.finish(recipe, len(left_out), claim)
+                        store.add(recipe, features, lock)
+            store.finish(recipe, len(left_out), lock)
         finally:
             list_left_out("file", dict(sorted(left_out.items())))
         return Extracted(len(store.origins), len(set(names) - set(left_out)), len(left_out))

@@ -52,7 +52,7 @@ def _read_record(file: BinaryIO) -> tuple[dict[str, Any], memoryview] | None:
 
 
 class Journal:
-    """Reading it changes nothing. To `append` or `remove`, hold the output's claim."""
+    """Reading it changes nothing. To `append` or `remove`, hold the output's lock."""
 
     def __init__(self, output: Path) -> None:
         self.path = journal_path(output)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from saccade.claim import claimed, refuse_existing
 from saccade.errors import SaccadeError
 from saccade.features.hdf5 import write_features
 from saccade.features.journal import journal_path
@@ -15,6 +14,7 @@ from saccade.features.origin import UNKNOWN
 from saccade.features.progress import counted, note, tracked
 from saccade.features.records import Features, Recipe, Shard
 from saccade.features.store import Store
+from saccade.output_lock import lock_output, refuse_existing
 
 _MOST_NAMED = 20
 
@@ -72,7 +72,7 @@ def _each_once(stores: Sequence[Store]) -> Iterator[Features]:
 
 def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
     """Returns the number of images."""
-    with claimed(output) as claim:
+    with lock_output(output) as lock:
         refuse_existing(output, journal_path(output))
         stores, recipes = zip(*(_open(path, partial) for path in paths), strict=True)
         for path, recipe in zip(paths, recipes, strict=True):
@@ -84,7 +84,7 @@ def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
         if not partial:
             _check_shards({recipe.shard for recipe in recipes if recipe.shard})
         count = _count_names(stores)
-        images = claim.confirmed(tracked(_each_once(stores), "merging", count, "images"))
+        images = lock.confirmed(tracked(_each_once(stores), "merging", count, "images"))
         left_out = sum(store.left_out for store in stores)
         write_features(output, dataclasses.replace(recipes[0], shard=None), images, left_out)
     for store in stores:

@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from saccade.claim import Claim
 from saccade.errors import SaccadeError
 from saccade.features.hdf5 import FeatureFile, write_features
 from saccade.features.journal import Journal
 from saccade.features.origin import Origin
 from saccade.features.progress import tracked
 from saccade.features.records import Features, Recipe
+from saccade.output_lock import OutputLock
 
 
 class Store:
@@ -44,16 +44,16 @@ class Store:
                         yield file.features(name)
         yield from self.journal
 
-    def add(self, recipe: Recipe, features: Features, claim: Claim) -> None:
-        claim.confirm()
+    def add(self, recipe: Recipe, features: Features, lock: OutputLock) -> None:
+        lock.confirm()
         self.journal.append(recipe, features)
         self.origins[features.name] = features.origin
 
-    def finish(self, recipe: Recipe, left_out: int, claim: Claim) -> None:
+    def finish(self, recipe: Recipe, left_out: int, lock: OutputLock) -> None:
         """Moves the journal into the file. Cut short at any point, it can be done again."""
         waiting = len(self.journal.origins)
         if waiting or not self.origins:
             images = tracked(self.journal, "writing", waiting, "images")
-            write_features(self.path, recipe, claim.confirmed(images), left_out)
-        claim.confirm()
+            write_features(self.path, recipe, lock.confirmed(images), left_out)
+        lock.confirm()
         self.journal.remove()

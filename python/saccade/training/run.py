@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from saccade.archive import save_torchscript
-from saccade.claim import claimed
+from saccade.output_lock import lock_output
 from saccade.superpoint.manifest import keypoints_manifest
 from saccade.training.photos import Photos
 from saccade.training.settings import Settings
@@ -26,7 +26,7 @@ def train(
     report: Callable[[str], None],
 ) -> None:
     """Train, or resume from `work`. The last step's weights are exported, whatever they score."""
-    with claimed(work / CHECKPOINT, "--work") as claim:
+    with lock_output(work / CHECKPOINT, "--work") as lock:
         workspace = Workspace(work, settings, photos.training)
         trainer = Trainer(settings)
         workspace.resume(trainer)
@@ -37,7 +37,7 @@ def train(
         while trainer.steps_done < settings.steps:
             losses.append(trainer.step(scenes))
             if trainer.steps_done % checkpoint_every == 0 or trainer.steps_done == settings.steps:
-                claim.confirm()
+                lock.confirm()
                 workspace.save(trainer)
                 report(
                     f"step {trainer.steps_done} of {settings.steps}: loss {fmean(losses):.3f}, "

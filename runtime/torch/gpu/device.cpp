@@ -18,7 +18,7 @@ const device no_gpu = {};
 thread_local const device *attached = &no_gpu;
 thread_local bool is_capturing = false;
 // std::shared_mutex prefers readers, and two busy GPUs would keep a load waiting for ever.
-pthread_rwlock_t turns = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+pthread_rwlock_t gpu_rwlock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 // Inputs come from the in stream's cache. A block from the compute stream's may still be in use by
 // kernels that are queued there, and the copy would not wait for them.
@@ -65,7 +65,7 @@ bool allows_tf32() {
 void attach_device(device &device) {
     attached = &device;
     if (!device.is_gpu) return;
-    GpuTurn turn(GpuTurn::shared);
+    GpuLock lock(GpuLock::shared);
     device.memory = &input_memory;
     at::globalContext().lazyInitDevice(at::kCUDA);
     // Cached casts would be freed under a CUDA graph that refers to them.
@@ -87,16 +87,16 @@ void enter_device(bool reduce_precision) {
     at::autocast::set_autocast_enabled(at::kCUDA, reduce_precision && reduced_type() != at::kFloat);
 }
 
-GpuTurn::GpuTurn(Kind kind) : held_(attached->is_gpu) {
+GpuLock::GpuLock(Kind kind) : held_(attached->is_gpu) {
     if (!held_) return;
-    if (kind == alone_if_free)
-        held_ = pthread_rwlock_trywrlock(&turns) == 0;
+    if (kind == try_exclusive)
+        held_ = pthread_rwlock_trywrlock(&gpu_rwlock) == 0;
     else
-        (kind == alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&turns);
+        (kind == exclusive ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&gpu_rwlock);
 }
 
-GpuTurn::~GpuTurn() {
-    if (held_) pthread_rwlock_unlock(&turns);
+GpuLock::~GpuLock() {
+    if (held_) pthread_rwlock_unlock(&gpu_rwlock);
 }
 
 void trim_device() {

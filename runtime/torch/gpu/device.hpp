@@ -21,16 +21,16 @@ at::Device attached_device();
 void enter_device(bool reduce_precision);
 
 // Held for each use of libtorch, and not twice by one thread. Capturing and destroying a graph
-// change state that all GPUs share, so those take a turn alone, ahead of calls that come later.
+// change state that all GPUs share, so those hold it exclusively, ahead of calls that come later.
 // On the CPU it does nothing.
-class GpuTurn {
+class GpuLock {
 public:
-    enum Kind : uint8_t { shared, alone, alone_if_free };
+    enum Kind : uint8_t { shared, exclusive, try_exclusive };
 
-    explicit GpuTurn(Kind kind);
-    ~GpuTurn();
-    GpuTurn(const GpuTurn &) = delete;
-    GpuTurn &operator=(const GpuTurn &) = delete;
+    explicit GpuLock(Kind kind);
+    ~GpuLock();
+    GpuLock(const GpuLock &) = delete;
+    GpuLock &operator=(const GpuLock &) = delete;
 
     bool is_held() const {
         return held_;

@@ -98,8 +98,8 @@ void Graphs::capture_if_recurring(const engine_call &call, const Work &work) {
     std::string key = key_of(call);
     auto seen = sightings_.find(key);
     if (seen == sightings_.end() || seen->second < runs_before_capture || !has_room()) return;
-    GpuTurn turn(GpuTurn::alone_if_free);
-    if (!turn.is_held()) return;
+    GpuLock lock(GpuLock::try_exclusive);
+    if (!lock.is_held()) return;
     sightings_.erase(key);
     int64_t before = cuda().reserved_bytes(attached_gpu().ordinal);
     try {

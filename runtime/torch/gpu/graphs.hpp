@@ -14,7 +14,7 @@ class Graphs {
 public:
     using Work = std::function<std::vector<NamedTensor>(const std::vector<at::Tensor> &inputs)>;
 
-    // The caller has a turn alone.
+    // The caller holds an exclusive GpuLock.
     void capture(const engine_call &call, const Work &work);
     void clear();
     bool empty() const {
@@ -23,7 +23,7 @@ public:
 
     // For a run that succeeded without a graph.
     void count_eager_run(const engine_call &call);
-    // Before a run. It takes its own turn, and neither waits for that nor throws.
+    // Before a run. It takes its own GpuLock, and neither waits for that nor throws.
     void capture_if_recurring(const engine_call &call, const Work &work);
 
     // Nothing if no graph matches. The results are copies, so the next replay may be queued before

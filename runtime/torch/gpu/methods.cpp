@@ -93,7 +93,7 @@ at::Tensor pack_layer(const Layer &layer, gpu_method method) {
     return pack_for_gpu(layer.shape, layer.weights(held), method);
 }
 
-struct Contest {
+struct TrialSetup {
     unsigned methods;
     Size size;
     int64_t items;
@@ -101,17 +101,17 @@ struct Contest {
     bool is_timed, has_free_size;
 };
 
-GpuVerdict judge(const Layer &layer, const Contest &contest) {
+GpuVerdict judge(const Layer &layer, const TrialSetup &setup) {
     const gpu_kernels &kernels = *attached_gpu().kernels;
     c10::InferenceMode inference;
-    LayerTrial trial(layer, contest.size, contest.items);
+    LayerTrial trial(layer, setup.size, setup.items);
     // A stem's own time says nothing, since it is computed inside the next layer.
     bool is_stem = kernels.may_be_stem(&layer.shape);
-    bool is_timed = contest.is_timed && !is_stem;
+    bool is_timed = setup.is_timed && !is_stem;
     GpuVerdict verdict;
     double best_ms = INFINITY;
     for (gpu_method method : {GPU_TILED, GPU_GATHER, GPU_DEPTHWISE}) {
-        if (!(contest.methods >> method & 1) || !kernels.method_suits(&layer.shape, method) ||
+        if (!(setup.methods >> method & 1) || !kernels.method_suits(&layer.shape, method) ||
             (is_stem && method == GPU_TILED))
             continue;
         verdict.suited |= 1U << method;
@@ -121,13 +121,13 @@ GpuVerdict judge(const Layer &layer, const Contest &contest) {
             continue;
         }
         double ms =
-            is_timed ? trial.time_of(filter, method == GPU_TILED && contest.follows_tiles) : 0;
+            is_timed ? trial.time_of(filter, method == GPU_TILED && setup.follows_tiles) : 0;
         if (verdict.method && ms * gather_handicap >= best_ms) continue;
         verdict.method = method;
         best_ms = ms;
     }
     if (is_timed && verdict.method &&
-        trial.time_in_libtorch() * libtorch_margin + (contest.has_free_size ? planning_ms : 0) <
+        trial.time_in_libtorch() * libtorch_margin + (setup.has_free_size ? planning_ms : 0) <
             best_ms)
         verdict.method.reset();
     return verdict;
@@ -149,18 +149,18 @@ at::Tensor GpuMethodChooser::pack(const Layer &layer, at::TensorList earlier) {
     const gpu_filter *last = earlier.empty() ? nullptr : &as_gpu_filter(earlier.back());
     auto items = static_cast<int>(
         std::max(1.0, std::round(tuning_.timed_items / (sizes_.zoom * sizes_.zoom))));
-    Contest contest = {
+    TrialSetup setup = {
         methods_,
         size,
         items,
         last && (last->method == GPU_TILED || attached_gpu().kernels->may_be_stem(&last->shape)),
         tuning_.is_timed,
         tuning_.free_pixels > 0};
-    GpuVerdict verdict = verdicts.find(
-        shape, size,
-        {attached_gpu().ordinal, static_cast<int>(methods_), items, contest.follows_tiles,
-         contest.has_free_size, layer.is_linear(), shape.adds, shape.activation.kind, shape.scales},
-        [&] { return judge(layer, contest); });
+    GpuVerdict verdict = verdicts.find(shape, size,
+                                       {attached_gpu().ordinal, static_cast<int>(methods_), items,
+                                        setup.follows_tiles, setup.has_free_size, layer.is_linear(),
+                                        shape.adds, shape.activation.kind, shape.scales},
+                                       [&] { return judge(layer, setup); });
     for (int method = 0; method < GPU_METHOD_COUNT; method++) {
         errors_[method] = std::max(errors_[method], verdict.errors[method]);
         if (!(verdict.suited >> method & 1)) continue;

@@ -14,7 +14,7 @@ from saccade.lease import HeldError, Lease, leased
 Item = TypeVar("Item")
 
 
-class Claim:
+class OutputLock:
     def __init__(self, output: Path, lease: Lease) -> None:
         self._output = output
         self._lease = lease
@@ -60,14 +60,16 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def claimed(output: Path, flag: str = "-o") -> Iterator[Claim]:
+def lock_output(output: Path, flag: str = "-o") -> Iterator[OutputLock]:
     """What a killed command leaves behind does not stop the next. `flag` names the output."""
     with contextlib.ExitStack() as stack:
         try:
             with writing(output):
                 output.parent.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(_locked(hidden_beside(output, "lock")))
-                claim = Claim(output, stack.enter_context(leased(hidden_beside(output, "writer"))))
+                lock = OutputLock(
+                    output, stack.enter_context(leased(hidden_beside(output, "writer")))
+                )
         except HeldError as holder:
             raise SaccadeError(
                 f"another command is writing {output} ({holder}); wait for it, or give each its "
@@ -75,9 +77,9 @@ def claimed(output: Path, flag: str = "-o") -> Iterator[Claim]:
             ) from None
         remove_abandoned(output)
         try:
-            yield claim
+            yield lock
         except SaccadeError:
-            claim.confirm()  # A takeover is then the true cause.
+            lock.confirm()  # A takeover is then the true cause.
             raise
 
 
