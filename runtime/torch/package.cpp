@@ -3,7 +3,7 @@
 #include "runtime/torch/gpu/device.hpp"
 #include "runtime/torch/libtorch.hpp"
 #include "runtime/torch/network.hpp"
-#include "runtime/torch/package_inputs.hpp"
+#include "runtime/torch/package_source.hpp"
 
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/inductor/aoti_package/model_package_loader.h>
@@ -61,6 +61,60 @@ void describe_input(const CompiledInput &input, input_spec &spec) {
         int64_t example = std::clamp(usual_length, axis.low, axis.high);
         spec.axes[i] = {example - (example - axis.low) % axis.step, axis.low, axis.high};
     }
+}
+
+void check_axis(const Arguments &arguments, size_t input, size_t position,
+                const CompiledAxis &axis) {
+    int64_t length = arguments[input].tensor.size(static_cast<int64_t>(position));
+    auto refuse = [&](const auto &...rule) {
+        throw WrongSize(c10::str("it was compiled for ", arguments[input].name, "'s axis ",
+                                 position, " to be ", rule..., ", not ", length));
+    };
+    if (length < axis.low) refuse(axis.low, axis.low < axis.high ? " or more" : "");
+    if (length > axis.high) refuse(axis.high, axis.low < axis.high ? " or less" : "");
+    if ((length - axis.low) % axis.step != 0) refuse(axis.low, " plus a multiple of ", axis.step);
+    if (!axis.same_as) return;
+    auto [twin, twin_position] = *axis.same_as;
+    if (length != arguments[twin].tensor.size(static_cast<int64_t>(twin_position)))
+        refuse("as long as ", arguments[twin].name, "'s axis ", twin_position);
+}
+
+bool has_strides(const at::Tensor &tensor, const CompiledInput &input) {
+    return std::ranges::all_of(input.strides, [&](const auto &stride) {
+        auto axis = static_cast<int64_t>(stride.first);
+        return tensor.size(axis) == 1 || tensor.stride(axis) == stride.second;
+    });
+}
+
+// The tensors, in the memory order that the code expects. Throws WrongSize.
+std::vector<at::Tensor> conform(const Arguments &arguments,
+                                const std::vector<CompiledInput> &inputs) {
+    TORCH_CHECK(arguments.size() == inputs.size());
+    for (size_t i = 0; i < inputs.size(); i++) {
+        const at::Tensor &tensor = arguments[i].tensor;
+        if (tensor.scalar_type() != inputs[i].type)
+            throw BadModel(c10::str("it was compiled for ", arguments[i].name, " to be of type ",
+                                    inputs[i].type, "; correct its manifest's \"dtype\""));
+        if (static_cast<size_t>(tensor.dim()) != inputs[i].axes.size())
+            throw WrongSize(c10::str("it was compiled for ", arguments[i].name, " to have ",
+                                     inputs[i].axes.size() - 1, " axes"));
+        // Only under an I/O binding with no batch axis can they differ.
+        if (tensor.size(0) != arguments[0].tensor.size(0))
+            throw WrongSize("it was compiled for inputs whose first axes are equally long");
+    }
+    std::vector<at::Tensor> tensors;
+    for (size_t i = 0; i < inputs.size(); i++) {
+        for (size_t axis = 0; axis < inputs[i].axes.size(); axis++)
+            check_axis(arguments, i, axis, inputs[i].axes[axis]);
+        at::Tensor tensor = arguments[i].tensor.contiguous();
+        if (!has_strides(tensor, inputs[i]) && tensor.dim() == 4)
+            tensor = tensor.contiguous(at::MemoryFormat::ChannelsLast);
+        if (!has_strides(tensor, inputs[i]))
+            throw BadModel("it was compiled for an example that is not contiguous; call "
+                           "contiguous() on that, and export it again");
+        tensors.push_back(tensor);
+    }
+    return tensors;
 }
 
 // The first symbol is in each kernel that can assert. The others call libtorch's own such kernels,

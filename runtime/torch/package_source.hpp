@@ -27,8 +27,4 @@ std::string text_between(const std::string &text, const std::string &opening,
 // Throws BadModel if they cannot be made out.
 std::vector<CompiledInput> read_compiled_inputs(const std::string &source);
 
-// The tensors, in the memory order that the code expects. Throws WrongSize.
-std::vector<at::Tensor> conform(const Arguments &arguments,
-                                const std::vector<CompiledInput> &inputs);
-
 } // namespace saccade
