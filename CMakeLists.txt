@@ -109,10 +109,9 @@ include(cmake/Codecs.cmake)
 
 add_executable(saccade server/cli/main.c)
 target_link_libraries(saccade PRIVATE server)
-# For runtime/os/thread_exit.c and runtime/os/unpacked.c.
+# For runtime/os/thread_exit.c.
 target_link_options(saccade PRIVATE
-  LINKER:--undefined=__cxa_thread_atexit LINKER:--export-dynamic-symbol=__cxa_thread_atexit
-  LINKER:--export-dynamic-symbol=mkdtemp)
+  LINKER:--undefined=__cxa_thread_atexit LINKER:--export-dynamic-symbol=__cxa_thread_atexit)
 add_dependencies(saccade saccade_torch ${codec_modules})
 if(SACCADE_SANITIZE)
   # A sanitizer's runtime loads the C++ runtime before libtorch can ask for its own, newer one.

@@ -6,7 +6,6 @@
 #include "proto/archive/zip.h"
 #include "proto/json/read.h"
 #include "runtime/log/log.h"
-#include "runtime/os/unpacked.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -105,24 +104,12 @@ static enum status configure(struct model *model, struct sidecar *sidecar, struc
     return ST_OK;
 }
 
-/* A load that fails gives no facts. */
-static bool names_a_package(const struct buffer *archive) {
-    static const char folder[] = "/data/aotinductor/";
-    return archive->size && memmem(archive->data, archive->size, folder, strlen(folder));
-}
-
-/* Only a GPU's package reads its files later. The others then leave none, even after a crash. */
 static enum status load_network(struct model *model, int index, const struct engine *engine,
                                 const struct buffer *archive, struct error *error) {
     const struct io_binding *io_binding =
         triton_declares_tensors(model->triton) ? &model->triton->io_binding : NULL;
-    unpacked_forget();
-    enum status status =
-        engine->load(archive->data, archive->size, io_binding, &model->networks[index],
-                     index == CPU_INDEX ? &model->facts : NULL, error);
-    if (status == ST_OK ? model->facts.compiled && index == CPU_INDEX : names_a_package(archive))
-        unpacked_remove();
-    return status;
+    return engine->load(archive->data, archive->size, io_binding, &model->networks[index],
+                        index == CPU_INDEX ? &model->facts : NULL, error);
 }
 
 static enum status load_files(struct model *model, const struct engine *engine, size_t room_bytes,

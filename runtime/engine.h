@@ -23,6 +23,12 @@ struct engine_model;
 struct engine_storage;
 struct cuda_binding;
 
+/* Whether a model's outputs may have been through an activation already. */
+struct code_hints {
+    bool ends_in_layer; /* each output is a linear layer's or a convolution's, so none has */
+    bool has_sigmoid, has_softmax; /* otherwise, whether its code has one anywhere */
+};
+
 /* What can be learned from a model without running it. */
 struct engine_facts {
     const char *manifest; /* the archive's saccade.json, or ""; lives as long as the model */
@@ -39,9 +45,9 @@ struct engine_facts {
     int number_count;
     bool may_assert; /* its compiled GPU code stops the device at an index out of range */
     bool writes_its_state;
-    bool decides_by_value;   /* so that an output's shape may follow its input's values */
-    bool sorts;              /* and so breaks ties, which each device does in its own way */
-    bool ends_in_layer;      /* each output is a linear layer's or a convolution's */
+    bool decides_by_value; /* so that an output's shape may follow its input's values */
+    bool sorts;            /* and so breaks ties, which each device does in its own way */
+    struct code_hints hints;
     int64_t max_batch;       /* 0 if its file shows no limit */
     char why_unbatched[160]; /* for a max_batch of 1 */
     char remarks[512];       /* for the operator, each ending in a newline */
@@ -172,9 +178,9 @@ struct engine {
      * starts at data. wanted is NULL for them all, or a byte for each position of the map. */
     enum status (*complete)(const struct engine_outputs *outputs, const void *data,
                             const uint8_t *wanted, struct error *error);
-    /* Whether several threads may now be in run at once, with no batch probe asked for: TorchScript
-     * on the CPU that writes none of its own state. Any thread, at any time. tune and drop_tuning
-     * always need the model alone. */
+    /* Whether several threads may now be in run at once, with no batch probe asked for: a model on
+     * the CPU, in either format, that writes none of its own state. Any thread, at any time. tune
+     * and drop_tuning always need the model alone. */
     bool (*is_reentrant)(const struct engine_model *model);
     /* Whether, in the last batch probe, every output had a batch axis or an entry for each item. */
     bool (*keeps_batch_axes)(const struct engine_model *model);

@@ -20,7 +20,8 @@ static enum status find_logits(const struct head_call *call, struct head_source 
 
 static void inspect_classes(struct slice archive, const struct engine_facts *facts,
                             union head_options *options) {
-    options->classes.hints = hints_read_code(archive, facts->ends_in_layer);
+    (void)archive;
+    options->classes.hints = facts->hints;
 }
 
 static enum status settle_classes(const struct head_call *call, union head_options *settled,

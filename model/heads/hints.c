@@ -3,7 +3,7 @@
 #include "proto/archive/zip.h"
 #include "proto/json/read.h"
 
-enum { MAX_CODE_BYTES = 64 << 20, MAX_KEYPOINT_VALUES = 1 << 20 };
+enum { MAX_KEYPOINT_VALUES = 1 << 20 };
 
 static const cJSON *member_of(const cJSON *object, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(object, key);
@@ -40,28 +40,5 @@ struct yolo_hints hints_read_yolo(struct slice archive) {
     struct yolo_hints hints = read_config(config);
     cJSON_Delete(config);
     buffer_free(&text);
-    return hints;
-}
-
-static bool has_word(const struct buffer *text, const char *word) {
-    return text->size && memmem(text->data, text->size, word, strlen(word));
-}
-
-struct code_hints hints_read_code(struct slice archive, bool ends_in_layer) {
-    struct zip zip;
-    struct zip_member member;
-    struct error unused;
-    struct code_hints hints = {.ends_in_layer = ends_in_layer};
-    if (ends_in_layer || zip_open(archive.data, archive.size, &zip, &unused) != ST_OK) return hints;
-    for (uint64_t left = MAX_CODE_BYTES; zip_next(&zip, &member);) {
-        if (!zip_name_ends_with(&member, ".py") && !zip_name_ends_with(&member, ".cpp")) continue;
-        struct buffer code = {0};
-        if (zip_extract(&member, left, &code, &unused) == ST_OK) {
-            hints.has_sigmoid |= has_word(&code, "sigmoid") || has_word(&code, "expit");
-            hints.has_softmax |= has_word(&code, "softmax");
-        }
-        if (member.size <= left) left -= member.size;
-        buffer_free(&code);
-    }
     return hints;
 }

@@ -18,12 +18,4 @@ struct yolo_hints {
 
 struct yolo_hints hints_read_yolo(struct slice archive);
 
-/* What its code, TorchScript's or a package's C++, has anywhere, and so perhaps at its end. */
-struct code_hints {
-    bool has_sigmoid, has_softmax;
-    bool ends_in_layer; /* so that neither is there, and they are not looked for */
-};
-
-struct code_hints hints_read_code(struct slice archive, bool ends_in_layer);
-
 #endif

@@ -51,7 +51,8 @@ static enum status count_classes(const struct head_call *call, const struct head
 
 static void inspect_mask(struct slice archive, const struct engine_facts *facts,
                          union head_options *options) {
-    options->mask.hints = hints_read_code(archive, facts->ends_in_layer);
+    (void)archive;
+    options->mask.hints = facts->hints;
 }
 
 /* Logits that never leave 0..1 would make every pixel of every image class 1, as only an untrained

@@ -1,7 +1,8 @@
 /* Lets an unloaded .pt2 package leave memory. Its library has a thread_local string, for its last
  * error, and glibc keeps a library mapped, weights and all, until every thread that used such a
- * variable has ended. Workers never end, so a package's destructors are not registered. The daemon
- * exports this in place of the C++ runtime's. */
+ * variable has ended. Workers never end, and no call can withdraw a destructor, so a package's are
+ * not registered. Only the daemon itself comes before the C++ runtime in a package's search for
+ * this symbol, so the daemon exports it. Every other library's call is passed on as it is. */
 #include "runtime/os/module.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,5 @@
 #include "runtime/torch/archive.hpp"
 
-#include "runtime/torch/faults.hpp"
 #include "runtime/torch/values.hpp"
 
 #define XXH_INLINE_ALL
@@ -30,8 +29,6 @@ public:
 private:
     std::string_view bytes_;
 };
-
-constexpr std::string_view compiled_folder = "data/aotinductor/model/";
 
 bool is_code(const std::string &name) {
     return name.starts_with("code/") && name.ends_with(".py");
@@ -132,12 +129,6 @@ std::string Archive::read_compiled(std::string_view ending) const {
     return members;
 }
 
-bool Archive::code_mentions(std::initializer_list<std::string_view> phrases) const {
-    return std::ranges::any_of(reader->getAllRecords(), [&](const std::string &name) {
-        return is_code(name) && mentions(read(name), phrases);
-    });
-}
-
 Archive open_archive(std::string_view bytes) {
     if (!bytes.starts_with("PK")) refuse_other_file(bytes);
     Archive archive = {bytes, std::make_shared<BoundedSource>(bytes)};
@@ -150,6 +141,9 @@ Archive open_archive(std::string_view bytes) {
         refuse_other_archive(names);
     const char *manifest = "extra/saccade.json";
     if (archive.reader->hasRecord(manifest)) archive.manifest = archive.read(manifest);
+    if (archive.compiled) archive.code = archive.read_compiled(".cpp");
+    for (const std::string &name : names)
+        if (is_code(name)) archive.code += archive.read(name);
     archive.hash = hash_members(*archive.reader);
     return archive;
 }

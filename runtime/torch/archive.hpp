@@ -9,6 +9,8 @@
 
 namespace saccade {
 
+constexpr std::string_view compiled_folder = "data/aotinductor/model/";
+
 // Borrows the bytes.
 struct Archive {
     std::string_view bytes;
@@ -16,13 +18,12 @@ struct Archive {
     std::unique_ptr<caffe2::serialize::PyTorchStreamReader> reader;
     bool compiled = false; // by AOTInductor; otherwise it is TorchScript
     std::string manifest;
+    std::string code; // all of its TorchScript, or of its C++
     uint64_t hash = 0;
 
     std::string read(const std::string &member) const;
     // The compiled model's members whose names end so, joined.
     std::string read_compiled(std::string_view ending) const;
-    // Whether its TorchScript has any of these.
-    bool code_mentions(std::initializer_list<std::string_view> phrases) const;
 };
 
 constexpr const char *without_mobile_step = "save the model with torch.jit.save, without that step";

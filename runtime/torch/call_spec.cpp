@@ -1,17 +1,9 @@
 #include "runtime/torch/call_spec.hpp"
 
-#include <cJSON.h>
-
-#include <memory>
+#include "runtime/torch/json.hpp"
 
 namespace saccade {
 namespace {
-
-using Json = std::unique_ptr<cJSON, decltype(&cJSON_Delete)>;
-
-Json parse_json(const char *text) {
-    return {text ? cJSON_Parse(text) : nullptr, cJSON_Delete};
-}
 
 // Dicts, and the classes that transformers and others register, list their keys in the context.
 std::vector<std::string> keys_in(const cJSON *context) {

@@ -77,7 +77,7 @@ GraphTraits inspect_traits(const torch::jit::Module &module, torch::jit::Graph &
         traits.folds_into_batch |= shape[0] == -1;
     }
     traits.why_unservable = why_outputs_are_unservable(graph);
-    facts.ends_in_layer = ends_in_layer(graph.outputs()[0]);
+    facts.hints.ends_in_layer = ends_in_layer(graph.outputs()[0]);
     int64_t example_named = facts.max_batch;
     fix_traced_sizes(nodes, facts);
     inspect_batch_use(graph, signature.seeds, traits, facts);

@@ -1,6 +1,7 @@
 #include "runtime/torch/model.hpp"
 
 #include "runtime/torch/bfloat16.hpp"
+#include "runtime/torch/faults.hpp"
 #include "runtime/torch/gpu/index_guard.hpp"
 #include "runtime/torch/gpu/keypoints.hpp"
 #include "runtime/torch/outputs.hpp"
@@ -22,6 +23,10 @@ engine_model::engine_model(std::string_view bytes, const io_binding *binding, en
     network_ = archive.compiled ? load_package(archive, found) : load_script(archive, found);
     found.decides_by_value |= network_->traits.decides_by_value;
     found.writes_its_state = network_->traits.writes_its_state;
+    if (!found.hints.ends_in_layer) {
+        found.hints.has_sigmoid = mentions(archive.code, {"sigmoid", "expit"});
+        found.hints.has_softmax = mentions(archive.code, {"softmax"});
+    }
     // An I/O binding chooses among the outputs.
     if (!binding && !network_->traits.why_unservable.empty())
         throw BadModel(network_->traits.why_unservable);

@@ -1,15 +1,10 @@
 // An AOTInductor package (.pt2) as a network.
-#include "runtime/torch/call_spec.hpp"
+#include "runtime/torch/faults.hpp"
 #include "runtime/torch/gpu/device.hpp"
-#include "runtime/torch/libtorch.hpp"
+#include "runtime/torch/json.hpp"
 #include "runtime/torch/network.hpp"
+#include "runtime/torch/package_runner.hpp"
 #include "runtime/torch/package_source.hpp"
-
-#include <c10/util/ScopeExit.h>
-#include <torch/csrc/inductor/aoti_package/model_package_loader.h>
-
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,14 +12,13 @@
 namespace saccade {
 namespace {
 
-using torch::inductor::AOTIModelPackageLoader;
-
-std::string metadata_value(const std::string &metadata, const std::string &key) {
-    return text_between(metadata, '"' + key + "\": \"", "\"");
+std::string metadata_value(const Json &metadata, const char *key) {
+    const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(metadata.get(), key));
+    return value ? value : "";
 }
 
 // Code for another processor would end the process with SIGILL.
-void check_processor(const std::string &metadata) {
+void check_processor(const Json &metadata) {
     std::string machine = metadata_value(metadata, "AOTI_MACHINE");
     std::string features = metadata_value(metadata, "AOTI_CPU_ISA");
     auto needs = [&](const char *name) { return features.find(name) != std::string::npos; };
@@ -40,15 +34,6 @@ void check_processor(const std::string &metadata) {
     if (lacks)
         throw BadModel("it was compiled for another processor (" + machine + " " + features +
                        "); export it again on this machine, or as TorchScript");
-}
-
-void remark_on_threads(const std::string &source, engine_facts &facts) {
-    long threads =
-        std::strtol(text_between(source, "omp parallel num_threads(", ")").c_str(), nullptr, 10);
-    if (threads > 0)
-        remark(facts, c10::str("a count of ", threads,
-                               " threads is compiled in, whatever --threads says; export it with "
-                               "the option cpp.dynamic_threads"));
 }
 
 void describe_input(const CompiledInput &input, input_spec &spec) {
@@ -121,14 +106,9 @@ std::vector<at::Tensor> conform(const Arguments &arguments,
 // past the dispatcher and so past the guard of gpu/index_guard.hpp.
 bool may_assert(const Archive &archive) {
     std::string code = archive.read_compiled(".cubin") + archive.read_compiled(".so");
-    constexpr std::array symbols = {"__assertfail",
-                                    "aoti_torch_cuda_index_",
-                                    "aoti_torch_cuda_scatter_",
-                                    "aoti_torch_cuda_masked_scatter",
-                                    "aoti_torch_cuda_max_unpool",
-                                    "aoti_torch_cuda__embedding_bag"};
-    return std::ranges::any_of(
-        symbols, [&](const char *symbol) { return code.find(symbol) != std::string::npos; });
+    return mentions(code, {"__assertfail", "aoti_torch_cuda_index_", "aoti_torch_cuda_scatter_",
+                           "aoti_torch_cuda_masked_scatter", "aoti_torch_cuda_max_unpool",
+                           "aoti_torch_cuda__embedding_bag"});
 }
 
 // The compiler puts the weights in .lrodata, or in .ldata if the model writes to one of its
@@ -137,35 +117,10 @@ bool has_section(const Archive &archive, const char *name) {
     return memmem(archive.bytes.data(), archive.bytes.size(), name, std::strlen(name) + 1);
 }
 
-// The loader reads only files, and the one on disk may have changed since it was hashed.
-std::unique_ptr<AOTIModelPackageLoader> open_loader(std::string_view bytes) {
-    int file = memfd_create("package", MFD_CLOEXEC);
-    auto closing = c10::make_scope_exit([&] { close(file); });
-    while (!bytes.empty()) {
-        ssize_t written = write(file, bytes.data(), bytes.size());
-        TORCH_CHECK(written > 0, "cannot copy it in memory: ", std::strerror(errno));
-        bytes.remove_prefix(written);
-    }
-    open_libtorch();
-    // The runners share the weights. A GPU has one worker, and its graphs allow no locking.
-    constexpr size_t cpu_runners = 32;
-    bool is_gpu = attached_device().is_cuda();
-    try {
-        return std::make_unique<AOTIModelPackageLoader>(
-            c10::str("/proc/self/fd/", file), "model", /*run_single_threaded=*/is_gpu,
-            is_gpu ? 1 : cpu_runners, attached_device().index());
-    } catch (const c10::Error &fault) {
-        if (!std::strstr(fault.what(), "dlopen")) throw;
-        throw BadModel(c10::str(
-            "its compiled code cannot be loaded (", fault.what_without_backtrace(),
-            "); it needs the PyTorch that exported it, and a temporary folder where code may run"));
-    }
-}
-
 class Package final : public Network {
 public:
     Package(const Archive &archive, engine_facts &facts) {
-        std::string metadata = archive.read_compiled("_metadata.json");
+        Json metadata = parse_json(archive.read_compiled("_metadata.json").c_str());
         std::string device = metadata_value(metadata, "AOTI_DEVICE_KEY");
         if (device != "cpu" && !device.starts_with("cuda"))
             throw BadModel("it was compiled for the device '" + device +
@@ -173,25 +128,23 @@ public:
         facts.device = device == "cpu" ? DEVICE_CPU : DEVICE_CUDA;
         facts.may_assert = facts.device == DEVICE_CUDA && may_assert(archive);
         check_processor(metadata);
-        // The loader has the call spec too, but a package for a GPU is described before it loads.
-        std::string source = archive.read_compiled(".cpp");
-        remark_on_threads(source, facts);
-        // The compiler's name for the first length that it cannot work out from the inputs'.
-        facts.decides_by_value = source.find(" u0 = ") != std::string::npos;
+        source_ = read_package_source(archive.code);
+        if (source_.threads > 0)
+            remark(facts, c10::str("a count of ", source_.threads,
+                                   " threads is compiled in, whatever --threads says; export it "
+                                   "with the option cpp.dynamic_threads"));
+        facts.decides_by_value = source_.decides_by_value;
         traits.writes_its_state = has_section(archive, ".ldata");
         is_read_only_ = !traits.writes_its_state && has_section(archive, ".lrodata");
-        inputs_ = read_compiled_inputs(source);
-        outputs_ = CallSpec::parse(text_between(source, "out_spec_ = R\"(", ")\";"));
-        describe_inputs(CallSpec::parse(text_between(source, "in_spec_ = R\"(", ")\";")), facts);
-        if (attached_device().is_cuda() == (facts.device == DEVICE_CUDA))
-            loader_ = open_loader(archive.bytes);
+        describe_inputs(facts);
+        if (attached_device().is_cuda() == (facts.device == DEVICE_CUDA)) runner_.emplace(archive);
     }
 
     c10::IValue forward(const Arguments &arguments, bool /*tuned*/) override {
-        TORCH_CHECK(loader_, "it was compiled for another device");
-        std::vector<at::Tensor> flat = loader_->run(conform(arguments, inputs_));
+        TORCH_CHECK(runner_, "it was compiled for another device");
+        std::vector<at::Tensor> flat = runner_->run(conform(arguments, source_.inputs));
         std::span<const at::Tensor> leaves = flat;
-        return outputs_.nest(leaves);
+        return source_.output_nesting.nest(leaves);
     }
 
     bool is_reentrant() const override {
@@ -199,14 +152,14 @@ public:
     }
 
 private:
-    void describe_inputs(const CallSpec &spec, engine_facts &facts) {
+    void describe_inputs(engine_facts &facts) {
         std::vector<std::string> names;
-        spec.name_leaves("", names);
-        if (names.size() != inputs_.size() || names.size() > ENGINE_MAX_INPUTS)
+        source_.input_nesting.name_leaves("", names);
+        if (names.size() != source_.inputs.size() || names.size() > ENGINE_MAX_INPUTS)
             throw BadModel(c10::str("it must take at most ", +ENGINE_MAX_INPUTS,
                                     " tensors and nothing else; wrap it in a module that does"));
-        const CompiledAxis &batch = inputs_[0].axes[0];
-        for (const CompiledInput &input : inputs_) {
+        const CompiledAxis &batch = source_.inputs[0].axes[0];
+        for (const CompiledInput &input : source_.inputs) {
             int slot = facts.input_count++;
             input_spec &described = facts.inputs[slot];
             described.slot = slot;
@@ -224,10 +177,9 @@ private:
                  "it was compiled for one item; export it with a dynamic first axis");
     }
 
-    std::vector<CompiledInput> inputs_;
-    CallSpec outputs_;
+    PackageSource source_;
     bool is_read_only_;
-    std::unique_ptr<AOTIModelPackageLoader> loader_;
+    std::optional<PackageRunner> runner_;
 };
 
 } // namespace

@@ -11,6 +11,15 @@ namespace {
                           "sizes, or as TorchScript");
 }
 
+// After the first opening; empty if there is none.
+std::string text_between(const std::string &text, const std::string &opening,
+                         const std::string &closing) {
+    size_t start = text.find(opening);
+    if (start == std::string::npos) return "";
+    start += opening.size();
+    return text.substr(start, text.find(closing, start) - start);
+}
+
 // Calls the action for each place where the text has the pattern, with the numbers at its # signs.
 template <typename Action>
 void for_each_match(const std::string &text, const std::string &pattern, const Action &action) {
@@ -132,16 +141,6 @@ struct SourceReader {
     }
 };
 
-} // namespace
-
-std::string text_between(const std::string &text, const std::string &opening,
-                         const std::string &closing) {
-    size_t start = text.find(opening);
-    if (start == std::string::npos) return "";
-    start += opening.size();
-    return text.substr(start, text.find(closing, start) - start);
-}
-
 std::vector<CompiledInput> read_compiled_inputs(const std::string &source) {
     SourceReader reader{text_between(source, "AOTInductorModel::run_impl(", "\n}")};
     if (reader.body.empty()) refuse_source("it carries no source code");
@@ -158,6 +157,18 @@ std::vector<CompiledInput> read_compiled_inputs(const std::string &source) {
         if (input.axes[0].low == 2 && input.axes[0].high > 2 && input.axes[0].step == 1)
             input.axes[0].low = 1;
     return std::move(reader.inputs);
+}
+
+} // namespace
+
+PackageSource read_package_source(const std::string &source) {
+    std::string threads = text_between(source, "omp parallel num_threads(", ")");
+    return {read_compiled_inputs(source),
+            CallSpec::parse(text_between(source, "in_spec_ = R\"(", ")\";")),
+            CallSpec::parse(text_between(source, "out_spec_ = R\"(", ")\";")),
+            std::strtol(threads.c_str(), nullptr, 10),
+            // The compiler's name for the first length that it cannot work out from the inputs'.
+            source.find(" u0 = ") != std::string::npos};
 }
 
 } // namespace saccade

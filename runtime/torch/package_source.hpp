@@ -1,8 +1,10 @@
-// The inputs that an AOTInductor package was compiled for. Its code takes them on trust, and would
-// read out of bounds, so they are read from the C++ source that the package carries.
+// What an AOTInductor package was compiled for, read from the C++ source that it carries. Only this
+// module knows that source's wording. There is no other record of the inputs' types and lengths,
+// and the code takes them on trust: even AOTI_RUNTIME_CHECK_INPUTS checks neither a length's step
+// nor that two lengths are equal, so it would read out of bounds.
 #pragma once
 
-#include "runtime/torch/values.hpp"
+#include "runtime/torch/call_spec.hpp"
 
 #include <map>
 #include <optional>
@@ -20,11 +22,15 @@ struct CompiledInput {
     std::map<size_t, int64_t> strides; // those that are constant
 };
 
-// After the first opening; empty if there is none.
-std::string text_between(const std::string &text, const std::string &opening,
-                         const std::string &closing);
+struct PackageSource {
+    std::vector<CompiledInput> inputs;
+    // The runner has these too, but a package for a GPU is described before it loads.
+    CallSpec input_nesting, output_nesting;
+    long threads;          // 0 unless a count is compiled in
+    bool decides_by_value; // some length follows from the inputs' values
+};
 
-// Throws BadModel if they cannot be made out.
-std::vector<CompiledInput> read_compiled_inputs(const std::string &source);
+// Throws BadModel if the inputs cannot be made out.
+PackageSource read_package_source(const std::string &source);
 
 } // namespace saccade

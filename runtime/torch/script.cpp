@@ -118,8 +118,8 @@ private:
 } // namespace
 
 std::unique_ptr<Network> load_script(const Archive &archive, engine_facts &facts) {
-    if (archive.code_mentions(
-            {"ops.vulkan_prepack.", "ops.metal_prepack.", "classes.vulkan.", "classes.metal."}))
+    if (mentions(archive.code, {"ops.vulkan_prepack.", "ops.metal_prepack.", "classes.vulkan.",
+                                "classes.metal."}))
         throw BadModel(c10::str("optimize_for_mobile has made it for a phone's GPU, with Vulkan or "
                                 "Metal; ",
                                 without_mobile_step));
@@ -130,7 +130,7 @@ std::unique_ptr<Network> load_script(const Archive &archive, engine_facts &facts
     } catch (const std::exception &fault) {
         // Some builds of libtorch have XNNPACK, and serve such a file.
         if (is_lack_of_memory(fault) ||
-            !archive.code_mentions({"ops.prepacked.", "classes.xnnpack."}))
+            !mentions(archive.code, {"ops.prepacked.", "classes.xnnpack."}))
             throw;
         throw BadModel(c10::str("optimize_for_mobile has given it XNNPACK's operators, which this "
                                 "libtorch cannot run; ",

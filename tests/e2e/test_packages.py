@@ -80,6 +80,27 @@ def compile_pads(path):
     compile_program(torch.export.export(Pads(), (torch.rand(1, 3, 128, 160),)), path)
 
 
+class CallsLibtorch(nn.Module):
+    """Its operator has no C wrapper, so the package names it in a file beside its library."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return torch.linalg.matrix_exp(self.linear(x))
+
+
+def compile_with_weights_apart(path):
+    apart = {
+        "aot_inductor.package_constants_in_so": False,
+        "aot_inductor.package_constants_on_disk_format": "binary_blob",
+    }
+    with torch._inductor.config.patch(apart):
+        compile_program(torch.export.export(CallsLibtorch(), (torch.rand(1, 4, 4),)), path)
+
+
 def compiled(module, compile_to):
     """Compiled once for all of the builds that the tests run on."""
     processor = re.search(r"(flags|Features).*", Path("/proc/cpuinfo").read_text())[0]
@@ -175,6 +196,32 @@ def test_an_unloaded_package_leaves_memory_and_a_failed_one_no_files(package, tm
         # The first stays for good: the others share its unique symbols. A sanitized build links the
         # C++ runtime ahead of runtime/os/thread_exit.c, and so keeps them all.
         assert SANITIZED or sum("aotinductor" in path.parts for path in mapped) in (1, 2)
+
+
+@pytest.mark.cpu_only
+def test_a_package_finds_the_files_beside_its_library():
+    path = compiled(CallsLibtorch, compile_with_weights_apart)
+    with zipfile.ZipFile(path) as archive:
+        for ending in (".blob", ".wrapper.json"):
+            assert any(name.endswith(ending) for name in archive.namelist())
+    item = torch.rand(4, 4)
+    with Daemon(path) as daemon:
+        assert_close(daemon.infer(npy(item.numpy()))["output0"], CallsLibtorch()(item))
+
+
+def test_a_package_that_cannot_be_unpacked_says_why(package, tmp_path):
+    shutil.copy(package, tmp_path / "net.pt2")
+    with zipfile.ZipFile(package) as old, zipfile.ZipFile(tmp_path / "source.pt2", "w") as new:
+        for name in old.namelist():
+            if not name.endswith(".so"):
+                new.writestr(name, old.read(name))
+    scratch = tmp_path / ".scratch"
+    with Daemon(tmp_path, "--lazy", "--allow-control", TMPDIR=str(scratch)) as daemon:
+        assert_error(daemon.request("POST", "/models/load?model=net"), 500, "bad_model", "TMPDIR")
+        scratch.mkdir()
+        reply = daemon.request("POST", "/models/load?model=source")
+        assert_error(reply, 500, "bad_model", "no compiled library")
+        assert not list(scratch.iterdir())
 
 
 def test_a_package_that_links_libtorch_with_no_run_path_loads(package, tmp_path):
