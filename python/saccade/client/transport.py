@@ -1,4 +1,9 @@
-"""Requests over kept connections, tried again where that is safe. For any thread."""
+"""Requests over kept connections, tried again where that is safe. For any thread.
+
+The connections are urllib3's, but not the pool or the retries. Its pool hides the socket, which is
+needed to hear a refusal during an upload and to abandon a request, and has a lock that a fork could
+copy while it is held. Its Retry limits tries and not time, and nothing can end its sleep.
+"""
 
 import contextlib
 import http.client
@@ -119,7 +124,7 @@ class Transport:
     def __init__(self, address: Address, token: str, timeout_s: float, retry_s: float) -> None:
         self.address, self.token = address, token
         self.timeout_s, self.retry_s = timeout_s, retry_s
-        # It has no lock, which a fork could copy while held: a deque's operations are atomic.
+        # A deque's operations are atomic, so it needs no lock.
         self._idle: deque[HTTPConnection] = deque()
         self._pid = os.getpid()
         self._close_idle = weakref.finalize(self, _close_all, self._idle)
