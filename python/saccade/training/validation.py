@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from saccade.features.matching import mutual_nearest
 from saccade.superpoint.keypoints import detect, sample_descriptors
 from saccade.training.scenes import photo_scene
 from saccade.training.streams import Stream, generator
@@ -88,12 +89,9 @@ def _features(network: nn.Module, image: Tensor, keypoints: int) -> tuple[Tensor
 def match(network: nn.Module, pair: Pair, keypoints: int = KEYPOINTS) -> Matches:
     first_points, first_descriptors = _features(network, pair.first, keypoints)
     second_points, second_descriptors = _features(network, pair.second, keypoints)
-    if len(first_points) == 0 or len(second_points) == 0:
-        return Matches(0, 0)
-    similarity = first_descriptors @ second_descriptors.T
-    nearest = similarity.argmax(1)
-    mutual = similarity.argmax(0)[nearest] == torch.arange(len(nearest))
-    errors = transform(pair.homography, first_points[mutual]) - second_points[nearest[mutual]]
+    matches = mutual_nearest(first_descriptors.numpy(), second_descriptors.numpy(), None)
+    first, second = torch.from_numpy(matches.astype("int64")).T
+    errors = transform(pair.homography, first_points[first]) - second_points[second]
     return Matches(len(errors), int((errors.square().sum(1) <= TOLERANCE_PIXELS**2).sum()))
 
 
