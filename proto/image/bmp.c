@@ -1,7 +1,7 @@
 /* BMP. Read here because stb_image, the distribution's choice, lacks run lengths and fills in what
  * a short file leaves out. */
+#include "proto/core/byte_order.h"
 #include "proto/image/decoder.h"
-#include "proto/image/numbers.h"
 
 #include <string.h>
 

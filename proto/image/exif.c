@@ -1,6 +1,6 @@
 #include "proto/image/exif.h"
 
-#include "proto/image/numbers.h"
+#include "proto/core/byte_order.h"
 
 #include <string.h>
 

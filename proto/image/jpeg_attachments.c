@@ -1,8 +1,8 @@
 #include "proto/image/jpeg_attachments.h"
 
+#include "proto/core/byte_order.h"
 #include "proto/core/status.h"
 #include "proto/image/exif.h"
-#include "proto/image/numbers.h"
 
 /* CIPA's Multi-Picture Format is laid out as EXIF is. */
 enum { TAG_ENTRIES = 0xB002, TAG_OWN_NUMBER = 0xB101, ENTRY_BYTES = 16, CLASS_OF_VIEWS = 2 };

@@ -1,8 +1,8 @@
 #include "proto/image/png_chunks.h"
 
+#include "proto/core/byte_order.h"
 #include "proto/image/decoder.h"
 #include "proto/image/exif.h"
-#include "proto/image/numbers.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 #include "proto/image/sequence.h"
 
+#include "proto/core/byte_order.h"
 #include "proto/image/decoder.h"
-#include "proto/image/numbers.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* WebP through libwebp. An animation gives its first frame, on a black canvas. */
+#include "proto/core/byte_order.h"
 #include "proto/image/bands.h"
 #include "proto/image/decoder.h"
 #include "proto/image/exif.h"
-#include "proto/image/numbers.h"
 
 #include <string.h>
 #include <webp/decode.h>

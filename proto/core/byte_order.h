@@ -1,6 +1,6 @@
-/* Whole numbers as image files store them. */
-#ifndef SACCADE_PROTO_IMAGE_NUMBERS_H
-#define SACCADE_PROTO_IMAGE_NUMBERS_H
+/* Whole numbers as files store them. */
+#ifndef SACCADE_PROTO_CORE_BYTE_ORDER_H
+#define SACCADE_PROTO_CORE_BYTE_ORDER_H
 
 #include <stdbool.h>
 #include <stdint.h>
