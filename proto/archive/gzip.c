@@ -1,5 +1,6 @@
 #include "proto/archive/gzip.h"
 
+#include "proto/core/byte_order.h"
 #include "proto/core/text.h"
 
 #include <libdeflate.h>
@@ -77,9 +78,8 @@ enum status gzip_check_complete(const struct gzip_reader *reader, struct error *
 
 /* The trailer states the last member's length, modulo 4 GiB. 0 if that is too much to trust. */
 static size_t likely_bytes(struct slice compressed, uint64_t max_bytes) {
-    size_t stated = 0;
-    for (size_t i = 1; i <= LENGTH_BYTES && i <= compressed.size; i++)
-        stated = stated << 8 | (unsigned char)compressed.data[compressed.size - i];
+    if (compressed.size < LENGTH_BYTES) return 0;
+    size_t stated = little_endian(compressed.data + compressed.size - LENGTH_BYTES, LENGTH_BYTES);
     return stated <= max_bytes && stated / TRUSTED_RATIO <= compressed.size ? stated : 0;
 }
 

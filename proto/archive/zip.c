@@ -1,5 +1,6 @@
 #include "proto/archive/zip.h"
 
+#include "proto/core/byte_order.h"
 #include "proto/core/text.h"
 
 #include <libdeflate.h>
@@ -11,12 +12,6 @@
 enum { LOCAL_BYTES = 30, ENTRY_BYTES = 46, END_BYTES = 22, LOCATOR_BYTES = 20, END64_BYTES = 56 };
 enum { MAX_COMMENT_BYTES = 65535, EXTRA_ZIP64 = 1, FLAG_ENCRYPTED = 1 };
 enum { STORED = 0, DEFLATED = 8, MAX_DEFLATE_RATIO = 1032 };
-
-static uint64_t number_at(const uint8_t *at, size_t width) {
-    uint64_t value = 0;
-    while (width--) value = value << 8 | at[width];
-    return value;
-}
 
 static bool holds(const struct zip *zip, uint64_t offset, uint64_t length) {
     return offset <= zip->size && length <= zip->size - offset;
@@ -32,7 +27,7 @@ static const uint8_t *record_at(const struct zip *zip, uint64_t offset, const ch
 static const uint8_t *find_end(const struct zip *zip) {
     for (size_t after = 0; after <= MAX_COMMENT_BYTES && after + END_BYTES <= zip->size; after++) {
         const uint8_t *end = record_at(zip, zip->size - END_BYTES - after, "PK\5\6", END_BYTES);
-        if (end && number_at(end + 20, 2) <= after) return end;
+        if (end && little_endian(end + 20, 2) <= after) return end;
     }
     return NULL;
 }
@@ -41,19 +36,19 @@ static void locate_directory(struct zip *zip, const uint8_t *end) {
     const uint8_t *locator =
         record_at(zip, (uint64_t)(end - zip->data) - LOCATOR_BYTES, "PK\6\7", LOCATOR_BYTES);
     const uint8_t *end64 =
-        locator ? record_at(zip, number_at(locator + 8, 8), "PK\6\6", END64_BYTES) : NULL;
-    zip->members_left = end64 ? number_at(end64 + 32, 8) : number_at(end + 10, 2);
-    zip->next_entry = end64 ? number_at(end64 + 48, 8) : number_at(end + 16, 4);
+        locator ? record_at(zip, little_endian(locator + 8, 8), "PK\6\6", END64_BYTES) : NULL;
+    zip->members_left = end64 ? little_endian(end64 + 32, 8) : little_endian(end + 10, 2);
+    zip->next_entry = end64 ? little_endian(end64 + 48, 8) : little_endian(end + 16, 4);
 }
 
 /* Of the size, the packed size and the offset, those that are all ones are in an extra field. */
 static void widen(const uint8_t *extra, size_t bytes, uint64_t *const numbers[3]) {
     while (bytes >= 4) {
-        size_t length = number_at(extra + 2, 2);
+        size_t length = little_endian(extra + 2, 2);
         if (length > bytes - 4) return;
-        for (size_t i = 0, used = 0; i < 3 && number_at(extra, 2) == EXTRA_ZIP64; i++) {
+        for (size_t i = 0, used = 0; i < 3 && little_endian(extra, 2) == EXTRA_ZIP64; i++) {
             if (*numbers[i] != UINT32_MAX || length - used < 8) continue;
-            *numbers[i] = number_at(extra + 4 + used, 8);
+            *numbers[i] = little_endian(extra + 4 + used, 8);
             used += 8;
         }
         extra += 4 + length;
@@ -64,26 +59,26 @@ static void widen(const uint8_t *extra, size_t bytes, uint64_t *const numbers[3]
 static const uint8_t *find_packed(const struct zip *zip, uint64_t offset, uint64_t size) {
     const uint8_t *local = record_at(zip, offset, "PK\3\4", LOCAL_BYTES);
     if (!local) return NULL;
-    offset += LOCAL_BYTES + number_at(local + 26, 2) + number_at(local + 28, 2);
+    offset += LOCAL_BYTES + little_endian(local + 26, 2) + little_endian(local + 28, 2);
     return holds(zip, offset, size) ? zip->data + offset : NULL;
 }
 
 bool zip_next(struct zip *zip, struct zip_member *member) {
     const uint8_t *entry = record_at(zip, zip->next_entry, "PK\1\2", ENTRY_BYTES);
     if (!zip->members_left || !entry) return false;
-    size_t name_bytes = number_at(entry + 28, 2);
-    size_t extra_bytes = number_at(entry + 30, 2);
-    size_t entry_bytes = ENTRY_BYTES + name_bytes + extra_bytes + number_at(entry + 32, 2);
+    size_t name_bytes = little_endian(entry + 28, 2);
+    size_t extra_bytes = little_endian(entry + 30, 2);
+    size_t entry_bytes = ENTRY_BYTES + name_bytes + extra_bytes + little_endian(entry + 32, 2);
     if (!holds(zip, zip->next_entry, entry_bytes)) return false;
 
     *member = (struct zip_member){.name = (const char *)entry + ENTRY_BYTES,
                                   .name_bytes = (int)name_bytes,
-                                  .size = number_at(entry + 24, 4),
-                                  .packed_size = number_at(entry + 20, 4),
-                                  .crc = (uint32_t)number_at(entry + 16, 4),
-                                  .method = (int)number_at(entry + 10, 2),
+                                  .size = little_endian(entry + 24, 4),
+                                  .packed_size = little_endian(entry + 20, 4),
+                                  .crc = (uint32_t)little_endian(entry + 16, 4),
+                                  .method = (int)little_endian(entry + 10, 2),
                                   .encrypted = entry[8] & FLAG_ENCRYPTED};
-    uint64_t offset = number_at(entry + 42, 4);
+    uint64_t offset = little_endian(entry + 42, 4);
     widen(entry + ENTRY_BYTES + name_bytes, extra_bytes,
           (uint64_t *[]){&member->size, &member->packed_size, &offset});
     member->packed = find_packed(zip, offset, member->packed_size);

@@ -2,9 +2,8 @@
 #ifndef SACCADE_PROTO_IMAGE_BOXES_H
 #define SACCADE_PROTO_IMAGE_BOXES_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "proto/core/byte_order.h"
+
 #include <string.h>
 
 /* Reading past its end gives zeros, and sets overrun. */
@@ -29,9 +28,7 @@ static inline struct cursor take_bytes(struct cursor *cursor, uint64_t bytes) {
 
 static inline uint64_t take(struct cursor *cursor, size_t bytes) {
     struct cursor taken = take_bytes(cursor, bytes);
-    uint64_t value = 0;
-    for (size_t i = 0; i < taken.size; i++) value = value << 8 | taken.at[i];
-    return value;
+    return read_number(taken.at, taken.size, true);
 }
 
 static inline struct cursor skipping(struct cursor cursor, uint64_t bytes) {

@@ -38,7 +38,7 @@ static bool begins_pnm(struct slice input) {
 /* For the formats whose header gives it. Otherwise 0. */
 static uint64_t stated_bytes(struct slice input) {
     if (input.size >= 12 && has_at(input, 0, "RIFF") && has_at(input, 8, "WEBP"))
-        return 8 + (uint64_t)little_endian(input.data + 4, 4);
+        return 8 + little_endian(input.data + 4, 4);
     if (has_at(input, 0, "BM")) return bmp_measure((const uint8_t *)input.data, input.size);
     if (!begins_pnm(input)) return 0;
     input = slice_take(&input, MAX_PNM_HEADER_BYTES);
@@ -140,7 +140,7 @@ static bool begins_chunk(struct slice input) {
 
 static enum step read_chunk(struct image_sequence *sequence, struct slice input) {
     if (!begins_chunk(input)) return end_image(sequence);
-    sequence->skipped_bytes = 12 + (uint64_t)read_number(input.data, 4, true);
+    sequence->skipped_bytes = 12 + read_number(input.data, 4, true);
     if (has_at(input, 4, "IEND")) sequence->state = SEQUENCE_IMAGE_ENDS;
     return STEP_GOES_ON;
 }
@@ -148,9 +148,7 @@ static enum step read_chunk(struct image_sequence *sequence, struct slice input)
 /* A motion photo's video may hold JPEGs. */
 static void read_box(struct image_sequence *sequence, struct slice *input) {
     uint64_t bytes = begins_chunk(*input) ? read_number(input->data, 4, true) : 0;
-    if (bytes == 1 && input->size >= 16)
-        bytes = (uint64_t)read_number(input->data + 8, 4, true) << 32 |
-                read_number(input->data + 12, 4, true);
+    if (bytes == 1 && input->size >= 16) bytes = read_number(input->data + 8, 8, true);
     if (bytes >= 8) {
         sequence->skipped_bytes = bytes;
     } else if (begins_chunk(*input)) { /* It runs to the end of its file, wherever that is. */

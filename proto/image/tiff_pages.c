@@ -1,5 +1,7 @@
 #include "proto/image/tiff_pages.h"
 
+#include "proto/core/byte_order.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -27,10 +29,7 @@ struct directory {
 /* 0 past the end. */
 static uint64_t number(const struct file *file, uint64_t at, size_t bytes) {
     if (at > file->size || bytes > file->size - at) return 0;
-    uint64_t value = 0;
-    for (size_t i = 0; i < bytes; i++)
-        value = value << 8 | file->data[at + (file->big_endian ? i : bytes - 1 - i)];
-    return value;
+    return read_number(file->data + at, bytes, file->big_endian);
 }
 
 static size_t entry_bytes(const struct file *file) {
