@@ -26,10 +26,6 @@ static void apply_declaration(struct input_spec *spec, const struct declared_inp
     spec->size_traced_in = false;
 }
 
-static bool is_color_count(int64_t channels) {
-    return channels == 1 || channels == 3;
-}
-
 /* An example's shape is better evidence than the first convolution, which may come after a change
  * of colour. */
 static void infer_picture(struct port *port, const struct manifest *manifest) {
@@ -40,7 +36,7 @@ static void infer_picture(struct port *port, const struct manifest *manifest) {
     else if (spec->rank == 3 && !spec->is_bound)
         spec->channels_last =
             channels && spec->axes[2].example == channels &&
-            (is_color_count(channels) ? !is_color_count(spec->axes[0].example)
+            (is_gray_or_rgb(channels) ? !is_gray_or_rgb(spec->axes[0].example)
                                       : spec->axes[0].example != channels && !spec->is_regrouped);
     const struct axis *axes = port_picture_axes(port);
     int64_t shown = axes ? axes[spec->channels_last ? 2 : 0].example : 0;
@@ -48,7 +44,7 @@ static void infer_picture(struct port *port, const struct manifest *manifest) {
     bool could_be = spec->rank == UNKNOWN_RANK || axes;
     if (spec->is_bound && dtype_kind(spec->dtype) != 'f' && spec->dtype != DT_UINT8)
         could_be = false;
-    port->takes_images = could_be && is_color_count(channels);
+    port->takes_images = could_be && is_gray_or_rgb(channels);
     port->expects_arrays = spec->is_bound && !manifest_describes_images(manifest);
     bool is_sure = shown || !spec->is_regrouped || channels == manifest->mean_count;
     bool has_bands = could_be && is_sure && channels > 1 && channels <= RECIPE_MAX_CHANNELS;

@@ -4,6 +4,7 @@
 
 #include "model/numbers.h"
 #include "model/repository/manifest.h"
+#include "proto/image/image.h"
 
 struct port {
     struct input_spec spec; /* first, so that it converts to the port */
@@ -49,7 +50,7 @@ static inline const struct axis *port_picture_axes(const struct port *port) {
 
 /* True if its channels are neither gray nor RGB. */
 static inline bool port_takes_bands(const struct port *port) {
-    return port->image_channels != 1 && port->image_channels != 3;
+    return !is_gray_or_rgb(port->image_channels);
 }
 
 /* True for an image, and for maps of other channels that a convolution takes. */

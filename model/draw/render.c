@@ -36,18 +36,14 @@ static enum status to_bytes(const struct pixels *pixels, struct allocator *alloc
     return ST_OK;
 }
 
-static bool is_channel_count(int64_t length) {
-    return length == 1 || length == 3;
-}
-
 /* Channels first where both would do, as PyTorch has them. */
 static struct pixels find_pixels(const struct tensor *output) {
     const int64_t *shape = output->shape;
     if (tensor_count(output) == 0 || tensor_count(output) > INT32_MAX) return (struct pixels){0};
     if (output->rank == 2) return (struct pixels){output, shape[1], shape[0], 1};
-    if (output->rank == 3 && is_channel_count(shape[0]))
+    if (output->rank == 3 && is_gray_or_rgb(shape[0]))
         return (struct pixels){output, shape[2], shape[1], (int)shape[0], .planar = true};
-    if (output->rank == 3 && is_channel_count(shape[2]))
+    if (output->rank == 3 && is_gray_or_rgb(shape[2]))
         return (struct pixels){output, shape[1], shape[0], (int)shape[2]};
     return (struct pixels){0};
 }

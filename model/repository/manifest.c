@@ -1,6 +1,7 @@
 #include "model/repository/manifest.h"
 
 #include "model/repository/manifest_input.h"
+#include "proto/image/image.h"
 #include "proto/json/read.h"
 
 #include <stddef.h>
@@ -111,7 +112,7 @@ void manifest_dispose(struct manifest *manifest) {
 }
 
 const char *color_name(const struct manifest *manifest, int channels) {
-    if (channels != 1 && channels != 3) return "multiband";
+    if (!is_gray_or_rgb(channels)) return "multiband";
     return channels == 1 ? "gray" : manifest->color == COLOR_BGR ? "bgr" : "rgb";
 }
 

@@ -1,9 +1,5 @@
 #include "proto/image/bands.h"
 
-static bool is_gray_or_rgb(int channels) {
-    return channels == 1 || channels == 3;
-}
-
 enum status bands_choose(const struct decode_request *request, const char *format, int count,
                          bool is_picture, bool *as_stored, struct error *error) {
     int channels = request->channels;

@@ -6,7 +6,7 @@
 
 /* True if the model takes all `count` channels of a picture as they are, alpha among them. */
 static inline bool bands_are_wanted(const struct decode_request *request, int count) {
-    return request->channels == count && count != 1 && count != 3;
+    return request->channels == count && !is_gray_or_rgb(count);
 }
 
 /* For a file of `count` samples a pixel. Unless is_picture, none of them is its gray or its colour.

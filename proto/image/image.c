@@ -60,7 +60,7 @@ static void show_bands(const struct tensor *image, const struct tensor *rgb, siz
 static void change_channels(const struct tensor *image, const struct tensor *changed) {
     size_t pixels = (size_t)image_width(image) * image_height(image);
     int channels = image_channels(changed);
-    if (image_channels(image) != 1 && image_channels(image) != 3)
+    if (!is_gray_or_rgb(image_channels(image)))
         show_bands(image, changed, pixels);
     else if (image->dtype != DT_UINT8 && channels == 1)
         gray_floats(image->data, changed->data, pixels);

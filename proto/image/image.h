@@ -24,6 +24,11 @@ static inline int image_channels(const struct tensor *image) {
     return (int)image->shape[2];
 }
 
+/* Any other number of channels are bands. */
+static inline bool is_gray_or_rgb(int64_t channels) {
+    return channels == 1 || channels == 3;
+}
+
 /* ST_TOO_MANY_PIXELS past the limit, which must be below 2^31. Call it before taking memory. */
 enum status image_check_size(uint64_t width, uint64_t height, uint64_t max_pixels,
                              struct error *error);
