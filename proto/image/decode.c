@@ -109,12 +109,5 @@ enum status decode_image(const struct decode_request *request, struct decoded_im
     *decoded = (struct decoded_image){.orientation = 1, .frames = 1};
     struct format format = recognise(request->data, request->size);
     if (format.decode || format.codec) return decode_as(&format, *request, decoded, error);
-    return FAIL(error, ST_UNSUPPORTED_FORMAT, "the file looks like %s; %s",
-                format.other.name ? format.other.name : "an unknown format",
-                format.other.remedy
-                    ? format.other.remedy
-                    : "send the bytes of an image (JPEG, PNG, WebP, TIFF, BMP, "
-                      "GIF, PNM, HEIC, AVIF, JPEG XL or JPEG 2000) or of an array (.npy, .npz or "
-                      "safetensors), as in curl "
-                      "--data-binary @photo.jpg, or many such files as a tar or a multipart form");
+    return other_format_refuse(format.other, error);
 }

@@ -1,16 +1,18 @@
 #include "proto/image/other_formats.h"
 
 #include "proto/archive/tar.h"
-#include "proto/image/tiff_pages.h"
 
 #define RAW(kind)                                                                                  \
     { "a camera's raw file" kind, "develop it first, and send the JPEG or TIFF that comes of it" }
+#define RAW_TIFF RAW(" (DNG, NEF, ARW or the like)")
 #define VIDEO(kind)                                                                                \
     { "a video" kind, "send its frames as images" }
 #define ARRAY(name)                                                                                \
     { name, "send its values as a .npy array" }
 #define COMPRESSED(tool)                                                                           \
     { tool " data", "decompress it first, with " tool " -d" }
+
+const struct other_format raw_tiff_format = RAW_TIFF;
 
 struct entry {
     struct signature_bytes signature;
@@ -20,6 +22,10 @@ struct entry {
 static const struct entry lookalikes[] = {
     {SIGNATURE(0, "II*\0\x10\0\0\0CR\2"), RAW(" (CR2)")},
     {SIGNATURE(4, "ftypcrx "), RAW(" (CR3)")},
+    /* Phase One keeps its mosaic outside the TIFF's directories. */
+    {SIGNATURE(8, "IIIICwaR"), RAW_TIFF},
+    {SIGNATURE(8, "IIIITwaR"), RAW_TIFF},
+    {SIGNATURE(8, "MMMMRaw"), RAW_TIFF},
     {SIGNATURE(16, "ftypmjp2"), VIDEO(" (Motion JPEG 2000)")},
     {SIGNATURE(16, "ftypjpm "), {"a JPM document"}},
 };
@@ -122,27 +128,12 @@ static struct other_format find(const struct entry *entries, int count, const ui
     return (struct other_format){0};
 }
 
-static bool is_tiff(const uint8_t *data, size_t size) {
-    return size >= 8 && (memcmp(data, "II*\0", 4) == 0 || memcmp(data, "MM\0*", 4) == 0 ||
-                         memcmp(data, "II+\0", 4) == 0 || memcmp(data, "MM\0+", 4) == 0);
-}
-
-/* Phase One keeps its mosaic outside the directories. */
-static bool is_raw_tiff(const uint8_t *data, size_t size) {
-    return has_signature(data, size, (struct signature_bytes)SIGNATURE(8, "IIIICwaR")) ||
-           has_signature(data, size, (struct signature_bytes)SIGNATURE(8, "IIIITwaR")) ||
-           has_signature(data, size, (struct signature_bytes)SIGNATURE(8, "MMMMRaw")) ||
-           tiff_find_pages(data, size).is_raw;
-}
-
 struct other_format lookalike_format(const uint8_t *data, size_t size) {
     /* First, since a tar begins with a file's name, which may look like any signature. */
     if (tar_recognise((struct slice){(const char *)data, size}) == RECOGNISED_YES)
         return (struct other_format){
             "a tar", "send it as the whole body of a request, not inside another tar or a form"};
-    struct other_format format = find(lookalikes, LENGTH(lookalikes), data, size);
-    if (format.name || !is_tiff(data, size) || !is_raw_tiff(data, size)) return format;
-    return (struct other_format)RAW(" (DNG, NEF, ARW or the like)");
+    return find(lookalikes, LENGTH(lookalikes), data, size);
 }
 
 static bool is_color_depth(int bits) {
@@ -177,4 +168,15 @@ struct other_format other_format(const uint8_t *data, size_t size) {
     }
     if (is_targa(data, size)) return (struct other_format){"a Targa image (TGA)"};
     return is_transport_stream(data, size) ? (struct other_format)VIDEO(" (MPEG-TS)") : format;
+}
+
+enum status other_format_refuse(struct other_format format, struct error *error) {
+    return FAIL(error, ST_UNSUPPORTED_FORMAT, "the file looks like %s; %s",
+                format.name ? format.name : "an unknown format",
+                format.remedy
+                    ? format.remedy
+                    : "send the bytes of an image (JPEG, PNG, WebP, TIFF, BMP, "
+                      "GIF, PNM, HEIC, AVIF, JPEG XL or JPEG 2000) or of an array (.npy, .npz or "
+                      "safetensors), as in curl "
+                      "--data-binary @photo.jpg, or many such files as a tar or a multipart form");
 }

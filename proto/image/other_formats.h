@@ -2,6 +2,8 @@
 #ifndef SACCADE_PROTO_IMAGE_OTHER_FORMATS_H
 #define SACCADE_PROTO_IMAGE_OTHER_FORMATS_H
 
+#include "proto/core/status.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,5 +33,11 @@ struct other_format lookalike_format(const uint8_t *data, size_t size);
 
 /* The rest, for a file that has no signature of a format that is read. */
 struct other_format other_format(const uint8_t *data, size_t size);
+
+/* Only its directories tell it from any other TIFF, so the decoder refuses it. */
+extern const struct other_format raw_tiff_format;
+
+/* Gives ST_UNSUPPORTED_FORMAT. */
+enum status other_format_refuse(struct other_format format, struct error *error);
 
 #endif

@@ -6,6 +6,7 @@
 #include "proto/image/codecs/tiff_samples.h"
 #include "proto/image/decoder.h"
 #include "proto/image/exif.h"
+#include "proto/image/other_formats.h"
 
 #include <string.h>
 
@@ -334,6 +335,7 @@ static enum status decode_tiff(const struct decode_request *request, struct deco
                                struct error *error) {
     struct tiff_file file;
     struct tiff_pages pages = tiff_find_pages(request->data, request->size);
+    if (pages.is_raw) return other_format_refuse(raw_tiff_format, error);
     decoded->frames = pages.count;
     TRY(tiff_file_open(&file, request, &pages, error));
     enum status status = read_page(&file, decoded, error);
