@@ -64,16 +64,6 @@ bool archive_hash(const char *path, size_t max_bytes, uint64_t seed, uint64_t *h
     return is_whole;
 }
 
-/* UINT64_MAX for any more than that. */
-static uint64_t inflated_bytes(struct zip zip, const char *ending) {
-    uint64_t total = 0;
-    for (struct zip_member member; zip_next(&zip, &member);)
-        if (zip_name_ends_with(&member, ending) &&
-            __builtin_add_overflow(total, member.size, &total))
-            return UINT64_MAX;
-    return total;
-}
-
 enum status archive_check_sizes(const struct buffer *archive, size_t room_bytes,
                                 struct error *error) {
     struct zip zip;
@@ -81,14 +71,20 @@ enum status archive_check_sizes(const struct buffer *archive, size_t room_bytes,
     if (!zip_recognise(archive->data, archive->size) ||
         zip_open(archive->data, archive->size, &zip, &(struct error){0}) != ST_OK)
         return ST_OK;
-    uint64_t total = inflated_bytes(zip, "");
+    uint64_t total = 0, parsed_bytes[LENGTH(parsed)] = {0};
+    for (struct zip_member member; zip_next(&zip, &member);) {
+        /* The other sums can overflow only if this one does, and then they are not read. */
+        if (__builtin_add_overflow(total, member.size, &total)) total = UINT64_MAX;
+        for (int i = 0; i < LENGTH(parsed); i++)
+            if (zip_name_ends_with(&member, parsed[i].ending)) parsed_bytes[i] += member.size;
+    }
     if (total > FREELY_INFLATED_BYTES + (uint64_t)MAX_INFLATION * archive->size)
         return FAIL(error, ST_BAD_MODEL,
                     "it is damaged, or would inflate to over %d times its size; export it again, "
                     "or zip it without compression",
                     MAX_INFLATION);
     for (int i = 0; i < LENGTH(parsed); i++)
-        if (inflated_bytes(zip, parsed[i].ending) > parsed[i].max_bytes)
+        if (parsed_bytes[i] > parsed[i].max_bytes)
             return FAIL(error, ST_BAD_MODEL, "its %s is larger than the limit of %s",
                         parsed[i].what, text_from_bytes(parsed[i].max_bytes, limit));
     return total > room_bytes ? FAIL_MEMORY(error) : ST_OK;
