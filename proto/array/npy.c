@@ -177,11 +177,6 @@ void npy_write_header(struct buffer *out, const struct tensor *tensor) {
                  tensor->rank);
 }
 
-void npy_write(struct buffer *out, const struct tensor *tensor) {
-    npy_write_header(out, tensor);
-    buffer_append(out, tensor->data, tensor_bytes(tensor));
-}
-
 void npy_write_text(struct buffer *out, const struct tensor *rows) {
     struct buffer row = {0};
     size_t width = 1;

@@ -15,7 +15,6 @@ enum status npy_read(const uint8_t *data, size_t size, struct allocator *allocat
 /* Whether it is sound, and reading it would be a mere copy. If so, gives a borrowed tensor. */
 bool npy_is_plain(const uint8_t *data, size_t size, struct tensor *view);
 
-void npy_write(struct buffer *out, const struct tensor *tensor);
 /* All that comes before the values. */
 void npy_write_header(struct buffer *out, const struct tensor *tensor);
 

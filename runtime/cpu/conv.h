@@ -69,7 +69,6 @@ struct conv_chain {
 
 bool conv_supported(const struct conv_shape *shape);
 bool conv_method_suits(const struct conv_shape *shape, enum conv_method method);
-const char *conv_method_name(enum conv_method method);
 
 /* Roughly the cycles of one core, for a suitable method on one input of that size. */
 double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_method method,

@@ -36,12 +36,6 @@ bool conv_is_stem(const struct conv_filter *first, const struct conv_filter *sec
            !shape->pool;
 }
 
-const char *conv_method_name(enum conv_method method) {
-    static const char *const names[CONV_METHOD_COUNT] = {"direct", "depthwise", "F(2x2)", "F(4x4)",
-                                                         "F(6x6)"};
-    return names[method];
-}
-
 int conv_output_height(const struct conv_shape *shape, int input_height) {
     return output_side(&shape->y, shape->pool, input_height);
 }

@@ -18,7 +18,6 @@ struct log_writer {
     int descriptor;
     log_gap_fn *describe_gap;
     size_t queue_bytes;
-    pthread_t thread;
     atomic_uint_fast64_t dropped;
 
     /* The thread's own. */
@@ -32,7 +31,7 @@ struct log_writer {
     size_t queued_bytes;
     uint64_t overflow;    /* lines that were dropped behind those in the queue */
     uint64_t added, done; /* calls to log_writer_add */
-    bool stalled, stopping;
+    bool stalled;
 
     char space[];
 };
@@ -95,9 +94,7 @@ static void *run(void *argument) {
     pthread_mutex_lock(&writer->lock);
     for (;;) {
         if (writer->done == writer->added) writer->stalled = false;
-        while (writer->done == writer->added && !writer->stopping)
-            pthread_cond_wait(&writer->has_work, &writer->lock);
-        if (writer->done == writer->added) break;
+        while (writer->done == writer->added) pthread_cond_wait(&writer->has_work, &writer->lock);
         char *full = writer->queue;
         size_t size = writer->queued_bytes;
         uint64_t overflow = writer->overflow, added = writer->added;
@@ -110,15 +107,7 @@ static void *run(void *argument) {
         writer->done = added;
         pthread_cond_broadcast(&writer->has_written);
     }
-    pthread_mutex_unlock(&writer->lock);
     return NULL;
-}
-
-static void destroy(struct log_writer *writer) {
-    pthread_cond_destroy(&writer->has_written);
-    pthread_cond_destroy(&writer->has_work);
-    pthread_mutex_destroy(&writer->lock);
-    free(writer);
 }
 
 struct log_writer *log_writer_start(int descriptor, size_t queue_bytes, log_gap_fn *describe_gap) {
@@ -137,20 +126,12 @@ struct log_writer *log_writer_start(int descriptor, size_t queue_bytes, log_gap_
     sigset_t all, usual;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &usual);
-    int failure = pthread_create(&writer->thread, NULL, run, writer);
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, run, writer);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
     if (!failure) return writer;
-    destroy(writer);
+    free(writer);
     return NULL;
-}
-
-void log_writer_stop(struct log_writer *writer) {
-    pthread_mutex_lock(&writer->lock);
-    writer->stopping = true;
-    pthread_cond_signal(&writer->has_work);
-    pthread_mutex_unlock(&writer->lock);
-    pthread_join(writer->thread, NULL);
-    destroy(writer);
 }
 
 /* With the lock. False if the time ran out. */

@@ -19,10 +19,9 @@ enum log_urgency {
 /* Makes the line that stands for those that were dropped. Called on the writer's thread. */
 typedef void log_gap_fn(uint64_t lines, struct buffer *line);
 
-/* Up to queue_bytes wait while as many are being written. NULL if it cannot start. */
+/* Up to queue_bytes wait while as many are being written. It lasts as long as the process. NULL if
+ * it cannot start. */
 struct log_writer *log_writer_start(int descriptor, size_t queue_bytes, log_gap_fn *describe_gap);
-/* Blocks until all is written. */
-void log_writer_stop(struct log_writer *writer);
 
 /* Copies the text, or drops all of it. */
 void log_writer_add(struct log_writer *writer, struct slice text, enum log_urgency urgency);

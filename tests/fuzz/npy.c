@@ -6,7 +6,8 @@ static void require_round_trip(const struct tensor *tensor) {
     struct buffer file = {0};
     struct tensor again;
     struct error error;
-    npy_write(&file, tensor);
+    npy_write_header(&file, tensor);
+    buffer_append(&file, tensor->data, tensor_bytes(tensor));
     REQUIRE(npy_read((uint8_t *)file.data, file.size, fuzz_allocator(), &again, &error) == ST_OK);
     REQUIRE(tensor_same_layout(tensor, &again));
     REQUIRE(memcmp(tensor->data, again.data, tensor_bytes(tensor)) == 0);

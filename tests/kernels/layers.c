@@ -46,6 +46,12 @@ struct conv_weights random_weights(const struct conv_shape *shape) {
                                  random_floats(outputs)};
 }
 
+const char *conv_method_name(enum conv_method method) {
+    static const char *const names[CONV_METHOD_COUNT] = {"direct", "depthwise", "F(2x2)", "F(4x4)",
+                                                         "F(6x6)"};
+    return names[method];
+}
+
 void print_layer(const char *method, const struct conv_shape *s) {
     printf("  %s to %d, %dx%d, stride %dx%d, dilation %dx%d, padding %dx%d, curve %d%s%s%s\n",
            method, s->out_channels, s->y.size, s->x.size, s->y.stride, s->x.stride, s->y.dilation,

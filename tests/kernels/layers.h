@@ -10,6 +10,7 @@ struct conv_shape random_shape(int in_channels, bool is_last);
 /* Scaled so that values stay near one from layer to layer. */
 struct conv_weights random_weights(const struct conv_shape *shape);
 
+const char *conv_method_name(enum conv_method method);
 void print_layer(const char *method, const struct conv_shape *shape);
 
 #endif

@@ -1,5 +1,6 @@
 /* Times each method on layers of SuperPoint, ResNet-18 and MobileNetV3, on the best tier. */
 #include "tests/kernels/harness.h"
+#include "tests/kernels/layers.h"
 
 #include <math.h>
 #include <stdio.h>

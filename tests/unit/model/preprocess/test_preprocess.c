@@ -19,7 +19,8 @@ TEST(an_allocation_that_fails_at_any_step_is_reported_and_leaks_nothing) {
         struct job job;
         job_init(&job, &model);
         job.options.format = RESULT_PNG;
-        npy_write(&job.body, &(struct tensor){DT_FLOAT64, 3, {40, 30, 3}, pixels});
+        npy_write_header(&job.body, &(struct tensor){DT_FLOAT64, 3, {40, 30, 3}});
+        buffer_append(&job.body, pixels, sizeof pixels);
         fail_allocations_after(successes);
         status = preprocess(&job, (struct input_limits){1200, 1 << 20});
         ck_assert_int_eq(job.error.status, status);

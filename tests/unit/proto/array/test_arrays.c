@@ -155,7 +155,8 @@ static bool gives_view(const struct buffer *file, size_t shift, bool borrows) {
 
 TEST(each_format_lends_its_values_if_asked_and_if_they_are_aligned) {
     struct buffer files[] = {make_file(false, 2), make_file(true, 2), {0}};
-    npy_write(&files[2], &(struct tensor){DT_INT16, 1, {2}, "abcd"});
+    npy_write_header(&files[2], &(struct tensor){DT_INT16, 1, {2}});
+    buffer_append_text(&files[2], "abcd");
     for (int i = 0; i < LENGTH(files); i++) {
         size_t shift =
             ((char *)memmem(files[i].data, files[i].size, "abcd", 4) - files[i].data) % 2;

@@ -35,7 +35,7 @@ TEST(a_full_disk_costs_lines_and_tears_no_later_one) {
     limit_files(0);
     ck_assert_uint_eq(log_writer_dropped_lines(writer), 2);
     add(writer, "four\n", LOG_ROUTINE);
-    log_writer_stop(writer);
+    log_writer_flush(writer, 60 * NS_PER_S);
     struct buffer contents = {0};
     ck_assert_int_eq(file_read(path, 100, &contents), 0);
     ck_assert_str_eq(contents.data, "one\ntw\ngap 2\nfour\n");
@@ -57,7 +57,7 @@ TEST(a_full_pipe_holds_nobody_up_and_urgent_lines_keep_some_room) {
     uint64_t dropped = log_writer_dropped_lines(writer);
     ck_assert_uint_ge(dropped, 7);
     while (filling) filling -= read(ends[0], text, sizeof text);
-    log_writer_stop(writer);
+    log_writer_flush(writer, 60 * NS_PER_S);
     ck_assert_int_gt(read(ends[0], text, sizeof text - 1), 0);
     ASSERT_HAS(text, "first\nabc\n");
     ASSERT_HAS(text, "abc\nend\ngap ");
