@@ -183,9 +183,9 @@ def test_an_unloaded_package_leaves_memory_and_a_failed_one_no_files(package, tm
     (scratch := tmp_path / ".scratch").mkdir()
     flags = ["--lazy", "--allow-control", "--threads", 1]
     with Daemon(tmp_path, *flags, TMPDIR=str(scratch)) as daemon:
-        assert_error(
-            daemon.request("POST", "/models/load?model=unlinked"), 500, "bad_model", "libx"
-        )
+        reply = daemon.request("POST", "/models/load?model=unlinked")
+        assert_error(reply, 500, "bad_model", "libx")
+        assert "needs the PyTorch that exported it" in reply.json()["error"]
         assert not list(scratch.iterdir())
         for seed in range(4):
             assert daemon.request("POST", "/models/load?model=net").status == 200
