@@ -78,7 +78,7 @@ static enum status check_token(const struct tokens *tokens, const struct http_re
 }
 
 /* For a Host that is not known. A browser never leaves it out, and cannot reach a Unix socket. */
-static enum status check_strange_host(const struct hosts *hosts, const char *host, int socket,
+static enum status check_unknown_host(const struct hosts *hosts, const char *host, int socket,
                                       struct error *error) {
     if (!host || !*host || hosts->accept_any || !listener_accepted_on_loopback(socket))
         return ST_OK;
@@ -88,7 +88,7 @@ static enum status check_strange_host(const struct hosts *hosts, const char *hos
                 host);
 }
 
-/* A browser fetches modules with an Origin. Under a strange name ours must still load, so that the
+/* A browser fetches modules with an Origin. Under an unknown name ours must still load, so that the
  * page can show why its requests are refused. */
 static bool is_for_page_file(const struct http_request *request, enum access_level level) {
     static const char folder[] = "/page/";
@@ -100,9 +100,9 @@ static enum status check_site(const struct access *access, const struct http_req
     const char *text = http_header(request, "Host");
     struct authority host;
     bool known = text && authority_parse(text, &host) &&
-                 (hosts_know(&access->hosts, &host) || is_for_page_file(request, level));
+                 (hosts_include(&access->hosts, &host) || is_for_page_file(request, level));
     if (!known && level != ACCESS_OPEN)
-        TRY(check_strange_host(&access->hosts, text, socket, error));
+        TRY(check_unknown_host(&access->hosts, text, socket, error));
     return origins_check(&access->origins, request, known ? &host : NULL, error);
 }
 

@@ -45,7 +45,7 @@ static bool matches(const struct host_rule *rule, const char *host) {
     return false;
 }
 
-bool hosts_know(const struct hosts *hosts, const struct authority *host) {
+bool hosts_include(const struct hosts *hosts, const struct authority *host) {
     for (int i = 0; i < hosts->count; i++)
         if (matches(&hosts->rules[i], host->host)) return true;
     return host->is_address;

@@ -21,6 +21,6 @@ enum status hosts_configure(struct hosts *hosts, const struct settings *settings
                             struct error *error);
 
 /* True for any address too. */
-bool hosts_know(const struct hosts *hosts, const struct authority *host);
+bool hosts_include(const struct hosts *hosts, const struct authority *host);
 
 #endif

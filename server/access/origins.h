@@ -18,7 +18,7 @@ enum status origins_configure(struct origins *origins, const struct text_list *a
                               struct error *error);
 
 /* ST_OK if no page sent the request, or an allowed one, or the daemon's own; otherwise
- * ST_ORIGIN_NOT_ALLOWED. own_host is the request's Host, or NULL if that may be a stranger's name.
+ * ST_ORIGIN_NOT_ALLOWED. own_host is the request's Host, or NULL if that is not known to be ours.
  */
 enum status origins_check(const struct origins *origins, const struct http_request *request,
                           const struct authority *own_host, struct error *error);
@@ -27,8 +27,8 @@ enum status origins_check(const struct origins *origins, const struct http_reque
 void origins_write_headers(const struct origins *origins, const struct http_request *request,
                            struct buffer *headers);
 
-/* If a browser is asking leave to send a request for an allowed page, appends the other headers of
- * the answer. */
+/* If a browser is asking whether it may send a request for an allowed page, appends the other
+ * headers of the answer. */
 bool origins_answer_preflight(const struct origins *origins, const struct http_request *request,
                               struct buffer *headers);
 

@@ -17,7 +17,7 @@ static bool has_name(const char *path) {
 }
 
 /* As with models, a poll acts on a change that the last one saw too, and so waits for a writer. */
-static bool is_due(struct valid_tokens *valid, uint64_t stamp) {
+static bool should_read(struct valid_tokens *valid, uint64_t stamp) {
     bool has_settled = stamp == valid->polled_stamp;
     valid->polled_stamp = stamp;
     if (valid->only_if_changed && (!has_settled || stamp == valid->read_stamp)) return false;
@@ -29,7 +29,7 @@ static void reread(uv_work_t *work) {
     struct valid_tokens *valid = work->data;
     struct error *outcome = &valid->outcome;
     uint64_t stamp = file_stamp(valid->path, 0);
-    valid->has_read = is_due(valid, stamp);
+    valid->has_read = should_read(valid, stamp);
     if (!valid->has_read) return;
     valid->read_stamp = stamp;
     if (valid->had_name && file_check(valid->path) == 0 && !has_name(valid->path))
@@ -40,7 +40,7 @@ static void reread(uv_work_t *work) {
         outcome->status = tokens_read(valid->path, BAD_LINES_ARE_SKIPPED, &valid->fresh, outcome);
 }
 
-static void adopt_fresh(struct valid_tokens *valid) {
+static void replace_tokens(struct valid_tokens *valid) {
     tokens_free(&valid->tokens);
     valid->tokens = valid->fresh;
     valid->fresh = (struct tokens){0};
@@ -56,7 +56,7 @@ static void adopt_fresh(struct valid_tokens *valid) {
 static void on_reread(uv_work_t *work, int cancelled) {
     (void)cancelled;
     struct valid_tokens *valid = work->data;
-    if (valid->has_read) adopt_fresh(valid);
+    if (valid->has_read) replace_tokens(valid);
     valid->is_busy = false;
     if (valid->is_reload_pending) valid_tokens_reload(valid, work->loop);
 }

@@ -151,7 +151,7 @@ static int connect_to_daemon(const char *address, const char **cause) {
 }
 
 /* Whatever goes wrong leaves a reply that is empty or cut short. */
-static void ask(int descriptor, const char *wanted, char reply[REPLY_BYTES]) {
+static void send_probe(int descriptor, const char *wanted, char reply[REPLY_BYTES]) {
     char request[128];
     int length =
         snprintf(request, sizeof request,
@@ -164,7 +164,7 @@ static void ask(int descriptor, const char *wanted, char reply[REPLY_BYTES]) {
 }
 
 /* The body counts too, since another program on that port may answer 200 to anything. */
-static enum status judge(const struct probe *probe, const char *reply, struct error *error) {
+static enum status check_reply(const struct probe *probe, const char *reply, struct error *error) {
     const char *body = strstr(reply, "\r\n\r\n");
     cJSON *root = body ? json_read_object(body, strlen(body), ST_NOT_READY, error) : NULL;
     const char *state = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(root, "status"));
@@ -200,7 +200,7 @@ enum status probe_run(int count, char **arguments, struct error *error) {
     const char *cause = "";
     char reply[REPLY_BYTES];
     int descriptor = connect_to_daemon(probe.address, &cause);
-    if (descriptor >= 0) ask(descriptor, probe.wanted, reply);
+    if (descriptor >= 0) send_probe(descriptor, probe.wanted, reply);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     if (descriptor < 0)
         return FAIL(error, ST_NOT_READY,
@@ -208,5 +208,5 @@ enum status probe_run(int count, char **arguments, struct error *error) {
                     "--listen, or give both SACCADE_LISTEN",
                     probe.address, cause);
     close(descriptor);
-    return judge(&probe, reply, error);
+    return check_reply(&probe, reply, error);
 }

@@ -14,7 +14,7 @@ static void report(enum status code, uint64_t left_out) {
                                     LENGTH(fields)});
 }
 
-void log_quota_settle(struct log_quota *quota, uint64_t now_ns) {
+void log_quota_roll_over(struct log_quota *quota, uint64_t now_ns) {
     if (!quota->ends_ns || now_ns < quota->ends_ns) return;
     for (int code = 0; code < CODE_COUNT; code++)
         if (quota->failures[code] > LOG_QUOTA_LINES)

@@ -17,7 +17,7 @@ struct log_quota {
 };
 
 /* Once the period is over, logs how many were left out of it. Due before log_quota_admit. */
-void log_quota_settle(struct log_quota *quota, uint64_t now_ns);
+void log_quota_roll_over(struct log_quota *quota, uint64_t now_ns);
 
 /* Whether this failure gets a line. */
 bool log_quota_admit(struct log_quota *quota, enum status code, uint64_t now_ns);

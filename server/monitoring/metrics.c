@@ -16,7 +16,7 @@ enum status metrics_create(const struct settings *settings, struct metrics **met
 
 void metrics_destroy(struct metrics *metrics) {
     if (!metrics) return;
-    log_quota_settle(&metrics->log_quota, UINT64_MAX);
+    log_quota_roll_over(&metrics->log_quota, UINT64_MAX);
     request_metrics_destroy(metrics->requests);
     model_metrics_dispose(&metrics->models);
     free(metrics);
@@ -45,7 +45,7 @@ static bool is_logged(struct metrics *metrics, enum status outcome,
                       const struct http_request *request, uint64_t now_ns) {
     if (metrics->settings->log_requests != LOG_FAILED_REQUESTS)
         return metrics->settings->log_requests == LOG_ALL_REQUESTS;
-    log_quota_settle(&metrics->log_quota, now_ns);
+    log_quota_roll_over(&metrics->log_quota, now_ns);
     return is_notable_failure(outcome, request) &&
            log_quota_admit(&metrics->log_quota, outcome, now_ns);
 }

@@ -49,18 +49,18 @@ static bool is_at(const struct model_metrics *all, int position, const char *lab
     return position < all->count && strcmp(all->records[position]->labels, labels) == 0;
 }
 
-static void forget(struct model_metrics *all, int position) {
+static void remove_record(struct model_metrics *all, int position) {
     all->last.record = NULL;
     free(all->records[position]);
     all->count--;
     for (int i = position; i < all->count; i++) all->records[i] = all->records[i + 1];
 }
 
-static void forget_stalest(struct model_metrics *all) {
+static void remove_stalest(struct model_metrics *all) {
     int stalest = 0;
     for (int i = 1; i < all->count; i++)
         if (all->records[i]->seen_ns < all->records[stalest]->seen_ns) stalest = i;
-    forget(all, stalest);
+    remove_record(all, stalest);
 }
 
 static struct model_record *find_or_add(struct model_metrics *all, const char *labels) {
@@ -70,7 +70,7 @@ static struct model_record *find_or_add(struct model_metrics *all, const char *l
     struct model_record *record = calloc(1, sizeof *record + size);
     if (!record) return NULL;
     memcpy(record->labels, labels, size);
-    if (all->count == MAX_MODEL_RECORDS) forget_stalest(all);
+    if (all->count == MAX_MODEL_RECORDS) remove_stalest(all);
     position = position_of(all, labels);
     for (int i = all->count++; i > position; i--) all->records[i] = all->records[i - 1];
     return all->records[position] = record;
@@ -100,7 +100,7 @@ static struct model_record *record_of(struct model_metrics *all, const struct mo
 }
 
 void model_metrics_dispose(struct model_metrics *all) {
-    while (all->count) forget(all, all->count - 1);
+    while (all->count) remove_record(all, all->count - 1);
 }
 
 void model_metrics_count(struct model_metrics *all, const struct job *job, uint64_t now_ns) {
@@ -162,7 +162,8 @@ int model_metrics_end_survey(struct model_metrics *all, uint64_t now_ns) {
     int loaded = 0;
     for (int i = all->count - 1; i >= 0; i--) {
         loaded += all->records[i]->survey.is_loaded;
-        if (now_ns - all->records[i]->seen_ns > MODEL_RECORD_LIFE_S * NS_PER_S) forget(all, i);
+        if (now_ns - all->records[i]->seen_ns > MODEL_RECORD_LIFE_S * NS_PER_S)
+            remove_record(all, i);
     }
     return loaded;
 }

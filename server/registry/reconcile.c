@@ -27,7 +27,7 @@ static struct entry *find(const struct model_table *table, const struct source *
 }
 
 /* A new version follows its name's others: into memory, or out of service. */
-static void introduce(struct model_table *table, struct entry *added) {
+static void init_new_entry(struct model_table *table, struct entry *added) {
     int versions = 0;
     int disabled = 0;
     bool is_in_use = false;
@@ -42,7 +42,7 @@ static void introduce(struct model_table *table, struct entry *added) {
     added->is_new = added->is_due && table->has_started;
 }
 
-static void review(struct model_table *table, struct entry *entry, bool had_problem) {
+static void schedule_load(struct model_table *table, struct entry *entry, bool had_problem) {
     if (entry->is_disabled) return;
     if (entry->source.problem.status != ST_OK) {
         entry->is_due = false;
@@ -71,13 +71,13 @@ static enum status update(struct model_table *table, const struct source *source
     *known = *source;
     known->path = path;
     (*entry)->is_gone = false;
-    if (is_added) introduce(table, *entry);
-    review(table, *entry, had_problem);
+    if (is_added) init_new_entry(table, *entry);
+    schedule_load(table, *entry, had_problem);
     return ST_OK;
 }
 
 /* The scan has logged why, once for all the models that lie there. */
-static void keep_unseen(struct entry *entry) {
+static void keep_unreadable(struct entry *entry) {
     struct error *problem = &entry->source.problem;
     if (!entry->model) return;
     error_set(problem, ST_BAD_MODEL, "it is missing or cannot be read at present");
@@ -89,7 +89,7 @@ static void note_missing(struct entry *entry, const struct catalog *catalog,
                          const struct scope *scope) {
     if (catalog_is_blind_to(catalog, entry->source.path)) {
         entry->was_missed = false;
-        keep_unseen(entry);
+        keep_unreadable(entry);
     } else if (scope->earlier_stamps && !entry->was_missed) {
         entry->was_missed = true;
     } else {

@@ -22,7 +22,7 @@ enum {
     RETRY_MS = 100,
 };
 
-static enum phase current_phase(const struct notifier *notifier) {
+static enum notifier_phase current_phase(const struct notifier *notifier) {
     if (notifier->registry->is_draining) return PHASE_STOPPING;
     if (!notifier->registry->table.has_started) return PHASE_STARTING;
     bool reloads =
@@ -31,19 +31,19 @@ static enum phase current_phase(const struct notifier *notifier) {
     return notifier->reload_ns || reloads ? PHASE_RELOADING : PHASE_READY;
 }
 
-static bool is_loading(enum phase phase) {
+static bool is_loading(enum notifier_phase phase) {
     return phase == PHASE_STARTING || phase == PHASE_RELOADING;
 }
 
-static void describe(const struct notifier *notifier, enum phase phase,
+static void describe(const struct notifier *notifier, enum notifier_phase phase,
                      char status[NOTIFIER_STATUS_BYTES]) {
     const struct watchdog *watchdog = notifier->watchdog;
-    const struct error *trouble =
+    const struct error *failure =
         watchdog_sees_hang(watchdog) ? &watchdog->hang : notifier->failure;
     const struct entry *loading = notifier->registry->loader.entry;
     const struct model_counts *counts = &notifier->registry->table.counts;
-    if (trouble->status != ST_OK)
-        snprintf(status, NOTIFIER_STATUS_BYTES, "%s", trouble->message);
+    if (failure->status != ST_OK)
+        snprintf(status, NOTIFIER_STATUS_BYTES, "%s", failure->message);
     else if (phase == PHASE_STOPPING)
         snprintf(status, NOTIFIER_STATUS_BYTES, "Finishing the requests that have begun");
     else if (is_loading(phase) && !loading)
@@ -61,16 +61,17 @@ static bool makes_progress(struct notifier *notifier) {
     if (run.is_loading && run.began_ns > notifier->progress_ns)
         notifier->progress_ns = run.began_ns;
     if (load_began_ns > notifier->progress_ns) notifier->progress_ns = load_began_ns;
-    uint64_t patience_ns = (uint64_t)(notifier->settings->hang_timeout_s * NS_PER_S);
+    uint64_t limit_ns = (uint64_t)(notifier->settings->hang_timeout_s * NS_PER_S);
     return !watchdog_sees_hang(notifier->watchdog) &&
-           clock_unpaused_ns() < notifier->progress_ns + patience_ns;
+           clock_unpaused_ns() < notifier->progress_ns + limit_ns;
 }
 
 static void write_extension(struct buffer *message, double seconds) {
     buffer_printf(message, "EXTEND_TIMEOUT_USEC=%" PRIu64 "\n", (uint64_t)(seconds * US_PER_S));
 }
 
-static void write_phase(struct buffer *message, const struct notifier *notifier, enum phase phase) {
+static void write_phase(struct buffer *message, const struct notifier *notifier,
+                        enum notifier_phase phase) {
     if (phase == PHASE_RELOADING && notifier->reload_ns)
         buffer_printf(message, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64 "\n",
                       notifier->reload_ns / NS_PER_US);
@@ -90,14 +91,14 @@ static void write_status(struct buffer *message, const char *status) {
 }
 
 /* The socket is not connected, since a manager that executes itself anew may bind another. */
-static bool deliver(struct notifier *notifier, const struct buffer *message) {
+static bool send_message(struct notifier *notifier, const struct buffer *message) {
     if (message->failed) return false;
     if (!message->size ||
         sendto(notifier->socket, message->data, message->size, MSG_DONTWAIT | MSG_NOSIGNAL,
                (const struct sockaddr *)&notifier->address, notifier->address_size) >= 0)
         return true;
-    if (errno == EAGAIN || notifier->has_complained) return false;
-    notifier->has_complained = true;
+    if (errno == EAGAIN || notifier->has_warned) return false;
+    notifier->has_warned = true;
     log_warning("saccade: cannot reach the service manager's NOTIFY_SOCKET: %s; trying on",
                 strerror(errno));
     return false;
@@ -121,7 +122,7 @@ static void plan_next_update(struct notifier *notifier, uint64_t now_ns) {
 void notifier_update(struct notifier *notifier) {
     if (!notifier->is_open) return;
     uint64_t now_ns = clock_now_ns();
-    enum phase phase = current_phase(notifier);
+    enum notifier_phase phase = current_phase(notifier);
     char status[NOTIFIER_STATUS_BYTES];
     describe(notifier, phase, status);
     bool pings = notifier->ping_every_ns && !watchdog_sees_hang(notifier->watchdog) &&
@@ -135,9 +136,9 @@ void notifier_update(struct notifier *notifier) {
     if (strcmp(status, notifier->status) != 0) write_status(&message, status);
     if (pings) buffer_append_text(&message, "WATCHDOG=1\n");
     if (extends) write_extension(&message, EXTEND_BY_S);
-    bool delivered = deliver(notifier, &message);
+    bool was_sent = send_message(notifier, &message);
     buffer_free(&message);
-    if (!delivered) {
+    if (!was_sent) {
         timer_start_within(&notifier->timer, on_timer, RETRY_MS);
         return;
     }

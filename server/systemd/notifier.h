@@ -10,7 +10,7 @@
 
 enum { NOTIFIER_STATUS_BYTES = sizeof(struct error) };
 
-enum phase { PHASE_STARTING, PHASE_READY, PHASE_RELOADING, PHASE_STOPPING };
+enum notifier_phase { PHASE_STARTING, PHASE_READY, PHASE_RELOADING, PHASE_STOPPING };
 
 /* The owner sets the first part and zeroes the rest. */
 struct notifier {
@@ -28,10 +28,10 @@ struct notifier {
     uint64_t ping_every_ns; /* 0 without a watchdog */
     uint64_t progress_ns;   /* when a start or a reload last got further, by the unpaused clock */
     uint64_t reload_ns;     /* when a reload was asked for, until the manager has heard */
-    bool has_complained;
+    bool has_warned;
 
     /* What the manager has heard. A message that it cannot take now is made afresh later. */
-    enum phase phase;
+    enum notifier_phase phase;
     char status[NOTIFIER_STATUS_BYTES];
     uint64_t pinged_ns, extended_ns;
 };

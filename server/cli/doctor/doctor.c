@@ -115,11 +115,12 @@ static void gather_machine(const struct service *service, struct doctor_report *
     }
 }
 
-static void judge(struct doctor_report *report) {
-    bool disturbed = report_judge_machine(report);
+static void add_findings(struct doctor_report *report) {
+    bool disturbed = report_diagnose_machine(report);
     for (struct model_report *model = report->models; model; model = model->next) {
         if (model->failure.status != ST_OK) continue;
-        report_judge_operators(&model->profile, disturbed && model->threads > 1, &model->findings);
+        report_diagnose_operators(&model->profile, disturbed && model->threads > 1,
+                                  &model->findings);
         if (model->model->facts.compiled)
             findings_add(&model->findings, (struct finding){"compiled_model"},
                          "To see every operator, run doctor on a TorchScript export of it.",
@@ -131,7 +132,7 @@ static void judge(struct doctor_report *report) {
 static void print_report(struct doctor *doctor) {
     struct doctor_report *report = &doctor->report;
     gather_machine(doctor->service, report);
-    judge(report);
+    add_findings(report);
     struct buffer json = {0};
     if (doctor->options->json)
         report_write_json(report, &json);

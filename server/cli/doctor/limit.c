@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void give_up(const struct time_limit *limit) {
+static void exit_overdue(const struct time_limit *limit) {
     const struct operator_call *call = &limit->progress.running;
     if (!limit->model_name)
         log_error("saccade: loading and warming up took over %g s; raise --hang-timeout-s, or give "
@@ -22,11 +22,11 @@ static void give_up(const struct time_limit *limit) {
     exit_at_once(EXIT_FAILURE);
 }
 
-static void *keep_time(void *argument) {
+static void *watch_deadline(void *argument) {
     struct time_limit *limit = argument;
     pthread_mutex_lock(&limit->progress.lock);
     while (limit->running) {
-        if (clock_now_ns() >= limit->deadline_ns) give_up(limit);
+        if (clock_now_ns() >= limit->deadline_ns) exit_overdue(limit);
         condition_wait_until(&limit->changed, &limit->progress.lock, limit->deadline_ns);
     }
     pthread_mutex_unlock(&limit->progress.lock);
@@ -39,7 +39,7 @@ enum status time_limit_start(struct time_limit *limit, double seconds, struct er
     limit->seconds = seconds;
     limit->running = true;
     time_limit_renew(limit, NULL);
-    if (thread_start(&limit->thread, keep_time, limit, error) == ST_OK) return ST_OK;
+    if (thread_start(&limit->thread, watch_deadline, limit, error) == ST_OK) return ST_OK;
     limit->running = false;
     return error->status;
 }

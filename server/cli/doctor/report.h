@@ -75,11 +75,11 @@ void findings_add(struct findings *findings, struct finding kind, const char *ad
                   const char *message_format, ...) PRINTF_LIKE(4);
 
 /* Fills in the report's findings. Returns whether its threads were kept from running. */
-bool report_judge_machine(struct doctor_report *report);
+bool report_diagnose_machine(struct doctor_report *report);
 
 /* A team that is disturbed waits for its slowest thread, which makes any operator look slow. */
-void report_judge_operators(const struct profile *profile, bool team_disturbed,
-                            struct findings *findings);
+void report_diagnose_operators(const struct profile *profile, bool team_disturbed,
+                               struct findings *findings);
 
 void report_print(struct doctor_report *report);
 void report_write_json(struct doctor_report *report, struct buffer *out);

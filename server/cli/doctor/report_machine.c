@@ -153,7 +153,7 @@ static void judge_variable(struct doctor_report *report, const char *variable) {
                      "%.200s may keep libtorch from this processor's widest vectors.", variable);
 }
 
-bool report_judge_machine(struct doctor_report *report) {
+bool report_diagnose_machine(struct doctor_report *report) {
     bool waited = judge_waiting(report);
     bool robbed = judge_steal(report);
     judge_hardware(report);

@@ -140,8 +140,8 @@ static void judge_loops(const struct profile *profile, struct findings *findings
                  all.calls, slowest->call.name, 100 * share);
 }
 
-void report_judge_operators(const struct profile *profile, bool team_disturbed,
-                            struct findings *findings) {
+void report_diagnose_operators(const struct profile *profile, bool team_disturbed,
+                               struct findings *findings) {
     for (const struct profile_row *row = profile->rows; row < profile->rows + profile->row_count;
          row++) {
         const struct profile_row *first = profile->rows;

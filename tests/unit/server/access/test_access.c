@@ -24,7 +24,7 @@ static const struct settings *configured(int count, char **arguments) {
 static bool knows(const struct hosts *hosts, const char *text) {
     struct authority host;
     ck_assert(authority_parse(text, &host));
-    return hosts_know(hosts, &host);
+    return hosts_include(hosts, &host);
 }
 
 TEST(the_known_hosts_are_those_listened_on_or_allowed) {

@@ -85,8 +85,8 @@ TEST(a_scrape_is_the_same_in_parts_of_any_size) {
 TEST(the_quota_of_the_log_is_new_each_minute) {
     struct log_quota quota = {0};
     for (int i = 0; i < LOG_QUOTA_LINES; i++) ck_assert(log_quota_admit(&quota, ST_NOT_FOUND, 1));
-    log_quota_settle(&quota, LOG_QUOTA_PERIOD_S * NS_PER_S);
+    log_quota_roll_over(&quota, LOG_QUOTA_PERIOD_S * NS_PER_S);
     ck_assert_uint_eq(quota.failures[ST_NOT_FOUND], LOG_QUOTA_LINES);
-    log_quota_settle(&quota, LOG_QUOTA_PERIOD_S * NS_PER_S + 1);
+    log_quota_roll_over(&quota, LOG_QUOTA_PERIOD_S * NS_PER_S + 1);
     ck_assert(log_quota_admit(&quota, ST_NOT_FOUND, LOG_QUOTA_PERIOD_S * NS_PER_S + 1));
 }

@@ -25,7 +25,7 @@ static void reset_machine(void) {
 
 /* Leaves the machine healthy again. */
 static const char *judge_machine(void) {
-    report_judge_machine(&machine);
+    report_diagnose_machine(&machine);
     const char *text = codes(&machine.findings);
     buffer_free(&machine.variables);
     buffer_free(&machine.openmp);
@@ -90,7 +90,7 @@ static const char *judge_operator(struct operator_call call, double ms, bool dis
     profile.rows[profile.row_count++] = (struct profile_row){call, 1, ms};
     profile.rows[profile.row_count++] = (struct profile_row){{"linear", .flops = 8e9}, 1, 100};
     found.count = 0;
-    report_judge_operators(&profile, disturbed, &found);
+    report_diagnose_operators(&profile, disturbed, &found);
     return codes(&found);
 }
 
@@ -118,7 +118,7 @@ TEST(a_loop_over_elements_is_a_problem_and_many_real_calls_are_not) {
     for (int calls = 5000; calls <= 50000; calls *= 10) {
         profile.rows[0].calls = calls;
         found.count = 0;
-        report_judge_operators(&profile, false, &found);
+        report_diagnose_operators(&profile, false, &found);
         ck_assert_str_eq(codes(&found),
                          calls == 5000 ? "dominant_operator" : "dominant_operator tiny_operators");
     }
