@@ -6,6 +6,7 @@
 #include "runtime/os/file.h"
 #include "server/access/access.h"
 #include "server/cli/banner.h"
+#include "server/monitoring/metrics.h"
 #include "server/routes/routes.h"
 #include "server/systemd/inherited.h"
 #include "server/systemd/notifier.h"
@@ -255,6 +256,8 @@ static enum status start(struct server *server, struct error *error) {
     service->on_progress = on_progress;
     service->context = server;
     TRY(service_configure(service, settings, error));
+    struct route_index routes = {route_count(), route_number, route_name, route_runs_models};
+    TRY(metrics_create(settings, routes, &service->metrics, error));
     TRY(access_create(settings, &server->loop, &service->access, error));
 
     struct connections *connections = &server->connections;

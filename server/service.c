@@ -105,7 +105,6 @@ enum status service_configure(struct service *service, const struct settings *se
     if (!service->config.pool) return FAIL_MEMORY(error);
     service->config.pinned = pinned_create(pool_allocator(service->config.pool));
     if (!service->config.pinned) return FAIL_MEMORY(error);
-    TRY(metrics_create(settings, &service->metrics, error));
     TRY(choose_gpus(service, settings->device, error));
     return choose_tuning(settings, &service->config.tuning, error);
 }

@@ -32,7 +32,7 @@ struct service {
     struct registry registry;
     struct watchdog watchdog;
     struct tasks tasks;
-    struct access *access;
+    struct access *access; /* these two are made by a daemon, and are otherwise NULL */
     struct metrics *metrics;
     bool is_reload_pending;
 

@@ -5,19 +5,19 @@
 
 #include <stdlib.h>
 
-enum status metrics_create(const struct settings *settings, struct metrics **metrics,
-                           struct error *error) {
+enum status metrics_create(const struct settings *settings, struct route_index routes,
+                           struct metrics **metrics, struct error *error) {
     *metrics = calloc(1, sizeof **metrics);
     if (!*metrics) return FAIL_MEMORY(error);
     (*metrics)->settings = settings;
-    (*metrics)->requests = request_metrics_create();
+    (*metrics)->requests = request_metrics_create(routes);
     return (*metrics)->requests ? ST_OK : FAIL_MEMORY(error);
 }
 
 void metrics_destroy(struct metrics *metrics) {
     if (!metrics) return;
     log_quota_roll_over(&metrics->log_quota, UINT64_MAX);
-    request_metrics_destroy(metrics->requests);
+    free(metrics->requests);
     model_metrics_dispose(&metrics->models);
     free(metrics);
 }

@@ -14,8 +14,8 @@ struct metrics {
     struct log_quota log_quota;
 };
 
-enum status metrics_create(const struct settings *settings, struct metrics **metrics,
-                           struct error *error);
+enum status metrics_create(const struct settings *settings, struct route_index routes,
+                           struct metrics **metrics, struct error *error);
 /* metrics may be NULL. */
 void metrics_destroy(struct metrics *metrics);
 

@@ -3,7 +3,6 @@
 #include "proto/http/prometheus.h"
 #include "runtime/os/clock.h"
 #include "server/monitoring/code_count.h"
-#include "server/routes/routes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +16,7 @@ static const struct buckets duration_buckets = {
 enum { WITH_OWN_STATUS, WITH_200, WITH_204, STATUS_KINDS };
 
 struct request_metrics {
-    int route_count;
+    struct route_index index;
     struct route_record {
         char label[LABELS_BYTES / 2];
         uint64_t requests[CODE_COUNT][STATUS_KINDS];
@@ -26,17 +25,13 @@ struct request_metrics {
     } routes[];
 };
 
-struct request_metrics *request_metrics_create(void) {
-    struct request_metrics *all = calloc(1, sizeof *all + route_count() * sizeof *all->routes);
+struct request_metrics *request_metrics_create(struct route_index index) {
+    struct request_metrics *all = calloc(1, sizeof *all + index.count * sizeof *all->routes);
     if (!all) return NULL;
-    all->route_count = route_count();
-    for (int i = 0; i < all->route_count; i++)
-        snprintf(all->routes[i].label, sizeof all->routes->label, "route=\"%s\"", route_name(i));
+    all->index = index;
+    for (int i = 0; i < all->index.count; i++)
+        snprintf(all->routes[i].label, sizeof all->routes->label, "route=\"%s\"", index.name(i));
     return all;
-}
-
-void request_metrics_destroy(struct request_metrics *all) {
-    free(all);
 }
 
 static int http_status_of(enum status code, int kind) {
@@ -45,7 +40,7 @@ static int http_status_of(enum status code, int kind) {
 
 void request_metrics_count(struct request_metrics *all, const struct exchange *exchange,
                            const char *path) {
-    struct route_record *record = &all->routes[route_number(path)];
+    struct route_record *record = &all->routes[all->index.number(path)];
     int kind = STATUS_KINDS - 1;
     while (kind > WITH_OWN_STATUS &&
            (http_status_of(exchange->outcome, kind) != exchange->http_status ||
@@ -59,23 +54,24 @@ void request_metrics_count(struct request_metrics *all, const struct exchange *e
 }
 
 /* A series that appears with its first count hides that count from rate(). */
-static bool starts_at_zero(int route, enum status code, int kind) {
-    bool infers = route == route_number("/infer");
+static bool starts_at_zero(const struct route_index *index, int route, enum status code, int kind) {
+    bool infers = route == index->number("/infer");
     if (kind == WITH_200) return infers && code == ST_SPILL_FULL;
     if (kind != WITH_OWN_STATUS) return false;
-    if (route == route_number(NULL)) return code == ST_TOO_MANY_CONNECTIONS || code == ST_NOT_FOUND;
-    return infers || code == ST_OK || (route_runs_models(route) && status_http(code) >= 500);
+    if (route == index->number(NULL))
+        return code == ST_TOO_MANY_CONNECTIONS || code == ST_NOT_FOUND;
+    return infers || code == ST_OK || (index->runs_models(route) && status_http(code) >= 500);
 }
 
 static void write_requests(const struct request_metrics *all, struct buffer *out) {
     static const char name[] = "saccade_requests_total";
     char labels[LABELS_BYTES];
     prometheus_heading(out, name, "counter", "Requests that have ended.");
-    for (int route = 0; route < all->route_count; route++)
+    for (int route = 0; route < all->index.count; route++)
         for (int code = 0; code < CODE_COUNT; code++)
             for (int kind = 0; kind < STATUS_KINDS; kind++) {
                 uint64_t count = all->routes[route].requests[code][kind];
-                if (!count && !starts_at_zero(route, code, kind)) continue;
+                if (!count && !starts_at_zero(&all->index, route, code, kind)) continue;
                 snprintf(labels, sizeof labels, "%s,status=\"%d\",code=\"%s\"",
                          all->routes[route].label, http_status_of(code, kind), status_code(code));
                 prometheus_sample(out, name, labels, (double)count);
@@ -88,14 +84,14 @@ void request_metrics_write(const struct request_metrics *all, struct buffer *out
                       sent[] = "saccade_sent_bytes_total";
     write_requests(all, out);
     prometheus_heading(out, duration, "histogram", "From a request's head to its reply's end.");
-    for (int i = 0; i < all->route_count; i++)
+    for (int i = 0; i < all->index.count; i++)
         prometheus_histogram(out, duration, all->routes[i].label, &all->routes[i].durations,
                              &duration_buckets);
     prometheus_heading(out, received, "counter", "Bytes of the bodies of requests.");
-    for (int i = 0; i < all->route_count; i++)
+    for (int i = 0; i < all->index.count; i++)
         prometheus_sample(out, received, all->routes[i].label,
                           (double)all->routes[i].received_bytes);
     prometheus_heading(out, sent, "counter", "Bytes of replies, with their headers.");
-    for (int i = 0; i < all->route_count; i++)
+    for (int i = 0; i < all->index.count; i++)
         prometheus_sample(out, sent, all->routes[i].label, (double)all->routes[i].sent_bytes);
 }

@@ -4,12 +4,18 @@
 
 #include "server/monitoring/exchange.h"
 
+/* The routes, numbered from 0. Every path has a number, and so has NULL. */
+struct route_index {
+    int count;
+    int (*number)(const char *path);
+    const char *(*name)(int number);
+    bool (*runs_models)(int number);
+};
+
 struct request_metrics;
 
-/* NULL if there is no memory. */
-struct request_metrics *request_metrics_create(void);
-/* all may be NULL. */
-void request_metrics_destroy(struct request_metrics *all);
+/* The caller frees it. NULL if there is no memory. */
+struct request_metrics *request_metrics_create(struct route_index index);
 
 /* Of an exchange that has ended. path is NULL if no whole head came. */
 void request_metrics_count(struct request_metrics *all, const struct exchange *exchange,
