@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 /* Enough for a UUID, base64, and the ids of the common proxies and tracers. */
@@ -16,16 +15,13 @@ static bool is_sane_id(const char *id) {
 }
 
 /* Random, since a counter would tell any client how busy the server is. */
-static void make_id(char id[REQUEST_ID_BYTES], uint64_t now_ns) {
-    enum { DIGITS = 32, STOCK = 16 }; /* getrandom gives up to 256 bytes whole */
+static void make_id(char id[REQUEST_ID_BYTES]) {
+    enum { DIGITS = 32, STOCK = 16 }; /* getentropy gives up to 256 bytes */
     static _Thread_local uint64_t stock[STOCK][2];
     static _Thread_local int left;
-    if (!left && getrandom(stock, sizeof stock, GRND_NONBLOCK) == sizeof stock) left = STOCK;
-    /* Just after a boot, the kernel may have none to give. */
     if (!left) {
-        stock[0][0] = (uint64_t)time(NULL) << 32 | (uint32_t)getpid();
-        stock[0][1] = now_ns;
-        left = 1;
+        (void)!getentropy(stock, sizeof stock);
+        left = STOCK;
     }
     const uint64_t *bits = stock[--left];
     for (int i = 0; i < DIGITS; i++)
@@ -39,7 +35,7 @@ void exchange_begin(struct exchange *exchange, const struct http_request *reques
     if (given && is_sane_id(given))
         snprintf(exchange->id, sizeof exchange->id, "%s", given);
     else
-        make_id(exchange->id, exchange->began_ns);
+        make_id(exchange->id);
     http_write_header(&exchange->headers, "X-Request-Id", exchange->id);
 }
 
