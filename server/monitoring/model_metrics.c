@@ -18,6 +18,8 @@ static const bool is_usual[CODE_COUNT] = {
     [ST_SUPERSEDED] = true, [ST_DEADLINE_EXCEEDED] = true, [ST_CANCELLED] = true,
     [ST_INTERNAL] = true,   [ST_OUT_OF_MEMORY] = true};
 
+enum gauge { GAUGE_THREADS, GAUGE_WORKERS, GAUGE_WAITING, GAUGE_IN_FLIGHT, GAUGE_COUNT };
+
 struct model_record {
     uint64_t seen_ns;
     uint64_t items[CODE_COUNT];
@@ -27,7 +29,7 @@ struct model_record {
     struct model_survey {
         bool is_loaded, is_on_gpu;
         char digest[MEMBER_SIZE(struct model, digest)];
-        int waiting, in_flight, threads, workers;
+        int gauges[GAUGE_COUNT];
     } survey;
     char labels[];
 };
@@ -146,15 +148,15 @@ void model_metrics_note(struct model_metrics *all, struct model *model, bool is_
     struct model_record *record = record_of(all, model, now_ns);
     if (!record) return;
     struct model_survey *survey = &record->survey;
-    survey->waiting += atomic_load(&model->schedule.waiting);
-    survey->in_flight += atomic_load(&model->schedule.accepted);
+    survey->gauges[GAUGE_WAITING] += atomic_load(&model->schedule.waiting);
+    survey->gauges[GAUGE_IN_FLIGHT] += atomic_load(&model->schedule.accepted);
     if (!is_current) return;
     survey->is_loaded = true;
     survey->is_on_gpu = model_is_on_gpu(model);
-    survey->threads =
+    survey->gauges[GAUGE_THREADS] =
         survey->is_on_gpu ? 0 : schedule_latency_threads(&model->schedule, thread_budget);
-    survey->workers = survey->is_on_gpu ? __builtin_popcountll(model->placed.devices)
-                                        : schedule_workers(&model->schedule);
+    survey->gauges[GAUGE_WORKERS] = survey->is_on_gpu ? __builtin_popcountll(model->placed.devices)
+                                                      : schedule_workers(&model->schedule);
     memcpy(survey->digest, model->digest, sizeof survey->digest);
 }
 
@@ -181,6 +183,7 @@ struct series {
     struct buffer *out, *labels; /* the second is for scratch */
     const char *name;
     const struct model_record *record;
+    enum gauge gauge;
 };
 
 static void write_info(struct series series) {
@@ -191,24 +194,9 @@ static void write_info(struct series series) {
     prometheus_sample(series.out, series.name, buffer_text(series.labels), 1);
 }
 
-static void write_threads(struct series series) {
+static void write_gauge(struct series series) {
     const struct model_record *record = series.record;
-    prometheus_sample(series.out, series.name, record->labels, record->survey.threads);
-}
-
-static void write_workers(struct series series) {
-    const struct model_record *record = series.record;
-    prometheus_sample(series.out, series.name, record->labels, record->survey.workers);
-}
-
-static void write_waiting(struct series series) {
-    const struct model_record *record = series.record;
-    prometheus_sample(series.out, series.name, record->labels, record->survey.waiting);
-}
-
-static void write_in_flight(struct series series) {
-    const struct model_record *record = series.record;
-    prometheus_sample(series.out, series.name, record->labels, record->survey.in_flight);
+    prometheus_sample(series.out, series.name, record->labels, record->survey.gauges[series.gauge]);
 }
 
 static void write_items(struct series series) {
@@ -235,12 +223,16 @@ static void write_batches(struct series series) {
 static const struct family {
     const char *name, *type, *help;
     void (*write)(struct series series);
+    enum gauge gauge; /* for write_gauge */
 } families[] = {
     {"saccade_model_info", "gauge", "1 for each model that is loaded.", write_info},
-    {"saccade_model_threads", "gauge", "CPU threads that a single request gets.", write_threads},
-    {"saccade_model_workers", "gauge", "Workers that run batches side by side.", write_workers},
-    {"saccade_items_waiting", "gauge", "Items that have not begun to run.", write_waiting},
-    {"saccade_items_in_flight", "gauge", "Items at any stage.", write_in_flight},
+    {"saccade_model_threads", "gauge", "CPU threads that a single request gets.", write_gauge,
+     GAUGE_THREADS},
+    {"saccade_model_workers", "gauge", "Workers that run batches side by side.", write_gauge,
+     GAUGE_WORKERS},
+    {"saccade_items_waiting", "gauge", "Items that have not begun to run.", write_gauge,
+     GAUGE_WAITING},
+    {"saccade_items_in_flight", "gauge", "Items at any stage.", write_gauge, GAUGE_IN_FLIGHT},
     {"saccade_items_total", "counter", "Items that have left the pipeline.", write_items},
     {"saccade_stage_duration_seconds", "histogram", "An item's time in each stage.", write_stages},
     {"saccade_batch_size", "histogram", "Items in each batch that ran.", write_batches},
@@ -255,7 +247,7 @@ static bool write_family(const struct model_metrics *all, const struct family *f
     if (is_at(all, next, buffer_text(last))) next++;
     while (next < all->count) {
         const struct model_record *record = all->records[next++];
-        family->write((struct series){out, &labels, family->name, record});
+        family->write((struct series){out, &labels, family->name, record, family->gauge});
         if (out->size < enough_bytes) continue;
         buffer_hold_text(last, record->labels, strlen(record->labels));
         break;
