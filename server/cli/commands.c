@@ -2,20 +2,49 @@
 
 #include "server/cli/settings.h"
 
+#include <string.h>
+
 const struct command commands[] = {
-    {"serve", "[PATH...]", "answers POST /infer.", .takes_settings = true},
-    {"check", "[PATH...]", "loads the models, reports on them, and exits.", .takes_settings = true},
+    {"serve", "[PATH...]", "answers POST /infer."},
+    {"check", "[PATH...]", "loads the models, reports on them, and exits."},
     {"doctor", "[PATH...]", "examines the machine, times each operator, and says what is slow.",
-     .takes_settings = true,
      .flags = {{"--json", NULL, "the report as JSON"},
                {"--shape", "SHAPE",
                 "one item's: 256,8,8,8, or NAME=2,5 for each input, or an image's 640x480"}}},
     {"probe", NULL, "exits with 0 if the daemon that has the same settings is ready, or else 1.",
-     .takes_settings = true,
      .flags = {{"--live", NULL, "asks only whether it is alive"},
                {"--timeout-s", "S", "how long to wait for the answer; 5 by default"}}},
     {0},
 };
+
+static const struct command_flag *find_flag(const struct command *command, const char *argument) {
+    for (const struct command_flag *flag = command->flags; flag->spelling; flag++) {
+        size_t length = flag->placeholder ? strcspn(argument, "=") : strlen(argument);
+        if (strlen(flag->spelling) == length && strncmp(argument, flag->spelling, length) == 0)
+            return flag;
+    }
+    return NULL;
+}
+
+enum status command_take_flags(const char *name, int *count, char **arguments,
+                               command_flag_fn *take, void *context, struct error *error) {
+    const struct command *command = commands;
+    while (strcmp(command->name, name) != 0) command++;
+    int kept = 0, i = 0;
+    for (; i < *count && strcmp(arguments[i], "--") != 0; i++) {
+        const struct command_flag *flag = find_flag(command, arguments[i]);
+        const char *equals = strchr(arguments[i], '=');
+        if (!flag)
+            arguments[kept++] = arguments[i];
+        else if (flag->placeholder && !equals)
+            TRY(take(context, flag->spelling, ++i < *count ? arguments[i] : "", error));
+        else
+            TRY(take(context, flag->spelling, equals ? equals + 1 : NULL, error));
+    }
+    while (i < *count) arguments[kept++] = arguments[i++];
+    *count = kept;
+    return ST_OK;
+}
 
 void command_print_arguments(const struct command *command, FILE *out) {
     if (command->operands) fprintf(out, " %s", command->operands);
@@ -24,7 +53,7 @@ void command_print_arguments(const struct command *command, FILE *out) {
         if (flag->placeholder) fprintf(out, " %s", flag->placeholder);
         fputc(']', out);
     }
-    if (command->takes_settings) fputs(" [flags]", out);
+    fputs(" [flags]", out);
 }
 
 void commands_print_help(FILE *out) {

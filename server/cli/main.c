@@ -54,7 +54,8 @@ static int run(int argc, char **argv) {
     int count = argc - 2;
     struct doctor_options options = {0};
     struct settings settings;
-    if ((examines && doctor_take_flags(&count, argv + 2, &options, &error) != ST_OK) ||
+    if ((examines && command_take_flags("doctor", &count, argv + 2, doctor_take_flag, &options,
+                                        &error) != ST_OK) ||
         settings_read(count, argv + 2, &settings, &error) != ST_OK)
         return report(&error, EXIT_USAGE);
     if (serves && settings.log_format == LOG_AS_JSON) log_use_json();

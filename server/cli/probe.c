@@ -5,6 +5,7 @@
 #include "proto/json/read.h"
 #include "runtime/log/log.h"
 #include "runtime/os/file.h"
+#include "server/cli/commands.h"
 #include "server/cli/settings.h"
 
 #include <errno.h>
@@ -24,27 +25,13 @@ struct probe {
     char address[ADDRESS_BYTES];
 };
 
-static enum status read_timeout(const char *text, struct probe *probe, struct error *error) {
-    if (text_to_real(text, 0.1, 86400, &probe->timeout_s)) return ST_OK;
-    return FAIL(error, ST_BAD_SETTING, "--timeout-s must be a number from 0.1 to 86400");
-}
-
-/* Leaves the other arguments in order. */
-static enum status take_flags(int *count, char **arguments, struct probe *probe,
-                              struct error *error) {
-    static const char joined[] = "--timeout-s=";
-    int kept = 0;
-    for (int i = 0; i < *count; i++) {
-        if (strcmp(arguments[i], "--live") == 0)
-            probe->wanted = "live";
-        else if (strncmp(arguments[i], joined, strlen(joined)) == 0)
-            TRY(read_timeout(arguments[i] + strlen(joined), probe, error));
-        else if (strcmp(arguments[i], "--timeout-s") == 0)
-            TRY(read_timeout(++i < *count ? arguments[i] : "", probe, error));
-        else
-            arguments[kept++] = arguments[i];
-    }
-    *count = kept;
+static enum status take_flag(void *context, const char *spelling, const char *value,
+                             struct error *error) {
+    struct probe *probe = context;
+    if (strcmp(spelling, "--live") == 0)
+        probe->wanted = "live";
+    else if (!text_to_real(value, 0.1, 86400, &probe->timeout_s))
+        return FAIL(error, ST_BAD_SETTING, "--timeout-s must be a number from 0.1 to 86400");
     return ST_OK;
 }
 
@@ -187,7 +174,7 @@ static enum status check_reply(const struct probe *probe, const char *reply, str
 enum status probe_run(int count, char **arguments, struct error *error) {
     struct probe probe = {.wanted = "ready", .timeout_s = 5};
     struct settings settings;
-    TRY(take_flags(&count, arguments, &probe, error));
+    TRY(command_take_flags("probe", &count, arguments, take_flag, &probe, error));
     TRY(settings_read(count, arguments, &settings, error));
     /* Otherwise an address given without its flag would have another daemon answer for it. */
     if (settings.path_count)

@@ -19,23 +19,11 @@ struct doctor {
     struct error outcome;
 };
 
-enum status doctor_take_flags(int *count, char **arguments, struct doctor_options *options,
-                              struct error *error) {
-    static const char joined[] = "--shape=";
-    int kept = 0;
-    int i = 0;
-    for (; i < *count && strcmp(arguments[i], "--") != 0; i++) {
-        if (strcmp(arguments[i], "--json") == 0)
-            options->json = true;
-        else if (strncmp(arguments[i], joined, strlen(joined)) == 0)
-            TRY(shapes_add(&options->shapes, arguments[i] + strlen(joined), error));
-        else if (strcmp(arguments[i], "--shape") == 0)
-            TRY(shapes_add(&options->shapes, ++i < *count ? arguments[i] : "", error));
-        else
-            arguments[kept++] = arguments[i];
-    }
-    while (i < *count) arguments[kept++] = arguments[i++];
-    *count = kept;
+enum status doctor_take_flag(void *context, const char *spelling, const char *value,
+                             struct error *error) {
+    struct doctor_options *options = context;
+    if (strcmp(spelling, "--shape") == 0) return shapes_add(&options->shapes, value, error);
+    options->json = true;
     return ST_OK;
 }
 

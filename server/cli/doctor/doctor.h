@@ -3,6 +3,7 @@
 #ifndef SACCADE_SERVER_CLI_DOCTOR_DOCTOR_H
 #define SACCADE_SERVER_CLI_DOCTOR_DOCTOR_H
 
+#include "server/cli/commands.h"
 #include "server/cli/doctor/shapes.h"
 #include "server/cli/settings.h"
 
@@ -11,10 +12,8 @@ struct doctor_options {
     struct shapes shapes;
 };
 
-/* Moves the command's own flags out of the arguments, and lowers their count. Fails with
- * ST_BAD_SETTING. */
-enum status doctor_take_flags(int *count, char **arguments, struct doctor_options *options,
-                              struct error *error);
+/* Its context is a struct doctor_options. Fails with ST_BAD_SETTING. */
+command_flag_fn doctor_take_flag;
 
 /* Prints the report on standard output, even if it then fails. What it finds is no failure. If
  * loading or one model takes longer than hang_timeout_s, it ends the process. */

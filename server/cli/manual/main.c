@@ -86,7 +86,7 @@ static void put_bash_commands(FILE *out) {
         fprintf(out, "        [%s]=\"--help", command->name);
         for (const struct command_flag *flag = command->flags; flag->spelling; flag++)
             fprintf(out, " %s", flag->spelling);
-        fprintf(out, "%s\"\n", command->takes_settings ? "$settings" : "");
+        fputs("$settings\"\n", out);
     }
     fputs("    )\n    local -A takes_models=(", out);
     for (const struct command *command = commands; command->name; command++)
