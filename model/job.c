@@ -5,12 +5,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+struct job_options job_default_options(const struct model *model) {
+    return (struct job_options){.max_side = model->manifest.fit.max_side,
+                                .decode = model->manifest.fit.decode,
+                                .head = model->manifest.head_options};
+}
+
 void job_init(struct job *job, struct model *model) {
     *job = (struct job){
         .model = model,
-        .options = {.max_side = model->manifest.fit.max_side,
-                    .decode = model->manifest.fit.decode,
-                    .head = model->manifest.head_options},
+        .options = job_default_options(model),
         .map = {.scale_x = 1, .scale_y = 1},
         .result = {.model = model->name, .version = model->version, .digest = model->digest}};
 }
@@ -34,11 +38,11 @@ void job_dispose(struct job *job) {
     parts_free(&job->reply);
 }
 
-void job_explain_deadline(const struct job *job, struct error *error) {
+void job_explain_deadline(const struct job_options *options, struct error *error) {
     error_set(error, ST_DEADLINE_EXCEEDED,
               "there was no result within timeout_ms (%" PRId64 "), which includes the wait in the "
               "queue; raise it, or send less at once",
-              job->options.timeout_ms);
+              options->timeout_ms);
 }
 
 bool job_shrinks_with_max_side(const struct job *job) {
@@ -48,7 +52,7 @@ bool job_shrinks_with_max_side(const struct job *job) {
 
 bool job_is_over(struct job *job) {
     if (job->error.status == ST_OK && job->deadline_ns && clock_now_ns() >= job->deadline_ns)
-        job_explain_deadline(job, &job->error);
+        job_explain_deadline(&job->options, &job->error);
     if (job->error.status == ST_OK && atomic_load(&job->cancelled))
         error_set(&job->error, ST_CANCELLED, "the client has left");
     return job->error.status != ST_OK;
@@ -63,6 +67,15 @@ static enum status report_progress(void *context, struct error *error) {
 
 struct decode_progress job_progress(struct job *job) {
     return (struct decode_progress){report_progress, job};
+}
+
+/* The RGB pixels, and the copy that resizing or a batch makes of them. */
+enum status job_reserve_pixels(struct job *job, uint64_t pixels, struct error *error) {
+    size_t bytes = 2 * (3 * pixels);
+    if (!job->reserve || bytes <= job->reservation.wanted_bytes) return ST_OK;
+    job->reservation.wanted_bytes = bytes;
+    job->is_deferred = !job->reserve(job->reserve_context, job);
+    return job->is_deferred ? FAIL_MEMORY(error) : ST_OK;
 }
 
 struct keypoints_plan job_plan(const struct job *job) {

@@ -50,6 +50,7 @@ struct job {
     int given_count;
     bool follows_metadata; /* an array that is as the model's metadata says is not preprocessed */
     uint64_t sender;       /* a number, above 0, that only jobs of its connection have */
+    bool is_exclusive;     /* no other job is decoded or run beside it, so it has all the memory */
     bool keeps_outputs;    /* in the result, in place of a reply */
     uint64_t deadline_ns;  /* 0 for none; it does not begin to run after this */
     void (*done)(struct job_queue jobs); /* gets it once, with those that ended beside it */
@@ -65,6 +66,10 @@ struct job {
     struct image_map map;
     struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t submitted_ns;
+    /* Unless NULL, asks for reservation.wanted_bytes. If it refuses, decoding begins anew later. */
+    bool (*reserve)(void *context, struct job *job);
+    void *reserve_context;
+    bool is_deferred;  /* by such a refusal */
     size_t sent_bytes; /* which stand for its size until it is decoded */
     struct job *next;  /* in whichever queue or job list holds it */
 
@@ -75,19 +80,26 @@ struct job {
     uint64_t ticket;    /* its own serial, or that of the first job that it stands in for */
     uint64_t queued_ns; /* when it was ready for a batch */
     bool is_overtaken;  /* by a newer job of its key, while it was decoded */
-    bool runs_alone;    /* it has failed beside others */
+    struct reservation {
+        size_t wanted_bytes, bytes;
+        bool is_held, is_waiting;
+        TAILQ_ENTRY(job) link;
+    } reservation;
+    bool runs_alone; /* it has failed beside others */
 
     /* The outcome: an error, or a reply and the result that it describes. */
     struct error error;
     struct result result;
     struct parts reply;
     bool is_encoded;
-    bool had_damaged_jpeg; /* or another image that could not be read */
+    bool had_damaged_jpeg;     /* or another image that could not be read */
+    uint64_t earlier_refusals; /* the pool's count when an exclusive job began */
     uint64_t stage_ns[STAGE_COUNT];
     int batch_size;
 };
 
-/* Starts from the model's defaults. The model must be loaded. */
+/* These two need a model that is loaded. A job starts from its defaults. */
+struct job_options job_default_options(const struct model *model);
 void job_init(struct job *job, struct model *model);
 /* Frees what it holds, but not the struct. */
 void job_dispose(struct job *job);
@@ -97,7 +109,7 @@ void job_free_gpu_picture(struct job *job);
 void job_free_input(struct job *job);
 
 /* The error of a job whose deadline has passed. Any thread. */
-void job_explain_deadline(const struct job *job, struct error *error);
+void job_explain_deadline(const struct job_options *options, struct error *error);
 
 /* For a job that lacked memory: whether a lower max_side would make it need less where it failed.
  */
@@ -107,6 +119,10 @@ bool job_shrinks_with_max_side(const struct job *job);
 bool job_is_over(struct job *job);
 /* Ends a decode once that is so. */
 struct decode_progress job_progress(struct job *job);
+
+/* Once an image's header has given its size. ST_OUT_OF_MEMORY ends the decode, with is_deferred
+ * set, and the job must then keep its body. */
+enum status job_reserve_pixels(struct job *job, uint64_t pixels, struct error *error);
 
 /* What a GPU can do of the head's work for this job. */
 struct keypoints_plan job_plan(const struct job *job);

@@ -117,7 +117,7 @@ static void stop_listening(struct server *server) {
     server->steps_left =
         server->listeners.inherited_count ? INHERITED_FIRST_BYTE_STEPS : FIRST_BYTE_STEPS;
     server->connections.draining = true;
-    server->connections.drain_began_ns = clock_now_ns();
+    server->service.dispatcher.streams.drain_began_ns = clock_now_ns();
 }
 
 static void close_idle(struct server *server) {
@@ -232,10 +232,9 @@ static void on_gpu_lost(void *context, const struct error *cause) {
     drain(server);
 }
 
-static void on_request(void *context, struct connection *connection,
-                       const struct http_request *request) {
+static void on_request(void *context, struct request *request) {
     struct server *server = context;
-    route_request(&server->service, connection, request);
+    route_request(&server->service, request);
 }
 
 static void find_token_file(struct server *server) {
@@ -264,7 +263,12 @@ static enum status start(struct server *server, struct error *error) {
     connections->on_request = on_request;
     connections->on_closed = stop_if_drained;
     connections->context = server;
-    TRY(connections_configure(connections, service, &server->loop, error));
+    connections->metrics = service->metrics;
+    connections->backlog = &service->dispatcher.backlog;
+    TRY(connections_open(connections, settings, service->budget.memory_bytes, &server->loop,
+                         error));
+    TRY(spill_space_init(&service->dispatcher.spill, &server->loop, settings->spill_folder,
+                         settings->max_spill, error));
 
     /* Before the models, so that a taken port shows at once and liveness answers meanwhile. */
     TRY(listeners_open(&server->listeners, settings, connections, error));

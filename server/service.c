@@ -63,7 +63,9 @@ static void report_gpu_loss(void *context, const struct error *cause) {
     pthread_mutex_unlock(&service->lock);
 }
 
-void service_poll_gpu_loss(struct service *service) {
+/* Also before any reply, so that a client who sees a GPU's failure finds the server unready. */
+static void poll_gpu_loss(void *context) {
+    struct service *service = context;
     pthread_mutex_lock(&service->lock);
     struct error loss = service->gpu_loss;
     service->gpu_loss.status = ST_OK;
@@ -73,7 +75,7 @@ void service_poll_gpu_loss(struct service *service) {
 
 static void on_wake(uv_async_t *wake) {
     struct service *service = wake->data;
-    service_poll_gpu_loss(service);
+    poll_gpu_loss(service);
     service->on_progress(service->context);
 }
 
@@ -151,7 +153,7 @@ static void on_open(void *context, struct error *outcome) {
         outcome->status = scheduler_start(&service->config, &service->scheduler, outcome);
     if (outcome->status == ST_OK)
         outcome->status = models_start(service->scheduler, &service->models, outcome);
-    service->watchdog.scheduler = service->scheduler;
+    service->watchdog.scheduler = service->dispatcher.scheduler = service->scheduler;
     if (service->is_reload_pending) service_reload(service);
 }
 
@@ -182,7 +184,7 @@ static enum status check_ready(void *context, struct error *error) {
 
 static void on_hang(void *context, const struct error *hang) {
     struct service *service = context;
-    tasks_give_up(service, hang);
+    dispatcher_fail_all(&service->dispatcher, hang);
     registry_advance(&service->registry);
 }
 
@@ -201,7 +203,15 @@ enum status service_start(struct service *service, uv_loop_t *loop, struct error
     service->watchdog =
         (struct watchdog){service->settings->hang_timeout_s, &service->registry, on_hang, service};
     watchdog_open(&service->watchdog, loop);
-    TRY(tasks_open(service, loop, error));
+    struct dispatcher *dispatcher = &service->dispatcher;
+    dispatcher->config = &service->config;
+    dispatcher->registry = &service->registry;
+    dispatcher->watchdog = &service->watchdog;
+    dispatcher->metrics = service->metrics;
+    dispatcher->before_results = poll_gpu_loss;
+    dispatcher->after_results = on_progress;
+    dispatcher->context = service;
+    TRY(dispatcher_open(dispatcher, service->settings, service->budget.memory_bytes, loop, error));
     tzset(); /* or the first Date header would read TZ while libtorch is being opened */
     return registry_open(&service->registry, service->settings, service->keeps_notes, loop, &hooks,
                          service, error);
@@ -240,7 +250,7 @@ void service_reload(struct service *service) {
 }
 
 bool service_is_busy(const struct service *service) {
-    return service->tasks.count || registry_is_busy(&service->registry);
+    return service->dispatcher.task_count || registry_is_busy(&service->registry);
 }
 
 void service_stop(struct service *service) {
@@ -250,7 +260,7 @@ void service_stop(struct service *service) {
     if (service->scheduler) scheduler_stop(service->scheduler);
     service->models = NULL;
     service->scheduler = service->watchdog.scheduler = NULL;
-    tasks_close(service);
+    dispatcher_close(&service->dispatcher);
     watchdog_close(&service->watchdog);
     if (service->wake.data) uv_close((uv_handle_t *)&service->wake, NULL);
 }

@@ -7,7 +7,7 @@
 #include "runtime/os/budget.h"
 #include "server/monitoring/watchdog.h"
 #include "server/registry/registry.h"
-#include "server/request/task.h"
+#include "server/request/dispatcher.h"
 
 #include <pthread.h>
 #include <uv.h>
@@ -31,7 +31,7 @@ struct service {
     struct models *models;       /* likewise */
     struct registry registry;
     struct watchdog watchdog;
-    struct tasks tasks;
+    struct dispatcher dispatcher;
     struct access *access; /* these two are made by a daemon, and are otherwise NULL */
     struct metrics *metrics;
     bool is_reload_pending;
@@ -62,9 +62,6 @@ enum status service_check_started(const struct service *service, struct error *e
 
 /* Reads the tokens and the models again. */
 void service_reload(struct service *service);
-
-/* Acts at once on the loss of a GPU, if a worker has reported one. */
-void service_poll_gpu_loss(struct service *service);
 
 /* Whether another thread still works for it. */
 bool service_is_busy(const struct service *service);

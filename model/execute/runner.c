@@ -40,7 +40,7 @@ static void answer(struct runner *runner, struct job *job) {
 }
 
 static void send_answers(struct runner *runner) {
-    queue_hand_back(runner->executor.queue, runner->executor.config->pool, runner->answered);
+    queue_hand_back(runner->executor.queue, runner->answered);
     runner->answered = (struct job_queue){0};
 }
 
@@ -125,23 +125,9 @@ static void run_alone(struct runner *runner, struct job *const *jobs, int count)
     send_answers(runner);
 }
 
-/* On the CPU: whether other batches may have run beside the one in hand. */
-static bool has_shared_memory(struct runner *runner) {
-    struct queue *queue = runner->executor.queue;
-    const struct batch_run *run = runner->newest_run;
-    const struct team_sizes *team_sizes = &queue->batcher.team_sizes;
-    return run->threads &&
-           (run->threads < team_sizes->threads || team_sizes_overtakes(team_sizes, run->level) ||
-            queue_was_overtaken(queue, run));
-}
-
 /* Halving finds both a size that fits and the item that the model refuses. Each job still has its
  * own input, so a model that wrote into the batch spoiled nothing. */
 static void recover(struct runner *runner, const struct batch *batch, const struct error *cause) {
-    if (batch->count == 1 && cause->status == ST_OUT_OF_MEMORY && has_shared_memory(runner)) {
-        queue_retry_alone(runner->executor.queue, batch->jobs[0]);
-        return;
-    }
     if (batch->count == 1 || cause->status == ST_DEVICE_LOST) {
         fail_batch(runner, batch, cause);
         return;
@@ -198,7 +184,6 @@ void runner_step(struct runner *runner) {
     struct queue *queue = runner->executor.queue;
     if (queue_take(queue, &runner->slot, load, &inflight->batch, run)) {
         uint64_t began_ns = clock_now_ns();
-        runner->newest_run = run;
         drop_dead_jobs(runner, &inflight->batch);
         if (inflight->batch.count)
             run->pixels = inflight->batch.count * input_pixels(&inflight->batch.jobs[0]->input);

@@ -21,7 +21,6 @@ struct runner {
     struct event_waiter *waiter; /* NULL on the CPU, where a launch runs the whole batch */
     struct inflight_batch batches[MAX_IN_FLIGHT];
     struct batch_run runs[MAX_IN_FLIGHT];
-    struct batch_run *newest_run; /* on the CPU, the only one */
     uint64_t launched, finished;
     atomic_uint_fast64_t arrived; /* the waiter's count */
     struct job_queue answered;    /* of the batch that is finishing, to go back together */

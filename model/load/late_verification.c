@@ -16,6 +16,7 @@ static enum status verify(const struct executor *executor, void *argument, struc
     struct model *model = late->model;
     const struct scheduler_config *config = executor->config;
     bool is_gpu = executor->device->is_gpu;
+    queue_count_memory_user(executor->queue, 1);
     /* A GPU has --precision only in tuned calls, so its requests could not avoid the new kernels.
      */
     if (is_gpu) queue_hold_model(executor->queue, model);
@@ -28,6 +29,7 @@ static enum status verify(const struct executor *executor, void *argument, struc
                    atomic_load(&model->verified.swapped), atomic_load(&model->verified.max_batch));
     input_free(&late->input);
     free(late);
+    queue_count_memory_user(executor->queue, -1);
     return status;
 }
 

@@ -111,7 +111,7 @@ static enum status check_size(void *context, int width, int height, struct error
     struct error second;
     if (check_turned(reading, width, height, orientation, &first) == ST_OK ||
         check_turned(reading, width, height, orientation >= 5 ? 1 : 6, &second) == ST_OK)
-        return ST_OK;
+        return job_reserve_pixels(reading->job, (uint64_t)width * height, error);
     *error = first;
     return error->status;
 }

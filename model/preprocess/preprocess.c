@@ -183,7 +183,7 @@ static enum status read_image_or_given(const struct preparation *work) {
     struct reading reading = {tensors};
     enum status status =
         job->given_count ? ST_OK : add_image(work, job->body.data, job->body.size, &reading);
-    buffer_free(&job->body);
+    if (!job->is_deferred) buffer_free(&job->body);
     for (int i = 0; status == ST_OK && i < job->given_count; i++)
         status = add_given(work, &job->given[i], &reading);
     if (status == ST_OK) status = prepare_inputs(work, &reading);

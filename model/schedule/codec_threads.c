@@ -11,7 +11,7 @@ static _Thread_local struct run_timer *own_timer;
 static void complete(struct codec_threads *codecs, struct job *job) {
     struct job_queue jobs = {0};
     job_queue_push(&jobs, job);
-    queue_hand_back(codecs->queue, codecs->config->pool, jobs);
+    queue_hand_back(codecs->queue, jobs);
 }
 
 /* The result, or the model's complaint, may have come of another client's pixels, so none of it is
@@ -73,8 +73,13 @@ static enum status timed_preprocess(struct codec_threads *codecs, struct job *jo
 void codec_decode(struct codec_threads *codecs, struct job *job, enum wake wake) {
     uint64_t start_ns = clock_now_ns();
     job->checks_first = atomic_load(record_of_sender(codecs, job)) == job->sender;
-    if (!job_is_over(job) && timed_preprocess(codecs, job) == ST_OK)
+    job->reserve = queue_reserve_memory;
+    job->reserve_context = codecs->queue;
+    job->is_deferred = !queue_reserve_memory(codecs->queue, job);
+    if (job->is_exclusive) job->earlier_refusals = pool_usage(codecs->config->pool).refusals;
+    if (!job->is_deferred && !job_is_over(job) && timed_preprocess(codecs, job) == ST_OK)
         job->stage_ns[STAGE_DECODE] = clock_now_ns() - start_ns;
+    if (job->is_deferred && queue_await_memory(codecs->queue, job)) return;
     if (job->had_damaged_jpeg) atomic_store(record_of_sender(codecs, job), job->sender);
     bool is_unchecked = job->gpu_picture && job->gpu_picture->is_unchecked;
     if (!queue_decoded(codecs->queue, job, wake))

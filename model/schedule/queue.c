@@ -7,8 +7,9 @@
 
 #define TUNER_NOTE_EVERY_NS (60 * NS_PER_S)
 
-void queue_init(struct queue *queue, struct batcher limits) {
+void queue_init(struct queue *queue, struct batcher limits, size_t memory_bytes) {
     *queue = (struct queue){.decode_queue.batch_pixels = limits.max_pixels, .batcher = limits};
+    admission_init(&queue->admission, memory_bytes);
     condition_init(&queue->for_codecs);
     for (int i = 0; i < MAX_LEVELS; i++) condition_init(&queue->for_levels[i]);
     condition_init(&queue->for_gpus);
@@ -107,14 +108,19 @@ static void supersede(struct queue *queue, struct job *job) {
     drop(queue, job);
 }
 
-void queue_hand_back(struct queue *queue, struct pool *pool, struct job_queue jobs) {
+void queue_hand_back(struct queue *queue, struct job_queue jobs) {
+    if (!jobs.first) return;
     for (struct job *job = jobs.first; job; job = job->next) {
         if (job->error.status != ST_OK) job_dispose(job);
-        pool_explain_refusal(pool, &job->error);
         atomic_fetch_sub(&job->model->schedule.accepted, 1);
         atomic_fetch_sub(&queue->jobs, 1);
     }
-    if (jobs.first) jobs.first->done(jobs);
+    pthread_mutex_lock(&queue->lock);
+    for (struct job *job = jobs.first; job; job = job->next)
+        admission_release(&queue->admission, job);
+    if (admission_has_ready(&queue->admission)) queue_wake_codec(queue);
+    queue_unlock(queue);
+    jobs.first->done(jobs);
 }
 
 bool queue_would_replace(struct queue *queue, const struct model *model, const char *latest) {
@@ -127,6 +133,7 @@ bool queue_would_replace(struct queue *queue, const struct model *model, const c
 bool queue_add(struct queue *queue, struct job *job, bool offers_to_decode) {
     pthread_mutex_lock(&queue->lock);
     atomic_fetch_add(&job->model->schedule.waiting, 1);
+    admission_release(&queue->admission, job); /* it may be starting again */
     supersede(queue, decode_queue_add(&queue->decode_queue, job));
     queue_notice_reservation(queue);
     bool is_taken = offers_to_decode && decode_queue_take_new(&queue->decode_queue, job);
@@ -138,7 +145,8 @@ bool queue_add(struct queue *queue, struct job *job, bool offers_to_decode) {
 void queue_withdraw(struct queue *queue, struct job *job) {
     const struct schedule *schedule = &job->model->schedule;
     pthread_mutex_lock(&queue->lock);
-    if (job->list && job->list != &schedule->decoding) {
+    if (job->reservation.is_waiting || (job->list && job->list != &schedule->decoding)) {
+        if (job->reservation.is_waiting) admission_withdraw(&queue->admission, job);
         if (job->list == &schedule->ready)
             batcher_remove(&queue->batcher, job);
         else
@@ -263,13 +271,6 @@ static void tune_team(struct queue *queue, const struct batch_run *run, uint64_t
                " pixels now get %d thread%s, and run %.2g times as fast",
                run->pixels, threads, threads == 1 ? "" : "s", gain);
     pthread_mutex_lock(&queue->lock);
-}
-
-bool queue_was_overtaken(struct queue *queue, const struct batch_run *run) {
-    pthread_mutex_lock(&queue->lock);
-    bool was_overtaken = run->was_overtaken;
-    queue_unlock(queue);
-    return was_overtaken;
 }
 
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,

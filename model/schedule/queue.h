@@ -3,9 +3,9 @@
 #ifndef SACCADE_MODEL_SCHEDULE_QUEUE_H
 #define SACCADE_MODEL_SCHEDULE_QUEUE_H
 
+#include "model/schedule/admission.h"
 #include "model/schedule/decode_queue.h"
 #include "model/schedule/overtaking.h"
-#include "runtime/memory/pool.h"
 
 #include <pthread.h>
 
@@ -22,6 +22,7 @@ struct queue {
     } owed;
 
     struct decode_queue decode_queue;
+    struct admission admission;
     struct batcher batcher;
     struct overtaking overtaking;
     struct job_queue to_encode; /* and those that are over, to be given back */
@@ -71,11 +72,11 @@ struct codec {
     struct codec *next;
 };
 
-void queue_init(struct queue *queue, struct batcher limits);
+void queue_init(struct queue *queue, struct batcher limits, size_t memory_bytes);
 void queue_dispose(struct queue *queue);
 
 /* Gives jobs that are over, of which there may be none, back to their submitter. */
-void queue_hand_back(struct queue *queue, struct pool *pool, struct job_queue jobs);
+void queue_hand_back(struct queue *queue, struct job_queue jobs);
 
 /* Whether a job with this `latest` key would replace one, and so need no room. */
 bool queue_would_replace(struct queue *queue, const struct model *model, const char *latest);
@@ -86,6 +87,12 @@ void queue_withdraw(struct queue *queue, struct job *job);
 
 /* Sleeps until it has a job for the thread. After CODEC_DECODE, queue_decoded is due. */
 enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec);
+/* For a job that is being decoded, as admission_reserve. After false, queue_await_memory is due. */
+bool queue_reserve_memory(void *queue, struct job *job);
+/* The job comes again as CODEC_DECODE. False if it is over, and then queue_decoded is still due. */
+bool queue_await_memory(struct queue *queue, struct job *job);
+/* With 1 and then -1, around other work whose memory an exclusive job must not meet. */
+void queue_count_memory_user(struct queue *queue, int change);
 /* The job has its input. With an error instead, it stays the caller's and this returns false.
  * One with an unchecked gpu_picture also goes to a codec thread, once, as CODEC_CHECK. */
 bool queue_decoded(struct queue *queue, struct job *job, enum wake wake);
@@ -98,11 +105,8 @@ void queue_stop_codecs(struct queue *queue);
  */
 bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
                 struct batch_run *run);
-/* Takes back a job of a batch that is still running, to run in a batch of its own, and on the CPU
- * with nothing beside it. */
+/* Takes back a job of a batch that is still running, to run in a batch of its own. */
 void queue_retry_alone(struct queue *queue, struct job *job);
-/* Whether a shorter batch has run beside this one. */
-bool queue_was_overtaken(struct queue *queue, const struct batch_run *run);
 /* Due for each batch that was taken, as the worker's last use of its model. run_ns is the time of
  * one whole run that succeeded, or 0. */
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,

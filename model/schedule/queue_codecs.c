@@ -22,7 +22,8 @@ static struct job *find_small_codec_job(const struct queue *queue) {
 
 static bool has_codec_work(const struct queue *queue) {
     if (codecs_are_full(queue)) return find_small_codec_job(queue);
-    return queue->to_encode.first || queue->to_check || decode_queue_has_work(&queue->decode_queue);
+    return queue->to_encode.first || queue->to_check || admission_has_ready(&queue->admission) ||
+           decode_queue_has_work(&queue->decode_queue);
 }
 
 void queue_wake_codec(struct queue *queue) {
@@ -48,6 +49,7 @@ static enum codec_work take_codec_job(struct queue *queue, struct job **job) {
     /* Replies first: they free memory, and decoding takes more. */
     if ((*job = job_queue_pop(&queue->to_encode))) return CODEC_ENCODE;
     if ((*job = take_to_check(queue))) return CODEC_CHECK;
+    if ((*job = admission_take(&queue->admission))) return CODEC_DECODE;
     return (*job = decode_queue_take(&queue->decode_queue)) ? CODEC_DECODE : CODEC_STOP;
 }
 
@@ -82,6 +84,33 @@ enum codec_work queue_take_codec_work(struct queue *queue, struct codec *codec) 
     queue_wake_codec(queue);
     queue_unlock(queue);
     return work;
+}
+
+bool queue_reserve_memory(void *context, struct job *job) {
+    struct queue *queue = context;
+    pthread_mutex_lock(&queue->lock);
+    bool is_reserved = admission_reserve(&queue->admission, job);
+    if (!is_reserved) queue_wake_codec(queue); /* for what it has given up */
+    queue_unlock(queue);
+    return is_reserved;
+}
+
+/* It stays among its model's jobs that are being decoded, so that few more headers are read. */
+bool queue_await_memory(struct queue *queue, struct job *job) {
+    pthread_mutex_lock(&queue->lock);
+    job->error.status = ST_OK;
+    bool waits = !job_is_over(job);
+    if (waits) admission_wait(&queue->admission, job);
+    queue_wake_codec(queue);
+    queue_unlock(queue);
+    return waits;
+}
+
+void queue_count_memory_user(struct queue *queue, int change) {
+    pthread_mutex_lock(&queue->lock);
+    queue->admission.holders += change;
+    queue_wake_codec(queue);
+    queue_unlock(queue);
 }
 
 void queue_to_encode(struct queue *queue, struct job *job) {

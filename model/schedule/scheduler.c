@@ -22,7 +22,8 @@ enum status scheduler_start(const struct scheduler_config *config, struct schedu
                                 .max_wait_ns = config->max_wait_ns,
                                 .team_sizes = team_sizes_make(config->threads, config->workers),
                                 .max_shared_ns =
-                                    config->tuning.max_batch_chosen ? 0 : MAX_SHARED_BATCH_NS});
+                                    config->tuning.max_batch_chosen ? 0 : MAX_SHARED_BATCH_NS},
+               pool_usage(config->pool).limit_bytes);
     pthread_mutex_init(&scheduler->run_timers.lock, NULL);
     enum status status = codec_threads_start(&scheduler->codecs, config, &scheduler->queue,
                                              &scheduler->run_timers, error);
@@ -64,6 +65,9 @@ enum status scheduler_submit(struct scheduler *scheduler, struct job *job) {
     job->submitted_ns = clock_now_ns();
     job->sent_bytes = job->body.size;
     for (int i = 0; i < job->given_count; i++) job->sent_bytes += job->given[i].array.bytes;
+    job->reservation.wanted_bytes =
+        2 * job->sent_bytes; /* an array's copy, and its row in a batch */
+    job->runs_alone = job->is_exclusive;
     if (queue_add(&scheduler->queue, job, preprocess_is_quick(job)))
         codec_decode(&scheduler->codecs, job, WAKE_IF_FULL);
     return ST_OK;

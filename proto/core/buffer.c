@@ -101,6 +101,16 @@ const char *buffer_hold_text(struct buffer *buffer, const void *data, size_t siz
     return buffer_text(buffer);
 }
 
+static void release_nothing(struct allocator *allocator, void *memory) {
+    (void)allocator;
+    (void)memory;
+}
+
+struct buffer buffer_borrow(const struct buffer *buffer) {
+    static struct allocator lender = {.release = release_nothing};
+    return (struct buffer){&lender, buffer->data, buffer->size, buffer->capacity};
+}
+
 struct buffer buffer_take(struct buffer *buffer) {
     struct buffer taken = *buffer;
     *buffer = (struct buffer){.allocator = taken.allocator};

@@ -34,6 +34,9 @@ const char *buffer_text(struct buffer *buffer);
 /* Replaces the contents, and returns them as buffer_text does. */
 const char *buffer_hold_text(struct buffer *buffer, const void *data, size_t size);
 
+/* The same bytes, in a buffer that must not grow and whose buffer_free releases nothing. */
+struct buffer buffer_borrow(const struct buffer *buffer);
+
 /* Hands the contents to the caller. This and buffer_free leave the buffer empty and usable. */
 struct buffer buffer_take(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);

@@ -112,7 +112,6 @@ static bool charge_and_unlock(struct pool *pool, size_t bytes, size_t whole_byte
         pool->usage.live_bytes += bytes;
         spare -= bytes;
     } else {
-        pool->usage.shortfall_bytes = bytes - spare;
         pool->refusals[pool->usage.refusals++ % KEPT_REFUSALS] =
             (struct pool_refusal){whole_bytes, bytes - spare};
     }
@@ -253,14 +252,6 @@ struct pool_refusal pool_least_refusal(struct pool *pool, uint64_t since) {
     }
     pthread_mutex_unlock(&pool->lock);
     return least;
-}
-
-void pool_explain_refusal(struct pool *pool, struct error *error) {
-    char limit[24];
-    if (error->status != ST_OUT_OF_MEMORY) return;
-    error_set(error, ST_OUT_OF_MEMORY,
-              "other work left this item too little of --max-memory (%s); retry shortly",
-              text_from_bytes(pool->limit_bytes, limit));
 }
 
 void pool_explain_excess(struct pool *pool, struct error *error) {

@@ -14,7 +14,6 @@ struct pool;
 struct pool_usage {
     size_t limit_bytes, live_bytes, cached_bytes;
     uint64_t refusals;
-    size_t shortfall_bytes; /* how much the last block that was refused lacked */
 };
 
 struct pool_refusal {
@@ -39,8 +38,6 @@ void pool_trim(struct pool *pool);
  * more than are remembered. */
 struct pool_refusal pool_least_refusal(struct pool *pool, uint64_t since);
 
-/* Gives ST_OUT_OF_MEMORY a sentence that blames other work. Other errors are left alone. */
-void pool_explain_refusal(struct pool *pool, struct error *error);
 /* Sets ST_ITEM_TOO_LARGE, for an item that is known not to fit even alone. */
 void pool_explain_excess(struct pool *pool, struct error *error);
 

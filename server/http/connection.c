@@ -1,9 +1,7 @@
 /* One request at a time: bytes that arrive behind it wait, up to a bound, and then the socket
- * pushes back. A handler that outlives its connection is told so; nothing else refers to one.
+ * pushes back. A route that outlives its connection is told so; nothing else refers to one.
  * The other connection_*.c have the writing, the timeouts and the limits. */
-#include "runtime/os/clock.h"
 #include "server/http/connection_private.h"
-#include "server/monitoring/metrics.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,25 +9,17 @@
 
 static void consume(struct connection *connection, const char *data, size_t size);
 
-void connection_begin_exchange(struct connection *connection) {
-    exchange_begin(&connection->exchange, connection->has_head ? request_of(connection) : NULL);
-    uv_fileno(&connection->socket.handle, &connection->exchange.socket);
+static void begin_exchange(struct connection *connection) {
+    struct request *request = &connection->request;
+    exchange_begin(&request->exchange, request->head);
+    uv_fileno(&connection->socket.handle, &request->exchange.socket);
 }
 
 static void end_exchange(struct connection *connection) {
-    connection->exchange.sent_bytes = connection->written_bytes;
-    metrics_end_exchange(connection->all->service->metrics, &connection->exchange,
-                         connection->has_head ? request_of(connection) : NULL);
-    connection->has_head = false;
-    backlog_set(&connection->all->backlog, &connection->share, 0);
-}
-
-struct exchange *connection_exchange(struct connection *connection) {
-    return &connection->exchange;
-}
-
-struct backlog_share *connection_share(struct connection *connection) {
-    return &connection->share;
+    struct request *request = &connection->request;
+    request->exchange.sent_bytes = connection->written_bytes;
+    metrics_end_exchange(connection->all->metrics, &request->exchange, request->head);
+    request_reset(request);
 }
 
 static void close_if_drained(struct connections *all) {
@@ -40,14 +30,15 @@ static void on_handle_closed(uv_handle_t *handle) {
     struct connection *connection = handle->data;
     if (--connection->open_handles > 0) return;
     struct connections *all = connection->all;
-    if (connection->handler.on_abandon) connection->handler.on_abandon(connection->handler.context);
-    if (connection->exchange.began_ns) {
-        if (connection->exchange.outcome == ST_OK) connection->exchange.outcome = ST_CANCELLED;
+    const struct responder *responder = &connection->request.responder;
+    if (responder->on_abandon) responder->on_abandon(responder->context);
+    if (connection->request.exchange.began_ns) {
+        if (connection->request.exchange.outcome == ST_OK)
+            connection->request.exchange.outcome = ST_CANCELLED;
         end_exchange(connection);
     }
-    *(connection->previous ? &connection->previous->next : &all->first) = connection->next;
-    if (connection->next) connection->next->previous = connection->previous;
-    all->count--;
+    LIST_REMOVE(connection, link);
+    all->metrics->connections = --all->count;
     http_parser_destroy(connection->parser);
     http_response_free(&connection->response);
     buffer_free(&connection->response_head);
@@ -61,28 +52,29 @@ static void on_handle_closed(uv_handle_t *handle) {
 void connection_close(struct connection *connection) {
     if (connection->state == CLOSED) return;
     connection->state = CLOSED;
-    place_leave(connection);
+    slot_leave(connection);
     connection_watch_hangup(connection, false);
     uv_close(&connection->socket.handle, on_handle_closed);
     uv_close((uv_handle_t *)&connection->timer, on_handle_closed);
-    uv_close((uv_handle_t *)&connection->sent, on_handle_closed);
+    uv_close((uv_handle_t *)&connection->idle, on_handle_closed);
 }
 
 static void end_body(struct connection *connection, const struct error *outcome) {
     connection->state = WORKING;
     connection_restart_timer(connection);
-    connection->handler.on_end(connection->handler.context, outcome);
+    request_end_body(&connection->request, outcome);
 }
 
 void connection_fail_request(struct connection *connection, const struct error *error) {
     connection->must_close = true;
     connection->body_is_due = false;
+    if (!connection->request.exchange.began_ns) begin_exchange(connection);
     if (connection->state == READING_BODY)
         end_body(connection, error);
-    else if (connection->state == SKIPPING_BODY && connection->exchange.outcome != ST_OK)
+    else if (connection->state == SKIPPING_BODY && connection->request.exchange.outcome != ST_OK)
         connection_send_response(connection); /* The first fault is the one to mend. */
     else
-        connection_reply_error(connection, error);
+        request_fail(&connection->request, error);
 }
 
 /* A client may shut its side down and still wait for replies, so this alone cancels nothing. */
@@ -101,8 +93,8 @@ static void on_client_finished(struct connection *connection) {
 
 /* 0 unless the body's length is known. */
 static uint64_t unread_body_bytes(const struct connection *connection) {
-    uint64_t length = connection->has_head ? request_of(connection)->content_length : 0;
-    return length ? length - connection->exchange.received_bytes : 0;
+    uint64_t length = connection->request.head ? request_of(connection)->content_length : 0;
+    return length ? length - connection->request.exchange.received_bytes : 0;
 }
 
 /* Whatever is read beyond the request may have to wait, so only a known body is read in bulk. */
@@ -114,16 +106,19 @@ static size_t readable_bytes(const struct connection *connection) {
     return left < MAX_WAITING_BYTES ? MAX_WAITING_BYTES : left < most ? left : most;
 }
 
-/* The handler's room gets only its body, since the handler may free it before the rest is parsed.
+/* The reader's room gets only its body, since the reader may free it before the rest is parsed.
  */
 static void lend_read_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
     (void)suggested;
     struct connection *connection = handle->data;
     *buffer = uv_buf_init(connection->all->read_buffer, readable_bytes(connection));
-    if (connection->state != READING_BODY || !connection->handler.lend_room) return;
-    uv_buf_t room = connection->handler.lend_room(connection->handler.context);
-    if (room.len > unread_body_bytes(connection)) room.len = unread_body_bytes(connection);
-    if (room.len) *buffer = (uv_buf_t){room.base, room.len < buffer->len ? room.len : buffer->len};
+    const struct body_reader *reader = &connection->request.reader;
+    if (connection->state != READING_BODY || !reader->lend_room) return;
+    const struct buffer *lent = reader->lend_room(reader->context);
+    size_t room = lent->capacity - lent->size;
+    if (room > unread_body_bytes(connection)) room = unread_body_bytes(connection);
+    if (room)
+        *buffer = (uv_buf_t){lent->data + lent->size, room < buffer->len ? room : buffer->len};
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
@@ -137,7 +132,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
 }
 
 void connection_update_reading(struct connection *connection) {
-    bool wanted = connection->state == READING_BODY ? !connection->paused
+    bool wanted = connection->state == READING_BODY ? !connection->request.is_paused
                                                     : connection->waiting.size < MAX_WAITING_BYTES;
     if (connection->state == CLOSED || connection->client_finished || wanted == connection->reading)
         return;
@@ -156,14 +151,15 @@ static void linger(struct connection *connection) {
         return;
     }
     connection->state = LINGERING;
-    connection->linger_until_ms = uv_now(connection->timer.loop) + connection->all->timeout_ms;
+    connection->linger_until_ms =
+        uv_now(connection->timer.loop) + connection->all->limits.timeout_ms;
     buffer_free(&connection->waiting);
     connection_restart_timer(connection);
     connection_keep_lingering(connection, 0);
     connection_update_reading(connection);
 }
 
-void connection_resume(struct connection *connection) {
+static void resume(struct connection *connection) {
     if (!is_receiving(connection)) return;
     struct buffer waiting = buffer_take(&connection->waiting);
     consume(connection, waiting.size ? waiting.data : "", waiting.size);
@@ -174,12 +170,11 @@ void connection_resume(struct connection *connection) {
 static void begin_next_request(struct connection *connection) {
     connection->state = READING_HEAD;
     connection->written_bytes = 0;
-    connection->paused = connection->in_parts = connection->owes_results = false;
-    connection->was_probed = false;
+    connection->in_parts = connection->was_probed = false;
     http_parser_reset(connection->parser);
-    place_set_idle(connection, true);
+    slot_set_idle(connection, true);
     connection_restart_timer(connection);
-    if (connection->waiting.size || connection->client_finished) connection_resume(connection);
+    if (connection->waiting.size || connection->client_finished) resume(connection);
 }
 
 void connection_after_reply(struct connection *connection) {
@@ -190,25 +185,8 @@ void connection_after_reply(struct connection *connection) {
         begin_next_request(connection);
 }
 
-struct connections *connection_group(const struct connection *connection) {
-    return connection->all;
-}
-
-uint64_t connection_id(const struct connection *connection) {
-    return connection->id;
-}
-
-void connection_hold(struct connection *connection, void (*on_abandon)(void *context),
-                     void *context) {
-    connection->handler = (struct body_handler){.on_abandon = on_abandon, .context = context};
-    connection->state = HOLDING;
-    connection_restart_timer(connection);
-}
-
-void connection_take_body(struct connection *connection, struct body_handler handler) {
+static void begin_body(struct connection *connection) {
     static char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
-    connection->handler = handler;
-    if (connection->state != READING_HEAD && connection->state != HOLDING) return;
     connection->state = READING_BODY;
     connection_restart_timer(connection);
     if (!request_of(connection)->expects_continue) return;
@@ -219,36 +197,51 @@ void connection_take_body(struct connection *connection, struct body_handler han
         connection_close(connection);
 }
 
-void connection_pause_body(struct connection *connection, bool paused) {
-    if (connection->state != READING_BODY || paused == connection->paused) return;
-    connection->paused = paused;
+static void on_hold_ended(uv_idle_t *idle) {
+    uv_idle_stop(idle);
+    begin_body(idle->data);
+    resume(idle->data);
+}
+
+/* Some of a held body may have come already, and the route must not get it inside this call. */
+static void read_body(struct request *request) {
+    struct connection *connection = connection_of(request);
+    if (connection->state == READING_HEAD) begin_body(connection);
+    if (connection->state == HOLDING) uv_idle_start(&connection->idle, on_hold_ended);
+}
+
+static void pause_body(struct request *request) {
+    struct connection *connection = connection_of(request);
+    if (connection->state != READING_BODY) return;
     connection_restart_timer(connection);
     connection_update_reading(connection);
 }
 
-void connection_owe_results(struct connection *connection, bool owed) {
-    if (connection->state != READING_BODY || owed == connection->owes_results) return;
-    connection->owes_results = owed;
-    connection_restart_timer(connection);
+static void abort_request(struct request *request) {
+    connection_close(connection_of(request));
 }
+
+static const struct transport http_1 = {
+    connection_admit,       read_body,        pause_body,    connection_reply,
+    connection_begin_parts, connection_write, abort_request, connection_delivered_bytes};
 
 static enum status on_body_piece(void *context, const char *data, size_t size,
                                  struct error *error) {
     (void)error;
-    struct connection *connection = context;
-    connection->exchange.received_bytes += size;
-    if (connection->state == READING_BODY)
-        connection->handler.on_data(connection->handler.context, (struct slice){data, size});
+    request_receive(&((struct connection *)context)->request, (struct slice){data, size});
     return ST_OK;
 }
 
 static void on_request_head(struct connection *connection) {
     const struct http_request *request = request_of(connection);
     connection->body_is_due = request->chunked || request->content_length;
-    connection->has_head = true;
-    place_set_idle(connection, false);
-    connection_begin_exchange(connection);
-    connection->all->on_request(connection->all->context, connection, request);
+    connection->request.head = request;
+    slot_set_idle(connection, false);
+    begin_exchange(connection);
+    connection->all->on_request(connection->all->context, &connection->request);
+    if (connection->state != READING_HEAD) return;
+    connection->state = HOLDING;
+    connection_restart_timer(connection);
 }
 
 static void on_request_complete(struct connection *connection) {
@@ -270,17 +263,17 @@ static void consume(struct connection *connection, const char *data, size_t size
         size -= used;
         /* The head has one deadline from its first byte; a body need only keep coming. */
         bool has_begun = started != http_parser_started(connection->parser);
-        if (has_begun) place_set_idle(connection, true);
+        if (has_begun) slot_set_idle(connection, true);
         if (has_begun || event != PARSED_PART)
             connection_restart_timer(connection);
-        else if (connection->has_head)
+        else if (connection->request.head)
             connection_credit(connection, used);
         if (event == PARSED_PART) break;
         if (event == PARSED_HEAD) on_request_head(connection);
         if (event == PARSED_COMPLETE) on_request_complete(connection);
         if (event == PARSED_ERROR) connection_fail_request(connection, &error);
     }
-    if (connection->state == CLOSED) return; /* and the data may have gone with its handler */
+    if (connection->state == CLOSED) return; /* and the data may have gone with its reader */
     if (connection->state == LINGERING)
         connection_keep_lingering(connection, size);
     else if (!connection->must_close || connection->state == HOLDING)
@@ -300,16 +293,16 @@ static struct connection *create(struct connections *all, bool is_tcp) {
     else
         uv_pipe_init(all->loop, &connection->socket.pipe, false);
     uv_timer_init(all->loop, &connection->timer);
-    uv_idle_init(all->loop, &connection->sent);
-    connection->socket.handle.data = connection->timer.data = connection->sent.data = connection;
+    uv_idle_init(all->loop, &connection->idle);
+    connection->socket.handle.data = connection->timer.data = connection->idle.data = connection;
     connection->open_handles = 3;
     connection->all = all;
-    connection->id = ++all->last_id;
+    connection->request.transport = &http_1;
+    connection->request.backlog = all->backlog;
+    connection->request.sender = ++all->last_id;
     connection->parser = http_parser_create(on_body_piece, connection);
-    connection->next = all->first;
-    if (all->first) all->first->previous = connection;
-    all->first = connection;
-    all->count++;
+    LIST_INSERT_HEAD(&all->list, connection, link);
+    all->metrics->connections = ++all->count;
     return connection;
 }
 
@@ -325,14 +318,14 @@ void connection_adopt(struct connections *all, int socket, bool is_tcp, bool has
     if (is_tcp) uv_tcp_nodelay(&connection->socket.tcp, true);
     connection->has_last_descriptor = has_last_descriptor;
     connection_restart_timer(connection);
-    place_enter(connection);
+    slot_enter(connection);
     connection_update_reading(connection);
 }
 
 void connections_drain(struct connections *all) {
     all->draining = true;
-    all->drain_began_ns = clock_now_ns();
-    for (struct connection *connection = all->first; connection; connection = connection->next) {
+    for (struct connection *connection = LIST_FIRST(&all->list); connection;
+         connection = LIST_NEXT(connection, link)) {
         if (connection->state == READING_HEAD && !http_parser_started(connection->parser))
             connection_close(connection);
         if (connection->state == LINGERING) connection_keep_lingering(connection, 0);
@@ -342,7 +335,8 @@ void connections_drain(struct connections *all) {
 
 bool connections_end_lingering(struct connections *all) {
     bool none_is_left = true;
-    for (struct connection *connection = all->first; connection; connection = connection->next) {
+    for (struct connection *connection = LIST_FIRST(&all->list); connection;
+         connection = LIST_NEXT(connection, link)) {
         if (connection->state == LINGERING) connection_close(connection);
         if (connection->state != CLOSED) none_is_left = false;
     }

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { CLIENTS_AT_ONCE = 64, REST_MS = 20 };
+enum { CLIENTS_AT_ONCE = 64, PAUSE_MS = 20 };
 
 static void on_clients(uv_poll_t *poll, int failure, int ready);
 
@@ -24,20 +24,20 @@ static bool release_spare(struct acceptor *acceptor) {
 }
 
 void acceptor_wake(struct acceptor *acceptor) {
-    if (!acceptor->count || !acceptor->rests) return;
-    acceptor->rests = false;
+    if (!acceptor->count || !acceptor->is_paused) return;
+    acceptor->is_paused = false;
     for (int i = 0; i < acceptor->count; i++)
         uv_poll_start(&acceptor->items[i].poll, UV_READABLE, on_clients);
 }
 
-static void on_rested(uv_timer_t *timer) {
+static void on_pause_over(uv_timer_t *timer) {
     acceptor_wake(timer->data);
 }
 
-static void rest(struct acceptor *acceptor) {
-    acceptor->rests = true;
+static void pause_accepting(struct acceptor *acceptor) {
+    acceptor->is_paused = true;
     for (int i = 0; i < acceptor->count; i++) uv_poll_stop(&acceptor->items[i].poll);
-    uv_timer_start(&acceptor->timer, on_rested, REST_MS, 0);
+    uv_timer_start(&acceptor->timer, on_pause_over, PAUSE_MS, 0);
 }
 
 static int accept_from(const struct listen_socket *listener) {
@@ -50,8 +50,8 @@ static void accept_in_need(const struct listen_socket *listener) {
     int socket = release_spare(&all->acceptor) ? accept_from(listener) : -1;
     if (socket >= 0)
         connection_adopt(all, socket, listener->is_tcp, true);
-    else if (!place_close_old(all))
-        rest(&all->acceptor);
+    else if (!slots_close_old(all))
+        pause_accepting(&all->acceptor);
 }
 
 /* Only the first client is known to be there, so only for it is anything given up. */
@@ -60,12 +60,12 @@ static void on_clients(uv_poll_t *poll, int failure, int ready) {
     (void)ready;
     const struct listen_socket *listener = poll->data;
     struct connections *all = listener->all;
-    if (!place_has_room(all) && !place_close_old(all)) {
-        rest(&all->acceptor);
+    if (!slots_has_room(all) && !slots_close_old(all)) {
+        pause_accepting(&all->acceptor);
         return;
     }
     renew_spare(&all->acceptor);
-    for (int i = 0; i < CLIENTS_AT_ONCE && place_has_room(all); i++) {
+    for (int i = 0; i < CLIENTS_AT_ONCE && slots_has_room(all); i++) {
         int socket = accept_from(listener);
         if (socket < 0) {
             if (i == 0 && errno != EAGAIN && errno != ECONNABORTED) accept_in_need(listener);

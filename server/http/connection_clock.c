@@ -18,11 +18,12 @@ static uint64_t now_ms(const struct connection *connection) {
     return uv_now(connection->timer.loop);
 }
 
-/* The client is not to blame for the time that a handler takes. */
+/* The client is not to blame for the time that a route takes. */
 static bool awaits_client(const struct connection *connection) {
     if (connection->state == READING_BODY)
-        return !connection->paused && (!connection->owes_results || connection->sending_part);
-    if (connection->state == WORKING) return connection->sending_part;
+        return !connection->request.is_paused &&
+               (!connection->request.owes_results || connection->request.is_writing);
+    if (connection->state == WORKING) return connection->request.is_writing;
     return connection->state != HOLDING && connection->state != CLOSED;
 }
 
@@ -37,15 +38,16 @@ void connection_restart_timer(struct connection *connection) {
         uv_timer_stop(&connection->timer);
         return;
     }
-    connection->delivered_bytes = connection_delivered_bytes(connection);
-    allow(connection, connection->all->timeout_ms);
+    connection->delivered_bytes = connection_delivered_bytes(&connection->request);
+    allow(connection, connection->all->limits.timeout_ms);
 }
 
 void connection_credit(struct connection *connection, uint64_t bytes) {
     const struct connections *all = connection->all;
-    double most_ms = (double)(now_ms(connection) + all->timeout_ms);
+    double most_ms = (double)(now_ms(connection) + all->limits.timeout_ms);
     if (!bytes) return;
-    connection->due_ms += all->min_rate ? 1000.0 * (double)bytes / (double)all->min_rate : most_ms;
+    connection->due_ms +=
+        all->limits.min_rate ? 1000.0 * (double)bytes / (double)all->limits.min_rate : most_ms;
     if (connection->due_ms > most_ms) connection->due_ms = most_ms;
 }
 
@@ -59,7 +61,7 @@ static bool lingers_patiently(const struct connection *connection) {
 void connection_keep_lingering(struct connection *connection, uint64_t received_bytes) {
     if (lingers_patiently(connection)) {
         connection_credit(connection, received_bytes);
-        connection->linger_until_ms = now_ms(connection) + connection->all->timeout_ms;
+        connection->linger_until_ms = now_ms(connection) + connection->all->limits.timeout_ms;
     } else if (now_ms(connection) >= connection->linger_until_ms) {
         connection_close(connection);
     } else {
@@ -77,13 +79,13 @@ static void give_up(struct connection *connection, const struct error *cause) {
 
 static void explain_timeout(const struct connection *connection, struct error *error) {
     const struct connections *all = connection->all;
-    double timeout_s = (double)all->timeout_ms / 1000;
-    if (!connection->has_head)
+    double timeout_s = (double)all->limits.timeout_ms / 1000;
+    if (!connection->request.head)
         error_set(error, ST_REQUEST_TIMEOUT,
                   "the request's headers took over %g s; send them at once, or raise "
                   "--client-timeout-s",
                   timeout_s);
-    else if (!all->min_rate)
+    else if (!all->limits.min_rate)
         error_set(error, ST_REQUEST_TIMEOUT,
                   "the request stalled for %g s; send it faster, or raise --client-timeout-s",
                   timeout_s);
@@ -91,14 +93,14 @@ static void explain_timeout(const struct connection *connection, struct error *e
         error_set(error, ST_REQUEST_TIMEOUT,
                   "the request stalled for %g s, or fell that far behind --min-client-rate (%llu "
                   "bytes a second); send it faster, or raise --client-timeout-s",
-                  timeout_s, (unsigned long long)all->min_rate);
+                  timeout_s, (unsigned long long)all->limits.min_rate);
 }
 
 /* No event tells how much a client has read, so that is credited only now. */
 static void on_timeout(uv_timer_t *timer) {
     struct connection *connection = timer->data;
     struct error error;
-    int64_t delivered = connection_delivered_bytes(connection);
+    int64_t delivered = connection_delivered_bytes(&connection->request);
     if (connection->state != LINGERING && delivered > connection->delivered_bytes)
         connection_credit(connection, (uint64_t)(delivered - connection->delivered_bytes));
     connection->delivered_bytes = delivered;
@@ -109,7 +111,7 @@ static void on_timeout(uv_timer_t *timer) {
     }
     /* The daemon was paused or starved, and has yet to read what the client sent meanwhile. */
     if (-left_ms > LATE_TIMER_MS) {
-        allow(connection, (uint64_t)fmin(-left_ms, (double)connection->all->timeout_ms));
+        allow(connection, (uint64_t)fmin(-left_ms, (double)connection->all->limits.timeout_ms));
         return;
     }
     explain_timeout(connection, &error);
@@ -119,10 +121,10 @@ static void on_timeout(uv_timer_t *timer) {
 /* Judges the time since the last call, so never on the first. */
 static bool lags(struct connection *connection) {
     struct progress before = connection->progress;
-    int64_t moved =
-        (int64_t)connection->exchange.received_bytes + connection_delivered_bytes(connection);
+    int64_t moved = (int64_t)connection->request.exchange.received_bytes +
+                    connection_delivered_bytes(&connection->request);
     connection->progress = (struct progress){now_ms(connection), moved};
-    double share = (double)(moved - before.moved_bytes) / (double)connection->share.bytes;
+    double share = (double)(moved - before.moved_bytes) / (double)connection->request.share.bytes;
     return before.since_ms && share * HURRIED_MS < (double)(now_ms(connection) - before.since_ms);
 }
 
@@ -134,11 +136,13 @@ static void on_hurried(uv_timer_t *timer) {
     give_up(timer->data, &error);
 }
 
-void connections_hurry(struct connections *all) {
-    if (uv_now(all->loop) - all->hurried_ms < HURRY_EVERY_MS) return;
-    all->hurried_ms = uv_now(all->loop);
-    for (struct connection *connection = all->first; connection; connection = connection->next)
-        if (connection->share.bytes >= HURRIED_BYTES && awaits_client(connection) &&
+void connections_hurry(void *connections) {
+    struct connections *all = connections;
+    if (uv_now(all->loop) - all->limits.hurried_ms < HURRY_EVERY_MS) return;
+    all->limits.hurried_ms = uv_now(all->loop);
+    for (struct connection *connection = LIST_FIRST(&all->list); connection;
+         connection = LIST_NEXT(connection, link))
+        if (connection->request.share.bytes >= HURRIED_BYTES && awaits_client(connection) &&
             lags(connection))
             uv_timer_start(&connection->timer, on_hurried, 0, 0);
 }

@@ -64,7 +64,7 @@ void connection_watch_hangup(struct connection *connection, bool watched) {
 static const char *harmless_byte(const struct connection *connection) {
     if (!connection->in_parts) return "H";
     bool between_chunks = connection->response.framing == HTTP_BY_CHUNKS &&
-                          !connection->sending_part && !connection->response_head.size;
+                          !connection->request.is_writing && !connection->response_head.size;
     return between_chunks ? "0" : NULL;
 }
 

@@ -5,7 +5,7 @@
 #include "server/http/connection.h"
 
 enum {
-    MAX_GUESTS = 64,              /* connections beyond max_count */
+    MAX_OVERFLOW = 64,            /* connections beyond max_count */
     MAX_WAITING_BYTES = 64 << 10, /* of later requests, or of a body that is not wanted yet */
 };
 
@@ -22,6 +22,7 @@ enum connection_state {
 };
 
 struct connection {
+    struct request request; /* that is in flight; first, so that it converts to the connection */
     union {
         uv_handle_t handle;
         uv_stream_t stream;
@@ -29,38 +30,33 @@ struct connection {
         uv_pipe_t pipe;
     } socket;
     uv_timer_t timer;
-    uv_idle_t sent; /* ends a reply that needed no uv_write */
+    uv_idle_t idle; /* begins a body that was held, or ends a reply that needed no uv_write */
     uv_write_t write, write_continue;
     uv_shutdown_t shutdown;
     int open_handles;
     struct connections *all;
-    struct connection *previous, *next;
-    uint64_t id;
+    LIST_ENTRY(connection) link;
 
-    enum { OUTSIDE, PLACED, GUEST } standing;
-    struct connection_line *line; /* or NULL */
-    TAILQ_ENTRY(connection) line_link;
+    enum { UNCOUNTED, IN_SLOT, OVERFLOWING } slot;
+    struct connection_queue *queue; /* or NULL */
+    TAILQ_ENTRY(connection) queue_link;
     uint64_t joined_ms;
-    bool has_last_descriptor; /* which probes need, so it stays a guest */
+    bool has_last_descriptor; /* which probes need, so it never gets a slot */
 
     enum connection_state state;
-    bool reading, paused, must_close;
+    bool reading, must_close;
     bool client_shut_down; /* it will send no more */
     bool client_finished;  /* and all that it sent has been read */
     bool is_watched, was_probed;
-    bool body_is_due, owes_results;
+    bool body_is_due;
     struct http_parser *parser;
-    struct exchange exchange;
-    bool has_head;
     struct buffer waiting; /* bytes of later requests */
-    struct body_handler handler;
-    struct backlog_share share;
 
     struct http_response response;
     struct buffer response_head; /* and a chunk's */
-    bool in_parts, sending_part;
-    uint64_t written_bytes; /* of this reply */
-    size_t early_bytes;     /* of the next status line, which a probe has sent */
+    bool in_parts;               /* which outlasts the request, for a connection that lingers */
+    uint64_t written_bytes;      /* of this reply */
+    size_t early_bytes;          /* of the next status line, which a probe has sent */
 
     double due_ms;           /* when the client's time is up */
     int64_t delivered_bytes; /* when the timer was last set */
@@ -70,6 +66,10 @@ struct connection {
         int64_t moved_bytes;
     } progress;
 };
+
+static inline struct connection *connection_of(const struct request *request) {
+    return (struct connection *)request;
+}
 
 static inline bool is_receiving(const struct connection *connection) {
     return connection->state <= SKIPPING_BODY;
@@ -81,20 +81,28 @@ static inline const struct http_request *request_of(const struct connection *con
 
 /* Takes a client's socket, whatever the outcome. */
 void connection_adopt(struct connections *all, int socket, bool is_tcp, bool has_last_descriptor);
-void connection_begin_exchange(struct connection *connection);
+void connection_close(struct connection *connection);
+/* Answers a request that may have no head yet. */
 void connection_fail_request(struct connection *connection, const struct error *error);
 void connection_update_reading(struct connection *connection);
 
 /* Closes, or goes on to the next request. */
 void connection_after_reply(struct connection *connection);
 
-/* Writes connection->response. */
+/* connection_reply.c: writes connection->response. The rest are the transport's entries. */
 void connection_send_response(struct connection *connection);
+void connection_reply(struct request *request, struct http_response response,
+                      enum unread_body unread);
+void connection_begin_parts(struct request *request, const char *media_type);
+void connection_write(struct request *request, struct slice part);
+int64_t connection_delivered_bytes(const struct request *request);
 
 /* connection_accept.c: for when there may be room again. */
 void acceptor_wake(struct acceptor *acceptor);
 
 /* connection_clock.c */
+/* For when memory is short: cuts off the clients that hold some and barely send or read. */
+void connections_hurry(void *connections);
 void connection_restart_timer(struct connection *connection);
 void connection_credit(struct connection *connection, uint64_t bytes);
 void connection_keep_lingering(struct connection *connection, uint64_t received_bytes);
@@ -106,16 +114,17 @@ void connection_watch_hangup(struct connection *connection, bool watched);
 /* Finds out whether a client that has shut down has left too. Call it whenever that may be due. */
 void connection_probe(struct connection *connection);
 
-/* connection_places.c */
-void place_init(struct connections *all);
-bool place_has_room(const struct connections *all);
-/* An idle connection, or else a guest. False if none is old enough. */
-bool place_close_old(struct connections *all);
-void place_enter(struct connection *connection);
-void place_leave(struct connection *connection);
-/* True if it has a place, or there was a free one. */
-bool place_take(struct connection *connection);
+/* connection_slots.c */
+void slots_init(struct slots *slots, int max_count);
+bool slots_has_room(const struct connections *all);
+/* An idle connection, or else one that overflows. False if none is old enough. */
+bool slots_close_old(struct connections *all);
+void slot_enter(struct connection *connection);
+void slot_leave(struct connection *connection);
+/* True if it has a slot, or there was a free one. */
+bool slot_take(struct connection *connection);
+enum status connection_admit(struct request *request, struct error *error);
 /* An idle connection is one with no whole head. Each call counts its time afresh. */
-void place_set_idle(struct connection *connection, bool is_idle);
+void slot_set_idle(struct connection *connection, bool is_idle);
 
 #endif

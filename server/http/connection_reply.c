@@ -12,7 +12,8 @@ enum {
 };
 
 /* The kernel's queue counts too: it takes nothing new until a slow reader has had megabytes. */
-int64_t connection_delivered_bytes(const struct connection *connection) {
+int64_t connection_delivered_bytes(const struct request *request) {
+    const struct connection *connection = connection_of(request);
     int descriptor, in_kernel = 0;
     if (!connection->written_bytes) return 0;
     if (uv_fileno(&connection->socket.handle, &descriptor) == 0)
@@ -37,9 +38,9 @@ static void on_reply_written(uv_write_t *write, int failure) {
     finish_reply(write->handle->data, failure);
 }
 
-static void on_reply_sent(uv_idle_t *sent) {
-    uv_idle_stop(sent);
-    finish_reply(sent->data, 0);
+static void on_reply_sent(uv_idle_t *idle) {
+    uv_idle_stop(idle);
+    finish_reply(idle->data, 0);
 }
 
 /* Drops what the socket takes at once, and returns how many parts are left. A failure is left for
@@ -78,7 +79,7 @@ static void write_out(struct connection *connection, uv_buf_t *parts, int given,
     if (written == on_reply_written && !head->failed) {
         count = send_at_once(connection, parts, count);
         if (!count) {
-            uv_idle_start(&connection->sent, on_reply_sent);
+            uv_idle_start(&connection->idle, on_reply_sent);
             uv_timer_stop(&connection->timer);
             connection_update_reading(connection);
             return;
@@ -92,12 +93,12 @@ static void write_out(struct connection *connection, uv_buf_t *parts, int given,
 }
 
 static void prepare_head(struct connection *connection) {
-    place_set_idle(connection, false);
-    if (!request_of(connection)->keep_alive || connection->all->draining || !place_take(connection))
+    slot_set_idle(connection, false);
+    if (!request_of(connection)->keep_alive || connection->all->draining || !slot_take(connection))
         connection->must_close = true;
-    const struct buffer *common = &connection->exchange.headers;
+    const struct buffer *common = &connection->request.exchange.headers;
     buffer_append(&connection->response.headers, common->data, common->size);
-    connection->exchange.http_status = connection->response.status;
+    connection->request.exchange.http_status = connection->response.status;
     http_write_head(&connection->response_head, &connection->response, !connection->must_close,
                     time(NULL));
 }
@@ -133,51 +134,35 @@ void connection_send_response(struct connection *connection) {
         write_with_body(connection);
 }
 
-/* False if the connection has closed. */
-static bool dismiss_handler(struct connection *connection) {
-    connection->handler = (struct body_handler){0};
-    if (connection->state == READING_BODY || connection->state == HOLDING)
-        connection->must_close = true;
-    return connection->state != CLOSED;
+/* A chunked body may be a camera's, which never ends, or waits for its first result. */
+static bool can_skip_body(const struct connection *connection, enum unread_body unread) {
+    const struct http_request *head = request_of(connection);
+    uint64_t left = head->content_length - connection->request.exchange.received_bytes;
+    if (head->chunked || (unread == SKIP_NEVER && left) ||
+        (unread == SKIP_IF_SHORT && left > MAX_SKIPPED_BYTES))
+        return false;
+    if (connection->state != READING_HEAD)
+        return connection->state == READING_BODY && unread == SKIP_IF_SHORT;
+    return !head->expects_continue && head->content_length <= connection->all->max_body_bytes;
 }
 
-void connection_reply(struct connection *connection, struct http_response response) {
+void connection_reply(struct request *request, struct http_response response,
+                      enum unread_body unread) {
+    struct connection *connection = connection_of(request);
     http_response_free(&connection->response);
     connection->response = response;
-    if (!dismiss_handler(connection)) return;
-    backlog_set(&connection->all->backlog, &connection->share,
-                response.body.capacity + parts_capacity(&response.rest));
-    const struct http_request *request = request_of(connection);
-    /* A chunked body may be a camera's, which never ends, or waits for its first result. */
-    if (connection->state == READING_HEAD &&
-        (request->expects_continue || request->chunked ||
-         request->content_length > connection->all->max_body_bytes))
-        connection->must_close = true;
-    if (connection->state == READING_HEAD && !connection->must_close)
+    if (connection->state == CLOSED) return;
+    uv_idle_stop(&connection->idle);
+    if (connection->state != WORKING && connection->state != SKIPPING_BODY) {
+        connection->must_close = connection->must_close || !can_skip_body(connection, unread);
         connection->state = SKIPPING_BODY;
+    }
     if (connection->state != SKIPPING_BODY || connection->must_close)
         connection_send_response(connection);
 }
 
-void connection_reply_error(struct connection *connection, const struct error *error) {
-    if (!connection->exchange.began_ns) connection_begin_exchange(connection);
-    exchange_set_error(&connection->exchange, error);
-    connection_reply(connection, http_error_response(error, connection->exchange.write_error));
-}
-
-void connection_refuse(struct connection *connection, const struct error *error) {
-    const struct http_request *request = request_of(connection);
-    if (request->chunked ||
-        request->content_length - connection->exchange.received_bytes > MAX_SKIPPED_BYTES) {
-        connection->must_close |= is_receiving(connection);
-    } else if (connection->state == READING_BODY) {
-        connection_pause_body(connection, false);
-        connection->state = SKIPPING_BODY;
-    }
-    connection_reply_error(connection, error);
-}
-
-void connection_begin_parts(struct connection *connection, const char *media_type) {
+void connection_begin_parts(struct request *request, const char *media_type) {
+    struct connection *connection = connection_of(request);
     bool has_chunks = !request_of(connection)->http_1_0;
     connection->in_parts = true;
     http_response_free(&connection->response);
@@ -191,27 +176,31 @@ void connection_begin_parts(struct connection *connection, const char *media_typ
 
 static void on_part_written(uv_write_t *write, int failure) {
     struct connection *connection = write->handle->data;
-    connection->sending_part = false;
     if (!finish_write(connection, failure)) return;
+    connection->request.is_writing = false;
     connection_restart_timer(connection);
-    connection->handler.on_sent(connection->handler.context);
+    connection->request.responder.on_sent(connection->request.responder.context);
     connection_probe(connection);
 }
 
-void connection_send_part(struct connection *connection, struct slice part) {
-    bool has_chunks = connection->response.framing == HTTP_BY_CHUNKS;
-    if (connection->state == CLOSED) return;
-    if (has_chunks) buffer_printf(&connection->response_head, "%zx\r\n", part.size);
-    connection->sending_part = true;
-    uv_buf_t parts[] = {{0}, as_part(part.data, part.size), as_part("\r\n", has_chunks ? 2 : 0)};
-    write_out(connection, parts, LENGTH(parts), on_part_written);
-}
-
-void connection_end_parts(struct connection *connection) {
-    if (!dismiss_handler(connection)) return;
+static void end_parts(struct connection *connection) {
+    if (connection->state == READING_BODY) connection->must_close = true;
     connection->state = WRITING;
     if (connection->response.framing == HTTP_BY_CHUNKS)
         write_out(connection, (uv_buf_t[]){{0}, as_part("0\r\n\r\n", 5)}, 2, on_reply_written);
     else
         connection_after_reply(connection);
+}
+
+void connection_write(struct request *request, struct slice part) {
+    struct connection *connection = connection_of(request);
+    bool has_chunks = connection->response.framing == HTTP_BY_CHUNKS;
+    if (connection->state == CLOSED) return;
+    if (!part.size) {
+        end_parts(connection);
+        return;
+    }
+    if (has_chunks) buffer_printf(&connection->response_head, "%zx\r\n", part.size);
+    uv_buf_t parts[] = {{0}, as_part(part.data, part.size), as_part("\r\n", has_chunks ? 2 : 0)};
+    write_out(connection, parts, LENGTH(parts), on_part_written);
 }

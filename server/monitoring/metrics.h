@@ -12,6 +12,7 @@ struct metrics {
     struct request_metrics *requests;
     struct model_metrics models;
     struct log_quota log_quota;
+    int connections, max_connections; /* as the transport last said */
 };
 
 enum status metrics_create(const struct settings *settings, struct route_index routes,

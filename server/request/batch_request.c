@@ -1,48 +1,21 @@
 #include "server/request/batch_request.h"
 
 #include "runtime/os/clock.h"
-#include "server/monitoring/metrics.h"
-#include "server/registry/model_ref.h"
-#include "server/request/out_of_memory.h"
-#include "server/routes/timing.h"
+#include "server/request/file_source.h"
+#include "server/request/timing.h"
 
 #include <stdlib.h>
 
-enum {
-    MAX_LOOP_EFFORT = 2 << 20,
-    USUAL_SUBMITTED = 64, /* of one batch request at a time */
-};
+enum { MAX_LOOP_COST = 2 << 20 };
 
-struct item {
-    struct task task; /* first, so that it converts to the item */
-    struct batch_progress *progress;
-    int index;
-    bool is_alone; /* among its batch request's */
-    struct attempt attempt;
-    LIST_ENTRY(item) link;
-    struct given_input given[ENGINE_MAX_INPUTS];
-};
-
-/* A batch request on its way. It ends when the client is gone, and no item or step is left. */
-struct batch_progress {
-    /* First, so that it converts to the batch request. It is never submitted, and hears of the
-     * deadline or a hung model also while there is no item. */
-    struct task watch;
+/* The protocol's state. The codec's own follows it. */
+struct progress {
     struct batch_request batch;
-    const struct wrapping *wrapping;
-    struct service *service;
-    struct connection *connection; /* NULL once the client has left or has its answer */
+    const struct batch_codec *codec;
+    enum { READING_BODY, DECODING, RUNNING, ENCODING } phase;
     enum content_coding body_coding, reply_coding;
-    uint64_t max_body_bytes;
-
-    struct offload offload;
-    bool is_offloaded;
     struct attempt attempt;
-    struct error outcome; /* of unwrapping or wrapping */
-
-    LIST_HEAD(, item) items;
-    int next_index, submitted_count, finished_count; /* the second are those in the list */
-    bool goes_singly;                   /* since its items ran out of memory together */
+    struct error outcome;               /* of decoding or encoding */
     size_t result_bytes, waiting_bytes; /* the second has the inputs too */
     struct tally tally;
 };
@@ -54,73 +27,131 @@ static void free_results(struct batch_request *batch) {
     batch->results = NULL;
 }
 
-/* False if the client is gone, and the batch request may be too. */
-static bool is_awaited(struct batch_progress *progress) {
-    if (progress->connection) return true;
-    if (progress->is_offloaded || !LIST_EMPTY(&progress->items)) return false;
+static enum status read_options(struct inference *inference, const struct query *query,
+                                struct error *error) {
+    struct progress *progress = inference->state;
+    struct window *window = &inference->window;
+    const struct http_request *head = inference->request->head;
+    struct allocator *allocator = pool_allocator(window->dispatcher->config->pool);
+    progress->codec = inference->protocol.context;
+    progress->batch =
+        (struct batch_request){window->model, window->options, allocator, .state = progress + 1,
+                               .response = {200, .body = {allocator}, .rest = {{allocator}}}};
+    for (int i = 0; i < query->count; i++)
+        TRY(progress->codec->read_parameter(&progress->batch, query, i, error));
+    window->options = progress->batch.options;
+    progress->reply_coding = content_coding_for_reply(head);
+    TRY(content_coding_of_body(head, CODING_DEFLATE, &progress->body_coding, error));
+    return progress->codec->read_head(&progress->batch, head, error);
+}
+
+/* False if the step is still under way. It leaves its outcome in the progress. */
+static bool take_step(struct inference *inference, size_t cost, void (*step)(void *inference)) {
+    struct progress *progress = inference->state;
+    progress->phase++;
+    progress->attempt =
+        attempt_begin(inference->window.dispatcher, inference->request->share.bytes);
+    if (cost > MAX_LOOP_COST)
+        inference_offload(inference, step);
+    else
+        step(inference);
+    return !inference->is_offloaded;
+}
+
+static enum status end_step(struct inference *inference, struct error *error) {
+    struct progress *progress = inference->state;
+    if (progress->outcome.status == ST_OK) return ST_OK;
+    *error = progress->outcome;
+    attempt_explain(&progress->attempt, inference->window.dispatcher, error);
+    return error->status;
+}
+
+static void decode(void *context) {
+    const struct inference *inference = context;
+    struct progress *progress = inference->state;
     struct batch_request *batch = &progress->batch;
-    if (progress->wrapping->dispose) progress->wrapping->dispose(batch);
-    free_results(batch);
-    buffer_free(&batch->body);
-    http_response_free(&batch->response);
-    model_release(&progress->service->registry, batch->model);
-    free(progress);
-    return false;
+    struct error *error = &progress->outcome;
+    uint64_t max_bytes = inference->window.dispatcher->config->limits.max_bytes;
+    if (content_decode(&batch->body, progress->body_coding, max_bytes, error) == ST_OK &&
+        progress->codec->decode(batch, error) == ST_OK &&
+        !(batch->results = calloc(batch->count, sizeof *batch->results)))
+        (void)FAIL_MEMORY(error);
 }
 
-static void conclude(struct batch_progress *progress, enum status outcome) {
-    metrics_count_request(progress->service->metrics, progress->batch.model, &progress->tally,
-                          outcome);
-    progress->connection = NULL;
-    task_cancel(&progress->watch);
-    if (offload_withdraw(&progress->offload)) progress->is_offloaded = false;
-    for (struct item *item = LIST_FIRST(&progress->items); item; item = LIST_NEXT(item, link))
-        task_cancel(&item->task);
-    is_awaited(progress);
+/* False if decoding is still under way. */
+static bool begin_decoding(struct inference *inference, struct unpacked_file *body) {
+    struct progress *progress = inference->state;
+    progress->batch.body = buffer_take(&body->bytes);
+    unpacked_file_free(body);
+    *body = (struct unpacked_file){0};
+    progress->tally.began_ns = clock_now_ns();
+    inference->window.tally = &progress->tally;
+    bool is_coded = progress->body_coding != CODING_IDENTITY;
+    return take_step(inference,
+                     is_coded ? SIZE_MAX : progress->codec->decode_cost(&progress->batch), decode);
 }
 
-static void on_abandon(void *context) {
-    conclude(context, ST_CANCELLED);
+/* The body may give a timeout of its own, and what was compressed or was text may have grown. */
+static enum status end_decoding(struct inference *inference, struct error *error) {
+    struct progress *progress = inference->state;
+    TRY(end_step(inference, error));
+    progress->phase = RUNNING;
+    inference->window.options = progress->batch.options;
+    progress->waiting_bytes = progress->batch.body.capacity + progress->batch.decoded_bytes;
+    return inference_reserve(inference, progress->waiting_bytes, error);
 }
 
-static void fail(struct batch_progress *progress, const struct error *error) {
-    connection_reply_error(progress->connection, error);
-    conclude(progress, error->status);
-}
-
-/* The step leaves its outcome in the batch request. */
-static void take_step(struct batch_progress *progress, size_t effort, void (*step)(void *),
-                      void (*then)(void *)) {
-    struct connection *connection = progress->connection;
-    struct connections *all = connection_group(connection);
-    progress->attempt = attempt_begin(all, connection_share(connection)->bytes, false);
-    if (effort <= MAX_LOOP_EFFORT) {
-        step(progress);
-        then(progress);
-        return;
+static enum source_step next(struct inference *inference, struct unpacked_file *file,
+                             struct error *error) {
+    struct progress *progress = inference->state;
+    if (progress->phase == READING_BODY) {
+        enum source_step step = file_source_next(inference, file, error);
+        if (step != SOURCE_ITEM) return step;
+        if (!begin_decoding(inference, file)) return SOURCE_PENDING;
     }
-    progress->offload = (struct offload){step, then, progress};
-    progress->is_offloaded = true;
-    offload_submit(&all->offloads, &progress->offload);
+    if (progress->phase == DECODING && end_decoding(inference, error) != ST_OK) return SOURCE_ENDED;
+    if (inference->window.added == progress->batch.count) return SOURCE_ENDED;
+    if (progress->batch.is_one_file) file->bytes = buffer_take(&progress->batch.body);
+    return SOURCE_ITEM;
 }
 
-/* False if the request is over. */
-static bool end_step(struct batch_progress *progress) {
-    progress->is_offloaded = false;
-    if (!is_awaited(progress)) return false;
-    if (progress->outcome.status == ST_OK) return true;
-    attempt_explain(&progress->attempt, connection_group(progress->connection), &progress->outcome);
-    fail(progress, &progress->outcome);
-    return false;
+static void fill(struct inference *inference, int64_t index, struct job *job) {
+    struct progress *progress = inference->state;
+    job->keeps_outputs = true;
+    if (!progress->batch.is_one_file) progress->codec->fill(&progress->batch, (int)index, job);
 }
 
-static void wrap(void *context) {
-    struct batch_progress *progress = context;
+static enum status take(struct inference *inference, struct item *item, struct error *error) {
+    struct progress *progress = inference->state;
+    struct batch_request *batch = &progress->batch;
+    struct job *job = &item->task.job;
+    if (item->file.error.status != ST_OK) {
+        *error = item->file.error;
+        if (batch->count > 1) error_prefix(error, "in item %d of the batch, ", (int)item->index);
+        return error->status;
+    }
+    size_t bytes = result_held_bytes(&job->result);
+    batch->results[item->index] = job->result;
+    job->result = (struct result){0};
+    if (item->index + 1 == batch->count) timing_write_header(job, &batch->response.headers);
+    /* The results and a reply that copies them must fit together, however long the client retries.
+     */
+    size_t usual_bytes = (progress->result_bytes += bytes) / (item->index + 1);
+    size_t limit_bytes = pool_usage(inference->window.dispatcher->config->pool).limit_bytes;
+    if (usual_bytes <= limit_bytes / 2 / batch->count)
+        return inference_reserve(inference, progress->waiting_bytes += bytes, error);
+    return FAIL(error, ST_ITEM_TOO_LARGE,
+                "the results and their reply cannot fit in --max-memory together; send fewer or "
+                "smaller items");
+}
+
+static void encode(void *inference) {
+    struct progress *progress = ((struct inference *)inference)->state;
     struct batch_request *batch = &progress->batch;
     struct http_response *response = &batch->response;
     struct error *error = &progress->outcome;
     bool is_coded = progress->reply_coding != CODING_IDENTITY;
-    progress->wrapping->wrap(batch, error);
+    progress->codec->encode(batch, error);
     free_results(batch);
     if (error->status != ST_OK) return;
     if (is_coded) parts_join(&response->rest, &response->body);
@@ -131,214 +162,44 @@ static void wrap(void *context) {
                   content_coding_name(progress->reply_coding));
 }
 
-static void on_wrapped(void *context) {
-    struct batch_progress *progress = context;
-    if (!end_step(progress)) return;
-    connection_reply(progress->connection, progress->batch.response);
-    progress->batch.response = (struct http_response){0};
-    conclude(progress, ST_OK);
+static bool finish(struct inference *inference) {
+    struct progress *progress = inference->state;
+    struct batch_request *batch = &progress->batch;
+    if (progress->phase == RUNNING) {
+        bool is_coded = progress->reply_coding != CODING_IDENTITY;
+        size_t cost = is_coded ? SIZE_MAX : progress->codec->encode_cost(batch);
+        buffer_free(&batch->body);
+        if (!take_step(inference, cost, encode)) return false;
+    }
+    if (end_step(inference, &inference->outcome) != ST_OK) return false;
+    request_reply(inference->request, batch->response);
+    batch->response = (struct http_response){0};
+    return true;
 }
 
-static void begin_wrapping(struct batch_progress *progress) {
-    size_t effort = progress->wrapping->wrap_effort(&progress->batch);
-    if (progress->reply_coding != CODING_IDENTITY) effort = SIZE_MAX;
+static void count_request(struct inference *inference) {
+    const struct window *window = &inference->window;
+    if (window->tally)
+        metrics_count_request(window->dispatcher->metrics, window->model, window->tally,
+                              inference->outcome.status);
+}
+
+static void dispose(struct inference *inference) {
+    struct progress *progress = inference->state;
+    if (!progress->codec) return;
+    progress->codec->dispose(&progress->batch);
+    free_results(&progress->batch);
     buffer_free(&progress->batch.body);
-    take_step(progress, effort, wrap, on_wrapped);
+    http_response_free(&progress->batch.response);
 }
 
-static void on_overtaken(struct task *task, const struct error *cause) {
-    fail((struct batch_progress *)task, cause);
-}
-
-/* Again once the body is read, since that may give a timeout of its own. */
-static void start_watch(struct batch_progress *progress) {
-    struct task *watch = &progress->watch;
-    int64_t timeout_ms = watch->job.options.timeout_ms = progress->batch.options.timeout_ms;
-    task_cancel(watch);
-    task_await(watch, connection_exchange(progress->connection)->began_ns, timeout_ms);
-}
-
-static void on_finished(struct task *task);
-
-static void destroy_item(struct item *item) {
-    job_dispose(&item->task.job);
-    free(item);
-}
-
-static enum status submit_item(struct batch_progress *progress, struct error *error) {
-    struct batch_request *batch = &progress->batch;
-    struct connection *connection = progress->connection;
-    struct item *item = malloc(sizeof *item);
-    if (!item) return FAIL_MEMORY(error);
-    *item = (struct item){.task = {.service = progress->service,
-                                   .finished = on_finished,
-                                   .tally = &progress->tally,
-                                   .deadline_ns = progress->watch.deadline_ns},
-                          .progress = progress,
-                          .index = progress->next_index,
-                          .is_alone = progress->goes_singly || batch->count == 1,
-                          .attempt = attempt_begin(connection_group(connection),
-                                                   connection_share(connection)->bytes, true)};
-    struct job *job = &item->task.job;
-    job_init(job, batch->model);
-    job->options = batch->options;
-    job->keeps_outputs = true;
-    job->given = item->given;
-    progress->wrapping->fill(batch, item->index, job);
-    if (task_submit(&item->task, connection) != ST_OK) {
-        *error = job->error;
-        destroy_item(item);
-        return error->status;
-    }
-    LIST_INSERT_HEAD(&progress->items, item, link);
-    progress->submitted_count++;
-    progress->next_index++;
-    return ST_OK;
-}
-
-/* More than usual only if the devices need it, and then no more than streams may have, so that it
- * leaves room in the queue. */
-static int most_submitted(const struct batch_progress *progress) {
-    if (progress->goes_singly) return 1;
-    int needed = tasks_to_keep_busy(progress->service, progress->batch.model);
-    int allowed = connection_group(progress->connection)->streams.max_running;
-    int most = needed < allowed ? needed : allowed;
-    return most > USUAL_SUBMITTED ? most : USUAL_SUBMITTED;
-}
-
-/* A full queue refuses the request only if it has no item in there, whose end would bring a place.
- */
-static void submit_items(struct batch_progress *progress) {
-    struct error error = {ST_OK};
-    while (progress->next_index < progress->batch.count && error.status == ST_OK &&
-           progress->submitted_count < most_submitted(progress)) {
-        if (progress->batch.results[progress->next_index].model)
-            progress->next_index++;
-        else
-            submit_item(progress, &error);
-    }
-    if (LIST_EMPTY(&progress->items)) fail(progress, &error);
-}
-
-/* Counts more bytes as waiting with the request. They are refused only while there are items that
- * have not begun: otherwise the quickest way to free them is to finish. */
-static enum status add_to_backlog(struct batch_progress *progress, size_t more_bytes,
-                                  struct error *error) {
-    struct connection *connection = progress->connection;
-    struct backlog_share *share = connection_share(connection);
-    size_t bytes = progress->waiting_bytes += more_bytes;
-    if (progress->submitted_count + progress->finished_count < progress->batch.count)
-        TRY(memory_check_backlog(connection, progress->batch.model, bytes, error));
-    backlog_set(&connection_group(connection)->backlog, share, bytes);
-    return ST_OK;
-}
-
-/* The results and a reply that copies them must fit together, however long the client retries. */
-static enum status keep_result(struct batch_progress *progress, struct item *item,
-                               struct error *error) {
-    struct batch_request *batch = &progress->batch;
-    struct result *result = &item->task.job.result;
-    struct pool *pool = connection_group(progress->connection)->pool;
-    size_t bytes = result_held_bytes(result);
-    progress->result_bytes += bytes;
-    batch->results[item->index] = *result;
-    *result = (struct result){0};
-    size_t usual_bytes = progress->result_bytes / ++progress->finished_count;
-    if (usual_bytes <= pool_usage(pool).limit_bytes / 2 / batch->count)
-        return add_to_backlog(progress, bytes, error);
-    return FAIL(error, ST_ITEM_TOO_LARGE,
-                "the results and their reply cannot fit in --max-memory together; send fewer or "
-                "smaller items");
-}
-
-static void on_finished(struct task *task) {
-    struct item *item = (struct item *)task;
-    struct batch_progress *progress = item->progress;
-    struct batch_request *batch = &progress->batch;
-    struct error error = task->job.error;
-    if (error.status == ST_OUT_OF_MEMORY && !item->is_alone) {
-        /* A retry would meet the same company. Alone, it fits or shows that it never can. */
-        progress->goes_singly = true;
-        progress->next_index = 0;
-        error.status = ST_OK;
-    } else if (progress->connection && error.status != ST_OK) {
-        attempt_explain_job(&item->attempt, connection_group(progress->connection), &task->job,
-                            &error);
-        if (batch->count > 1) error_prefix(&error, "in item %d of the batch, ", item->index);
-    } else if (progress->connection && keep_result(progress, item, &error) == ST_OK &&
-               progress->finished_count == batch->count) {
-        timing_write_header(&task->job, &batch->response.headers);
-    }
-    LIST_REMOVE(item, link);
-    progress->submitted_count--;
-    destroy_item(item);
-    if (!is_awaited(progress)) return;
-    if (error.status != ST_OK)
-        fail(progress, &error);
-    else if (progress->finished_count < batch->count)
-        submit_items(progress);
-    else
-        begin_wrapping(progress);
-}
-
-static void unwrap(void *context) {
-    struct batch_progress *progress = context;
-    struct batch_request *batch = &progress->batch;
-    struct error *error = &progress->outcome;
-    if (content_decode(&batch->body, progress->body_coding, progress->max_body_bytes, error) ==
-            ST_OK &&
-        progress->wrapping->unwrap(batch, error) == ST_OK &&
-        !(batch->results = calloc(batch->count, sizeof *batch->results)))
-        (void)FAIL_MEMORY(error);
-}
-
-/* What was compressed or was text may have grown. */
-static void on_unwrapped(void *context) {
-    struct batch_progress *progress = context;
-    if (!end_step(progress)) return;
-    struct batch_request *batch = &progress->batch;
-    struct error error;
-    start_watch(progress);
-    if (add_to_backlog(progress, batch->body.capacity + batch->unwrapped_bytes, &error) == ST_OK)
-        submit_items(progress);
-    else
-        fail(progress, &error);
-}
-
-void batch_request_start(struct service *service, struct connection *connection,
-                         const struct http_request *request, const struct wrapping *wrapping,
-                         struct job *pattern) {
-    const struct connections *all = connection_group(connection);
-    struct allocator *allocator = pool_allocator(all->pool);
-    struct error error;
-    struct batch_progress *progress = calloc(1, sizeof *progress + wrapping->state_bytes);
-    if (!progress) {
-        (void)FAIL_MEMORY(&error);
-        connection_reply_error(connection, &error);
-        return;
-    }
-    *progress = (struct batch_progress){
-        .watch = {.service = service, .overtaken = on_overtaken},
-        .batch = {pattern->model, pattern->options, allocator, .state = progress + 1,
-                  .body = buffer_take(&pattern->body),
-                  .response = {200, .body = {allocator}, .rest = {{allocator}}}},
-        .wrapping = wrapping,
-        .service = service,
-        .connection = connection,
-        .reply_coding = content_coding_for_reply(request),
-        .max_body_bytes = all->max_body_bytes,
-        .tally = {clock_now_ns()}};
-    struct batch_request *batch = &progress->batch;
-    model_hold(&service->registry, batch->model);
-    start_watch(progress);
-    connection_take_body(connection,
-                         (struct body_handler){.on_abandon = on_abandon, .context = progress});
-    if (content_coding_of_body(request, CODING_DEFLATE, &progress->body_coding, &error) != ST_OK ||
-        (wrapping->read_head && wrapping->read_head(batch, request, &error) != ST_OK))
-        fail(progress, &error);
-    else
-        take_step(progress,
-                  progress->body_coding == CODING_IDENTITY ? wrapping->unwrap_effort(batch)
-                                                           : SIZE_MAX,
-                  unwrap, on_unwrapped);
+void batch_request_start(struct dispatcher *dispatcher, struct request *request,
+                         const struct batch_codec *codec, const struct inference_target *target) {
+    static const struct item_source source = {file_source_open, next, fill, file_source_close};
+    static const struct result_sink sink = {.take = take, .finish = finish, .close = count_request};
+    inference_start(dispatcher, request,
+                    &(struct protocol){read_options, &source, &sink,
+                                       .state_bytes = sizeof(struct progress) + codec->state_bytes,
+                                       dispose, codec},
+                    target);
 }

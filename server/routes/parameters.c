@@ -76,12 +76,6 @@ bool parameter_chooses_encoding(struct parameter parameter) {
            (options.format != RESULT_JSON || options.dtype != REPLY_FLOAT32);
 }
 
-enum status parameters_read_foreign_query(char *text, struct query *query, int64_t *timeout_ms,
-                                          struct error *error) {
-    TRY(query_parse_repeats(text, query, error));
-    return parameters_read_timeout(query, timeout_ms, error);
-}
-
 enum status parameter_set(const struct model *model, struct job_options *options,
                           struct parameter parameter, const char *also_known, struct error *error) {
     const struct head *head = model->manifest.head;

@@ -29,10 +29,6 @@ bool parameter_chooses_encoding(struct parameter parameter);
 enum status parameters_check_latest(const struct job_options *options, int item_count,
                                     struct error *error);
 
-/* As call_read_query, but names may repeat. The route checks those that it takes. */
-enum status parameters_read_foreign_query(char *text, struct query *query, int64_t *timeout_ms,
-                                          struct error *error);
-
 /* The query's timeout_ms, or 0. It is needed before there is a model. */
 enum status parameters_read_timeout(const struct query *query, int64_t *timeout_ms,
                                     struct error *error);

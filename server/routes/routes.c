@@ -6,6 +6,7 @@
 #include "proto/oip/error.h"
 #include "proto/torchserve/reply.h"
 #include "server/access/access.h"
+#include "server/routes/parameters.h"
 
 #include <string.h>
 
@@ -80,14 +81,13 @@ static const struct absent_route {
     {"/v2/logging", "changing the log's settings", "start the daemon with --log-requests"},
 };
 
-static void refuse_method(const struct route *route, struct connection *connection,
-                          const struct http_request *request) {
+static void refuse_method(const struct route *route, struct request *request) {
     struct error error;
     error_set(&error, ST_METHOD_NOT_ALLOWED, "%s does not take %s; use %s", route->path,
-              request->method, route->methods[0]);
-    buffer_printf(&connection_exchange(connection)->headers, "Allow: %s, %s\r\n", route->methods[0],
+              request->head->method, route->methods[0]);
+    buffer_printf(&request->exchange.headers, "Allow: %s, %s\r\n", route->methods[0],
                   route->methods[1]);
-    connection_reply_error(connection, &error);
+    request_fail(request, &error);
 }
 
 int route_count(void) {
@@ -131,51 +131,59 @@ enum status route_read_target(const struct http_request *request, struct route_t
     return ST_OK;
 }
 
-/* A reply from a handler leaves at once. Any other waits for the end of the body, so that the
- * connection can be kept, which is more than a stranger is owed. */
-static void turn_away(struct connection *connection, const struct http_request *request,
-                      const struct error *error) {
-    if (request->content_length && !request->expects_continue)
-        connection_take_body(connection, (struct body_handler){0});
-    connection_reply_error(connection, error);
+bool route_read_inference(const struct service *service, struct request *request, bool is_native,
+                          struct route_target *path, struct inference_target *target) {
+    struct error error;
+    char *query = request->head->query;
+    path->model = path->version = NULL;
+    if ((!is_native && route_read_target(request->head, path, &error) != ST_OK) ||
+        (is_native ? query_parse : query_parse_repeats)(query, &target->query, &error) != ST_OK ||
+        parameters_read_timeout(&target->query, &target->timeout_ms, &error) != ST_OK) {
+        request_fail(request, &error);
+        return false;
+    }
+    target->model = path->model;
+    target->version = path->version;
+    if (service_check_ready(service, &error) == ST_OK) return true;
+    request_refuse(request, &error, SKIP_IF_SHORT);
+    return false;
 }
 
 /* False if it has answered the request. */
-static bool admit(const struct service *service, struct connection *connection,
-                  const struct http_request *request, enum access_level level) {
+static bool admit(const struct service *service, struct request *request, enum access_level level) {
     struct error error;
-    struct exchange *exchange = connection_exchange(connection);
-    enum access_verdict verdict =
-        access_judge(service->access, request, exchange->socket, level, &exchange->headers, &error);
-    if (verdict == ACCESS_REFUSED) turn_away(connection, request, &error);
-    if (verdict == ACCESS_PREFLIGHT)
-        connection_reply(connection, (struct http_response){.status = 204});
+    struct exchange *exchange = &request->exchange;
+    enum access_verdict verdict = access_judge(service->access, request->head, exchange->socket,
+                                               level, &exchange->headers, &error);
+    /* Waiting for the body, to keep the connection, is more than a stranger is owed. */
+    if (verdict == ACCESS_REFUSED) request_refuse(request, &error, SKIP_NEVER);
+    if (verdict == ACCESS_PREFLIGHT) request_reply(request, (struct http_response){.status = 204});
     return verdict == ACCESS_GRANTED;
 }
 
-static void refuse_path(struct connection *connection, const struct http_request *request) {
+static void refuse_path(struct request *request) {
     struct error error;
     error_set(&error, ST_NOT_FOUND,
-              "there is nothing at %.128s; POST an image to /infer, or GET /models", request->path);
+              "there is nothing at %.128s; POST an image to /infer, or GET /models",
+              request->head->path);
     for (const struct absent_route *route = absent_routes;
          route < absent_routes + LENGTH(absent_routes); route++)
-        if (strncmp(request->path, route->start, strlen(route->start)) == 0)
+        if (strncmp(request->head->path, route->start, strlen(route->start)) == 0)
             error_set(&error, ST_NOT_SUPPORTED, "saccade does not support %s; %s", route->feature,
                       route->remedy);
-    connection_reply_error(connection, &error);
+    request_fail(request, &error);
 }
 
-void route_request(struct service *service, struct connection *connection,
-                   const struct http_request *request) {
-    int number = route_number(request->path);
+void route_request(struct service *service, struct request *request) {
+    int number = route_number(request->head->path);
     const struct route *route = number < LENGTH(routes) ? &routes[number] : NULL;
-    if (route) connection_exchange(connection)->write_error = route->write_error;
-    if (!admit(service, connection, request, route ? route->level : ACCESS_GUARDED)) return;
+    if (route) request->exchange.write_error = route->write_error;
+    if (!admit(service, request, route ? route->level : ACCESS_GUARDED)) return;
     if (!route)
-        refuse_path(connection, request);
-    else if (strcmp(request->method, route->methods[0]) == 0 ||
-             strcmp(request->method, route->methods[1]) == 0)
-        route->answer(service, connection, request);
+        refuse_path(request);
+    else if (strcmp(request->head->method, route->methods[0]) == 0 ||
+             strcmp(request->head->method, route->methods[1]) == 0)
+        route->answer(service, request);
     else
-        refuse_method(route, connection, request);
+        refuse_method(route, request);
 }

@@ -2,11 +2,10 @@
 #ifndef SACCADE_SERVER_ROUTES_ROUTES_H
 #define SACCADE_SERVER_ROUTES_ROUTES_H
 
-#include "server/http/connection.h"
+#include "server/request/inference.h"
 #include "server/service.h"
 
-typedef void route_fn(struct service *service, struct connection *connection,
-                      const struct http_request *request);
+typedef void route_fn(struct service *service, struct request *request);
 
 /* Picks one by path and method. */
 route_fn route_request;
@@ -26,6 +25,12 @@ struct route_target {
 
 enum status route_read_target(const struct http_request *request, struct route_target *target,
                               struct error *error);
+
+/* Refuses the request, and returns false, unless the models are ready and its head is in order.
+ * The model and the version are those of the path, if it has them. Other servers' clients may
+ * repeat a name in the query, so the route checks those that it takes. */
+bool route_read_inference(const struct service *service, struct request *request, bool is_native,
+                          struct route_target *path, struct inference_target *target);
 
 route_fn route_infer;
 route_fn route_models, route_load, route_unload;

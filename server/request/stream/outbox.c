@@ -22,11 +22,12 @@ struct piece {
 };
 
 struct outbox {
-    struct connection *connection;
+    struct request *request;
+    uint64_t timeout_ms; /* the client's */
     void (*on_change)(void *context);
     void *context;
 
-    struct buffer sending; /* has data while the connection borrows it */
+    struct buffer sending; /* has data while the request borrows it */
     struct spill *spill;
     STAILQ_HEAD(, piece) pieces;
     struct piece *joinable; /* the last piece, if more may be copied into it */
@@ -47,8 +48,7 @@ static void note_progress(struct outbox *outbox) {
 static void send_bytes(struct outbox *outbox, struct buffer bytes, size_t offset) {
     outbox->sending = bytes;
     note_progress(outbox);
-    connection_send_part(outbox->connection,
-                         (struct slice){bytes.data + offset, bytes.size - offset});
+    request_write(outbox->request, (struct slice){bytes.data + offset, bytes.size - offset});
 }
 
 static void drop_first_piece(struct outbox *outbox) {
@@ -67,7 +67,7 @@ static void on_read_back(void *context, struct buffer bytes, const struct error 
     }
     log_line("saccade: %s", outcome->message);
     buffer_free(&bytes);
-    connection_close(outbox->connection);
+    request_abort(outbox->request);
 }
 
 static void note_refusal(struct outbox *outbox, const struct error *cause) {
@@ -102,18 +102,14 @@ static bool is_reader(const struct outbox *outbox) {
            outbox->delivered_bytes - outbox->delivered_at_first_stall >= READER_BYTES;
 }
 
-static uint64_t timeout_ms(const struct outbox *outbox) {
-    return connection_group(outbox->connection)->timeout_ms;
-}
-
 static uint64_t patience_ms(const struct outbox *outbox) {
-    return timeout_ms(outbox) / 2 < PATIENCE_MS ? timeout_ms(outbox) / 2 : PATIENCE_MS;
+    return outbox->timeout_ms / 2 < PATIENCE_MS ? outbox->timeout_ms / 2 : PATIENCE_MS;
 }
 
 /* A client that has been seen to read may pause for longer before it takes any of the shared disk.
  */
 static bool is_stalled(struct outbox *outbox) {
-    int64_t delivered = connection_delivered_bytes(outbox->connection);
+    int64_t delivered = request_delivered_bytes(outbox->request);
     if (delivered != outbox->delivered_bytes) note_progress(outbox);
     outbox->delivered_bytes = delivered;
     uint64_t allowed_ms = is_reader(outbox) ? patience_ms(outbox) : STALL_MS;
@@ -125,6 +121,10 @@ static bool is_stalled(struct outbox *outbox) {
 
 void outbox_advance(struct outbox *outbox, bool may_spill) {
     struct piece *first = STAILQ_FIRST(&outbox->pieces);
+    if (outbox->sending.data && !outbox->request->is_writing) {
+        buffer_free(&outbox->sending);
+        note_progress(outbox);
+    }
     if (spill_is_busy(outbox->spill)) return;
     if (outbox->sending.data) {
         if (may_spill && outbox_is_full(outbox) && is_stalled(outbox)) spill_first_piece(outbox);
@@ -137,7 +137,7 @@ void outbox_advance(struct outbox *outbox, bool may_spill) {
 }
 
 enum status outbox_check_jam(const struct outbox *outbox, struct error *error) {
-    uint64_t allowed_ms = is_reader(outbox) ? timeout_ms(outbox) : patience_ms(outbox);
+    uint64_t allowed_ms = is_reader(outbox) ? outbox->timeout_ms : patience_ms(outbox);
     if (outbox->refusal.status == ST_OK ||
         clock_now_ns() - outbox->refused_ns < allowed_ms * NS_PER_MS)
         return ST_OK;
@@ -145,11 +145,6 @@ enum status outbox_check_jam(const struct outbox *outbox, struct error *error) {
                 "%s and no result was read for %g s, so the rest of the upload was discarded; send "
                 "it again from this index, and read while sending or send fewer files at once",
                 outbox->refusal.message, (double)allowed_ms / 1000);
-}
-
-void outbox_sent(struct outbox *outbox) {
-    buffer_free(&outbox->sending);
-    note_progress(outbox);
 }
 
 static struct piece *add_piece(struct outbox *outbox, struct buffer bytes, size_t offset) {
@@ -181,7 +176,7 @@ static bool enqueue(struct outbox *outbox, struct buffer *bytes, size_t offset) 
 }
 
 void outbox_add(struct outbox *outbox, struct buffer bytes, size_t offset) {
-    if (bytes.failed || !enqueue(outbox, &bytes, offset)) connection_close(outbox->connection);
+    if (bytes.failed || !enqueue(outbox, &bytes, offset)) request_abort(outbox->request);
     buffer_free(&bytes);
 }
 
@@ -202,15 +197,15 @@ bool outbox_is_empty(const struct outbox *outbox) {
            !spill_unread_bytes(outbox->spill);
 }
 
-struct outbox *outbox_create(struct connection *connection, void (*on_change)(void *context),
-                             void *context) {
+struct outbox *outbox_create(struct request *request, struct dispatcher *dispatcher,
+                             void (*on_change)(void *context), void *context) {
     struct outbox *outbox = malloc(sizeof *outbox);
     if (!outbox) return NULL;
-    *outbox = (struct outbox){
-        .connection = connection,
-        .on_change = on_change,
-        .context = context,
-        .spill = spill_create(&connection_group(connection)->streams.spill, outbox)};
+    *outbox = (struct outbox){.request = request,
+                              .timeout_ms = dispatcher->client_timeout_ms,
+                              .on_change = on_change,
+                              .context = context,
+                              .spill = spill_create(&dispatcher->spill, outbox)};
     STAILQ_INIT(&outbox->pieces);
     if (outbox->spill) return outbox;
     free(outbox);

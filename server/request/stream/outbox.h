@@ -3,25 +3,23 @@
 #ifndef SACCADE_SERVER_REQUEST_STREAM_OUTBOX_H
 #define SACCADE_SERVER_REQUEST_STREAM_OUTBOX_H
 
-#include "server/http/connection.h"
+#include "server/request/dispatcher.h"
+#include "server/request/request.h"
 
 struct outbox;
 
 /* on_change is called when the disk has done something. NULL if there is no memory. */
-struct outbox *outbox_create(struct connection *connection, void (*on_change)(void *context),
-                             void *context);
-/* Once it is empty, or the connection has closed. outbox may be NULL. */
+struct outbox *outbox_create(struct request *request, struct dispatcher *dispatcher,
+                             void (*on_change)(void *context), void *context);
+/* Once it is empty, or the request has ended. outbox may be NULL. */
 void outbox_destroy(struct outbox *outbox);
 
 /* Takes the bytes, to send them from `offset` on. It always accepts them; if memory fails, the
- * connection is closed, since a reply with a hole in it would be a lie. */
+ * request is aborted, since a reply with a hole in it would be a lie. */
 void outbox_add(struct outbox *outbox, struct buffer bytes, size_t offset);
 
 /* Sends or spills what it can. Call it after every change, and every so often. */
 void outbox_advance(struct outbox *outbox, bool may_spill);
-
-/* From the connection's on_sent. */
-void outbox_sent(struct outbox *outbox);
 
 bool outbox_is_full(const struct outbox *outbox);
 bool outbox_is_empty(const struct outbox *outbox);

@@ -1,6 +1,6 @@
 /* POST /models/load and /models/unload: a thin translation from HTTP to the registry, and back. */
 #include "proto/http/query.h"
-#include "server/request/admin_request.h"
+#include "server/routes/admin_request.h"
 #include "server/routes/native/listing.h"
 #include "server/routes/routes.h"
 
@@ -21,14 +21,14 @@ static enum status read_query(const struct http_request *request, struct query *
 
 static enum status load(struct admin_request *admin, struct error *error) {
     struct query query;
-    TRY(read_query(admin->request, &query, error));
+    TRY(read_query(admin->request->head, &query, error));
     return control_load(&admin->service->registry, &admin->control, query_get(&query, "model"),
                         query_get(&query, "version"), error);
 }
 
 static enum status unload(struct admin_request *admin, struct error *error) {
     struct query query;
-    TRY(read_query(admin->request, &query, error));
+    TRY(read_query(admin->request->head, &query, error));
     return control_unload(&admin->service->registry, &admin->control, query_get(&query, "model"),
                           query_get(&query, "version"), error);
 }
@@ -41,14 +41,12 @@ static enum status list(struct admin_request *admin, struct http_response *respo
     return ST_OK;
 }
 
-void route_load(struct service *service, struct connection *connection,
-                const struct http_request *request) {
+void route_load(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {load, list};
-    admin_request_start_control(service, connection, request, &steps);
+    admin_request_start_control(service, request, &steps);
 }
 
-void route_unload(struct service *service, struct connection *connection,
-                  const struct http_request *request) {
+void route_unload(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {unload, list};
-    admin_request_start_control(service, connection, request, &steps);
+    admin_request_start_control(service, request, &steps);
 }

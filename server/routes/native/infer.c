@@ -1,8 +1,9 @@
-/* POST /infer: a thin translation from HTTP to a call, and back. */
-#include "server/request/call.h"
+/* POST /infer: the files of the body are the items, and one file's result is the whole reply. */
+#include "server/request/file_source.h"
+#include "server/request/stream/stream_sink.h"
+#include "server/request/timing.h"
 #include "server/routes/parameters.h"
 #include "server/routes/routes.h"
-#include "server/routes/timing.h"
 
 #include <string.h>
 
@@ -32,38 +33,56 @@ static enum status check_dtype(const struct job_options *options, struct error *
         "or leave dtype out");
 }
 
-static enum status read_options(const struct http_request *request, const struct query *query,
-                                struct job *job, struct error *error) {
-    job->options.format = accepted_format(request);
+static enum status read_options(struct inference *inference, const struct query *query,
+                                struct error *error) {
+    struct window *window = &inference->window;
+    window->options.format = accepted_format(inference->request->head);
     for (int i = 0; i < query->count; i++) {
         const char *name = query->parameters[i].name;
         if (strcmp(name, "model") != 0 && strcmp(name, "version") != 0)
-            TRY(parameter_set(job->model, &job->options, query->parameters[i], "model, version",
-                              error));
+            TRY(parameter_set(window->model, &window->options, query->parameters[i],
+                              "model, version", error));
     }
-    return check_dtype(&job->options, error);
+    return check_dtype(&window->options, error);
 }
 
-static struct http_response write_response(struct job *job) {
+static enum status take_result(struct inference *inference, struct item *item,
+                               struct error *error) {
+    struct http_response *response = inference->state;
+    struct job *job = &item->task.job;
+    if (item->file.error.status != ST_OK) {
+        *error = item->file.error;
+        return error->status;
+    }
     enum result_format format = (enum result_format)job->options.format;
-    struct http_response response = {.status = 200,
-                                     .media_type = result_format_media_type(format),
-                                     .rest = parts_take(&job->reply)};
-    if (format != RESULT_JSON) result_write_header(&job->result, &response.headers);
-    timing_write_header(job, &response.headers);
-    return response;
+    *response = (struct http_response){.status = 200,
+                                       .media_type = result_format_media_type(format),
+                                       .rest = parts_take(&job->reply)};
+    if (format != RESULT_JSON) result_write_header(&job->result, &response->headers);
+    timing_write_header(job, &response->headers);
+    return ST_OK;
 }
 
-void route_infer(struct service *service, struct connection *connection,
-                 const struct http_request *request) {
-    static const struct translation translation = {read_options, write_response};
-    struct call_plan plan = {.translation = &translation};
-    struct error error;
-    if (call_read_query(request, &plan, &error) != ST_OK) {
-        connection_reply_error(connection, &error);
-        return;
-    }
-    plan.model = query_get(&plan.query, "model");
-    plan.version = query_get(&plan.query, "version");
-    call_start(service, connection, request, &plan);
+static bool send_result(struct inference *inference) {
+    struct http_response *response = inference->state;
+    request_reply(inference->request, *response);
+    *response = (struct http_response){0};
+    return true;
+}
+
+static void dispose(struct inference *inference) {
+    http_response_free(inference->state);
+}
+
+void route_infer(struct service *service, struct request *request) {
+    static const struct result_sink single_sink = {.take = take_result, .finish = send_result};
+    static const struct protocol native = {
+        read_options, &file_source, &single_sink, &stream_sink, sizeof(struct http_response),
+        dispose};
+    struct route_target path;
+    struct inference_target target;
+    if (!route_read_inference(service, request, true, &path, &target)) return;
+    target.model = query_get(&target.query, "model");
+    target.version = query_get(&target.query, "version");
+    inference_start(&service->dispatcher, request, &native, &target);
 }

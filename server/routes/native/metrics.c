@@ -15,7 +15,7 @@ enum { PART_BYTES = 32 << 10 };
 
 struct scrape {
     struct service *service;
-    struct connection *connection;
+    struct request *request;
     uint64_t began_ns;
     struct model_cursor cursor;
     struct buffer part;
@@ -54,16 +54,16 @@ static void write_state(struct buffer *out, const struct service *service, int l
                  (double)log_dropped_lines());
 }
 
-static void write_limits(struct buffer *out, const struct service *service,
-                         const struct connections *connections) {
+static void write_limits(struct buffer *out, const struct service *service) {
     const struct scheduler_config *config = &service->config;
-    const struct spill_space *spill = &connections->streams.spill;
+    const struct spill_space *spill = &service->dispatcher.spill;
     struct pool_usage memory = pool_usage(config->pool);
     write_single(out, "saccade_threads_limit", "Threads that the models share.", config->threads);
     write_single(out, "saccade_items_limit", "Items that may be in flight.", config->max_jobs);
-    write_single(out, "saccade_connections", "Connections that are open.", connections->count);
+    write_single(out, "saccade_connections", "Connections that are open.",
+                 service->metrics->connections);
     write_single(out, "saccade_connections_limit", "Connections that may be served.",
-                 connections->max_count);
+                 service->metrics->max_connections);
     write_single(out, "saccade_memory_live_bytes", "Memory in use that counts against the limit.",
                  (double)memory.live_bytes);
     write_single(out, "saccade_memory_cached_bytes", "Free memory that is kept for reuse.",
@@ -103,11 +103,11 @@ static void send_part(struct scrape *scrape) {
     struct buffer *part = &scrape->part;
     model_metrics_write(&scrape->service->metrics->models, &scrape->cursor, PART_BYTES, part);
     if (part->failed) {
-        connection_close(scrape->connection);
+        request_abort(scrape->request);
     } else if (part->size) {
-        connection_send_part(scrape->connection, (struct slice){part->data, part->size});
+        request_write(scrape->request, (struct slice){part->data, part->size});
     } else {
-        connection_end_parts(scrape->connection);
+        request_end_parts(scrape->request);
         destroy(scrape);
     }
 }
@@ -132,16 +132,11 @@ static void begin(struct scrape *scrape) {
     int loaded = model_metrics_end_survey(&metrics->models, scrape->began_ns);
 
     write_state(&scrape->part, service, loaded);
-    write_limits(&scrape->part, service, connection_group(scrape->connection));
+    write_limits(&scrape->part, service);
     write_process(&scrape->part);
     request_metrics_write(metrics->requests, &scrape->part);
-    connection_begin_parts(scrape->connection, PROMETHEUS_MEDIA_TYPE);
+    request_begin_parts(scrape->request, PROMETHEUS_MEDIA_TYPE);
     send_part(scrape);
-}
-
-static void ignore_body(void *context, struct slice data) {
-    (void)context;
-    (void)data;
 }
 
 static void on_end(void *context, const struct error *outcome) {
@@ -150,33 +145,29 @@ static void on_end(void *context, const struct error *outcome) {
         begin(scrape);
         return;
     }
-    connection_reply_error(scrape->connection, outcome);
+    request_fail(scrape->request, outcome);
     destroy(scrape);
 }
 
-void route_metrics(struct service *service, struct connection *connection,
-                   const struct http_request *request) {
+void route_metrics(struct service *service, struct request *request) {
     struct error error;
     struct scrape *scrape = NULL;
-    if (strcmp(request->method, "HEAD") == 0) {
-        connection_reply(connection, (struct http_response){.status = 200,
-                                                            .media_type = PROMETHEUS_MEDIA_TYPE,
-                                                            .framing = HTTP_BY_CLOSING});
+    if (strcmp(request->head->method, "HEAD") == 0) {
+        request_reply(request, (struct http_response){.status = 200,
+                                                      .media_type = PROMETHEUS_MEDIA_TYPE,
+                                                      .framing = HTTP_BY_CLOSING});
         return;
     }
-    if (request->chunked || request->content_length)
+    if (request->head->chunked || request->head->content_length)
         error_set(&error, ST_BAD_REQUEST, "GET /metrics takes no body; send none");
     else if (!(scrape = calloc(1, sizeof *scrape)))
         (void)FAIL_MEMORY(&error);
     if (!scrape) {
-        connection_reply_error(connection, &error);
+        request_fail(request, &error);
         return;
     }
     scrape->service = service;
-    scrape->connection = connection;
-    connection_take_body(connection, (struct body_handler){.on_data = ignore_body,
-                                                           .on_end = on_end,
-                                                           .on_abandon = destroy,
-                                                           .on_sent = on_sent,
-                                                           .context = scrape});
+    scrape->request = request;
+    request->responder = (struct responder){destroy, on_sent, scrape};
+    request_read(request, (struct body_reader){.on_end = on_end, .context = scrape});
 }

@@ -2,12 +2,10 @@
 #include "server/routes/native/listing.h"
 #include "server/routes/routes.h"
 
-void route_models(struct service *service, struct connection *connection,
-                  const struct http_request *request) {
-    (void)request;
+void route_models(struct service *service, struct request *request) {
     struct error error;
     if (service_check_started(service, &error) != ST_OK)
-        connection_reply_error(connection, &error);
+        request_fail(request, &error);
     else
-        connection_reply(connection, listing_response(service, NULL, NULL));
+        request_reply(request, listing_response(service, NULL, NULL));
 }

@@ -39,13 +39,11 @@ static enum status write_document(bool needs_token, struct buffer *out, struct e
     return ST_OK;
 }
 
-void route_openapi(struct service *service, struct connection *connection,
-                   const struct http_request *request) {
-    (void)request;
+void route_openapi(struct service *service, struct request *request) {
     struct error error;
     struct http_response response = {.status = 200, .media_type = "application/json"};
     if (write_document(access_needs_token(service->access), &response.body, &error) == ST_OK)
-        connection_reply(connection, response);
+        request_reply(request, response);
     else
-        connection_reply_error(connection, &error);
+        request_fail(request, &error);
 }

@@ -59,10 +59,9 @@ static struct http_response file_response(const struct page_file *file,
     return response;
 }
 
-void route_page(struct service *service, struct connection *connection,
-                const struct http_request *request) {
+void route_page(struct service *service, struct request *request) {
     (void)service;
-    connection_reply(connection, file_response(find_file(index_name), request));
+    request_reply(request, file_response(find_file(index_name), request->head));
 }
 
 static enum status find_target(const struct http_request *request, const struct page_file **file,
@@ -76,13 +75,12 @@ static enum status find_target(const struct http_request *request, const struct 
                 request->path);
 }
 
-void route_page_file(struct service *service, struct connection *connection,
-                     const struct http_request *request) {
+void route_page_file(struct service *service, struct request *request) {
     (void)service;
     const struct page_file *file;
     struct error error;
-    if (find_target(request, &file, &error) == ST_OK)
-        connection_reply(connection, file_response(file, request));
+    if (find_target(request->head, &file, &error) == ST_OK)
+        request_reply(request, file_response(file, request->head));
     else
-        connection_reply_error(connection, &error);
+        request_fail(request, &error);
 }

@@ -1,7 +1,6 @@
 /* POST /v2/models/NAME/infer: a thin translation from the Open Inference Protocol to a batch
  * request. */
 #include "proto/core/text.h"
-#include "server/request/call.h"
 #include "server/routes/oip/classification.h"
 #include "server/routes/oip/items.h"
 #include "server/routes/oip/reply.h"
@@ -16,7 +15,7 @@ enum { ALL_JSON = -1, US_PER_MS = 1000 };
 
 #define MAX_EXACT_INTEGER ((INT64_C(1) << 53) - 1)
 
-struct inference {
+struct oip_state {
     int64_t json_bytes; /* or ALL_JSON */
     struct oip_request request;
 };
@@ -120,104 +119,89 @@ static enum status set_options(struct batch_request *batch, const struct oip_req
 
 static enum status read_head(struct batch_request *batch, const struct http_request *request,
                              struct error *error) {
-    struct inference *inference = batch->state;
+    struct oip_state *state = batch->state;
     const char *length = http_header(request, OIP_JSON_LENGTH_HEADER);
-    inference->json_bytes = ALL_JSON;
-    if (!length || text_to_integer(length, 0, MAX_EXACT_INTEGER, &inference->json_bytes))
-        return ST_OK;
+    state->json_bytes = ALL_JSON;
+    if (!length || text_to_integer(length, 0, MAX_EXACT_INTEGER, &state->json_bytes)) return ST_OK;
     return FAIL(error, ST_BAD_REQUEST,
                 OIP_JSON_LENGTH_HEADER " must be the JSON's length in bytes, not '%.64s'", length);
 }
 
-static size_t unwrap_effort(const struct batch_request *batch) {
-    const struct inference *inference = batch->state;
-    return (inference->json_bytes == ALL_JSON ? batch->body.size : (size_t)inference->json_bytes) *
-           EFFORT_OF_TEXT;
+static size_t decode_cost(const struct batch_request *batch) {
+    const struct oip_state *state = batch->state;
+    return (state->json_bytes == ALL_JSON ? batch->body.size : (size_t)state->json_bytes) *
+           COST_OF_TEXT;
 }
 
 static enum status read_body(struct batch_request *batch, struct error *error) {
-    struct inference *inference = batch->state;
+    struct oip_state *state = batch->state;
     struct slice tail = {batch->body.data, batch->body.size};
     if (!tail.size)
         return FAIL(error, ST_EMPTY_BODY,
                     "the body is empty; send JSON such as {\"inputs\": [{\"name\", \"shape\", "
                     "\"datatype\", \"data\"}]}");
-    if (inference->json_bytes > (int64_t)tail.size)
+    if (state->json_bytes > (int64_t)tail.size)
         return FAIL(error, ST_BAD_REQUEST,
                     OIP_JSON_LENGTH_HEADER
                     " is %" PRId64 ", but the body has only %zu bytes; give the JSON's length",
-                    inference->json_bytes, tail.size);
-    if (!inference->json_bytes)
-        return oip_items_from_raw(batch->model, tail, &inference->request, error);
-    struct slice json = slice_take(&tail, (uint64_t)inference->json_bytes);
-    return oip_request_read(json, tail, batch->allocator, &inference->request, error);
+                    state->json_bytes, tail.size);
+    if (!state->json_bytes) return oip_items_from_raw(batch->model, tail, &state->request, error);
+    struct slice json = slice_take(&tail, (uint64_t)state->json_bytes);
+    return oip_request_read(json, tail, batch->allocator, &state->request, error);
 }
 
-static enum status unwrap(struct batch_request *batch, struct error *error) {
-    struct oip_request *request = &((struct inference *)batch->state)->request;
+static enum status decode(struct batch_request *batch, struct error *error) {
+    struct oip_request *request = &((struct oip_state *)batch->state)->request;
     TRY(read_body(batch, error));
     TRY(set_options(batch, request, error));
     TRY(oip_items_read(batch->model, request, batch->allocator, &batch->count, error));
     bool needs_body = false;
     for (int i = 0; i < request->input_count; i++) {
         needs_body |= request->inputs[i].is_binary;
-        if (!request->inputs[i].is_binary) batch->unwrapped_bytes += request->inputs[i].values.size;
+        if (!request->inputs[i].is_binary) batch->decoded_bytes += request->inputs[i].values.size;
     }
     if (!needs_body) buffer_free(&batch->body);
     return parameters_check_latest(&batch->options, batch->count, error);
 }
 
 static void fill(struct batch_request *batch, int index, struct job *job) {
-    oip_items_give(&((struct inference *)batch->state)->request, index, job);
+    oip_items_give(&((struct oip_state *)batch->state)->request, index, job);
 }
 
-static size_t wrap_effort(const struct batch_request *batch) {
-    return oip_reply_effort(batch, &((struct inference *)batch->state)->request);
+static size_t encode_cost(const struct batch_request *batch) {
+    return oip_reply_cost(batch, &((struct oip_state *)batch->state)->request);
 }
 
-static enum status wrap(struct batch_request *batch, struct error *error) {
-    struct oip_request *request = &((struct inference *)batch->state)->request;
+static enum status encode(struct batch_request *batch, struct error *error) {
+    struct oip_request *request = &((struct oip_state *)batch->state)->request;
     for (int i = 0; i < request->input_count; i++) oip_input_dispose(&request->inputs[i]);
     return oip_reply_write(batch, request, error);
 }
 
 static void dispose(struct batch_request *batch) {
-    oip_request_dispose(&((struct inference *)batch->state)->request);
+    oip_request_dispose(&((struct oip_state *)batch->state)->request);
 }
 
 /* A client may add any query, for a proxy, so only the names that we know count. */
-static enum status read_options(const struct http_request *request, const struct query *query,
-                                struct job *job, struct error *error) {
-    (void)request;
-    for (int i = 0; i < query->count; i++) {
-        if (!parameter_is_known(job->model, query->parameters[i].name)) continue;
-        TRY(query_check_single(query, i, error));
-        TRY(set_own_parameter(job->model, &job->options, query->parameters[i], error));
-    }
-    return ST_OK;
+static enum status read_parameter(struct batch_request *batch, const struct query *query, int index,
+                                  struct error *error) {
+    if (!parameter_is_known(batch->model, query->parameters[index].name)) return ST_OK;
+    TRY(query_check_single(query, index, error));
+    return set_own_parameter(batch->model, &batch->options, query->parameters[index], error);
 }
 
-void route_oip_infer(struct service *service, struct connection *connection,
-                     const struct http_request *request) {
-    static const struct wrapping wrapping = {sizeof(struct inference),
+void route_oip_infer(struct service *service, struct request *request) {
+    static const struct batch_codec codec = {sizeof(struct oip_state),
+                                             read_parameter,
                                              read_head,
-                                             unwrap_effort,
-                                             unwrap,
+                                             decode_cost,
+                                             decode,
                                              fill,
-                                             wrap_effort,
-                                             wrap,
+                                             encode_cost,
+                                             encode,
                                              dispose};
-    static const struct translation translation = {read_options, .wrapping = &wrapping};
-    struct route_target target;
-    struct call_plan plan = {.translation = &translation};
-    struct error error;
-    if (route_read_target(request, &target, &error) != ST_OK ||
-        parameters_read_foreign_query(request->query, &plan.query, &plan.timeout_ms, &error) !=
-            ST_OK) {
-        connection_reply_error(connection, &error);
-        return;
-    }
-    plan.model = target.model;
-    plan.version = target.version;
-    call_start(service, connection, request, &plan);
+    struct route_target path;
+    struct inference_target target;
+    if (route_read_inference(service, request, false, &path, &target))
+        batch_request_start(&service->dispatcher, request, &codec, &target);
 }

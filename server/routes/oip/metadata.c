@@ -1,13 +1,12 @@
 /* GET /v2, and a model's readiness, metadata and configuration. */
 #include "proto/json/write.h"
-#include "server/request/admin_request.h"
+#include "server/routes/admin_request.h"
 #include "server/routes/oip/readiness.h"
 #include "server/routes/routes.h"
 
 #include <inttypes.h>
 
-void route_oip_server(struct service *service, struct connection *connection,
-                      const struct http_request *request) {
+void route_oip_server(struct service *service, struct request *request) {
     (void)service, (void)request;
     struct http_response response = {.status = 200, .media_type = "application/json"};
     buffer_append_text(&response.body,
@@ -15,7 +14,7 @@ void route_oip_server(struct service *service, struct connection *connection,
                        "\"binary_tensor_data\",\"classification\",\"parameters\","
                        "\"schedule_policy\",\"model_configuration\",\"statistics\","
                        "\"model_repository\",\"model_repository(unload_dependents)\"]}\n");
-    connection_reply(connection, response);
+    request_reply(request, response);
 }
 
 /* Leaves the object open. */
@@ -31,7 +30,7 @@ static enum status write_ready(struct admin_request *admin, struct http_response
     struct route_target target;
     struct entry *entry;
     TRY(service_check_accepting(admin->service, error));
-    TRY(route_read_target(admin->request, &target, error));
+    TRY(route_read_target(admin->request->head, &target, error));
     TRY(model_ref_find(&admin->service->registry, target.model, target.version, &entry, error));
     struct readiness readiness = readiness_of(admin->service, entry);
     enum status refusal = readiness.state == MODEL_LOADING ? ST_NOT_READY : ST_UNKNOWN_MODEL;
@@ -41,10 +40,9 @@ static enum status write_ready(struct admin_request *admin, struct http_response
     return ST_OK;
 }
 
-void route_oip_model_ready(struct service *service, struct connection *connection,
-                           const struct http_request *request) {
+void route_oip_model_ready(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {.respond = write_ready};
-    admin_request_start(service, connection, request, &steps);
+    admin_request_start(service, request, &steps);
 }
 
 /* Only a loaded model knows its tensors, so this loads it as a request for inference would. */
@@ -52,9 +50,9 @@ static enum status acquire_target(struct admin_request *admin, struct error *err
     struct route_target target;
     struct entry *entry;
     TRY(service_check_ready(admin->service, error));
-    TRY(route_read_target(admin->request, &target, error));
+    TRY(route_read_target(admin->request->head, &target, error));
     TRY(model_ref_find(&admin->service->registry, target.model, target.version, &entry, error));
-    if (!entry->model) TRY(connection_check_place(admin->connection, error));
+    if (!entry->model) TRY(request_admit(admin->request, error));
     return model_ref_acquire(&admin->service->registry, &admin->ref, target.model, target.version,
                              error);
 }
@@ -115,7 +113,7 @@ static enum status write_metadata(struct admin_request *admin, struct http_respo
                                   struct error *error) {
     const struct model *model = admin->ref.model;
     struct route_target target;
-    TRY(route_read_target(admin->request, &target, error));
+    TRY(route_read_target(admin->request->head, &target, error));
     struct buffer *out = begin_json(response, model->name);
     write_versions(out, admin->service, &target);
     write_platform(out, model);
@@ -125,10 +123,9 @@ static enum status write_metadata(struct admin_request *admin, struct http_respo
     return ST_OK;
 }
 
-void route_oip_model(struct service *service, struct connection *connection,
-                     const struct http_request *request) {
+void route_oip_model(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {acquire_target, write_metadata};
-    admin_request_start(service, connection, request, &steps);
+    admin_request_start(service, request, &steps);
 }
 
 static void write_output_config(struct buffer *out, const struct model *model,
@@ -171,8 +168,7 @@ static enum status write_config(struct admin_request *admin, struct http_respons
     return ST_OK;
 }
 
-void route_oip_config(struct service *service, struct connection *connection,
-                      const struct http_request *request) {
+void route_oip_config(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {acquire_target, write_config};
-    admin_request_start(service, connection, request, &steps);
+    admin_request_start(service, request, &steps);
 }

@@ -219,17 +219,17 @@ static enum status write_columns(struct batch_request *batch, const struct oip_r
     return ST_OK;
 }
 
-size_t oip_reply_effort(const struct batch_request *batch, const struct oip_request *request) {
-    enum { EFFORT_OF_PART = 2048 };
+size_t oip_reply_cost(const struct batch_request *batch, const struct oip_request *request) {
+    enum { COST_OF_PART = 2048 };
     bool is_binary = request->output_count || request->wants_binary;
     for (int i = 0; i < request->output_count; i++)
         is_binary = is_binary && request->outputs[i].is_binary && !request->outputs[i].classes;
-    size_t effort = 0;
+    size_t cost = 0;
     for (const struct result *result = batch->results; result < batch->results + batch->count;
          result++)
-        effort += result_data_bytes(result) * (is_binary ? 1 : EFFORT_OF_TEXT) +
-                  (size_t)result->output_count * EFFORT_OF_PART;
-    return effort;
+        cost += result_data_bytes(result) * (is_binary ? 1 : COST_OF_TEXT) +
+                (size_t)result->output_count * COST_OF_PART;
+    return cost;
 }
 
 enum status oip_reply_write(struct batch_request *batch, const struct oip_request *request,

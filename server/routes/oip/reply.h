@@ -7,7 +7,7 @@
 
 #define OIP_JSON_LENGTH_HEADER "Inference-Header-Content-Length"
 
-size_t oip_reply_effort(const struct batch_request *batch, const struct oip_request *request);
+size_t oip_reply_cost(const struct batch_request *batch, const struct oip_request *request);
 enum status oip_reply_write(struct batch_request *batch, const struct oip_request *request,
                             struct error *error);
 

@@ -2,7 +2,7 @@
 #include "proto/core/field.h"
 #include "proto/json/read.h"
 #include "proto/json/write.h"
-#include "server/request/admin_request.h"
+#include "server/routes/admin_request.h"
 #include "server/routes/oip/readiness.h"
 #include "server/routes/routes.h"
 
@@ -13,7 +13,7 @@ typedef enum status option_reader(const cJSON *body, bool *option, struct error 
 
 static enum status read_body(const struct admin_request *admin, option_reader *read, bool *option,
                              struct error *error) {
-    const char *encoding = http_header(admin->request, "Content-Encoding");
+    const char *encoding = http_header(admin->request->head, "Content-Encoding");
     *option = false;
     if (!admin->body.size) return ST_OK;
     if (encoding && *encoding && strcasecmp(encoding, "identity") != 0)
@@ -54,10 +54,9 @@ static enum status write_index(struct admin_request *admin, struct http_response
     return ST_OK;
 }
 
-void route_oip_index(struct service *service, struct connection *connection,
-                     const struct http_request *request) {
+void route_oip_index(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {.respond = write_index};
-    admin_request_start(service, connection, request, &steps);
+    admin_request_start(service, request, &steps);
 }
 
 /* *parameters is NULL if there are none. */
@@ -90,14 +89,13 @@ static enum status load(struct admin_request *admin, struct error *error) {
     struct route_target target;
     bool unused;
     TRY(read_body(admin, refuse_parameters, &unused, error));
-    TRY(route_read_target(admin->request, &target, error));
+    TRY(route_read_target(admin->request->head, &target, error));
     return control_load(&admin->service->registry, &admin->control, target.model, NULL, error);
 }
 
-void route_oip_load(struct service *service, struct connection *connection,
-                    const struct http_request *request) {
+void route_oip_load(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {.begin = load};
-    admin_request_start_control(service, connection, request, &steps);
+    admin_request_start_control(service, request, &steps);
 }
 
 static enum status read_dependents(const cJSON *body, bool *option, struct error *error) {
@@ -111,12 +109,11 @@ static enum status unload(struct admin_request *admin, struct error *error) {
     struct route_target target;
     bool with_dependents; /* Only an ensemble has any. */
     TRY(read_body(admin, read_dependents, &with_dependents, error));
-    TRY(route_read_target(admin->request, &target, error));
+    TRY(route_read_target(admin->request->head, &target, error));
     return control_unload(&admin->service->registry, &admin->control, target.model, NULL, error);
 }
 
-void route_oip_unload(struct service *service, struct connection *connection,
-                      const struct http_request *request) {
+void route_oip_unload(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {.begin = unload};
-    admin_request_start_control(service, connection, request, &steps);
+    admin_request_start_control(service, request, &steps);
 }

@@ -1,7 +1,7 @@
 /* GET /v2/models/stats, and the same of one model. perf_analyzer reads these members without
  * checking that they are there, so those for what saccade lacks are zero and not left out. */
 #include "server/monitoring/metrics.h"
-#include "server/request/admin_request.h"
+#include "server/routes/admin_request.h"
 #include "server/routes/oip/readiness.h"
 #include "server/routes/routes.h"
 
@@ -55,7 +55,7 @@ static enum status write_statistics(struct admin_request *admin, struct http_res
     struct route_target target;
     struct entry *named;
     TRY(service_check_started(service, error));
-    TRY(route_read_target(admin->request, &target, error));
+    TRY(route_read_target(admin->request->head, &target, error));
     if (target.model)
         TRY(model_ref_find(&service->registry, target.model, target.version, &named, error));
     const char *separator = "";
@@ -74,8 +74,7 @@ static enum status write_statistics(struct admin_request *admin, struct http_res
     return ST_OK;
 }
 
-void route_oip_stats(struct service *service, struct connection *connection,
-                     const struct http_request *request) {
+void route_oip_stats(struct service *service, struct request *request) {
     static const struct admin_request_steps steps = {.respond = write_statistics};
-    admin_request_start(service, connection, request, &steps);
+    admin_request_start(service, request, &steps);
 }

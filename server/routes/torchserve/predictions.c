@@ -3,11 +3,10 @@
 #include "proto/json/write.h"
 #include "proto/torchserve/reply.h"
 #include "proto/torchserve/request.h"
-#include "server/request/call.h"
+#include "server/request/batch_request.h"
 #include "server/routes/parameters.h"
 #include "server/routes/routes.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 struct prediction {
@@ -41,25 +40,22 @@ static enum status read_head(struct batch_request *batch, const struct http_requ
     return ST_OK;
 }
 
-static size_t unwrap_effort(const struct batch_request *batch) {
+static size_t decode_cost(const struct batch_request *batch) {
     const struct prediction *prediction = batch->state;
     struct slice body = {batch->body.data, batch->body.size};
-    return torchserve_is_plain_file(body, prediction->boundary) ? 0 : body.size * EFFORT_OF_TEXT;
+    return torchserve_is_plain_file(body, prediction->boundary) ? 0 : body.size * COST_OF_TEXT;
 }
 
-static enum status unwrap(struct batch_request *batch, struct error *error) {
+static enum status decode(struct batch_request *batch, struct error *error) {
     struct prediction *prediction = batch->state;
     prediction->request = (struct torchserve_request){set_form_field, batch};
     TRY(torchserve_unwrap(&batch->body, prediction->boundary, &prediction->request, error));
     batch->count = prediction->request.file_count;
+    batch->is_one_file = batch->count == 1;
     return parameters_check_latest(&batch->options, batch->count, error);
 }
 
 static void fill(struct batch_request *batch, int index, struct job *job) {
-    if (batch->count == 1) {
-        job->body = buffer_take(&batch->body);
-        return;
-    }
     const struct prediction *prediction = batch->state;
     struct slice file = torchserve_file(&prediction->request, &batch->body, index);
     job->given[job->given_count++] = (struct given_input){
@@ -73,8 +69,8 @@ static size_t likely_reply_bytes(const struct batch_request *batch) {
 }
 
 /* By the text, since an empty array may still be millions of brackets. */
-static size_t wrap_effort(const struct batch_request *batch) {
-    return likely_reply_bytes(batch) * EFFORT_OF_TEXT;
+static size_t encode_cost(const struct batch_request *batch) {
+    return likely_reply_bytes(batch) * COST_OF_TEXT;
 }
 
 /* As the stock handler for that kind of model would, unless outputs were chosen. */
@@ -91,7 +87,7 @@ static void write_prediction(const struct batch_request *batch, const struct res
         result_write_outputs(result, out);
 }
 
-static enum status wrap(struct batch_request *batch, struct error *error) {
+static enum status encode(struct batch_request *batch, struct error *error) {
     (void)error;
     struct http_response *response = &batch->response;
     bool has_envelope = batch->count > 1 || ((struct prediction *)batch->state)->is_kserve;
@@ -116,57 +112,41 @@ static void dispose(struct batch_request *batch) {
     free(((struct prediction *)batch->state)->request.ends);
 }
 
-static enum status read_options(const struct http_request *request, const struct query *query,
-                                struct job *job, struct error *error) {
-    (void)request;
-    for (int i = 0; i < query->count; i++) {
-        if (!parameter_is_meant_for_us(job->model, query->parameters[i].name)) continue;
-        TRY(query_check_single(query, i, error));
-        TRY(set_parameter(job->model, &job->options, query->parameters[i], error));
-    }
-    return ST_OK;
+static enum status read_parameter(struct batch_request *batch, const struct query *query, int index,
+                                  struct error *error) {
+    if (!parameter_is_meant_for_us(batch->model, query->parameters[index].name)) return ST_OK;
+    TRY(query_check_single(query, index, error));
+    return set_parameter(batch->model, &batch->options, query->parameters[index], error);
 }
 
-void route_torchserve_predict(struct service *service, struct connection *connection,
-                              const struct http_request *request) {
-    static const struct wrapping wrapping = {sizeof(struct prediction),
+void route_torchserve_predict(struct service *service, struct request *request) {
+    static const struct batch_codec codec = {sizeof(struct prediction),
+                                             read_parameter,
                                              read_head,
-                                             unwrap_effort,
-                                             unwrap,
+                                             decode_cost,
+                                             decode,
                                              fill,
-                                             wrap_effort,
-                                             wrap,
+                                             encode_cost,
+                                             encode,
                                              dispose};
-    static const struct translation translation = {read_options, .wrapping = &wrapping};
-    struct route_target target;
-    struct call_plan plan = {.translation = &translation};
-    struct error error;
-    if (route_read_target(request, &target, &error) != ST_OK ||
-        parameters_read_foreign_query(request->query, &plan.query, &plan.timeout_ms, &error) !=
-            ST_OK) {
-        connection_reply_error(connection, &error);
-        return;
-    }
+    struct route_target path;
+    struct inference_target target;
+    if (!route_read_inference(service, request, false, &path, &target)) return;
     /* Its versions look like 1.0. */
-    char version[sizeof target.text];
-    snprintf(version, sizeof version, "%s", target.version ? target.version : "");
-    char *point = strchrnul(version, '.');
-    if (strcmp(point, ".0") == 0) *point = '\0';
-    plan.model = target.model ? target.model : query_get(&plan.query, "model_name");
-    plan.version = target.version ? version : NULL;
-    call_start(service, connection, request, &plan);
+    char *point = path.version ? strchr(path.version, '.') : NULL;
+    if (point && strcmp(point, ".0") == 0) *point = '\0';
+    if (!path.model) target.model = query_get(&target.query, "model_name");
+    batch_request_start(&service->dispatcher, request, &codec, &target);
 }
 
-void route_torchserve_ping(struct service *service, struct connection *connection,
-                           const struct http_request *request) {
-    (void)request;
+void route_torchserve_ping(struct service *service, struct request *request) {
     struct error error;
     struct http_response response = {.status = 200, .media_type = "application/json"};
     if (service_check_accepting(service, &error) != ST_OK) {
-        exchange_set_error(connection_exchange(connection), &error);
-        connection_reply(connection, http_error_response(&error, torchserve_write_unhealthy));
+        exchange_set_error(&request->exchange, &error);
+        request_reply(request, http_error_response(&error, torchserve_write_unhealthy));
         return;
     }
     buffer_append_text(&response.body, "{\"status\":\"Healthy\"}\n");
-    connection_reply(connection, response);
+    request_reply(request, response);
 }

@@ -66,7 +66,8 @@ static void submit(struct job *job, int number) {
 static void run_mixture(uint64_t max_wait_ns) {
     struct worker_slot slots[SLOTS];
     pthread_t threads[SLOTS + CODECS];
-    queue_init(&queue, (struct batcher){100000, max_wait_ns, team_sizes_make(THREADS, 0)});
+    queue_init(&queue, (struct batcher){100000, max_wait_ns, team_sizes_make(THREADS, 0)},
+               SIZE_MAX);
     sem_init(&ended, 0, 0);
     for (int i = 0; i < MODELS; i++) {
         models[i] = (struct model){
@@ -124,7 +125,7 @@ TEST(so_it_is_while_batches_wait_to_fill) {
 TEST(one_more_codec_takes_only_a_small_file_while_large_ones_hold_the_rest) {
     enum { LARGE_BYTES = 4 << 20 };
     struct codec codecs[CODECS + 1] = {0};
-    queue_init(&queue, (struct batcher){100000, 0, team_sizes_make(THREADS, 0)});
+    queue_init(&queue, (struct batcher){100000, 0, team_sizes_make(THREADS, 0)}, SIZE_MAX);
     queue.max_codecs = CODECS;
     queue_stop_codecs(&queue); /* so that one with nothing to take returns */
     models[0] = (struct model){.placed.devices = 1, .verified.max_batch = 3};

@@ -34,7 +34,8 @@ TEST(an_enlarged_block_keeps_its_bytes_and_is_never_held_twice) {
     block = allocator->enlarge(allocator, block, 29 * MIB);
     block[29 * MIB - 1] = 1;
     ck_assert_ptr_null(allocator->enlarge(allocator, block, 33 * MIB));
-    ck_assert_uint_eq(pool_usage(pool).shortfall_bytes, 4 * MIB); /* its class is 36 MiB */
+    ck_assert_uint_eq(pool_least_refusal(pool, 0).shortfall_bytes,
+                      4 * MIB); /* its class is 36 MiB */
     ck_assert(block[0] == 42 && block[20 * MIB - 1] == 42);
     give(pool, block);
     ck_assert_uint_eq(pool_usage(pool).live_bytes, 0);

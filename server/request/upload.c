@@ -1,9 +1,10 @@
 /* One plain file, the usual body, is gathered on the loop and never meets the unpacker, unless it
  * is so large that moving it as it grows would hold up other clients. If its length is known, the
  * socket is read straight into it. It is watched as it arrives, for a second image. */
-#include "server/request/stream/upload.h"
+#include "server/request/upload.h"
 
 #include "proto/http/content_coding.h"
+#include "runtime/os/clock.h"
 #include "server/request/out_of_memory.h"
 
 #include <stdlib.h>
@@ -12,19 +13,19 @@ enum {
     MAX_ARRIVED_BYTES = 256 << 10,
     MAX_LOOP_FILE_BYTES = 16 << 20,
     MAX_LOOP_KNOWN_BYTES = 64 << 20, /* Up to here, a file of known length moves only once. */
+    RETRY_MS = 25,
     TURN_FILES = 16,
     TURN_STEPS = 128, /* each handles at most 64 KiB, so that uploads take turns on the pool */
 };
 
 struct upload {
     uv_work_t work; /* first, so that it converts to the upload */
-    struct connection *connection;
-    struct connections *all;
-    void (*on_change)(void *context);
-    void *context;
+    struct upload_plan plan;
     struct unpack_options options;
     size_t held_bytes;
     struct attempt attempt; /* the last turn */
+    uint64_t refused_ns;    /* since when this file has waited for others' memory */
+    uint64_t retry_ns;
     bool declares_gzip, is_stream, is_lone, busy, destroyed;
 
     enum body_kind kind;
@@ -46,32 +47,7 @@ struct upload {
     struct unpacked_file files[]; /* TURN_FILES, which most uploads never touch */
 };
 
-enum status upload_create(struct connection *connection, const struct http_request *request,
-                          bool is_opaque, struct allocator *allocator, struct upload **created,
-                          struct error *error) {
-    struct connections *all = connection_group(connection);
-    enum content_coding coding;
-    TRY(content_coding_of_body(request, is_opaque ? CODING_DEFLATE : CODING_GZIP, &coding, error));
-    struct upload *upload = malloc(sizeof *upload + TURN_FILES * sizeof *upload->files);
-    if (!upload) return FAIL_MEMORY(error);
-    *upload = (struct upload){.connection = connection,
-                              .all = all,
-                              .options = {allocator, all->max_body_bytes, request->content_length,
-                                          .is_opaque = is_opaque},
-                              .declares_gzip = coding == CODING_GZIP,
-                              .is_lone = is_opaque,
-                              .kind = is_opaque ? BODY_FILE : BODY_UNKNOWN_YET,
-                              .plain_file = {allocator},
-                              .last_step = UNPACK_NEEDS_INPUT};
-    multipart_declared_boundary(http_header(request, "Content-Type"), upload->options.boundary);
-    *created = upload;
-    return ST_OK;
-}
-
-void upload_destroy(struct upload *upload) {
-    if (!upload) return;
-    upload->destroyed = true;
-    if (upload->busy) return;
+static void release(struct upload *upload) {
     while (upload->files_taken < upload->file_count)
         unpacked_file_free(&upload->files[upload->files_taken++]);
     unpacker_destroy(upload->unpacker);
@@ -81,26 +57,23 @@ void upload_destroy(struct upload *upload) {
     free(upload);
 }
 
-void upload_watch(struct upload *upload, void (*on_change)(void *context), void *context) {
-    upload->on_change = on_change;
-    upload->context = context;
+void upload_destroy(struct upload *upload) {
+    if (!upload) return;
+    request_read(upload->plan.request, (struct body_reader){0});
+    request_pause(upload->plan.request, false);
+    upload->destroyed = true;
+    if (!upload->busy) release(upload);
 }
 
 static void begin_attempt(struct upload *upload) {
-    size_t own_bytes =
-        upload->is_stream ? upload->held_bytes : connection_share(upload->connection)->bytes;
-    upload->attempt = attempt_begin(upload->all, own_bytes, false);
-}
-
-uv_buf_t upload_lend_room(const struct upload *upload) {
-    const struct buffer *file = &upload->plain_file;
-    return (uv_buf_t){file->data ? file->data + file->size : NULL, file->capacity - file->size};
+    size_t own_bytes = upload->is_stream ? upload->held_bytes : upload->plan.request->share.bytes;
+    upload->attempt = attempt_begin(upload->plan.dispatcher, own_bytes);
 }
 
 static enum status lack_memory(struct upload *upload, struct error *error) {
     buffer_free(&upload->plain_file);
     error->status = ST_OUT_OF_MEMORY;
-    attempt_explain(&upload->attempt, upload->all, error);
+    attempt_explain(&upload->attempt, upload->plan.dispatcher, error);
     return error->status;
 }
 
@@ -120,7 +93,8 @@ static bool shows_several_images(struct upload *upload) {
 
 static enum status gather(struct upload *upload, struct slice data, struct error *error) {
     struct unpack_options *options = &upload->options;
-    uint64_t limit_bytes = pool_usage(upload->all->pool).limit_bytes;
+    struct pool *pool = upload->plan.dispatcher->config->pool;
+    uint64_t limit_bytes = pool_usage(pool).limit_bytes;
     if (!upload->plain_file.size)
         options->body_bytes = unpack_claim_of_file(
             options, data,
@@ -128,7 +102,7 @@ static enum status gather(struct upload *upload, struct slice data, struct error
     TRY(unpack_check_size("body", options->body_bytes, options->max_file_bytes, error));
     begin_attempt(upload);
     if (options->body_bytes > limit_bytes || upload->plain_file.size + data.size > limit_bytes) {
-        pool_explain_excess(upload->all->pool, error);
+        pool_explain_excess(pool, error);
         return error->status;
     }
     return unpack_gather(&upload->plain_file, data, options->body_bytes)
@@ -139,7 +113,8 @@ static enum status gather(struct upload *upload, struct slice data, struct error
 static enum status add_to_plain_file(struct upload *upload, struct slice data,
                                      struct error *error) {
     const struct unpack_options *options = &upload->options;
-    bool is_in_place = data.data == upload_lend_room(upload).base;
+    const struct buffer *file = &upload->plain_file;
+    bool is_in_place = data.data == (file->data ? file->data + file->size : NULL);
     if (is_in_place)
         upload->plain_file.size += data.size;
     else
@@ -172,26 +147,58 @@ static enum status add(struct upload *upload, struct slice data, struct error *e
         return add_to_plain_file(upload, data, error);
     buffer_append(arrived, data.data, data.size);
     if (arrived->failed) return FAIL_MEMORY(error);
-    if (arrived->size >= MAX_ARRIVED_BYTES) connection_pause_body(upload->connection, true);
+    if (arrived->size >= MAX_ARRIVED_BYTES) request_pause(upload->plan.request, true);
     if (upload->kind != BODY_UNKNOWN_YET) return ST_OK;
     struct slice start = {arrived->data, arrived->size};
     TRY(recognise(upload, start, error));
     if (upload->kind != BODY_FILE) return ST_OK;
-    connection_pause_body(upload->connection, false);
+    request_pause(upload->plan.request, false);
     arrived->size = 0;
     return add_to_plain_file(upload, start, error);
 }
 
-void upload_add(struct upload *upload, struct slice data) {
+static void on_data(void *context, struct slice data) {
+    struct upload *upload = context;
     if (upload->outcome.status == ST_OK) add(upload, data, &upload->outcome);
+    upload->plan.on_change(upload->plan.context);
 }
 
-void upload_end(struct upload *upload, const struct error *outcome) {
+static void on_end(void *context, const struct error *outcome) {
+    struct upload *upload = context;
     upload->ended = true;
     if (upload->outcome.status == ST_OK) upload->outcome = *outcome;
-    if (upload->kind == BODY_UNKNOWN_YET) upload_add(upload, (struct slice){0});
+    if (upload->outcome.status == ST_OK && upload->kind == BODY_UNKNOWN_YET)
+        add(upload, (struct slice){0}, &upload->outcome);
     if (upload->outcome.status == ST_OK && !upload->unpacker && shows_several_images(upload))
         leave_to_unpacker(upload, &upload->outcome);
+    upload->plan.on_change(upload->plan.context);
+}
+
+static const struct buffer *lend_room(void *context) {
+    return &((struct upload *)context)->plain_file;
+}
+
+enum status upload_create(const struct upload_plan *plan, struct upload **created,
+                          struct error *error) {
+    const struct http_request *head = plan->request->head;
+    enum content_coding coding;
+    TRY(content_coding_of_body(head, plan->is_opaque ? CODING_DEFLATE : CODING_GZIP, &coding,
+                               error));
+    struct upload *upload = malloc(sizeof *upload + TURN_FILES * sizeof *upload->files);
+    if (!upload) return FAIL_MEMORY(error);
+    *upload =
+        (struct upload){.plan = *plan,
+                        .options = {plan->allocator, plan->dispatcher->config->limits.max_bytes,
+                                    head->content_length, .is_opaque = plan->is_opaque},
+                        .declares_gzip = coding == CODING_GZIP,
+                        .is_lone = plan->is_opaque,
+                        .kind = plan->is_opaque ? BODY_FILE : BODY_UNKNOWN_YET,
+                        .plain_file = {plan->allocator},
+                        .last_step = UNPACK_NEEDS_INPUT};
+    multipart_declared_boundary(http_header(head, "Content-Type"), upload->options.boundary);
+    request_read(plan->request, (struct body_reader){on_data, on_end, upload, lend_room});
+    *created = upload;
+    return ST_OK;
 }
 
 /* A file with none ahead of it may be of any size. */
@@ -225,9 +232,9 @@ static void on_turn_taken(uv_work_t *work, int cancelled) {
     for (int i = 0; i < upload->file_count; i++)
         upload->held_bytes += upload->files[i].bytes.capacity;
     if (upload->destroyed)
-        upload_destroy(upload);
+        release(upload);
     else
-        upload->on_change(upload->context);
+        upload->plan.on_change(upload->plan.context);
 }
 
 /* False if nothing new has arrived. The two buffers swap, so that neither is allocated again. */
@@ -239,7 +246,7 @@ static bool renew_input(struct upload *upload) {
     upload->unread = (struct slice){upload->input.data, upload->input.size};
     upload->arrived = spare;
     upload->arrived.size = 0;
-    connection_pause_body(upload->connection, false);
+    request_pause(upload->plan.request, false);
     return true;
 }
 
@@ -249,32 +256,47 @@ static enum upload_state wait_or_fail(const struct upload *upload, struct error 
     return UPLOAD_ENDED;
 }
 
+/* A stream's own items will make room as they finish; after that only other clients can. */
+static void meet_refusal(struct upload *upload, size_t callers_bytes) {
+    struct error error = {ST_OUT_OF_MEMORY};
+    bool is_first = callers_bytes || !upload->refused_ns;
+    if (is_first) upload->refused_ns = callers_bytes ? 0 : clock_now_ns();
+    upload->last_step = UNPACK_WORKED;
+    if (upload->is_stream &&
+        (is_first || memory_is_worth_waiting_for(upload->plan.dispatcher, upload->held_bytes,
+                                                 upload->refused_ns))) {
+        upload->retry_ns = clock_now_ns() + RETRY_MS * NS_PER_MS;
+        return;
+    }
+    attempt_explain(&upload->attempt, upload->plan.dispatcher, &error);
+    unpacker_fail_file(upload->unpacker, &error);
+}
+
 static enum upload_state next_unpacked(struct upload *upload, size_t callers_bytes,
                                        struct unpacked_file *file, struct error *error) {
     if (upload->busy) return UPLOAD_PENDING;
     if (upload->files_taken < upload->file_count) {
         *file = upload->files[upload->files_taken++];
         upload->held_bytes -= file->bytes.capacity;
+        upload->refused_ns = 0;
         return UPLOAD_FILE;
     }
     if (upload->last_step == UNPACK_ENDED) {
         *error = upload->unpack_outcome;
         return UPLOAD_ENDED;
     }
-    if (upload->last_step == UNPACK_NEEDS_MEMORY) {
-        upload->last_step = UNPACK_WORKED;
-        return UPLOAD_NEEDS_MEMORY;
-    }
+    if (upload->last_step == UNPACK_NEEDS_MEMORY) meet_refusal(upload, callers_bytes);
+    if (upload->retry_ns && clock_now_ns() < upload->retry_ns) return UPLOAD_PENDING;
     if (upload->last_step == UNPACK_NEEDS_INPUT && !renew_input(upload))
         return wait_or_fail(upload, error);
     if (upload->last_step == UNPACK_NEEDS_ROOM && callers_bytes >= upload->ahead_bytes)
         return UPLOAD_PENDING;
     upload->ahead_bytes = callers_bytes;
     upload->file_count = upload->files_taken = 0;
-    upload->window_bytes = upload->all->streams.window_bytes;
+    upload->window_bytes = upload->plan.dispatcher->streams.window_bytes;
     begin_attempt(upload);
     upload->busy = true;
-    uv_queue_work(upload->all->loop, &upload->work, take_turn, on_turn_taken);
+    uv_queue_work(upload->plan.dispatcher->loop, &upload->work, take_turn, on_turn_taken);
     return UPLOAD_PENDING;
 }
 
@@ -300,8 +322,8 @@ bool upload_is_between_images(const struct upload *upload) {
     return !upload->ended && upload->watch.count;
 }
 
-bool upload_has_arrived(const struct upload *upload) {
-    return upload->ended;
+bool upload_awaits_memory(const struct upload *upload) {
+    return upload->refused_ns;
 }
 
 size_t upload_held_bytes(const struct upload *upload) {
@@ -310,10 +332,4 @@ size_t upload_held_bytes(const struct upload *upload) {
 
 uint64_t upload_first_doubtful(const struct upload *upload) {
     return unpacker_first_doubtful(upload->unpacker);
-}
-
-void upload_refuse_memory(struct upload *upload) {
-    struct error error = {ST_OUT_OF_MEMORY};
-    attempt_explain(&upload->attempt, upload->all, &error);
-    unpacker_fail_file(upload->unpacker, &error);
 }

@@ -1,4 +1,4 @@
-#include "server/request/stream/forecast.h"
+#include "server/request/forecast.h"
 
 enum { WORST_GROWTH = 4096 }; /* deflate's best ratio, and then bytes to floats */
 

@@ -1,7 +1,7 @@
 /* How large a file's result is likely to be, judged by a stream's earlier files of about its size.
  * One thread at a time. */
-#ifndef SACCADE_SERVER_REQUEST_STREAM_FORECAST_H
-#define SACCADE_SERVER_REQUEST_STREAM_FORECAST_H
+#ifndef SACCADE_SERVER_REQUEST_FORECAST_H
+#define SACCADE_SERVER_REQUEST_FORECAST_H
 
 #include <stddef.h>
 

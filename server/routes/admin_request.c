@@ -1,4 +1,4 @@
-#include "server/request/admin_request.h"
+#include "server/routes/admin_request.h"
 
 #include <stdlib.h>
 
@@ -17,10 +17,10 @@ static void finish(void *context, const struct error *outcome) {
     if (error.status == ST_OK && admin->steps->respond)
         error.status = admin->steps->respond(admin, &response, &error);
     if (error.status == ST_OK) {
-        connection_reply(admin->connection, response);
+        request_reply(admin->request, response);
     } else {
         http_response_free(&response);
-        connection_reply_error(admin->connection, &error);
+        request_fail(admin->request, &error);
     }
     destroy(admin);
 }
@@ -52,35 +52,31 @@ static void on_end(void *context, const struct error *outcome) {
     if (!admin->ref.waiter.is_waiting && !admin->control.waiter.is_waiting) finish(admin, &error);
 }
 
-void admin_request_start(struct service *service, struct connection *connection,
-                         const struct http_request *request,
+void admin_request_start(struct service *service, struct request *request,
                          const struct admin_request_steps *steps) {
     struct error error;
     struct admin_request *admin = NULL;
-    if (check_size(request->content_length, &error) == ST_OK && !(admin = malloc(sizeof *admin)))
+    if (check_size(request->head->content_length, &error) == ST_OK &&
+        !(admin = malloc(sizeof *admin)))
         (void)FAIL_MEMORY(&error);
     if (!admin) {
-        connection_reply_error(connection, &error);
+        request_fail(request, &error);
         return;
     }
     *admin = (struct admin_request){.service = service,
-                                    .connection = connection,
                                     .request = request,
                                     .steps = steps,
                                     .ref = {.on_settled = finish, .context = admin},
                                     .control = {.on_done = finish, .context = admin}};
-    connection_take_body(connection, (struct body_handler){.on_data = on_data,
-                                                           .on_end = on_end,
-                                                           .on_abandon = destroy,
-                                                           .context = admin});
+    request->responder = (struct responder){.on_abandon = destroy, .context = admin};
+    request_read(request, (struct body_reader){on_data, on_end, admin});
 }
 
-void admin_request_start_control(struct service *service, struct connection *connection,
-                                 const struct http_request *request,
+void admin_request_start_control(struct service *service, struct request *request,
                                  const struct admin_request_steps *steps) {
     struct error error;
     if (control_check_allowed(&service->registry, &error) == ST_OK)
-        admin_request_start(service, connection, request, steps);
+        admin_request_start(service, request, steps);
     else
-        connection_reply_error(connection, &error);
+        request_fail(request, &error);
 }

@@ -1,6 +1,6 @@
 /* The Server-Timing header of a job that has succeeded. */
-#ifndef SACCADE_SERVER_ROUTES_TIMING_H
-#define SACCADE_SERVER_ROUTES_TIMING_H
+#ifndef SACCADE_SERVER_REQUEST_TIMING_H
+#define SACCADE_SERVER_REQUEST_TIMING_H
 
 #include "model/job.h"
 

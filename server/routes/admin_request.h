@@ -1,19 +1,19 @@
 /* A request about models that runs none of them: its body is small or absent, and its answer may
  * wait for the registry. The body is read first, so that the connection can be kept. Loop thread
  * only; never blocks. */
-#ifndef SACCADE_SERVER_REQUEST_ADMIN_REQUEST_H
-#define SACCADE_SERVER_REQUEST_ADMIN_REQUEST_H
+#ifndef SACCADE_SERVER_ROUTES_ADMIN_REQUEST_H
+#define SACCADE_SERVER_ROUTES_ADMIN_REQUEST_H
 
-#include "server/http/connection.h"
 #include "server/registry/control.h"
 #include "server/registry/model_ref.h"
+#include "server/request/request.h"
+#include "server/service.h"
 
 enum { ADMIN_MAX_BODY_BYTES = 64 << 10 };
 
 struct admin_request {
     struct service *service;
-    struct connection *connection;
-    const struct http_request *request;
+    struct request *request;
     const struct admin_request_steps *steps;
     struct buffer body;
     struct model_ref ref;
@@ -30,13 +30,11 @@ struct admin_request_steps {
 };
 
 /* Takes over the request. */
-void admin_request_start(struct service *service, struct connection *connection,
-                         const struct http_request *request,
+void admin_request_start(struct service *service, struct request *request,
                          const struct admin_request_steps *steps);
 
 /* The same for one that loads or unloads, which is refused unread without --allow-control. */
-void admin_request_start_control(struct service *service, struct connection *connection,
-                                 const struct http_request *request,
+void admin_request_start_control(struct service *service, struct request *request,
                                  const struct admin_request_steps *steps);
 
 #endif
