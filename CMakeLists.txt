@@ -50,13 +50,14 @@ target_compile_options(common INTERFACE
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${name}/*.c)
   # These are targets of their own.
-  list(FILTER sources EXCLUDE REGEX "^(server/cli/(main\\.c|manual/)|proto/image/codecs/|runtime/(cuda|cpu)/)")
+  list(FILTER sources EXCLUDE REGEX "^(server/cli/(main\\.c|manual/)|proto/image/codecs/|runtime/(cuda|cpu|graph)/)")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC common ${ARGN})
 endfunction()
 
 add_subdirectory(runtime/cpu)
 add_layer(proto llhttp PkgConfig::CJSON PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB PkgConfig::DEFLATE m)
+add_subdirectory(runtime/graph)
 add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(model runtime xxhash_headers)
 add_layer(server model PkgConfig::UV)
@@ -93,8 +94,8 @@ endfunction()
 
 # A module that the daemon opens, not one that it links: runtime/engine.c says why.
 file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp runtime/torch/gpu/*.cpp)
-add_library(saccade_torch MODULE ${shim_sources} proto/core/status.c)
-target_link_libraries(saccade_torch PRIVATE common kernels libtorch xxhash_headers PkgConfig::CJSON)
+add_library(saccade_torch MODULE ${shim_sources})
+target_link_libraries(saccade_torch PRIVATE common graph libtorch xxhash_headers PkgConfig::CJSON)
 compile_as_one(saccade_torch ${shim_sources})
 target_compile_options(saccade_torch PRIVATE ${cxx_effort})
 if(SACCADE_SANITIZE STREQUAL thread)

@@ -19,7 +19,8 @@ enum { CONV_MAX_CHAIN = 16 };
 
 struct conv_axis {
     int size, stride, dilation;
-    int padding; /* of zeros, at each end */
+    int padding;       /* of zeros, at each end */
+    int extra_padding; /* more of them, at the far end only */
 };
 
 struct conv_shape {
@@ -28,8 +29,11 @@ struct conv_shape {
     bool depthwise; /* each channel has one filter, of its own */
     bool adds;      /* a residual */
     struct conv_activation activation;
-    bool scales; /* and shifts */
-    bool pool;   /* 2x2 maximum at stride 2, dropping an odd row or column */
+    bool scales;    /* and shifts */
+    bool pool;      /* 2x2 maximum at stride 2, dropping an odd row or column */
+    int groups;     /* above 1 only if it is grouped, and not depthwise */
+    bool adds_last; /* the residual is added after the activation, scale and shift */
+    bool gated;     /* each channel of its input is first multiplied by the chain's gate */
 };
 
 struct conv_weights {
@@ -58,6 +62,10 @@ struct conv_chain {
     int batch, height, width; /* of the input */
     const float *residual;    /* laid out as the output; only the last layer may add one */
     float *output;
+    /* Floats from a pixel to the next, where a map is some channels of a wider one. 0 if dense. */
+    size_t input_stride, residual_stride, output_stride;
+    const float *gate; /* [batch][in_channels]; only the first layer may be gated */
+    float *means; /* NULL, or [batch][out_channels] for the mean of each channel of the output */
     /* NULL, or for a batch of one, a byte for each pixel of the output. Only the work that leads to
      * those that are not 0 is done, and the others may be left unwritten. */
     const uint8_t *wanted;

@@ -16,6 +16,9 @@ bool conv_supported(const struct conv_shape *shape) {
         max_int(shape->in_channels, shape->out_channels) > MAX_CHANNELS ||
         !axis_supported(&shape->y) || !axis_supported(&shape->x))
         return false;
+    if (shape->groups > 1 || shape->adds_last || shape->gated || shape->y.extra_padding ||
+        shape->x.extra_padding)
+        return false;
     if (shape->depthwise && (shape->pool || shape->in_channels != shape->out_channels))
         return false;
     /* A curve is applied last, to what has been stored. */
