@@ -8,12 +8,12 @@ cd "$(dirname "$0")/.."
 scripts/packages.sh bench
 base=$(scripts/torch.sh pinned-python)
 venv=$(realpath .deps)/peers
-wanted=$(cat scripts/torchvision.sh .deps/python/.specs tests/bench/requirements.txt)
+wanted=$(cat scripts/torchvision.sh .deps/python/.specs tests/models/requirements.txt tests/bench/requirements.txt)
 if [ "$(cat "$venv/.specs" 2>/dev/null)" != "$wanted" ]; then
-    echo "Installing the peers and timm from PyPI, and torchvision from conda-forge, into .deps/peers"
+    echo "Installing the peers and the model libraries from PyPI, and torchvision from conda-forge, into .deps/peers"
     "$base" -m venv --clear --without-pip --system-site-packages "$venv"
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
-        --no-deps --only-binary :all: -r tests/bench/requirements.txt
+        --no-deps --only-binary :all: -r tests/models/requirements.txt -r tests/bench/requirements.txt
     scripts/torchvision.sh "$venv"
     echo "$wanted" >"$venv/.specs"
 fi
