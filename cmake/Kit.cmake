@@ -15,6 +15,8 @@ add_kit_library(PkgConfig::JPEG jpeg)
 add_kit_library(PkgConfig::PNG png16)
 add_kit_library(PkgConfig::ZLIB z)
 add_kit_library(PkgConfig::DEFLATE deflate)
+add_kit_library(PkgConfig::PROTOBUF_C protobuf-c)
+set(ONNX_SCHEMA onnx.proto)
 
 add_library(xxhash_headers INTERFACE)
 target_include_directories(xxhash_headers SYSTEM INTERFACE ${SACCADE_KIT}/include)

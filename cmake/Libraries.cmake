@@ -6,6 +6,9 @@ pkg_check_modules(JPEG REQUIRED IMPORTED_TARGET libjpeg)
 pkg_check_modules(PNG REQUIRED IMPORTED_TARGET libpng)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(PROTOC_C protoc-c REQUIRED)
+find_file(ONNX_SCHEMA onnx/onnx.proto REQUIRED)
 
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # XXH3's values are fixed from 0.8 on
 add_library(xxhash_headers INTERFACE)

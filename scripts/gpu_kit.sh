@@ -32,6 +32,9 @@ add libpng png16 png.h pngconf.h pnglibconf.h
 add zlib z zlib.h zconf.h
 add libdeflate deflate libdeflate.h
 add libxxhash xxhash xxhash.h
+add libprotobuf-c protobuf-c protobuf-c
+mkdir $kit/protobuf
+protoc-c --proto_path=/usr/include/onnx --c_out=$kit/protobuf onnx.proto
 if pkg-config --exists libllhttp; then
     add libllhttp llhttp llhttp.h
 else

@@ -70,6 +70,9 @@ for group in "$@"; do
         need zlib1g-dev zlib pkg-config --exists zlib
         need libdeflate-dev libdeflate pkg-config --exists libdeflate
         need libxxhash-dev xxHash pkg-config --exists libxxhash
+        need libprotobuf-c-dev protobuf-c pkg-config --exists libprotobuf-c
+        need protobuf-c-compiler "protobuf-c's compiler" command -v protoc-c
+        need libonnx-dev "ONNX (for onnx/onnx.proto)" ls /usr/include/onnx/onnx.proto
         ;;
     python)
         need python3-venv "Python 3.10 or later (with venv)" python3 -c 'import ensurepip, venv'
