@@ -1,4 +1,5 @@
-add_library(kernels STATIC chain.c layer.c maps.c narrow.c pack.c resample.c shape.c team.c tier.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.c)
+add_library(kernels STATIC ${kernel_sources})
 target_link_libraries(kernels PUBLIC common)
 
 # Compiles simd/ once more, for one instruction set. Only code that is reached after a check of

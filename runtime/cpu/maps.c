@@ -2,10 +2,7 @@
 #include "runtime/cpu/maps.h"
 
 #include "runtime/cpu/counting.h"
-#include "runtime/cpu/table.h"
-
-/* Fewer floats are written before a second thread would have begun. */
-enum { LEAST_SHARED_FLOATS = 1 << 14 };
+#include "runtime/cpu/map_table.h"
 
 /* One row of the input. */
 static size_t thread_floats(const struct map_call *call) {
@@ -17,28 +14,22 @@ size_t map_scratch_bytes(const struct map_call *call) {
 }
 
 static void share_rows(const struct map_call *call, int height, task_fn *run, const void *plan) {
-    struct team team = call->team;
     size_t rows = (size_t)call->batch * height;
-    if (rows * max_int(call->width, call->out_width) * call->channels < LEAST_SHARED_FLOATS)
-        team.threads = 1;
+    struct team team =
+        team_for_floats(call->team, rows * max_int(call->width, call->out_width) * call->channels);
     team_share(team, rows, run, plan, call->scratch, thread_floats(call));
 }
 
 void max_pool_run(const struct max_pool *pool) {
     const struct map_call *call = &pool->call;
-    share_rows(call, call->out_height, kernel_table(call->tier)->max_pool, pool);
+    share_rows(call, call->out_height, map_kernels(call->tier)->max_pool, pool);
 }
 
 void upsample_bilinear(const struct upsample *upsample) {
     const struct map_call *call = &upsample->call;
-    share_rows(call, call->out_height, kernel_table(call->tier)->upsample, upsample);
-}
-
-void planes_copy(const struct planes *planes) {
-    const struct map_call *call = &planes->call;
-    share_rows(call, call->height, kernel_table(call->tier)->to_planes, planes);
+    share_rows(call, call->out_height, map_kernels(call->tier)->upsample, upsample);
 }
 
 void softmax_rows(enum tier tier, const float *logits, size_t rows, int length, float *shares) {
-    kernel_table(tier)->softmax(logits, rows, length, shares);
+    map_kernels(tier)->softmax(logits, rows, length, shares);
 }

@@ -35,15 +35,6 @@ struct upsample {
 
 void upsample_bilinear(const struct upsample *upsample);
 
-/* To NCHW, from pixels and rows that may lie apart. It needs no scratch memory, and no output size.
- */
-struct planes {
-    struct map_call call;
-    size_t item_stride, row_stride, pixel_stride;
-};
-
-void planes_copy(const struct planes *planes);
-
 /* Of each of `rows` runs of `length` floats. */
 void softmax_rows(enum tier tier, const float *logits, size_t rows, int length, float *shares);
 

@@ -9,8 +9,7 @@ struct kernel_table {
     int lanes;       /* floats in a vector */
     int panel_width; /* floats across the register tile */
     task_fn *convolve[CONV_METHOD_COUNT];
-    task_fn *max_pool, *upsample, *to_planes;
-    void (*softmax)(const float *logits, size_t rows, int length, float *shares);
+    const struct map_kernels *maps;
     const struct resample_kernels *resample;
 };
 

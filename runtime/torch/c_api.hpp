@@ -2,6 +2,7 @@
 #pragma once
 
 extern "C" {
+#include "runtime/cpu/copy.h"
 #include "runtime/cpu/maps.h"
 #include "runtime/engine.h"
 }

@@ -160,9 +160,9 @@ at::Tensor to_planes(const at::Tensor &tensor) {
     if (tensor.is_contiguous() || !is_map(tensor) || tensor.stride(1) != 1)
         return tensor.contiguous();
     at::Tensor output = at::empty(tensor.sizes(), tensor.options());
-    auto stride = [&](int axis) { return static_cast<size_t>(tensor.stride(axis)); };
-    planes copy = {call_between(tensor, output, tier_best()), stride(0), stride(2), stride(3)};
-    planes_copy(&copy);
+    copy_floats(tier_best(), 4, tensor.sizes().data(), tensor.const_data_ptr<float>(),
+                tensor.strides().data(), output.mutable_data_ptr<float>(), output.strides().data(),
+                own_team());
     return output;
 }
 

@@ -1,7 +1,7 @@
 /* The operators of runtime/cpu/maps.h and resample.h, each against its definition. */
 #include "runtime/cpu/maps.h"
 #include "runtime/cpu/resample.h"
-#include "tests/kernels/harness.h"
+#include "tests/kernels/operators.h"
 #include "tests/kernels/reference.h"
 
 #include <math.h>
@@ -124,26 +124,6 @@ void check_upsample(void) {
         prepare(call, tier);
         upsample_bilinear(&upsample);
         expect(call, "upsample", expected, 1e-5);
-    }
-}
-
-void check_planes(void) {
-    struct planes planes = {random_call()};
-    struct map_call *call = &planes.call;
-    size_t pixel = planes.pixel_stride = call->channels + random_between(0, 1);
-    size_t row = planes.row_stride = (call->width + random_between(0, 1)) * pixel;
-    size_t item = planes.item_stride = (call->height + random_between(0, 1)) * row;
-    call->input = random_floats(item * call->batch);
-    float *expected = floats(output_floats(call));
-    for (size_t i = 0; i < output_floats(call); i++) {
-        struct index of = output_index(call, i);
-        expected[((of.item * call->channels + of.channel) * call->height + of.y) * call->width +
-                 of.x] = call->input[of.item * item + of.y * row + of.x * pixel + of.channel];
-    }
-    FOR_EACH_TIER(tier) {
-        prepare(call, tier);
-        planes_copy(&planes);
-        expect(call, "to planes", expected, 0);
     }
 }
 

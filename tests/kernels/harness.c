@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_BLOCKS = 128, MAX_SUBJECTS = 32 };
+enum { MAX_BLOCKS = 128, MAX_SUBJECTS = 64 };
 
 static uint64_t random_state;
 

@@ -34,11 +34,7 @@ int report(void);
 /* Each makes up one case, and tries it on every tier that this processor has. */
 void check_chain(void);
 void check_activation(void);
-void check_max_pool(void);
-void check_upsample(void);
-void check_planes(void);
-void check_softmax(void);
-void check_resample(void);
+void check_other_operators(void); /* one case of each */
 
 void time_layers(int threads);
 

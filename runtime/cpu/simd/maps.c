@@ -2,8 +2,7 @@
  * separable: first down the columns into scratch memory, then along that row. */
 #include "runtime/cpu/maps.h"
 
-#include "runtime/cpu/simd/methods.h"
-#include "runtime/cpu/simd/square.h"
+#include "runtime/cpu/simd/map_methods.h"
 
 #include <math.h>
 
@@ -112,27 +111,4 @@ void TIERED(upsample_task)(const void *plan, size_t task, float *scratch) {
     for (int x = 0; x < call->out_width; x++)
         blend_runs(scratch, blend_at(upsample.step_x, upsample.shift, x, call->width), channels,
                    row.output + x * channels);
-}
-
-void TIERED(planes_task)(const void *plan, size_t task, float *scratch) {
-    enum { SIDE = sizeof(line16) / sizeof(float) };
-    (void)scratch;
-    const struct planes *planes = plan;
-    const struct map_call *call = &planes->call;
-    size_t item = task / call->height, y = task % call->height;
-    size_t width = call->width, channels = call->channels;
-    size_t step = planes->pixel_stride, plane = call->height * width;
-    const float *from = call->input + item * planes->item_stride + y * planes->row_stride;
-    float *to = call->output + item * channels * plane + y * width;
-    /* A few planes at a time, since they may all fall into one set of the cache. */
-    for (size_t c = 0; c < channels; c += SIDE) {
-        size_t x = 0;
-        for (; c + SIDE <= channels && x + SIDE <= width; x += SIDE)
-            transpose_square(sizeof(float), (const char *)(from + x * step + c),
-                             step * sizeof(float), (char *)(to + c * plane + x),
-                             plane * sizeof(float));
-        for (; x < width; x++)
-            for (size_t k = c; k < min_size(c + SIDE, channels); k++)
-                to[k * plane + x] = from[x * step + k];
-    }
 }

@@ -8,8 +8,7 @@
 
 task_fn TIERED(direct_task), TIERED(depthwise_task);
 task_fn TIERED(winograd_2_task), TIERED(winograd_4_task), TIERED(winograd_6_task);
-task_fn TIERED(max_pool_task), TIERED(upsample_task), TIERED(planes_task);
-void TIERED(softmax)(const float *logits, size_t rows, int length, float *shares);
+extern const struct map_kernels TIERED(maps);
 extern const struct resample_kernels TIERED(resample);
 
 /* The stem's output for those rows and columns of one item, with row_stride between rows. */

@@ -9,9 +9,6 @@ const struct kernel_table TIERED(kernels) = {
                  [CONV_WINOGRAD_2] = TIERED(winograd_2_task),
                  [CONV_WINOGRAD_4] = TIERED(winograd_4_task),
                  [CONV_WINOGRAD_6] = TIERED(winograd_6_task)},
-    .max_pool = TIERED(max_pool_task),
-    .upsample = TIERED(upsample_task),
-    .to_planes = TIERED(planes_task),
-    .softmax = TIERED(softmax),
+    .maps = &TIERED(maps),
     .resample = &TIERED(resample),
 };

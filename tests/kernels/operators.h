@@ -1,0 +1,34 @@
+/* What the checks of operators other than convolution share. */
+#ifndef SACCADE_TESTS_KERNELS_OPERATORS_H
+#define SACCADE_TESTS_KERNELS_OPERATORS_H
+
+#include "tests/kernels/harness.h"
+
+enum { MAX_AXES = 5 };
+
+struct shape {
+    int rank;
+    int64_t lengths[MAX_AXES];
+};
+
+/* Where a tensor's elements lie in a block of `span` floats. */
+struct layout {
+    int64_t strides[MAX_AXES];
+    size_t span;
+};
+
+struct shape random_lengths(void);
+size_t shape_count(const struct shape *shape);
+/* With its axes often out of order and apart. With `repeats`, some strides may be 0. */
+struct layout random_layout(const struct shape *shape, bool repeats);
+/* Of the element with that index in C order. */
+size_t layout_offset(const struct layout *layout, const struct shape *shape, size_t index);
+
+/* Each makes up one case, and tries it on every tier that this processor has. */
+void check_copy(void);
+void check_max_pool(void);
+void check_upsample(void);
+void check_softmax(void);
+void check_resample(void);
+
+#endif
