@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 from bench import machine
-from bench.compare import plot, report, servers
+from bench.compare import plot, report, servers, zoo
 from bench.compare.results import Row
 from bench.compare.rows import ROWS, Stage
 from bench.compare.workloads import Workloads
@@ -48,7 +48,8 @@ def conditions(flags):
 def measure(name, workloads, options):
     row, began = Row(name, conditions(options.daemon)), time.monotonic()
     with contextlib.ExitStack() as stack:
-        stage = Stage(row, workloads, stack, shlex.split(options.daemon), options.rounds)
+        flags = shlex.split(options.daemon)
+        stage = Stage(row, workloads, stack, flags, options.rounds, options.formats)
         ROWS[name](stage)
         stage.note_servers()
     row.save(FOLDER)
@@ -65,23 +66,27 @@ def write_docs(sections, picture):
     PAGE.with_suffix(".svg").write_text(picture)
 
 
-def summarise(into_docs):
-    rows = [Row.load(path) for name in ROWS if (path := FOLDER / f"{name}.json").exists()]
-    sections = {
-        "results": "\n".join(report.markdown(rows)),
-        "stages": "\n".join(report.stages_markdown(rows)),
+def summarise(names, into_docs):
+    rows = [Row.load(path) for name in names if (path := FOLDER / f"{name}.json").exists()]
+    others = [row for row in rows if row.name not in zoo.MODELS]
+    lines = {
+        "conditions": report.conditions(rows),
+        "models": report.zoo_markdown([row for row in rows if row.name in zoo.MODELS]),
+        "results": report.markdown(others),
+        "stages": report.stages_markdown(others),
     }
-    picture = plot.draw(rows)
-    (FOLDER / "performance.svg").write_text(picture)
-    print("", *sections.values(), f"The figures and the plot are in {FOLDER}", sep="\n\n")
+    sections = {name: "\n".join(each) for name, each in lines.items()}
+    print("", *filter(None, sections.values()), f"The figures are in {FOLDER}", sep="\n\n")
     if into_docs:
-        write_docs(sections, picture)
+        write_docs(sections, plot.draw(rows))
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="make bench FLAGS=...", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help=", ".join(ROWS))
+    rows = f"{', '.join(ROWS)}; zoo stands for the first {len(zoo.MODELS)}"
+    add("--only", nargs="+", choices=[*ROWS, "zoo"], default=ROWS, metavar="ROW", help=rows)
+    add("--formats", nargs="+", choices=zoo.FORMATS, default=["pt"], help="for the zoo's rows")
     add("--rounds", type=int, help="turns for each contender; 3 to 7 by default")
     add("--daemon", default="", help="saccade's flags: --daemon='--kernels avx2'")
     add("--saved", action="store_true", help="measure nothing, and report the saved rows")
@@ -90,6 +95,9 @@ def parse_arguments():
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    options.only = [
+        row for each in options.only for row in (zoo.MODELS if each == "zoo" else [each])
+    ]
     return options
 
 
@@ -101,11 +109,15 @@ def main():
     torch.set_num_threads(machine.THREADS)
     if options.save_models:
         Workloads(options.save_models).save_all()
+        zoo.export_missing(zoo.MODELS)
+        print(f"The zoo's models are in {zoo.FOLDER}")
         return
     workloads = Workloads(FOLDER / "models")
-    for name in () if options.saved else options.only:
-        measure(name, workloads, options)
-    summarise(options.write_docs)
+    if not options.saved:
+        zoo.export_missing(name for name in options.only if name in zoo.MODELS)
+        for name in options.only:
+            measure(name, workloads, options)
+    summarise(ROWS if options.write_docs else options.only, options.write_docs)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from bench.compare.report import label, number
 from bench.compare.results import RATE
 from bench.compare.rows import AS_JSON, OURS
 
-PANELS = (("superpoint", "resnet18"), ("superpoint-8", "small-cnn"))
+PANELS = (("superpoint", "resnet18-servers"), ("superpoint-8", "small-cnn"))
 PANEL, LABEL, BAR, LINE = 440, 165, 205, 19  # pixels
 COLOURS = {True: "#0b6bcb", False: "#aab2bd"}
 

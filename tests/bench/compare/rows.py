@@ -4,12 +4,12 @@ import dataclasses
 import functools
 from statistics import median
 
-from bench.compare import in_process, load, servers
+from bench.compare import in_process, load, servers, zoo
 from bench.compare.in_process import ENGINES
 from bench.compare.results import RATE, Figure, take_turns
-from bench.compare.workloads import SIZES, photo
+from bench.compare.workloads import SIZES, FromZoo, photo
 from bench.machine import THREADS
-from bench.peers.engines import ONNX_RUNTIME, TORCHSCRIPT
+from bench.peers.engines import ONNX_RUNTIME, OPENVINO, TORCHSCRIPT
 
 OURS, KERNELS_OFF, AS_JSON = "saccade", "saccade, kernels off", "saccade, JSON"
 FASTAPI, FASTAPI_TORCH = "FastAPI", "FastAPI with TorchScript"
@@ -21,9 +21,9 @@ PEER_NAMES = [peer.name for peer in PEERS]
 class Stage:
     """Where one row is measured. Its servers live as long as `stack`."""
 
-    def __init__(self, row, workloads, stack, flags, rounds):
+    def __init__(self, row, workloads, stack, flags, rounds, formats):
         self.row, self.workloads, self.stack, self.flags = row, workloads, stack, flags
-        self.chosen_rounds = rounds
+        self.chosen_rounds, self.formats = rounds, formats
         self.servers = {}
 
     def start(self, name, server):
@@ -84,6 +84,22 @@ class Stage:
                 self.row.stages_ms[name] = {key: median(s[key] for s in seen) for key in seen[0]}
 
 
+def in_format(suffix):
+    return f"{OURS}, {zoo.FORMATS[suffix]}"
+
+
+def from_zoo(name, stage):
+    model = zoo.MODELS[name]
+    for suffix in stage.formats:
+        workload = FromZoo(name, suffix)
+        stage.start(in_format(suffix), servers.Saccade(workload, stage.flags))
+    stage.measure_latency(model.title, in_process.bare_networks(workload))
+    for ours in stage.servers:
+        stage.row.compare(ENGINES, model.target, ours)
+        if model.target_to_onnx_runtime:
+            stage.row.compare([ONNX_RUNTIME], model.target_to_onnx_runtime, ours)
+
+
 def superpoint(stage):
     workload = stage.workloads.magic_leap
     stage.start_saccade(workload)
@@ -92,7 +108,8 @@ def superpoint(stage):
     others = in_process.bare_networks(workload) | in_process.eager(workload)
     others |= in_process.optimised(workload)
     latency = stage.measure_latency("SuperPoint, 640x480", others, rounds=7)
-    stage.row.compare(ENGINES, 3)
+    stage.row.compare([ONNX_RUNTIME], 4)
+    stage.row.compare([OPENVINO], 3)
     stage.row.compare(PEER_NAMES)
     stage.row.compare([AS_JSON])
     stage.measure_tail("SuperPoint", [latency.best(PEER_NAMES)], count=8)
@@ -135,7 +152,7 @@ def superpoint_8(stage):
     stage.row.compare(PEER_NAMES)
 
 
-def resnet18(stage):
+def resnet18_servers(stage):
     workload = stage.workloads.resnet18
     stage.start_saccade(workload)
     stage.start_peers(workload, workers=1)
@@ -159,11 +176,11 @@ def resnet18_16(stage):
     stage.row.compare(ENGINES, 1.4)
 
 
-def against_pytorch(name, work, stage):
-    workload = getattr(stage.workloads, name)
+def alike(stage):
+    workload = stage.workloads.alike
     stage.start_saccade(workload)
     same_file = in_process.as_saved(workload) | in_process.optimised(workload)
-    stage.measure_latency(work, same_file | in_process.bare_networks(workload))
+    stage.measure_latency("ALIKE-T, 640x480", same_file | in_process.bare_networks(workload))
     stage.row.compare(same_file, 2)
     stage.row.compare(ENGINES)
 
@@ -175,11 +192,9 @@ def small_cnn(stage):
     torchscript = in_process.settings_for(workload, TORCHSCRIPT, workers=THREADS)
     stage.start(FASTAPI_TORCH, servers.FastApi(workload, torchscript))
     stage.warm_up(load.wrk, 16)
-    rates = stage.measure("A 21 MFLOP CNN, 16 connections", RATE, stage.each_server(load.wrk, 16))
-    stage.row.compare([FASTAPI], 5)
-    stage.row.compare([FASTAPI_TORCH], 5)
-    if rates.best(PEER_NAMES) != FASTAPI:
-        stage.row.compare(PEER_NAMES)
+    stage.measure("A 21 MFLOP CNN, 16 connections", RATE, stage.each_server(load.wrk, 16))
+    stage.row.compare(PEER_NAMES, 2.2)
+    stage.row.compare([FASTAPI_TORCH])
     stage.note_memory("A 21 MFLOP CNN")
     stage.row.compare(PEER_NAMES)
     stage.measure_tail("A 21 MFLOP CNN", PEER_NAMES, count=150)
@@ -219,15 +234,14 @@ def ready(stage):
 
 
 ROWS = {
+    **{name: functools.partial(from_zoo, name) for name in zoo.MODELS},
     "superpoint": superpoint,
     "pautrat": pautrat,
     "sizes": sizes,
     "superpoint-8": superpoint_8,
-    "resnet18": resnet18,
+    "resnet18-servers": resnet18_servers,
     "resnet18-16": resnet18_16,
-    "alike": functools.partial(against_pytorch, "alike", "ALIKE-T, 640x480"),
-    "mobilenetv3": functools.partial(against_pytorch, "mobilenetv3", "MobileNetV3-Large"),
-    "unet": functools.partial(against_pytorch, "unet", "A small U-Net, 256x256"),
+    "alike": alike,
     "small-cnn": small_cnn,
     "nothing": nothing,
     "ready": ready,

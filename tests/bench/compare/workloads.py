@@ -16,7 +16,7 @@ import torch
 from PIL import ImageOps
 
 import saccade
-from bench.compare import networks
+from bench.compare import networks, zoo
 from bench.threads import small_network
 from models.alike import Alike
 from saccade.superpoint.layouts import read_network
@@ -40,6 +40,18 @@ def assert_close(found, expected):
         assert found[name].shape == wanted.shape, (name, found[name].shape, wanted.shape)
         error = np.abs(found[name] - wanted).max() / np.abs(wanted).max()
         assert error <= TOLERANCE, f"{name} is off by {error:.2g} of its largest value"
+
+
+def detections(predictions, size):
+    """From YOLOv8's layout, by torchvision's operators."""
+    from torchvision import ops
+
+    scores, indices = predictions[4:].max(0)
+    boxes = ops.box_convert(predictions[:4].T, "cxcywh", "xyxy")
+    passed = (scores > zoo.BOX_THRESHOLD).nonzero()[:, 0]
+    kept = passed[ops.batched_nms(boxes[passed], scores[passed], indices[passed], zoo.BOX_IOU)]
+    found = {"boxes": ops.clip_boxes_to_image(boxes, size), "scores": scores, "indices": indices}
+    return {name: tensor[kept].numpy() for name, tensor in found.items()}
 
 
 @dataclasses.dataclass
@@ -72,13 +84,17 @@ class Workload:
         if self.recipe["head"] == "classes":
             scores, indices = next(iter(dense.values()))[0].softmax(0).topk(5)
             return {"indices": indices.numpy(), "scores": scores.numpy()}
+        if self.recipe["head"] == "embedding":
+            return {"embedding": torch.nn.functional.normalize(dense["output0"])[0].numpy()}
+        if self.recipe["head"] == "boxes":
+            return detections(dense["output0"][0], self.input.shape[2:])
         return {name: tensor[0].numpy() for name, tensor in dense.items()}
 
     def check(self, found):
         if self.recipe["head"] == "keypoints":
             assert (result := agreement(found, self.answer)).holds(), result
             return
-        if self.recipe["head"] == "classes":
+        if "indices" in self.answer:
             assert list(found["indices"]) == list(self.answer["indices"]), found["indices"]
         assert_close(found, self.answer)
 
@@ -99,6 +115,20 @@ class Workload:
             self.module, (self.input,), path, dynamic_axes=axes, dynamo=False, **names
         )
         return path
+
+
+class FromZoo(Workload):
+    """One format of a model in the zoo, with the input and the answer that its export saved."""
+
+    def __init__(self, name, suffix):
+        path, head = zoo.FOLDER / f"{name}.{suffix}", zoo.MODELS[name].head
+        body = path.with_suffix(".jpg").read_bytes()
+        reply_format = "safetensors" if head == "raw" else "json"
+        super().__init__(path, body, None, None, {"head": head}, reply_format)
+        with np.load(path.with_suffix(".npz")) as saved:
+            self.input = torch.from_numpy(saved["input"])
+            self.dense = {"output0": torch.from_numpy(saved["output0"])}
+        self.onnx = path.with_suffix(".onnx")
 
 
 def photo(width, height):
@@ -164,45 +194,22 @@ class Workloads:
         recipe = {"input": "gray", "head": "keypoints", "sampling": sampling}
         return Workload(path, photo(*SIZES[0]), networks.eager_copy(path), gray, recipe, "npz")
 
-    @staticmethod
-    def _timm_transform(network):
-        from timm.data import create_transform, resolve_data_config
-
-        transform = create_transform(**resolve_data_config(model=network))
-        return lambda jpeg: transform(decode(jpeg))[None]
-
     @functools.cached_property
     def resnet18(self):
         import timm
+        from timm.data import create_transform, resolve_data_config
 
         path = self.folder / "resnet18.pt"
         command = [sys.executable, "-m", "saccade", "export", "timm", RESNET, "-o", path]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         network = timm.create_model(f"hf-hub:{RESNET}", pretrained=True).eval()
         recipe = manifest_of(path)["input"] | {"input": "crop", "head": "classes"}
-        prepare = self._timm_transform(network)
+        transform = create_transform(**resolve_data_config(model=network))
+
+        def prepare(jpeg):
+            return transform(decode(jpeg))[None]
+
         return Workload(path, photo(224, 224), network, prepare, recipe, "json")
-
-    @functools.cached_property
-    def mobilenetv3(self):
-        import timm
-
-        torch.manual_seed(0)
-        network = timm.create_model("mobilenetv3_large_100")
-        prepare, body = self._timm_transform(network), photo(224, 224)
-        others = (encode(scene(224, 224, seed)) for seed in range(3))
-        networks.calibrated(network, torch.cat([*map(prepare, (body, *others))]))
-        config = network.pretrained_cfg
-        crop = {"resize": "crop", "short_side": 256, "width": 224, "height": 224}
-        crop |= {"filter": "bicubic", "mean": list(config["mean"]), "std": list(config["std"])}
-        manifest = {"input": crop, "head": {"type": "classes"}}
-        recipe = crop | {"input": "crop", "head": "classes"}
-        return self._exported("mobilenetv3", network, body, prepare, recipe, "json", manifest)
-
-    def _dense(self, name, network, body, stride):
-        manifest = {"input": {"multiple_of": stride}}
-        recipe = {"input": "rgb", "head": "raw"}
-        return self._exported(name, network, body, rgb, recipe, "safetensors", manifest)
 
     @functools.cached_property
     def alike(self):
@@ -212,13 +219,9 @@ class Workloads:
             network = Alike(torch.load(weights, map_location="cpu"))
         else:
             network = networks.seeded_alike()
-        return self._dense("alike", network, photo(640, 480), 32)
-
-    @functools.cached_property
-    def unet(self):
-        torch.manual_seed(0)
-        body = photo(256, 256)
-        return self._dense("unet", networks.calibrated(networks.UNet(), rgb(body)), body, 8)
+        recipe, manifest = {"input": "rgb", "head": "raw"}, {"input": {"multiple_of": 32}}
+        body = photo(640, 480)
+        return self._exported("alike", network, body, rgb, recipe, "safetensors", manifest)
 
     def _on_array(self, name, network, shape):
         body = npy(np.random.default_rng(0).random(shape, np.float32))
@@ -233,8 +236,7 @@ class Workloads:
         return self._on_array("nothing", networks.Nothing(), 4)
 
     def save_all(self):
-        names = ("magic_leap", "pautrat", "resnet18", "small_cnn", "nothing", "unet", "alike")
-        for name in (*names, "mobilenetv3"):
+        for name in ("magic_leap", "pautrat", "resnet18", "small_cnn", "nothing", "alike"):
             workload = getattr(self, name)
             body = workload.path.with_suffix(".npy" if workload.prepare is array else ".jpg")
             body.write_bytes(workload.body)

@@ -37,6 +37,8 @@ def openvino(settings):
     }
     compiled = core.compile_model(model, "CPU", properties)
     assert compiled.get_property("INFERENCE_PRECISION_HINT") == openvino.Type.f32
+    for node in compiled.get_runtime_model().get_ops():  # The hint is only a hint.
+        assert node.get_rt_info()["runtimePrecision"].astype(str) not in ("bf16", "f16"), node
 
     def runner():
         request = compiled.create_infer_request()
