@@ -1,6 +1,6 @@
 # docker build -t saccade .                      for the CPU
 # docker build -t saccade:cuda --target cuda .   for NVIDIA GPUs
-# See docs/containers.md.
+# See deploy/container/README.md.
 
 # Debian or Ubuntu. Both the build and the image start from it.
 ARG BASE=debian:12-slim

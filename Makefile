@@ -20,6 +20,7 @@
 #   make gpu-check    on a machine with a GPU: tests, a benchmark and a report
 #   make gpu-kit      the libraries that gpu-check needs on an offline machine
 #   make lint         clang-format, clang-tidy, ruff, mypy and ShellCheck; make format rewrites
+#   make docs         write the tables of settings, errors and metrics into the manual
 #   make bench        against other engines and servers; FLAGS="--only superpoint" runs one row.
 #                     make bench-kernels times layers, and make bench-NAME runs tests/bench/NAME.py
 
@@ -29,7 +30,7 @@ BENCHMARKS += bench-precision bench-sift bench-latency
 .PHONY: build run test sanitize asan tsan soak fuzz tiers-check model-check wheel-check lint format
 .PHONY: clients-check browser-check r-check deploy-check
 .PHONY: sim-check cuda-check gpu-check gpu-kit bench bench-check bench-kernels $(BENCHMARKS) clean
-.PHONY: install deb tarball
+.PHONY: install deb tarball docs
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -106,6 +107,9 @@ gpu-kit:
 
 lint format: .deps/python/.tests
 	@scripts/lint.sh $@
+
+docs: build .deps/python/.tests
+	@PYTHONPATH=python:tests $(PYTHON) -m support.manual
 
 bench: build .deps/python/.tests
 	@scripts/bench.sh $(FLAGS)

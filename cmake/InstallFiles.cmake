@@ -57,6 +57,12 @@ install_to(share/man/man1 "${build}/saccade.1")
 install_to(share/bash-completion/completions "${build}/saccade.bash" RENAME saccade)
 install_to(share/doc/saccade "${source}/LICENSE" "${source}/README.md"
   "${source}/CHANGELOG.md" "${source}/docs")
+# The manual links to these.
+file(GLOB recipes RELATIVE "${source}" "${source}/deploy/README.md" "${source}/deploy/*/README.md")
+foreach(recipe ${recipes})
+  cmake_path(GET recipe PARENT_PATH recipe_folder)
+  install_to(share/doc/saccade/${recipe_folder} "${source}/${recipe}")
+endforeach()
 install_to(share/doc/saccade "${source}/model/builtin/NOTICE" RENAME NOTICE.superpoint-slim)
 
 install_units("${source}/deploy/systemd" lib/systemd/system)

@@ -1,4 +1,4 @@
-# A saccade client for R 4.1 or later, with httr2 and jsonlite. docs/r.md describes it.
+# A saccade client for R 4.1 or later, with httr2 and jsonlite. README.md describes it.
 
 # The outputs for an image: a file's path, or pixels as png::readPNG and jpeg::readJPEG give them.
 saccade_image <- function(image, ...) {

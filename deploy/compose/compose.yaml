@@ -1,4 +1,4 @@
-# saccade, Prometheus and Grafana, on this machine's loopback. See docs/containers.md.
+# saccade, Prometheus and Grafana, on this machine's loopback. See deploy/container/README.md.
 name: saccade
 
 services:

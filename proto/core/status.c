@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define STATUS_ROW(name, code, http) {code, http},
+#define STATUS_ROW(name, code, http, cause) {code, http},
 static const struct {
     const char *code;
     int http;

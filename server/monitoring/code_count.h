@@ -4,7 +4,7 @@
 
 #include "proto/core/status.h"
 
-#define COUNTED_STATUS(name, code, http) COUNTED_##name,
+#define COUNTED_STATUS(name, ...) COUNTED_##name,
 enum { STATUS_LIST(COUNTED_STATUS) CODE_COUNT };
 
 #endif

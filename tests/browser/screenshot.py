@@ -1,4 +1,4 @@
-"""Makes docs/page.jpg. See docs/page.md for the command."""
+"""Makes docs/page.jpg. After make browser-check, run it with .deps/clients and PYTHONPATH=tests."""
 
 from playwright.sync_api import expect
 from visitor import Visit, chromium

@@ -129,7 +129,7 @@ def test_its_paths_methods_and_open_routes_are_the_daemons(daemon, document):
 
 def test_its_error_codes_are_the_daemons(document):
     header = (REPOSITORY / "proto" / "core" / "status.h").read_text()
-    statuses = dict(re.findall(r'X\(ST_\w+, "(\w+)", (\d+)\)', header))
+    statuses = dict(re.findall(r'X\(ST_\w+, "(\w+)", (\d+),', header))
     # No client gets these: the second is for one that has left, and the third ends a start.
     for code in ("ok", "cancelled", "bad_setting"):
         del statuses[code]

@@ -62,11 +62,6 @@ def test_the_paths_and_addresses_agree_between_the_files():
     assert f"url: http://prometheus:{found['prometheus']['ports'][0]['target']}\n" in source
 
 
-def test_the_alerts_are_the_manuals():
-    alerts = (FOLDER / "prometheus" / "alerts.yml").read_text()
-    assert f"```yaml\n{alerts}```" in (REPOSITORY / "docs" / "monitoring.md").read_text()
-
-
 def ask(route, **query):
     url = f"http://127.0.0.1:9090/api/v1/{route}?{urlencode(query)}"
     with build_opener(ProxyHandler({})).open(url, timeout=PATIENCE_S) as reply:

@@ -46,7 +46,7 @@ def built(tmp_path_factory):
     run(REPOSITORY / "scripts" / "deploy_tools" / "kubernetes.sh")
     top = tmp_path_factory.mktemp("kustomize")
     shutil.copytree(SHIPPED, top / "deploy" / "kubernetes")
-    page = (REPOSITORY / "docs" / "kubernetes.md").read_text()
+    page = (SHIPPED / "README.md").read_text()
     (top / "mine").mkdir()
     (top / "mine" / "kustomization.yaml").write_text(re.search("```yaml\n(.*?)```", page, re.S)[1])
     for name in ("token", "public"):

@@ -194,7 +194,8 @@ def test_a_serving_job_is_private_and_drains_before_its_time_limit(user, gate):
     listing = "python3 -c 'import saccade; print(saccade.Client().models()[0][\"name\"])'"
     assert user.connected(job, listing).stdout == "model\n"
     Image.new("RGB", (8, 8), "gray").save(user.home / "photo.jpg")
-    documented = re.search(r"^\$ (.*curl .*)", (REPOSITORY / "docs/slurm.md").read_text(), re.M)[1]
+    recipe = (REPOSITORY / "deploy/slurm/README.md").read_text()
+    documented = re.search(r"^\$ (.*curl .*)", recipe, re.M)[1]
     assert '"embedding"' in user.connected(job, documented).stdout
 
     daemon = SimpleNamespace(address=(NODE, urlsplit(url).port))

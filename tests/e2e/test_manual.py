@@ -10,25 +10,17 @@ from contextlib import ExitStack
 
 import pytest
 
+from support import manual
 from support.daemon import PATIENCE_S, REPOSITORY, Daemon, environment
 from support.pictures import scene
 
 pytestmark = [pytest.mark.cpu_only, pytest.mark.unsanitized]
 
-PAGES = [
-    "access",
-    "api",
-    "arrays",
-    "doctor",
-    "export",
-    "features",
-    "heads",
-    "images",
-    "lifecycle",
-    "models",
-]
-PAGES += ["monitoring", "operations", "protocols", "python", "streams", "triton"]
-NEEDS = {"features": "h5py", "python": "urllib3"}  # which a GPU's machine may lack
+PAGES = ["access", "api", "arrays", "export", "features", "heads", "images", "lifecycle", "models"]
+PAGES += ["monitoring", "operations", "protocols", "python", "quickstart", "shortcuts", "streams"]
+PAGES += ["triton", "tuning"]
+# A GPU's machine may lack these.
+NEEDS = {"features": "h5py", "python": "urllib3", "quickstart": "urllib3"}
 PYTHON = f'python() {{ PYTHONPATH="{REPOSITORY}/python" "{sys.executable}" "$@"; }}'
 
 
@@ -84,8 +76,13 @@ def test_the_examples_run(page, builtin, tmp_path, monkeypatch):
             getattr(reader, language)(block)
 
 
+def test_the_generated_tables_are_current(builtin):
+    for page, text in manual.with_tables(builtin).items():
+        assert page.read_text() == text, f"{page.name} is out of date; run make docs"
+
+
 def test_every_link_leads_somewhere():
-    for page in [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]:
+    for page in manual.pages():
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / file if file else page).read_text(errors="replace")
             titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)

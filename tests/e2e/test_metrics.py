@@ -21,6 +21,7 @@ from support.metrics import Metrics
 from support.wire import Wire, head
 
 MANUAL = (REPOSITORY / "docs" / "monitoring.md").read_text()
+ALERTS = REPOSITORY / "deploy" / "compose" / "prometheus" / "alerts.yml"
 # A file's name, and the label that it gets.
 ODD_NAMES = {
     b'a"b\\c\nd': 'a"b\\c\nd',
@@ -81,17 +82,17 @@ def growth(before, after):
 def test_promtool_accepts_the_metrics_and_the_manuals_examples(daemon, jpeg, promtool, tmp_path):
     assert daemon.post(jpeg, model="bare").status == 200
     promtool("check", "metrics", text=Metrics.of(daemon).text)
-    config, rules = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    (config,) = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
     (tmp_path / "config").write_text(config)
-    (tmp_path / "rules").write_text(rules)
     promtool("check", "config", "--syntax-only", tmp_path / "config")
-    promtool("check", "rules", tmp_path / "rules")
+    promtool("check", "rules", ALERTS)
 
 
 def test_the_manual_lists_every_metric_and_no_other(daemon):
     types = daemon.at_start.types
     assert dict(re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) ", MANUAL, re.M)) == types
-    named = {name.removesuffix("_bucket") for name in re.findall(r"\bsaccade_\w+", MANUAL)}
+    text = MANUAL + ALERTS.read_text()
+    named = {name.removesuffix("_bucket") for name in re.findall(r"\bsaccade_\w+", text)}
     assert named <= set(types)
 
 

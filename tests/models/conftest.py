@@ -10,7 +10,7 @@ def seeded_and_without_gradients():
 
 
 def pytest_terminal_summary(terminalreporter):
-    """Prints what the tests measured, which docs/export.md quotes."""
+    """Prints what the tests measured."""
     for report in terminalreporter.getreports("passed"):
         if report.user_properties:
             figures = ", ".join(f"{name} {value:.2g}" for name, value in report.user_properties)

@@ -1,4 +1,4 @@
-"""examples/ and docs/r.md, run by Rscript against real daemons."""
+"""examples/ and its README, run by Rscript against real daemons."""
 
 import contextlib
 import json
@@ -381,7 +381,7 @@ def test_the_manuals_examples_run(builtin, tmp_path, folder):
     (tmp_path / "examples").mkdir()
     (tmp_path / "examples" / "saccade.R").write_text(addressed(folder / "examples" / "saccade.R"))
     (tmp_path / "photo.jpg").symlink_to(folder / "photo.jpg")
-    page = addressed(REPOSITORY / "docs" / "r.md")
+    page = addressed(REPOSITORY / "examples" / "README.md")
     blocks = re.findall(r"^```r\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     (tmp_path / "page.R").write_text("\n".join(["options(warn = 2)", *blocks]))
     sentence = re.search(r"^• (.*)", page, re.MULTILINE)[1]

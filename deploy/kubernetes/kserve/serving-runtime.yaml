@@ -1,4 +1,4 @@
-# See docs/kubernetes.md.
+# See deploy/kubernetes/README.md.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:

@@ -1,5 +1,6 @@
 /* Run by the build: fills the templates beside this file from the tables of commands and settings.
- * A template's line such as @MAN_SETTINGS@ stands for what that writer prints. */
+ * A template's line such as @MAN_SETTINGS@ stands for what that writer prints. make docs uses the
+ * Markdown ones. */
 #include "server/cli/commands.h"
 #include "server/cli/settings.h"
 
@@ -33,16 +34,24 @@ static void put_limit(const struct field *row, double limit, FILE *out) {
     fprintf(out, "%.15g%s", limit, units[unit]);
 }
 
+static bool has_range(const struct field *row) {
+    return row->kind == FIELD_INTEGER || row->kind == FIELD_BYTES || row->kind == FIELD_REAL;
+}
+
+static void put_range(const struct field *row, FILE *out) {
+    put_limit(row, row->low, out);
+    fputs(" to ", out);
+    put_limit(row, row->high, out);
+}
+
 static void put_man_settings(FILE *out) {
     char spelling[SETTING_SPELLING_BYTES];
     for (const struct field *row = settings_table(); row->name; row++) {
         put_man_flag(setting_spell_flag(row, spelling), row->placeholder, row->help, out);
         fprintf(out, ".br\n%s", setting_spell_variable(row, spelling));
-        if (row->kind == FIELD_INTEGER || row->kind == FIELD_BYTES || row->kind == FIELD_REAL) {
+        if (has_range(row)) {
             fputs("; ", out);
-            put_limit(row, row->low, out);
-            fputs(" to ", out);
-            put_limit(row, row->high, out);
+            put_range(row, out);
         }
         if (row->initial) {
             fputs("; default ", out);
@@ -117,14 +126,40 @@ static void put_man_title(FILE *out) {
     fputs(".TH SACCADE 1 \"\" \"saccade " SACCADE_VERSION "\" \"User Commands\"\n", out);
 }
 
+static void put_markdown_settings(FILE *out) {
+    char spelling[SETTING_SPELLING_BYTES];
+    fputs("| Flag | Default | Range | Meaning |\n|---|---|---|---|\n", out);
+    for (const struct field *row = settings_table(); row->name; row++) {
+        fprintf(out, "| `%s` | %s | ", setting_spell_flag(row, spelling),
+                row->initial ? row->initial : "");
+        if (has_range(row)) put_range(row, out);
+        fprintf(out, " | %s |\n", row->help);
+    }
+}
+
+static void put_markdown_error(const char *code, int http, const char *cause, FILE *out) {
+    if (cause) fprintf(out, "| %d | `%s` | %s |\n", http, code, cause);
+}
+
+static void put_markdown_errors(FILE *out) {
+    fputs("| Status | Code | Cause |\n|---|---|---|\n", out);
+#define PUT_ERROR(name, code, http, cause) put_markdown_error(code, http, cause, out);
+    STATUS_LIST(PUT_ERROR)
+}
+
 static void put_line(const char *line, FILE *out) {
     static const struct {
         const char *line;
         void (*put)(FILE *out);
     } writers[] = {
-        {"@MAN_TITLE@\n", put_man_title},         {"@MAN_SYNOPSIS@\n", put_man_synopsis},
-        {"@MAN_COMMANDS@\n", put_man_commands},   {"@MAN_SETTINGS@\n", put_man_settings},
-        {"@BASH_COMMANDS@\n", put_bash_commands}, {"@BASH_VALUES@\n", put_bash_values},
+        {"@MAN_TITLE@\n", put_man_title},
+        {"@MAN_SYNOPSIS@\n", put_man_synopsis},
+        {"@MAN_COMMANDS@\n", put_man_commands},
+        {"@MAN_SETTINGS@\n", put_man_settings},
+        {"@BASH_COMMANDS@\n", put_bash_commands},
+        {"@BASH_VALUES@\n", put_bash_values},
+        {"@MARKDOWN_SETTINGS@\n", put_markdown_settings},
+        {"@MARKDOWN_ERRORS@\n", put_markdown_errors},
     };
     for (size_t i = 0; i < LENGTH(writers); i++) {
         if (strcmp(line, writers[i].line) != 0) continue;

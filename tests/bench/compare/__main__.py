@@ -21,6 +21,7 @@ from bench.compare import plot, report, servers, zoo
 from bench.compare.results import Row
 from bench.compare.rows import ROWS, Stage
 from bench.compare.workloads import Workloads
+from support import manual
 from support.daemon import BUILD, REPOSITORY
 
 FOLDER = BUILD / "bench"
@@ -59,9 +60,7 @@ def measure(name, workloads, options):
 def write_docs(sections, picture):
     page = PAGE.read_text()
     for name, text in sections.items():
-        opening, closing = f"<!-- {name} -->", f"<!-- end of {name} -->"
-        before, after = page.split(opening)[0], page.split(closing)[1]
-        page = f"{before}{opening}\n{text}\n{closing}{after}"
+        page = manual.with_section(page, name, text)
     PAGE.write_text(page)
     PAGE.with_suffix(".svg").write_text(picture)
 

@@ -1,1 +1,1 @@
-"""The benchmark of make gpu-check. docs/gpu-check.md says what each row measures."""
+"""The benchmark of make gpu-check. README.md says what each row measures."""
