@@ -34,12 +34,6 @@ struct interface {
     struct tensor_specs inputs, outputs; /* no outputs if they are not known */
 };
 
-struct model;
-struct result;
-
-/* Fills in the model's, from its signature and its example's outputs. Unless the head knows better,
- * an output's length is stated only where `contrast`, the outputs for another input, has it too. */
-enum status interface_make(struct model *model, const struct result *contrast, struct error *error);
 void interface_free(struct interface *interface);
 
 /* Gives it `count` zeroed items, in place of any that it had. */

@@ -115,7 +115,6 @@ void job_queue_remove(struct job_queue *queue, const struct job *job) {
 }
 
 struct job *job_find_small(struct job *first, size_t most_bytes) {
-    enum { MAX_LOOKED_AT = 64 };
     struct job *job = first;
     for (int i = 0; job && i < MAX_LOOKED_AT; i++, job = job->next)
         if (job->sent_bytes <= most_bytes) return job;

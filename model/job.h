@@ -134,6 +134,8 @@ void job_queue_push(struct job_queue *queue, struct job *job);
 struct job *job_queue_pop(struct job_queue *queue);
 void job_queue_remove(struct job_queue *queue, const struct job *job);
 
+enum { MAX_LOOKED_AT = 64 }; /* jobs of one list, in a search under the queue's lock */
+
 /* Among this job and the few behind it, the first with no more sent_bytes than that, or NULL. */
 struct job *job_find_small(struct job *first, size_t most_bytes);
 

@@ -68,14 +68,4 @@ void model_destroy(struct model *model);
 /* Tells the operator something about it. Notes may be kept only while no request is served. */
 void model_note(struct model *model, const char *format, ...) PRINTF_LIKE(2);
 
-/* The rest is for the device's worker. model_unload is due whatever the outcome. */
-
-/* Reads the manifest and loads the CPU's copy, unless its file is over room_bytes. The caller frees
- * the archive, which keeps the file's bytes so that every replica is of the same file. */
-enum status model_load(struct model *model, const struct engine *engine, size_t room_bytes,
-                       struct buffer *archive, struct error *error);
-enum status model_replicate(struct model *model, int index, const struct engine *engine,
-                            const struct buffer *archive, struct error *error);
-void model_unload(struct model *model, int index, const struct engine *engine);
-
 #endif

@@ -1,6 +1,6 @@
 #include "model/load/agreement.h"
 
-#include "model/load/verification.h"
+#include "model/load/tuning.h"
 
 #include <math.h>
 

@@ -2,7 +2,6 @@
 
 #include "model/execute/failure.h"
 #include "model/load/dummy.h"
-#include "model/load/head_probes.h"
 #include "proto/image/image.h"
 
 #include <math.h>
@@ -146,6 +145,12 @@ enum status example_dry_run(const struct executor *executor, struct model *model
     return status;
 }
 
+enum status example_renew_outputs(const struct executor *executor, struct model *model,
+                                  struct error *error) {
+    result_free_outputs(&model->outputs);
+    return dry_run(executor, model, model->example, (struct method){0}, &model->outputs, error);
+}
+
 /* The size of the first picture that the model was traced or exported with; else 0x0. */
 static struct image_size own_size(const struct signature *signature) {
     for (const struct port *port = signature->ports; port < signature->ports + signature->count;
@@ -211,15 +216,6 @@ static enum status search(const struct executor *executor, struct model *model,
     return accepted < 0 ? error->status : probe_batch(executor, model, sizes[accepted], error);
 }
 
-/* The search ran the model alone, since the head cannot read it before it is settled. */
-static enum status add_head(const struct executor *executor, struct model *model,
-                            struct error *error) {
-    if (!model->manifest.head->settle) return ST_OK;
-    TRY(head_probes_settle(executor, model, error));
-    result_free_outputs(&model->outputs);
-    return dry_run(executor, model, model->example, (struct method){0}, &model->outputs, error);
-}
-
 enum status example_find(const struct executor *executor, struct model *model,
                          struct error *error) {
     const struct manifest *manifest = &model->manifest;
@@ -231,7 +227,7 @@ enum status example_find(const struct executor *executor, struct model *model,
         return ST_OK;
     }
     enum status status = search(executor, model, error);
-    if (status == ST_OK) return add_head(executor, model, error);
+    if (status == ST_OK) return ST_OK;
     bool promised = manifest->warmup_count || manifest->head->needs_image ||
                     manifest->fit.resize != RESIZE_NONE;
     /* The made-up value of a number may be what it refuses. */

@@ -21,6 +21,11 @@ enum status example_dry_run(const struct executor *executor, struct model *model
  * model cannot run what its manifest promises; otherwise error says why there is no example. */
 enum status example_find(const struct executor *executor, struct model *model, struct error *error);
 
+/* The search runs the model alone, since a head cannot read it before it is settled. This sets the
+ * outputs to what the head makes of the example. */
+enum status example_renew_outputs(const struct executor *executor, struct model *model,
+                                  struct error *error);
+
 /* The layouts of the outputs for an input as unlike the example as the model allows, or none if
  * that would not show which lengths are fixed. Fails only with ST_DEVICE_LOST. The caller frees
  * them. */

@@ -1,7 +1,7 @@
 #include "model/load/gpu_kernels.h"
 
 #include "model/load/dummy.h"
-#include "model/load/verification.h"
+#include "model/load/tuning.h"
 
 #include <math.h>
 

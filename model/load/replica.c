@@ -2,8 +2,11 @@
 
 #include "model/load/agreement.h"
 #include "model/load/batch_size.h"
+#include "model/load/describe.h"
 #include "model/load/example.h"
 #include "model/load/gpu_kernels.h"
+#include "model/load/head_probes.h"
+#include "model/load/network.h"
 #include "model/load/teams.h"
 #include "model/load/verification.h"
 #include "model/load/warmup.h"
@@ -27,6 +30,10 @@ static enum status find_example(const struct executor *executor, struct loading 
                                 struct error *error) {
     struct model *model = loading->model;
     TRY(example_find(executor, model, error));
+    if (model->has_example && model->manifest.head->settle) {
+        TRY(head_probes_settle(executor, model, error));
+        TRY(example_renew_outputs(executor, model, error));
+    }
     TRY(make_interface(executor, model, error));
     if (model->has_example)
         return example_make(model, model->example, executor->allocator, &loading->example, error);

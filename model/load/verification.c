@@ -3,6 +3,7 @@
 #include "model/load/dummy.h"
 #include "model/load/gpu_kernels.h"
 #include "model/load/precision.h"
+#include "model/load/tuning.h"
 #include "runtime/os/clock.h"
 
 #include <math.h>
@@ -22,13 +23,6 @@ struct comparison {
     double time_allowed; /* as a multiple of the baseline's; 0 not to time them */
     bool differs;        /* set if the answers did */
 };
-
-double verification_tolerance(const struct executor *executor, const struct tuning *tuning) {
-    /* A dozen Winograd layers differ by about a twentieth of this. */
-    if (!executor->device->is_gpu) return 2e-4;
-    /* cuDNN picks its algorithm by shape. TF32 is process-wide, so even plain runs have it. */
-    return tuning->precision == PRECISION_TF32 ? 1e-2 : 1e-3;
-}
 
 /* Compares best times, in turns, so that a busy moment on the machine cannot fail a candidate. */
 static enum status check_faster(const struct executor *executor,
@@ -68,25 +62,6 @@ static enum status compare(const struct executor *executor, const struct tuning 
     return status;
 }
 
-enum status swap_kernels(const struct executor *executor, const struct tuning *tuning,
-                         struct model *model, const struct model_input *example,
-                         struct engine_tuning asked, int *swapped, struct error *error) {
-    const struct input_spec *spec = example->tensors.items->spec;
-    bool is_fixed = spec->shape_checked || model->manifest.fit.resize != RESIZE_NONE;
-    asked.tier = tuning->tier;
-    asked.is_timed = !tuning->kernels_chosen;
-    asked.free_pixels = is_fixed ? 0 : (int64_t)input_pixels(example);
-    struct dummy_jobs dummy;
-    struct inflight_batch inflight;
-    enum status status = dummy_init(&dummy, model, example, 0, 1, executor->allocator, error);
-    if (status == ST_OK) {
-        dummy_fill_batch(&dummy, 0, 1, (struct method){.raw = true}, &inflight);
-        status = executor_tune(executor, &inflight, asked, swapped, error);
-    }
-    dummy_dispose(&dummy);
-    return status;
-}
-
 static void verify_kernels(const struct executor *executor, const struct tuning *tuning,
                            struct model *model, const struct model_input *example) {
     /* Where the answers differ, methods that round less may yet agree. */
@@ -117,17 +92,13 @@ static void verify_kernels(const struct executor *executor, const struct tuning 
     model_note(model, "kernels are off, because with them %s", error.message);
 }
 
-static int lower(int limit, int64_t other) {
-    return other && other < limit ? (int)other : limit;
-}
-
 static enum status compare_batches(const struct executor *executor, const struct tuning *tuning,
                                    struct model *model, const struct model_input *example,
                                    struct error *error) {
     /* Half precision's own error could hide a model that mixes its items. */
     bool plain = executor->device->is_gpu || atomic_load(&model->verified.cpu_bfloat16);
     struct method method = {.plain = plain, .raw = true};
-    int items = lower(BATCH_ITEMS, model->facts.max_batch);
+    int items = lower_limit(BATCH_ITEMS, model->facts.max_batch);
     struct comparison comparison = {.items = items,
                                     .methods = {method, method},
                                     .batch_sizes = {1, items},
@@ -157,15 +128,11 @@ bool verification_can_use(const struct model_input *input) {
     return input->finite && varied && tensor_count(largest) <= MAX_EXAMPLE_VALUES;
 }
 
-int model_batch_limit(const struct model *model, int wanted) {
-    return lower(lower(wanted, model->manifest.max_batch), model->facts.max_batch);
-}
-
 enum status verify_batches(const struct executor *executor, const struct tuning *tuning,
                            struct model *model, const struct model_input *example,
                            struct error *error) {
     int max_batch = model_batch_limit(model, tuning->max_batch);
-    if (lower(tuning->max_batch, model->manifest.max_batch) > 1 && max_batch == 1)
+    if (lower_limit(tuning->max_batch, model->manifest.max_batch) > 1 && max_batch == 1)
         model_note(model, "batching is off, because %s", model->facts.why_unbatched);
     enum status status =
         max_batch > 1 ? compare_batches(executor, tuning, model, example, error) : ST_OK;

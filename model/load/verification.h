@@ -9,17 +9,6 @@
 /* False for an input that could verify nothing, or that would take too long. */
 bool verification_can_use(const struct model_input *input);
 
-/* How far two ways to compute an output may differ, as a share of its largest value. */
-double verification_tolerance(const struct executor *executor, const struct tuning *tuning);
-
-/* The engine's tune, for items like the example. It adds to `asked` what holds on any device. */
-enum status swap_kernels(const struct executor *executor, const struct tuning *tuning,
-                         struct model *model, const struct model_input *example,
-                         struct engine_tuning asked, int *swapped, struct error *error);
-
-/* No more than `wanted`, nor than its manifest and its file allow. */
-int model_batch_limit(const struct model *model, int wanted);
-
 /* The last step of verify_model. */
 enum status verify_batches(const struct executor *executor, const struct tuning *tuning,
                            struct model *model, const struct model_input *example,

@@ -2,7 +2,7 @@
 
 #include "model/load/dummy.h"
 #include "model/load/example.h"
-#include "model/load/verification.h"
+#include "model/load/tuning.h"
 #include "runtime/device/event_waiter.h"
 #include "runtime/os/clock.h"
 

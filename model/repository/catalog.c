@@ -2,6 +2,7 @@
 
 #include "model/repository/builtin.h"
 #include "model/repository/files.h"
+#include "model/repository/paths.h"
 #include "model/repository/triton/versions.h"
 #include "runtime/log/log.h"
 #include "runtime/os/file.h"

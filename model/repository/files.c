@@ -2,6 +2,7 @@
 
 #include "model/repository/archive.h"
 #include "model/repository/builtin.h"
+#include "model/repository/paths.h"
 #include "model/repository/triton/folder.h"
 #include "proto/json/read.h"
 #include "runtime/os/file.h"
@@ -9,22 +10,11 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum { READ_ATTEMPTS = 3 };
-
-const char *model_file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-int model_stem_length(const char *path) {
-    const char *dot = strrchr(model_file_name(path), '.');
-    return (int)(dot && dot != model_file_name(path) ? (size_t)(dot - path) : strlen(path));
-}
 
 void sidecar_free(struct sidecar *sidecar) {
     buffer_free(&sidecar->text);
@@ -34,17 +24,6 @@ void sidecar_free(struct sidecar *sidecar) {
 
 static void name_sidecar(const char *path, struct sidecar *sidecar) {
     snprintf(sidecar->path, sizeof sidecar->path, "%.*s.json", model_stem_length(path), path);
-}
-
-/* The inode shows a rename or a flipped link, and the ctime a copy that kept size and mtime. */
-uint64_t file_stamp(const char *path, uint64_t seed) {
-    struct stat about;
-    if (stat(path, &about) != 0) return seed + errno;
-    int64_t facts[] = {(int64_t)about.st_ino, (int64_t)about.st_dev, about.st_size,
-                       about.st_mtim.tv_sec,  about.st_mtim.tv_nsec, about.st_ctim.tv_sec,
-                       about.st_ctim.tv_nsec};
-    /* A pipe's times change as it is read. */
-    return XXH3_64bits_withSeed(facts, S_ISREG(about.st_mode) ? sizeof facts : sizeof *facts, seed);
 }
 
 uint64_t files_stamp(const char *path) {

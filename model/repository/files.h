@@ -17,12 +17,6 @@ struct sidecar {
 
 void sidecar_free(struct sidecar *sidecar);
 
-const char *model_file_name(const char *path);
-/* The length of the path without its extension. */
-int model_stem_length(const char *path);
-
-/* Changes when that one file may have, and does not read it. */
-uint64_t file_stamp(const char *path, uint64_t seed);
 /* Changes when any of a model's files may have, and reads only a config.pbtxt. */
 uint64_t files_stamp(const char *path);
 

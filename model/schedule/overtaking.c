@@ -11,8 +11,6 @@
 /* Of a small convolutional network, for a model that has never been timed. */
 #define USUAL_PIXEL_NS 50.0
 
-enum { MAX_LOOKED_AT = 64 }; /* of each model's jobs */
-
 static double pixel_ns(const struct model *model) {
     const struct schedule *schedule = &model->schedule;
     return schedule->pixel_ns     ? schedule->pixel_ns

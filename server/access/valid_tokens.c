@@ -1,6 +1,6 @@
 #include "server/access/valid_tokens.h"
 
-#include "model/repository/files.h"
+#include "model/repository/paths.h"
 #include "runtime/log/log.h"
 #include "runtime/os/file.h"
 

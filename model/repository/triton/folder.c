@@ -1,6 +1,6 @@
 #include "model/repository/triton/folder.h"
 
-#include "model/repository/files.h"
+#include "model/repository/paths.h"
 #include "proto/json/read.h"
 #include "runtime/os/file.h"
 
