@@ -1,6 +1,6 @@
 #include "model/load/late_verification.h"
 
-#include "model/load/teams.h"
+#include "model/load/thread_timing.h"
 #include "model/load/verification.h"
 
 #include <stdlib.h>
@@ -23,7 +23,7 @@ static enum status verify(const struct executor *executor, void *argument, struc
     enum status status = verify_model(executor, &config->tuning, model, &late->input, error);
     if (status != ST_OK) config->lost(config->context, error);
     if (is_gpu) queue_release_model(executor->queue, model);
-    if (status == ST_OK && !is_gpu) teams_tune(executor, late->workers, model, &late->input);
+    if (status == ST_OK && !is_gpu) thread_timing_run(executor, late->workers, model, &late->input);
     if (status == ST_OK)
         model_note(model, "verified on a real input: %d convolutions swapped, batches of up to %d",
                    atomic_load(&model->verified.swapped), atomic_load(&model->verified.max_batch));

@@ -7,7 +7,7 @@
 #include "model/load/gpu_kernels.h"
 #include "model/load/head_probes.h"
 #include "model/load/network.h"
-#include "model/load/teams.h"
+#include "model/load/thread_timing.h"
 #include "model/load/verification.h"
 #include "model/load/warmup.h"
 #include "model/repository/triton/config.h"
@@ -111,11 +111,12 @@ enum status replica_ready_cpu(const struct executor *executor, void *argument,
         executor->engine->is_reentrant(loading->model->networks[CPU_INDEX]);
     if (!loading->model->has_example) return ST_OK;
     TRY(verify_model(executor, &config->tuning, loading->model, &loading->example, error));
-    teams_tune(executor, loading->workers, loading->model, &loading->example);
     /* Serving needs less memory than loading and the plain graph did. */
     pool_trim(config->pool);
     malloc_trim(0);
-    return warm_up(executor, config, loading->model, &loading->graphs, error);
+    TRY(warm_up(executor, config, loading->model, &loading->graphs, error));
+    thread_timing_run(executor, loading->workers, loading->model, &loading->example);
+    return ST_OK;
 }
 
 /* So that each replica divides its outputs as the CPU's copy does. */

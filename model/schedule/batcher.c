@@ -152,19 +152,22 @@ static uint64_t gather(const struct batcher *batcher, struct job *leader, struct
                        struct batch_run *run) {
     struct model *model = leader->model;
     bool on_cpu = !model_is_on_gpu(model);
-    int level = on_cpu && !leader->runs_alone ? split_level(batcher, leader) : 0;
+    const struct thread_tuner *tuner = &model->schedule.tuner;
+    int fullest = on_cpu && !leader->runs_alone ? split_level(batcher, leader) : 0;
+    int level = thread_tuner_level(tuner, GOAL_THROUGHPUT, input_pixels(&leader->input));
+    if (level > fullest) level = fullest;
     int limit = leader->runs_alone ? 1
                 : on_cpu           ? share_of(batcher, leader, level)
                                    : batch_limit(model, &leader->input, batcher->max_pixels);
     uint64_t due_ns = batcher_fill(batcher, leader, limit, batch);
-    *run = (struct batch_run){model, batch->count * input_pixels(&leader->input)};
+    *run = (struct batch_run){model, batch->count * input_pixels(&leader->input),
+                              .has_backlog = fullest > 0, .split_level = level};
     if (on_cpu && leader->runs_alone) {
         run->threads = batcher->team_sizes.threads;
     } else if (on_cpu) {
-        const struct team_tuner *tuner = &model->schedule.tuner;
         int latency_level = is_brief(batcher, &model->schedule)
-                                ? tuner->level
-                                : team_tuner_level(tuner, run->pixels);
+                                ? tuner->example_level
+                                : thread_tuner_level(tuner, GOAL_LATENCY, run->pixels);
         run->level = latency_level > level ? latency_level : level;
         run->threads = batcher->team_sizes.levels[run->level].threads;
     }

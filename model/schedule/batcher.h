@@ -32,6 +32,11 @@ struct batch_run {
     int level;       /* on the CPU, of the worker that is to run it */
     int threads;     /* that it takes from the budget; 0 on a GPU */
 
+    /* For the thread tuner: whether enough items waited for several workers, and if so the level at
+     * which they were shared. */
+    bool has_backlog;
+    int split_level;
+
     /* On the CPU, for overtaking.c. */
     uint64_t item_pixels, batch_pixels;
     int64_t priority;

@@ -13,9 +13,9 @@
 
 static double pixel_ns(const struct model *model) {
     const struct schedule *schedule = &model->schedule;
-    return schedule->pixel_ns     ? schedule->pixel_ns
-           : schedule->tuner.cost ? schedule->tuner.cost
-                                  : USUAL_PIXEL_NS;
+    return schedule->pixel_ns             ? schedule->pixel_ns
+           : schedule->tuner.example_cost ? schedule->tuner.example_cost
+                                          : USUAL_PIXEL_NS;
 }
 
 static bool overtakes(const struct batcher *batcher, const struct batch_run *run) {
@@ -82,8 +82,9 @@ bool overtaking_plan(const struct overtaking *overtaking, const struct batcher *
         return false;
     }
     *run = (struct batch_run){model, batch->count * input_pixels(&leader->input)};
-    run->level = team_sizes_overtaking(&batcher->team_sizes,
-                                       team_tuner_level(&model->schedule.tuner, run->pixels));
+    run->level =
+        team_sizes_overtaking(&batcher->team_sizes, thread_tuner_level(&model->schedule.tuner,
+                                                                       GOAL_LATENCY, run->pixels));
     run->threads = batcher->team_sizes.levels[run->level].threads;
     return true;
 }

@@ -256,29 +256,37 @@ void queue_retry_alone(struct queue *queue, struct job *job) {
 }
 
 /* Lets go of the lock to log, since that may wait. The run keeps its model loaded meanwhile. */
-static void tune_team(struct queue *queue, const struct batch_run *run, uint64_t run_ns) {
+static void tune_threads(struct queue *queue, const struct batch_run *run, uint64_t run_ns) {
     struct schedule *schedule = &run->model->schedule;
+    /* Beside other batches, a time says nothing about a single one's. */
+    if (run->was_overtaken || (!run->has_backlog && queue->busy_threads > run->threads)) return;
+    enum tuner_goal goal = run->has_backlog ? GOAL_THROUGHPUT : GOAL_LATENCY;
+    int level = run->has_backlog ? run->split_level : run->level;
+    uint64_t pixels = run->has_backlog ? run->item_pixels : run->pixels;
+    const struct team_sizes *team_sizes = &queue->batcher.team_sizes;
+    int workers = run->has_backlog ? team_sizes->levels[level].workers : 1;
+    double took_ns = (double)run_ns * (double)pixels / (double)run->pixels / workers;
     uint64_t now_ns = clock_now_ns();
-    double gain = team_tuner_record(&schedule->tuner, run->pixels, run->level, run_ns, now_ns);
-    if (gain == 0) return;
-    int threads = queue->batcher.team_sizes.levels[run->level].threads;
-    atomic_store(&schedule->latency_threads, threads);
-    if (schedule->tuner_noted_ns && now_ns - schedule->tuner_noted_ns < TUNER_NOTE_EVERY_NS) return;
+    double gain = thread_tuner_record(&schedule->tuner, goal, pixels, level, took_ns, now_ns);
+    if (!run->has_backlog && !team_sizes_overtakes(team_sizes, level))
+        atomic_store(&schedule->latency_threads, team_sizes->levels[level].threads);
+    if (gain == 0 ||
+        (schedule->tuner_noted_ns && now_ns - schedule->tuner_noted_ns < TUNER_NOTE_EVERY_NS))
+        return;
     schedule->tuner_noted_ns = now_ns;
+    int threads = team_sizes->levels[thread_tuner_level(&schedule->tuner, goal, pixels)].threads;
     queue_unlock(queue);
     model_note(run->model,
-               "batches of about %" PRIu64
-               " pixels now get %d thread%s, and run %.2g times as fast",
-               run->pixels, threads, threads == 1 ? "" : "s", gain);
+               "%s of about %" PRIu64 " pixels now get %d thread%s, and run %.2g times as fast",
+               run->has_backlog ? "queued items" : "batches", pixels, threads,
+               threads == 1 ? "" : "s", gain);
     pthread_mutex_lock(&queue->lock);
 }
 
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,
                    uint64_t run_ns) {
     pthread_mutex_lock(&queue->lock);
-    /* Beside other batches, a time says nothing about a single one's. */
-    if (run_ns && run->threads && queue->busy_threads == run->threads && !run->was_overtaken)
-        tune_team(queue, run, run_ns);
+    if (run_ns && run->threads) tune_threads(queue, run, run_ns);
     if (run->threads) overtaking_end(&queue->overtaking, &queue->batcher, run, clock_now_ns());
     batcher_end(&queue->batcher, run, held_ns);
     queue->busy_threads -= run->threads;

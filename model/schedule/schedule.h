@@ -3,7 +3,7 @@
 #define SACCADE_MODEL_SCHEDULE_SCHEDULE_H
 
 #include "model/schedule/job_list.h"
-#include "model/schedule/team_tuner.h"
+#include "model/schedule/thread_tuner.h"
 
 #include <stdatomic.h>
 
@@ -11,8 +11,8 @@ struct model;
 
 /* Zeroed is new. Any thread may read the atomics. */
 struct schedule {
-    /* On the CPU: the threads that a single batch gets, and the workers that share the budget when
-     * items wait. 0 until they are tuned, which means the whole budget and one worker. */
+    /* On the CPU: the threads of the last batch that ran alone, and the most workers that share the
+     * budget when items wait. 0 until it is timed, which means the whole budget and one worker. */
     atomic_int latency_threads, workers;
 
     bool is_reentrant; /* constant once it is loaded */
@@ -35,7 +35,7 @@ struct schedule {
     uint64_t
         brief_pixels;  /* of its last batch, if that was over sooner than a thread wakes; or 0 */
     uint64_t begun_ns; /* when the last job that has begun was queued */
-    struct team_tuner tuner;
+    struct thread_tuner tuner;
     uint64_t tuner_noted_ns;
 };
 

@@ -78,17 +78,25 @@ def test_the_choice_follows_from_the_timings_that_are_logged(identities, tmp_pat
         described = daemon.model("small")
         assert (described["lone_threads"], described["workers"]) == (int(threads), int(workers))
         times = {team: float(ms) for ms, team in re.findall(r"([\d.e+]+) ms on (\d)", reasons)}
-        rates = {count: float(rate) for rate, count in re.findall(r"([\d.e+]+) with (\d)", reasons)}
         assert "4" in times and times[threads] <= 1.17 * min(times.values())
-        # Idle cores may lose 30%, and the split that was refused may have gained nearly 5%.
-        has_idle_cores = threads != "4" and int(threads) * int(workers) <= 4
-        least = (0.7 if has_idle_cores else 1) / 1.06
-        assert not rates or rates[workers] >= least * max(rates.values())
+        assert workers == "4"
         assert_close(at_once(daemon, arrays, model="small"), network(arrays))
 
         # One with no example is timed on its first real input, while others wait.
         assert_close(at_once(daemon, arrays, model="bare"), arrays)
         wait_until(lambda: "bare: threads: " in daemon.log(), "its timing")
+
+
+def test_a_model_is_timed_at_its_first_warm_up_size(tmp_path):
+    network = torch.nn.Sequential(torch.nn.Conv2d(1, 16, 3), torch.nn.AdaptiveAvgPool2d(1)).eval()
+    sides = {"small": 64, "large": 1024}
+    for name, side in sides.items():
+        manifest = {"input": {"warmup": [{"width": side, "height": side}]}}
+        save(network, tmp_path / f"{name}.pt", manifest)
+    with Daemon(tmp_path, "--threads", 2) as daemon:
+        found = [re.search(rf"{name}: threads: .* ([\d.e+]+) ms on", daemon.log()) for name in sides]
+    small_ms, large_ms = (float(match[1]) for match in found)
+    assert large_ms > 8 * small_ms  # for 256 times the pixels
 
 
 def test_narrow_workers_give_the_same_answers_and_never_share_a_stateful_model(tmp_path):

@@ -253,6 +253,7 @@ static void expect_team(const char *order, int threads) {
 TEST(a_queue_is_split_among_as_many_workers_as_it_can_occupy) {
     batcher.team_sizes = team_sizes_make(8, 0);
     model.schedule.workers = 4;
+    model.schedule.tuner.last_levels[GOAL_THROUGHPUT] = 2;
     pixel_ns = 10000;
     add(8, 1);
     expect_team("0", 8);
@@ -269,10 +270,20 @@ TEST(a_queue_is_split_among_as_many_workers_as_it_can_occupy) {
     expect(1, "", 0);
 }
 
+TEST(a_queue_is_split_no_further_than_the_tuner_allows) {
+    batcher.team_sizes = team_sizes_make(8, 0);
+    model.schedule.workers = 4;
+    model.schedule.tuner.last_levels[GOAL_THROUGHPUT] = 1;
+    for (int i = 0; i < 6; i++) add(8, 1);
+    expect_team("012", 4);
+    ck_assert(run.has_backlog && run.split_level == 1);
+}
+
 TEST(brief_batches_stay_with_one_worker_until_it_falls_behind) {
     batcher.team_sizes = team_sizes_make(2, 0);
     model.schedule.workers = 2;
-    model.schedule.tuner.level = 1;
+    model.schedule.tuner.last_levels[GOAL_THROUGHPUT] = 1;
+    model.schedule.tuner.example_level = 1;
     add(8, 1);
     take(1, 0);
     keeps_running = true;
@@ -287,6 +298,7 @@ TEST(large_items_and_those_that_lacked_memory_get_every_thread) {
     pixel_ns = 10000;
     batcher.team_sizes = team_sizes_make(2, 0);
     model.schedule.workers = 2;
+    model.schedule.tuner.last_levels[GOAL_THROUGHPUT] = 1;
     for (int i = 0; i < 2; i++) add(30, 1);
     for (int i = 0; i < 3; i++) add(8, 1);
     jobs[2].runs_alone = true;

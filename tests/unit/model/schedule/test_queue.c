@@ -72,6 +72,7 @@ static void run_mixture(uint64_t max_wait_ns) {
     for (int i = 0; i < MODELS; i++) {
         models[i] = (struct model){
             .placed.devices = 1, .verified.max_batch = 3, .schedule.workers = 1 << i};
+        models[i].schedule.tuner.last_levels[GOAL_THROUGHPUT] = i;
         models[i].verified.kind =
             input_kind(&(struct model_input){.tensors = {.count = 1, .items[0].tensor.rank = 3}});
     }
