@@ -78,6 +78,13 @@ enum status job_reserve_pixels(struct job *job, uint64_t pixels, struct error *e
     return job->is_deferred ? FAIL_MEMORY(error) : ST_OK;
 }
 
+size_t job_decoded_bytes(const struct job *job) {
+    size_t bytes = job->picture.data ? tensor_bytes(&job->picture) : 0;
+    for (int i = 0; i < job->input.tensors.count; i++)
+        bytes += tensor_bytes(&job->input.tensors.items[i].tensor);
+    return 2 * bytes;
+}
+
 struct keypoints_plan job_plan(const struct job *job) {
     const struct manifest *manifest = &job->model->manifest;
     if (!manifest->head->plan) return (struct keypoints_plan){0};

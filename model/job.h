@@ -83,6 +83,7 @@ struct job {
     struct reservation {
         size_t wanted_bytes, bytes;
         bool is_held, is_waiting;
+        int times_passed; /* while it waited */
         TAILQ_ENTRY(job) link;
     } reservation;
     bool runs_alone; /* it has failed beside others */
@@ -123,6 +124,9 @@ struct decode_progress job_progress(struct job *job);
 /* Once an image's header has given its size. ST_OUT_OF_MEMORY ends the decode, with is_deferred
  * set, and the job must then keep its body. */
 enum status job_reserve_pixels(struct job *job, uint64_t pixels, struct error *error);
+
+/* What a job that is decoded still needs of that. */
+size_t job_decoded_bytes(const struct job *job);
 
 /* What a GPU can do of the head's work for this job. */
 struct keypoints_plan job_plan(const struct job *job);

@@ -51,10 +51,30 @@ void admission_release(struct admission *admission, struct job *job) {
     admission->is_exclusive = false;
 }
 
+void admission_lower(struct admission *admission, struct job *job, size_t bytes) {
+    if (!job->reservation.is_held || bytes >= job->reservation.wanted_bytes) return;
+    job->reservation.wanted_bytes = bytes;
+    admission->bytes -= job->reservation.bytes;
+    admission->bytes += job->reservation.bytes = counted_bytes(admission, job);
+}
+
+/* Priorities do not compare across models, and none may starve. */
+static bool may_go_before(const struct job *job, const struct job *other) {
+    return job->model == other->model && job->options.priority > other->options.priority &&
+           other->reservation.times_passed < TURNS_PER_OLDEST - 1;
+}
+
 void admission_wait(struct admission *admission, struct job *job) {
     job->reservation.is_waiting = true;
     admission->exclusives_waiting += job->is_exclusive;
-    TAILQ_INSERT_TAIL(&admission->waiting, job, reservation.link);
+    struct job *ahead = TAILQ_LAST(&admission->waiting, waiting_jobs);
+    for (; ahead && may_go_before(job, ahead);
+         ahead = TAILQ_PREV(ahead, waiting_jobs, reservation.link))
+        ahead->reservation.times_passed++;
+    if (ahead)
+        TAILQ_INSERT_AFTER(&admission->waiting, ahead, job, reservation.link);
+    else
+        TAILQ_INSERT_HEAD(&admission->waiting, job, reservation.link);
 }
 
 void admission_withdraw(struct admission *admission, struct job *job) {

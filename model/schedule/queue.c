@@ -169,6 +169,8 @@ bool queue_decoded(struct queue *queue, struct job *job, enum wake wake) {
         queue_wake_codec(queue);
     }
     if (goes_on) {
+        /* Or a slow model's photographs, long since scaled down, would hold up other models'. */
+        admission_lower(&queue->admission, job, job_decoded_bytes(job));
         supersede(queue, decode_queue_pass_on(job, &queue->batcher, clock_now_ns()));
         if (wake == WAKE_NOW ||
             model->schedule.ready.count >= atomic_load(&model->verified.max_batch))

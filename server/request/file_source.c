@@ -47,7 +47,7 @@ static enum source_step next_of_stream(struct inference *inference, struct unpac
     if (!window->subscriber.is_stream && inference_become_stream(inference, error) != ST_OK)
         return SOURCE_ENDED;
     enum upload_state state = upload_next(upload, window->held_bytes, file, error);
-    window->source_bytes = state == UPLOAD_ENDED ? 0 : upload_held_bytes(upload);
+    window->source_bytes = upload_held_bytes(upload);
     inference->awaits_memory = upload_awaits_memory(upload);
     if (state != UPLOAD_ENDED) return state == UPLOAD_FILE ? SOURCE_ITEM : SOURCE_PENDING;
     inference->first_doubtful = upload_first_doubtful(upload);

@@ -20,6 +20,7 @@ static bool is_stream(const struct inference *inference) {
 static void close_source(struct inference *inference) {
     if (!inference->has_source) return;
     inference->has_source = inference->awaits_memory = false;
+    if (is_stream(inference)) inference->window.source_bytes = 0;
     inference->protocol.source->close(inference);
 }
 
