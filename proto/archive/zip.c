@@ -4,6 +4,7 @@
 #include "proto/core/text.h"
 
 #include <libdeflate.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define ZLIB_CONST
@@ -125,14 +126,17 @@ static enum status refuse_damaged(struct error *error) {
     return FAIL(error, ST_UNSUPPORTED_FORMAT, "it is damaged");
 }
 
+/* libdeflate inflates so much in about a twentieth of a second. */
+enum { MAX_WHOLE_BYTES = 16 << 20 };
+
 /* zlib counts in 32 bits. */
 static uInt at_most(uint64_t bytes, uInt most) {
     return bytes < most ? (uInt)bytes : most;
 }
 
 /* Through zlib, because libdeflate cannot be stopped midway, and needs room for all the output. */
-static enum status inflate_member(const struct zip_member *member, uint8_t *to, uint32_t *crc,
-                                  struct error *error) {
+static enum status inflate_in_pieces(const struct zip_member *member, uint8_t *to, uint32_t *crc,
+                                     struct error *error) {
     z_stream stream = {.next_in = member->packed};
     if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) return FAIL_MEMORY(error);
     uint8_t scratch[64 << 10];
@@ -154,6 +158,22 @@ static enum status inflate_member(const struct zip_member *member, uint8_t *to, 
     return state == Z_STREAM_END && done == member->size ? ST_OK : refuse_damaged(error);
 }
 
+static enum status inflate_whole(const struct zip_member *member, uint8_t *to, uint32_t *crc,
+                                 struct error *error) {
+    TRY(progress_report(member->progress, error));
+    uint8_t *scratch = to ? NULL : malloc(member->size + 1);
+    uint8_t *room = to ? to : scratch;
+    struct libdeflate_decompressor *inflater = room ? libdeflate_alloc_decompressor() : NULL;
+    enum status status = inflater ? ST_OK : FAIL_MEMORY(error);
+    if (inflater && libdeflate_deflate_decompress(inflater, member->packed, member->packed_size,
+                                                  room, member->size, NULL) != LIBDEFLATE_SUCCESS)
+        status = refuse_damaged(error);
+    if (status == ST_OK) *crc = libdeflate_crc32(0, room, member->size);
+    libdeflate_free_decompressor(inflater);
+    free(scratch);
+    return status;
+}
+
 static bool is_readable(const struct zip_member *member) {
     return !member->encrypted && (member->method == STORED || member->method == DEFLATED);
 }
@@ -168,7 +188,8 @@ static bool size_is_possible(const struct zip_member *member) {
 static enum status unpack(const struct zip_member *member, uint8_t *to, struct error *error) {
     uint32_t crc = 0;
     if (member->method == DEFLATED) {
-        TRY(inflate_member(member, to, &crc, error));
+        bool is_brief = member->size <= MAX_WHOLE_BYTES && member->packed_size <= MAX_WHOLE_BYTES;
+        TRY((is_brief ? inflate_whole : inflate_in_pieces)(member, to, &crc, error));
     } else {
         if (member->crc) crc = libdeflate_crc32(0, member->packed, member->size);
         if (to) memcpy(to, member->packed, member->size);

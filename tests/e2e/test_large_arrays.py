@@ -110,3 +110,13 @@ def test_a_body_that_stops_short_is_refused(daemon):
         wire.send(head(len(body)) + body[:-1])
         wire.socket.shutdown(socket.SHUT_WR)
         assert_error(wire.reply(), 400, "bad_request", "cut short")
+
+
+@pytest.mark.parametrize("megabytes", [1, 17], ids=["at_once", "in_pieces"])
+def test_a_compressed_array_is_inflated_and_checked(daemon, megabytes):
+    values, file = counting(megabytes << 18) % 1000, BytesIO()
+    np.savez_compressed(file, values)
+    body = bytearray(file.getvalue())
+    assert_same_arrays(daemon.infer(bytes(body), model="bare"), {"output0": values})
+    body[len(body) // 2] ^= 1
+    assert b"damaged" in daemon.post(bytes(body), model="bare").body
