@@ -94,7 +94,9 @@ def test_a_model_is_timed_at_its_first_warm_up_size(tmp_path):
         manifest = {"input": {"warmup": [{"width": side, "height": side}]}}
         save(network, tmp_path / f"{name}.pt", manifest)
     with Daemon(tmp_path, "--threads", 2) as daemon:
-        found = [re.search(rf"{name}: threads: .* ([\d.e+]+) ms on", daemon.log()) for name in sides]
+        found = [
+            re.search(rf"{name}: threads: .* ([\d.e+]+) ms on", daemon.log()) for name in sides
+        ]
     small_ms, large_ms = (float(match[1]) for match in found)
     assert large_ms > 8 * small_ms  # for 256 times the pixels
 
