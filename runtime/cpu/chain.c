@@ -26,7 +26,7 @@ struct chain_plan {
 };
 
 static size_t row_floats(const struct map *map) {
-    return (size_t)map->width * map->channels;
+    return (size_t)map->width * map->stride;
 }
 
 static size_t item_floats(const struct map *map) {
@@ -36,12 +36,14 @@ static size_t item_floats(const struct map *map) {
 static struct map map_after(const struct conv_filter *filter, const struct map *input) {
     return (struct map){.height = conv_output_height(&filter->shape, input->height),
                         .width = conv_output_width(&filter->shape, input->width),
-                        .channels = filter->shape.out_channels};
+                        .channels = filter->shape.out_channels,
+                        .stride = filter->shape.out_channels};
 }
 
 static void list_stages(struct chain_plan *plan) {
     const struct conv_chain *chain = plan->chain;
     struct map input = {NULL, chain->height, chain->width, chain->filters[0]->shape.in_channels};
+    input.stride = chain->input_stride ? chain->input_stride : (size_t)input.channels;
     int i = 0;
     do {
         struct layer layer = {.input = input};
@@ -55,6 +57,9 @@ static void list_stages(struct chain_plan *plan) {
         layer.output = input = map_after(layer.filter, &input);
         plan->stages[plan->count++] = (struct stage){layer};
     } while (++i < chain->length);
+    struct layer *last = &plan->stages[plan->count - 1].layer;
+    last->residual_stride = chain->residual_stride ? chain->residual_stride : last->output.stride;
+    if (chain->output_stride) last->output.stride = chain->output_stride;
 }
 
 static struct range within(struct range range, int length) {
@@ -136,10 +141,13 @@ static void make_plan(const struct conv_chain *chain, struct chain_plan *plan) {
     list_stages(plan);
     size_t thread_floats = 0;
     for (int i = 0; i < plan->count; i++)
-        thread_floats = max_size(thread_floats, layer_thread_floats(plan->stages[i].layer.filter));
+        thread_floats = max_size(thread_floats, layer_thread_floats(&plan->stages[i].layer));
     plan->thread_scratch = take(plan, thread_floats * chain->team.threads * sizeof(float));
     place_maps(plan);
     if (chain->wanted) place_masks(plan);
+    struct layer *last = &plan->stages[plan->count - 1].layer;
+    size_t sums = (size_t)plan->items_at_once * last->output.height * last->output.channels;
+    if (chain->means) last->row_sums = take(plan, sums * sizeof(float));
 }
 
 static bool has_any(const uint8_t *mask, int width, struct range rows, struct range columns) {
@@ -212,20 +220,37 @@ static void pull_rows(struct chain_plan *plan, struct stage *stage, struct range
     }
 }
 
+static void find_means(const struct layer *layer, float *restrict means) {
+    const struct map *map = &layer->output;
+    const float *sums = layer->row_sums;
+    size_t channels = map->channels;
+    float pixels = (float)map->height * (float)map->width;
+    for (int item = 0; item < layer->batch; item++, means += channels) {
+        memset(means, 0, channels * sizeof *means);
+        for (int y = 0; y < map->height; y++, sums += channels)
+            for (size_t c = 0; c < channels; c++) means[c] += sums[c];
+        for (size_t c = 0; c < channels; c++) means[c] /= pixels;
+    }
+}
+
 static void run_items(struct chain_plan *plan, int first, int count) {
     const struct conv_chain *chain = plan->chain;
     struct stage *last = &plan->stages[plan->count - 1];
     struct map *input = &plan->stages->layer.input;
-    size_t output_offset = first * item_floats(&last->layer.output);
+    struct map *output = &last->layer.output;
+    size_t skipped = (size_t)first * output->height * output->width;
     input->data = (float *)chain->input + first * item_floats(input);
-    last->layer.output.data = chain->output + output_offset;
-    last->layer.residual = chain->residual ? chain->residual + output_offset : NULL;
+    output->data = chain->output + skipped * output->stride;
+    if (chain->residual)
+        last->layer.residual = chain->residual + skipped * last->layer.residual_stride;
+    if (chain->gate) plan->stages->layer.gate = chain->gate + (size_t)first * input->channels;
     for (struct stage *stage = plan->stages; stage <= last; stage++) {
         stage->layer.batch = count;
         stage->layer.input.first_row = stage->layer.output.first_row = stage->held_end = 0;
         if (!plan->is_banded) run_rows(plan, stage, (struct range){0, stage->layer.output.height});
     }
-    if (plan->is_banded) pull_rows(plan, last, (struct range){0, last->layer.output.height});
+    if (plan->is_banded) pull_rows(plan, last, (struct range){0, output->height});
+    if (chain->means) find_means(&last->layer, chain->means + (size_t)first * output->channels);
 }
 
 size_t conv_scratch_bytes(const struct conv_chain *chain) {

@@ -2,9 +2,9 @@
  *
  *     output = pool(scale * activate(convolve(input) + bias + residual) + shift)
  *
- * and a call runs a chain of them. An output has the same bits whatever the batch, the thread
- * count, the bands and the other outputs wanted. Nothing here allocates, and any thread may call
- * it. */
+ * or has its residual added last, and a call runs a chain of them. An output has the same bits
+ * whatever the batch, the thread count, the bands and the other outputs wanted. Nothing here
+ * allocates, and any thread may call it. */
 #ifndef SACCADE_RUNTIME_CPU_CONV_H
 #define SACCADE_RUNTIME_CPU_CONV_H
 
@@ -66,8 +66,8 @@ struct conv_chain {
     size_t input_stride, residual_stride, output_stride;
     const float *gate; /* [batch][in_channels]; only the first layer may be gated */
     float *means; /* NULL, or [batch][out_channels] for the mean of each channel of the output */
-    /* NULL, or for a batch of one, a byte for each pixel of the output. Only the work that leads to
-     * those that are not 0 is done, and the others may be left unwritten. */
+    /* NULL, or for a batch of one, a byte for each pixel of the output. Those that are 0 may be
+     * left unwritten, which saves the work that leads only to them. It excludes means. */
     const uint8_t *wanted;
     /* Maps between layers that are larger than this exist only as a moving band of rows. */
     size_t band_bytes;

@@ -8,12 +8,16 @@ enum { MAX_WINOGRAD_IN = 8, STEM_MAX_CHANNELS = 3 };
 
 /* Weights are cut into panels of adjacent output channels, each [depth][panel width] and as wide
  * as the register tile; the last is narrower, in whole vectors. The depth is ordered [y][x][input
- * channel], as a patch lies in memory. Winograd has a set of panels for each point of its tile. */
+ * channel], as a patch lies in memory. Each group has panels of its own, and so has each point of
+ * Winograd's tile. A depthwise panel is one vector wide, and its depth is [y][input channel][x]. */
 struct conv_filter {
     struct conv_shape shape;
     enum tier tier;
-    enum conv_method method;
-    int padded_out; /* out_channels in whole vectors */
+    enum conv_method method; /* depthwise also where whole groups fit in a vector */
+    int groups;              /* 1 for that method */
+    int group_in, group_out; /* the channels that an output reads, and that a group writes */
+    int group_panels;        /* for the register tile */
+    int padded_out;          /* each group's outputs in whole vectors */
     /* bias, scale and shift, padded_out each, then the panels */
     _Alignas(KERNEL_ALIGNMENT) float data[];
 };

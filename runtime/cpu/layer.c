@@ -2,11 +2,18 @@
 #include "runtime/cpu/layer.h"
 #include "runtime/cpu/table.h"
 
+#include <string.h>
+
 enum {
     /* A thread's transformed tiles and gathered patches each stay in L2, and its strip in L1. */
     WINOGRAD_FLOATS = 64 << 10,
     PATCH_FLOATS = 64 << 10,
     STRIP_FLOATS = 8 << 10,
+    RING_FLOATS = 64 << 10,
+    /* Enough to pay for fetching a stem's weights. */
+    STEP_PIXELS = 200,
+    /* With fewer, a tap is too short a run. */
+    LEAST_RUN_CHANNELS = 48,
     /* Enough to hide the weights' trip from L3. */
     LEAST_TILES = 3 * TILE_ROWS,
     /* Less work than this, in multiplications, is done before a second thread would have begun. */
@@ -16,11 +23,6 @@ enum {
 int layer_unit_side(const struct conv_filter *filter) {
     int side = winograd_side(filter->method);
     return !side ? 1 : filter->shape.pool ? side / 2 : side;
-}
-
-static struct range positions_read(const struct conv_axis *axis, struct range outputs) {
-    return (struct range){outputs.first * axis->stride - axis->padding,
-                          (outputs.end - 1) * axis->stride - axis->padding + axis_reach(axis)};
 }
 
 /* Whole units are computed, even where they overhang the output. */
@@ -40,8 +42,8 @@ struct range layer_columns_read(const struct layer *layer, struct range columns)
     return layer->stem ? positions_read(&layer->stem->shape.x, columns) : columns;
 }
 
-static int task_units(size_t fitting, size_t least) {
-    return (int)min_size(max_size(fitting / TILE_ROWS * TILE_ROWS, least), MAX_TASK_UNITS);
+static int task_units(size_t fitting, size_t least, size_t most) {
+    return (int)min_size(max_size(fitting / TILE_ROWS * TILE_ROWS, least), most);
 }
 
 /* An odd number of cache lines, so that lines at this stride fall into different cache sets. */
@@ -49,110 +51,202 @@ static size_t skewed(size_t floats) {
     return (divide_up(floats, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
 }
 
-struct winograd_room winograd_room(const struct conv_filter *filter) {
+static struct winograd_room winograd_room(const struct conv_filter *filter) {
     size_t side = winograd_side(filter->method);
     size_t inputs = filter->shape.in_channels;
     size_t lanes = kernel_table(filter->tier)->lanes;
     struct winograd_room room = {.tile_stride =
                                      max_size(round_up(inputs, lanes), filter->padded_out)};
     if (room.tile_stride % 256 == 0) room.tile_stride = skewed(room.tile_stride);
-    room.task_tiles =
-        task_units(WINOGRAD_FLOATS / ((side + 2) * (side + 2) * room.tile_stride), LEAST_TILES);
+    room.task_tiles = task_units(WINOGRAD_FLOATS / ((side + 2) * (side + 2) * room.tile_stride),
+                                 LEAST_TILES, MAX_TASK_TILES);
     room.point_stride = skewed(room.task_tiles * room.tile_stride);
     room.strip_tiles = (int)max_size(1, STRIP_FLOATS / ((side + 2) * side * inputs));
     room.strip_stride = skewed((room.strip_tiles * side + 2) * inputs + lanes);
     return room;
 }
 
-static int most_task_units(const struct conv_filter *filter) {
-    if (winograd_side(filter->method)) return winograd_room(filter).task_tiles;
-    if (filter->shape.pool) return MAX_TASK_UNITS / 4;
-    return task_units(PATCH_FLOATS / shape_depth(&filter->shape), MAX_TASK_UNITS / 4);
+static struct patch_room patch_room(const struct conv_filter *filter, const struct map *input) {
+    const struct conv_shape *shape = &filter->shape;
+    bool by_rows = shape->x.dilation == 1 && filter->groups == 1 &&
+                   input->stride == (size_t)input->channels && input->channels < LEAST_RUN_CHANNELS;
+    struct patch_room room = {.run_taps = by_rows ? shape->x.size : 1};
+    room.runs = shape->y.size * shape->x.size / room.run_taps;
+    size_t run_floats = (size_t)room.run_taps * shape->in_channels;
+    size_t copied = shape->gated || room.run_taps > 1 ? room.runs * run_floats : 0;
+    size_t pointer_floats = room.runs * sizeof(float *) / sizeof(float);
+    /* Neighbours share most of their patches. */
+    size_t touched = (size_t)min_int(shape->y.size, shape->y.stride) *
+                     min_int(shape->x.size, shape->x.stride) * shape->in_channels;
+    room.pixels = task_units(PATCH_FLOATS / (max_size(touched, copied) + pointer_floats),
+                             (size_t)4 * TILE_ROWS, MAX_TASK_PIXELS);
+    room.zero_floats = round_up(run_floats, CACHE_LINE_FLOATS);
+    room.table_floats =
+        round_up((room.pixels + TALL_TILE_ROWS) * pointer_floats, CACHE_LINE_FLOATS);
+    room.floats =
+        round_up(room.zero_floats + room.table_floats + room.pixels * copied, CACHE_LINE_FLOATS);
+    return room;
 }
 
-size_t layer_thread_floats(const struct conv_filter *filter) {
-    const struct conv_shape *shape = &filter->shape;
-    size_t floats;
-    if (winograd_side(filter->method)) {
-        struct winograd_room room = winograd_room(filter);
-        size_t side = winograd_side(filter->method) + 2;
-        floats = (side * side + 1) * room.point_stride + side * room.strip_stride;
-    } else if (shape->depthwise) {
-        floats = round_up(filter->padded_out, CACHE_LINE_FLOATS) +
-                 shape_depth(shape) * TILE_ROWS * sizeof(float *) / sizeof(float);
-    } else if (shape->pool) {
-        floats = MAX_TASK_UNITS * (shape_depth(shape) + shape->out_channels);
-    } else {
-        floats = most_task_units(filter) * shape_depth(shape);
+static struct ring_room ring_room(const struct layer *layer) {
+    const struct conv_filter *filter = layer->filter;
+    const struct conv_axis *y = &filter->shape.y, *x = &filter->shape.x;
+    const struct kernel_table *table = kernel_table(filter->tier);
+    size_t pixels = (size_t)layer->in_width * y->stride;
+    struct ring_room room = {
+        .step_rows = (int)min_size(max_size(STEP_PIXELS / pixels, 1), layer->output.height)};
+    room.rows = min_int((room.step_rows - 1) * y->stride + axis_reach(y), layer->in_height);
+    int last = (int)round_up(layer->output.width, DEPTHWISE_PIXELS) - 1;
+    room.width = max_int(last * x->stride + axis_reach(x), x->padding + layer->in_width);
+    room.row_floats = (size_t)room.width * table->lanes;
+    room.ring_floats = skewed(room.rows * room.row_floats);
+    size_t vectors = table->panel_width / table->lanes;
+    bool is_one_step = room.step_rows == layer->output.height;
+    size_t fitting = max_size(RING_FLOATS / (vectors * room.ring_floats), 1);
+    room.rings = is_one_step ? 1 : (int)min_size(fitting, filter->group_panels);
+    room.task_panels = is_one_step ? filter->group_panels : room.rings;
+    room.floats = room.rings * vectors * room.ring_floats;
+    return room;
+}
+
+/* Returns the floats of a thread's scratch memory. */
+static size_t find_room(struct layer_plan *plan) {
+    const struct layer *layer = &plan->layer;
+    const struct conv_filter *filter = layer->filter;
+    if (filter->method == CONV_DIRECT) {
+        plan->patches = patch_room(filter, &layer->input);
+        size_t unpooled =
+            filter->shape.pool ? plan->patches.pixels * filter->shape.out_channels : 0;
+        return plan->patches.floats + round_up(unpooled, CACHE_LINE_FLOATS);
     }
-    return round_up(floats, CACHE_LINE_FLOATS);
+    if (filter->method == CONV_DEPTHWISE) {
+        if (layer->stem) plan->patches = patch_room(layer->stem, &layer->input);
+        plan->ring = ring_room(layer);
+        return plan->ring.floats + plan->patches.floats;
+    }
+    size_t side = winograd_side(filter->method) + 2;
+    plan->winograd = winograd_room(filter);
+    return (side * side + 1) * plan->winograd.point_stride + side * plan->winograd.strip_stride;
+}
+
+size_t layer_thread_floats(const struct layer *layer) {
+    return find_room(&(struct layer_plan){*layer});
 }
 
 static size_t panel_count(const struct conv_filter *filter) {
-    return divide_up(filter->padded_out, kernel_table(filter->tier)->panel_width);
+    return (size_t)filter->groups * filter->group_panels;
 }
 
 /* As few tasks as fit the caches, and a number that the threads divide. */
-static void divide_work(struct layer_plan *plan, size_t threads) {
+static void divide_products(struct layer_plan *plan, size_t threads) {
     const struct conv_filter *filter = plan->layer.filter;
-    size_t groups = divide_up(plan->units, most_task_units(filter));
+    int most = filter->method != CONV_DIRECT ? plan->winograd.task_tiles
+               : filter->shape.pool          ? plan->patches.pixels / 4
+                                             : plan->patches.pixels;
+    plan->group_step = TILE_ROWS;
+    size_t groups = divide_up(plan->units, (size_t)most / TILE_ROWS * TILE_ROWS);
     /* Where the weights outweigh the map, each thread fetches only its own part of them. */
-    size_t parts =
-        (size_t)filter->padded_out >= 2 * plan->units ? threads : divide_up(threads, groups);
-    parts = filter->shape.depthwise ? 1 : min_size(parts, panel_count(filter));
+    size_t parts = (size_t)filter->padded_out >= 2 * plan->units ? threads : 1;
+    parts = min_size(max_size(parts, divide_up(threads, divide_up(plan->units, LEAST_TILES))),
+                     panel_count(filter));
     plan->channel_parts = (int)parts;
     plan->groups =
         min_size(round_up(groups * parts, threads) / parts, divide_up(plan->units, TILE_ROWS));
 }
 
-void layer_run(const struct layer *layer, struct team team, float *scratch) {
+/* Threads take rows of their own, unless too many of those that they read would be shared. */
+static void divide_rows(struct layer_plan *plan, size_t threads) {
+    const struct conv_filter *filter = plan->layer.filter;
+    const struct conv_axis *y = &filter->shape.y;
+    size_t shared = max_int(axis_reach(y) - y->stride, 0), panels = panel_count(filter);
+    size_t parts = divide_up(panels, plan->ring.task_panels);
+    bool by_rows = plan->units * y->stride >= 6 * shared * threads && plan->units > 7 * threads;
+    if (!by_rows) parts = min_size(round_up(parts, threads), panels);
+    plan->group_step = 1;
+    plan->channel_parts = (int)parts;
+    plan->groups = min_size(by_rows ? threads : divide_up(threads, parts), plan->units);
+}
+
+static double multiplications(const struct layer_plan *plan) {
+    const struct layer *layer = &plan->layer;
     const struct conv_filter *filter = layer->filter;
     int side = layer_unit_side(filter);
+    size_t pixels = filter->method == CONV_DEPTHWISE
+                        ? plan->units * layer->output.width
+                        : round_up(plan->units, TILE_ROWS) * side * side;
+    size_t depth =
+        shape_depth(&filter->shape) + (layer->stem ? shape_depth(&layer->stem->shape) : 0);
+    return (double)pixels * filter->padded_out * (double)depth;
+}
+
+static void sum_row(const void *context, size_t number, float *scratch) {
+    (void)scratch;
+    const struct layer *layer = context;
+    const struct map *map = &layer->output;
+    size_t rows = layer->rows.end - layer->rows.first, channels = map->channels;
+    int item = (int)(number / rows), y = layer->rows.first + (int)(number % rows);
+    float *restrict sums = layer->row_sums + ((size_t)item * map->height + y) * channels;
+    memset(sums, 0, channels * sizeof *sums);
+    for (int x = 0; x < map->width; x++) {
+        const float *pixel = map_pixel(map, item, y, x);
+        for (size_t c = 0; c < channels; c++) sums[c] += pixel[c];
+    }
+}
+
+void layer_run(const struct layer *layer, struct team team, float *scratch) {
+    const struct conv_filter *filter = layer->filter;
+    bool by_rows = filter->method == CONV_DEPTHWISE;
+    int side = layer_unit_side(filter), rows = layer->rows.end - layer->rows.first;
     struct layer_plan plan = {.layer = *layer,
                               .first_unit_row = layer->rows.first / side,
-                              .units_down =
-                                  (int)divide_up(layer->rows.end - layer->rows.first, side),
-                              .units_across = (int)divide_up(layer->output.width, side)};
-    plan.units = layer->chosen ? layer->chosen_count
-                               : (size_t)layer->batch * plan.units_down * plan.units_across;
+                              .units_down = (int)divide_up(rows, side),
+                              .units_across =
+                                  by_rows ? 1 : (int)divide_up(layer->output.width, side)};
+    if (by_rows && layer->chosen_count) plan.layer.chosen = NULL;
+    plan.units = plan.layer.chosen ? layer->chosen_count
+                                   : (size_t)layer->batch * plan.units_down * plan.units_across;
     if (!plan.units) return;
-    double work = (double)(round_up(plan.units, TILE_ROWS) * side * side) * filter->padded_out *
-                  (double)shape_depth(&filter->shape);
-    if (work < LEAST_SHARED_WORK) team.threads = 1;
-    divide_work(&plan, team.threads);
+    size_t thread_floats = find_room(&plan);
+    if (multiplications(&plan) < LEAST_SHARED_WORK) team.threads = 1;
+    (by_rows ? divide_rows : divide_products)(&plan, team.threads);
     team_share(team, plan.groups * plan.channel_parts,
-               kernel_table(filter->tier)->convolve[filter->method], &plan, scratch,
-               layer_thread_floats(filter));
+               kernel_table(filter->tier)->convolve[filter->method], &plan, scratch, thread_floats);
+    if (layer->row_sums && !by_rows)
+        team_share(team, (size_t)layer->batch * rows, sum_row, layer, NULL, 0);
 }
 
-static struct place locate(const struct layer_plan *plan, size_t unit) {
-    size_t row = unit / plan->units_across;
-    return (struct place){.item = (int)(row / plan->units_down),
-                          .y = plan->first_unit_row + (int)(row % plan->units_down),
-                          .x = (int)(unit % plan->units_across)};
-}
-
-/* Groups are whole register tiles, and differ by at most one. */
+/* Groups differ by at most one step. */
 static size_t group_start(const struct layer_plan *plan, size_t group) {
-    size_t blocks = divide_up(plan->units, TILE_ROWS);
-    return min_size(blocks * group / plan->groups * TILE_ROWS, plan->units);
+    size_t steps = divide_up(plan->units, plan->group_step);
+    return min_size(steps * group / plan->groups * plan->group_step, plan->units);
 }
 
-void layer_find_task(const struct layer_plan *plan, size_t number, struct layer_task *task) {
+struct layer_task layer_find_task(const struct layer_plan *plan, size_t number) {
     const struct conv_filter *filter = plan->layer.filter;
+    size_t parts = plan->channel_parts, panels = panel_count(filter);
+    /* A thread's tasks are neighbours, which share either their rows or their weights. */
+    bool shares_rows = filter->method == CONV_DEPTHWISE;
+    size_t part = shares_rows ? number % parts : number / plan->groups;
+    size_t group = shares_rows ? number / parts : number % plan->groups;
+    return (struct layer_task){group_start(plan, group),
+                               group_start(plan, group + 1),
+                               {(int)(panels * part / parts), (int)(panels * (part + 1) / parts)}};
+}
+
+struct span layer_take_span(const struct layer_plan *plan, struct layer_task *task) {
     const uint32_t *chosen = plan->layer.chosen;
-    size_t parts = plan->channel_parts;
-    size_t part = number / plan->groups, group = number % plan->groups;
-    size_t first = group_start(plan, group);
-    int count = task->count = (int)(group_start(plan, group + 1) - first);
-    for (int i = 0; i < count;) {
-        struct place at = locate(plan, chosen ? chosen[first + i] : first + i);
-        int end = chosen ? i + 1 : min_int(count, i + plan->units_across - at.x);
-        for (; i < end; i++, at.x++) task->places[i] = at;
-    }
-    int width = kernel_table(filter->tier)->panel_width;
-    size_t panels = panel_count(filter);
-    task->channels =
-        (struct range){(int)(panels * part / parts) * width,
-                       min_int((int)(panels * (part + 1) / parts) * width, filter->padded_out)};
+    size_t unit = chosen ? chosen[task->first] : task->first;
+    size_t row = unit / plan->units_across, down = row % plan->units_down;
+    struct span span = {.item = (int)(row / plan->units_down),
+                        .y = plan->first_unit_row + (int)down,
+                        .x = (int)(unit % plan->units_across)};
+    const struct conv_filter *filter = plan->layer.filter;
+    bool runs_on = filter->method == CONV_DEPTHWISE || is_pointwise(&filter->shape);
+    size_t most = (runs_on ? plan->units_down - down : 1) * plan->units_across - span.x;
+    most = min_size(most, task->end - task->first);
+    size_t count = chosen ? 1 : most;
+    while (count < most && chosen[task->first + count] == unit + count) count++;
+    span.count = (int)count;
+    task->first += count;
+    return span;
 }

@@ -1,7 +1,8 @@
 /* One layer of a chain, over some rows of its output, cut into tasks. Private to runtime/cpu.
  *
- * A unit is what a method computes at once: a pixel of the output, or one of Winograd's tiles. A
- * task is a run of units, in reading order across the batch, for a range of output channels. */
+ * A unit is what a method computes at once: a pixel of the output, one of Winograd's tiles, or for
+ * the depthwise method a row. A task is a run of units, in reading order across the batch, for a
+ * range of panels. */
 #ifndef SACCADE_RUNTIME_CPU_LAYER_H
 #define SACCADE_RUNTIME_CPU_LAYER_H
 
@@ -9,8 +10,11 @@
 #include "runtime/cpu/filter.h"
 
 enum {
-    TILE_ROWS = 6, /* units in the register tile */
-    MAX_TASK_UNITS = 16 * TILE_ROWS,
+    TILE_ROWS = 6,                  /* units in the register tile */
+    TALL_TILE_ROWS = 2 * TILE_ROWS, /* in one that is a single vector wide */
+    MAX_TASK_TILES = 16 * TILE_ROWS,
+    MAX_TASK_PIXELS = 44 * TILE_ROWS,
+    DEPTHWISE_PIXELS = 7, /* computed at once along a row */
 };
 
 /* Channels-last images, of which memory holds the rows from first_row on. */
@@ -18,6 +22,7 @@ struct map {
     float *data;
     int height, width, channels;
     int first_row; /* 0 if there are several items */
+    size_t stride; /* from a pixel to the next */
 };
 
 struct range {
@@ -29,18 +34,21 @@ struct layer {
     const struct conv_filter *stem; /* NULL, or the layer before, which reads the input */
     struct map input, output;
     int in_height, in_width; /* as the filter sees them: after the stem */
-    const float *residual;   /* laid out as the output */
+    const float *residual;   /* with the output's pixels */
+    size_t residual_stride;
+    const float *gate; /* of whichever filter reads the input */
+    float *row_sums;   /* NULL, or [batch][height][channels] for the sum along each output row */
     int batch;
     struct range rows;      /* of the output; the first is a multiple of layer_unit_side */
-    const uint32_t *chosen; /* NULL, or the only units to compute, in order */
+    const uint32_t *chosen; /* NULL, or the only units that are needed, in order */
     size_t chosen_count;
 };
 
-struct layer_plan {
-    struct layer layer;
-    int first_unit_row, units_down, units_across;
-    size_t units, groups;
-    int channel_parts; /* above 1 when there are too few units to occupy every thread */
+/* How the direct method reads a patch, as runs of adjacent floats, and the memory for that. */
+struct patch_room {
+    int pixels;         /* the most that it takes at once */
+    int runs, run_taps; /* a run is one tap, or a row of them */
+    size_t zero_floats, table_floats, floats;
 };
 
 /* How Winograd's method divides a thread's scratch memory, in floats. */
@@ -49,22 +57,47 @@ struct winograd_room {
     size_t tile_stride, point_stride, strip_stride;
 };
 
-struct place {
-    int item, y, x; /* in units */
+/* The depthwise method keeps its input in a ring of padded rows for each vector of channels. */
+struct ring_room {
+    int step_rows;   /* of the output, between one filling and the next */
+    int rows, width; /* of a ring */
+    int rings;       /* in panels; 1 if a single step covers the map, so that they can share it */
+    int task_panels; /* the most */
+    size_t row_floats, ring_floats, floats;
+};
+
+struct layer_plan {
+    struct layer layer;
+    int first_unit_row, units_down, units_across;
+    size_t units, groups;
+    int group_step; /* units, of which each group has a multiple */
+    int channel_parts;
+    struct patch_room patches; /* the filter's, or the stem's */
+    struct winograd_room winograd;
+    struct ring_room ring;
+};
+
+/* Neighbours in one row of units. */
+struct span {
+    int item, y, x, count;
 };
 
 struct layer_task {
-    int count;
-    struct place places[MAX_TASK_UNITS];
-    struct range channels;
+    size_t first, end; /* among the plan's units */
+    struct range panels;
 };
 
-static inline size_t map_offset(const struct map *map, int item, int y, int x) {
-    return (((size_t)item * map->height + (y - map->first_row)) * map->width + x) * map->channels;
+static inline size_t map_index(const struct map *map, int item, int y, int x) {
+    return ((size_t)item * map->height + (y - map->first_row)) * map->width + x;
 }
 
 static inline float *map_pixel(const struct map *map, int item, int y, int x) {
-    return map->data + map_offset(map, item, y, x);
+    return map->data + map_index(map, item, y, x) * map->stride;
+}
+
+static inline struct range positions_read(const struct conv_axis *axis, struct range outputs) {
+    return (struct range){outputs.first * axis->stride - axis->padding,
+                          (outputs.end - 1) * axis->stride - axis->padding + axis_reach(axis)};
 }
 
 /* Of a unit, in pixels of the output. */
@@ -74,11 +107,12 @@ int layer_unit_side(const struct conv_filter *filter);
 struct range layer_rows_read(const struct layer *layer, struct range rows);
 struct range layer_columns_read(const struct layer *layer, struct range columns);
 
-struct winograd_room winograd_room(const struct conv_filter *filter);
-size_t layer_thread_floats(const struct conv_filter *filter);
+size_t layer_thread_floats(const struct layer *layer);
 void layer_run(const struct layer *layer, struct team team, float *scratch);
 
 /* For the tiers. */
-void layer_find_task(const struct layer_plan *plan, size_t number, struct layer_task *task);
+struct layer_task layer_find_task(const struct layer_plan *plan, size_t number);
+/* Takes it off the front of the task. A pointwise layer's may run on through an item's rows. */
+struct span layer_take_span(const struct layer_plan *plan, struct layer_task *task);
 
 #endif

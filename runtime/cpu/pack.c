@@ -7,14 +7,33 @@
 
 enum { MAX_PANEL_WIDTH = 64 };
 
-static int padded_out(enum tier tier, const struct conv_shape *shape) {
-    return (int)round_up(shape->out_channels, kernel_table(tier)->lanes);
+static bool has_groups_in_vectors(const struct conv_shape *shape, int lanes) {
+    const struct conv_axis *x = &shape->x;
+    return shape->groups > 1 && shape->in_channels == shape->out_channels && !shape->pool &&
+           lanes % (shape->in_channels / shape->groups) == 0 && x->size == 3 && x->stride <= 2 &&
+           x->dilation == 1 && axis_reach(&shape->y) == 3 && shape->y.stride <= 2;
+}
+
+static struct conv_filter describe(enum tier tier, const struct conv_shape *shape,
+                                   enum conv_method method) {
+    const struct kernel_table *table = kernel_table(tier);
+    if (has_groups_in_vectors(shape, table->lanes)) method = CONV_DEPTHWISE;
+    int groups = method == CONV_DEPTHWISE ? 1 : shape_groups(shape);
+    int group_out = shape->out_channels / groups;
+    return (struct conv_filter){.shape = *shape,
+                                .tier = tier,
+                                .method = method,
+                                .groups = groups,
+                                .group_in = shape->in_channels / shape_groups(shape),
+                                .group_out = group_out,
+                                .group_panels = (int)divide_up(group_out, table->panel_width),
+                                .padded_out = groups * (int)round_up(group_out, table->lanes)};
 }
 
 size_t conv_filter_bytes(enum tier tier, const struct conv_shape *shape, enum conv_method method) {
     size_t side = winograd_side(method);
     size_t depth = side ? (side + 2) * (side + 2) * shape->in_channels : shape_depth(shape);
-    int width = padded_out(tier, shape);
+    int width = describe(tier, shape, method).padded_out;
     return sizeof(struct conv_filter) + (filter_head_floats(width) + depth * width) * sizeof(float);
 }
 
@@ -25,14 +44,20 @@ struct panel {
     float *packed;
 };
 
-static void pack_plain(const struct conv_shape *shape, const struct panel *panel) {
-    size_t depth = shape_depth(shape);
-    size_t area = (size_t)shape->y.size * shape->x.size;
-    float *packed = panel->packed;
-    for (size_t tap = 0; tap < area; tap++)
-        for (size_t at = tap; at < depth; at += area)
-            for (int out = 0; out < panel->width; out++)
-                *packed++ = out < panel->count ? panel->taps[out * depth + at] : 0;
+static void pack_plain(const struct conv_filter *filter, const struct panel *panel) {
+    size_t rows = filter->shape.y.size, columns = filter->shape.x.size, inputs = filter->group_in;
+    for (size_t y = 0; y < rows; y++) {
+        for (size_t x = 0; x < columns; x++) {
+            for (size_t in = 0; in < inputs; in++) {
+                const float *from = panel->taps + (in * rows + y) * columns + x;
+                size_t k = filter->method == CONV_DEPTHWISE ? (y * inputs + in) * columns + x
+                                                            : (y * columns + x) * inputs + in;
+                for (int out = 0; out < panel->width; out++)
+                    panel->packed[k * panel->width + out] =
+                        out < panel->count ? from[out * inputs * rows * columns] : 0;
+            }
+        }
+    }
 }
 
 /* G, for the points of simd/transforms.h, by half the output tile's side. */
@@ -83,37 +108,40 @@ static void pack_winograd(const struct conv_filter *filter, const struct panel *
     }
 }
 
+static void pack_group(struct conv_filter *filter, int group, const struct conv_weights *weights) {
+    const struct conv_shape *shape = &filter->shape;
+    const struct kernel_table *table = kernel_table(filter->tier);
+    size_t width = filter->padded_out / filter->groups, skipped = (size_t)group * filter->group_out;
+    float *bias = filter->data + group * width;
+    float *scale = bias + filter->padded_out;
+    float *shift = scale + filter->padded_out;
+    for (int out = 0; out < filter->group_out; out++) {
+        bias[out] = weights->bias[skipped + out];
+        scale[out] = shape->scales ? weights->scale[skipped + out] : 1.0F;
+        shift[out] = shape->scales ? weights->shift[skipped + out] : 0.0F;
+    }
+    int panel_width = filter->method == CONV_DEPTHWISE ? table->lanes : table->panel_width;
+    size_t depth = winograd_side(filter->method) ? (size_t)shape->in_channels : shape_depth(shape);
+    float *panels = filter->data + filter_head_floats(filter->padded_out) + group * width * depth;
+    for (int first = 0; first < (int)width; first += panel_width) {
+        struct panel panel = {.taps = weights->taps + (skipped + first) * shape_depth(shape),
+                              .count = min_int(panel_width, filter->group_out - first),
+                              .width = min_int(panel_width, (int)width - first),
+                              .packed = panels + first * depth};
+        if (winograd_side(filter->method))
+            pack_winograd(filter, &panel);
+        else
+            pack_plain(filter, &panel);
+    }
+}
+
 const struct conv_filter *conv_filter_pack(void *memory, enum tier tier,
                                            const struct conv_shape *shape, enum conv_method method,
                                            const struct conv_weights *weights) {
     struct conv_filter *filter = memory;
-    int width = padded_out(tier, shape);
-    memset(filter, 0, sizeof *filter + filter_head_floats(width) * sizeof(float));
-    filter->shape = *shape;
-    filter->tier = tier;
-    filter->method = method;
-    filter->padded_out = width;
-
-    float *bias = filter->data;
-    float *scale = bias + width;
-    float *shift = scale + width;
-    for (int out = 0; out < shape->out_channels; out++) {
-        bias[out] = weights->bias[out];
-        scale[out] = shape->scales ? weights->scale[out] : 1.0F;
-        shift[out] = shape->scales ? weights->shift[out] : 0.0F;
-    }
-    int panel_width = kernel_table(tier)->panel_width;
-    size_t depth = winograd_side(method) ? (size_t)shape->in_channels : shape_depth(shape);
-    for (int first = 0; first < width; first += panel_width) {
-        struct panel panel = {.taps = weights->taps + first * shape_depth(shape),
-                              .count = min_int(panel_width, shape->out_channels - first),
-                              .width = min_int(panel_width, width - first),
-                              .packed = filter->data + filter_head_floats(width) + first * depth};
-        if (winograd_side(method))
-            pack_winograd(filter, &panel);
-        else
-            pack_plain(shape, &panel);
-    }
+    *filter = describe(tier, shape, method);
+    memset(filter->data, 0, filter_head_floats(filter->padded_out) * sizeof(float));
+    for (int group = 0; group < filter->groups; group++) pack_group(filter, group, weights);
     return filter;
 }
 
@@ -123,6 +151,6 @@ const struct conv_shape *conv_filter_shape(const struct conv_filter *filter) {
 
 void conv_filter_end_at_bias(struct conv_filter *filter) {
     struct conv_shape *shape = &filter->shape;
-    shape->adds = shape->scales = shape->pool = false;
+    shape->adds = shape->adds_last = shape->scales = shape->pool = false;
     shape->activation.kind = ACT_NONE;
 }

@@ -4,11 +4,21 @@
 
 /* Far above any model's, and low enough that no product of them overflows. */
 enum { MAX_CHANNELS = 1 << 16, MAX_TAPS = 64, MAX_STEP = 1 << 10 };
+/* Its rows are copied with their padding. */
+enum { MAX_DEPTHWISE_REACH = 256, MAX_DEPTHWISE_STRIDE = 32 };
 
 static bool axis_supported(const struct conv_axis *axis) {
     return axis->size >= 1 && axis->size <= MAX_TAPS && axis->stride >= 1 &&
            axis->stride <= MAX_STEP && axis->dilation >= 1 && axis->dilation <= MAX_STEP &&
-           axis->padding >= 0 && axis->padding < axis_reach(axis);
+           axis->padding >= 0 && axis->extra_padding >= 0 &&
+           axis->padding < axis_reach(axis) - axis->extra_padding;
+}
+
+static bool depthwise_supported(const struct conv_shape *shape) {
+    return shape->in_channels == shape->out_channels && shape->groups <= 1 && !shape->pool &&
+           !shape->gated &&
+           max_int(axis_reach(&shape->y), axis_reach(&shape->x)) <= MAX_DEPTHWISE_REACH &&
+           max_int(shape->y.stride, shape->x.stride) <= MAX_DEPTHWISE_STRIDE;
 }
 
 bool conv_supported(const struct conv_shape *shape) {
@@ -16,27 +26,29 @@ bool conv_supported(const struct conv_shape *shape) {
         max_int(shape->in_channels, shape->out_channels) > MAX_CHANNELS ||
         !axis_supported(&shape->y) || !axis_supported(&shape->x))
         return false;
-    if (shape->groups > 1 || shape->adds_last || shape->gated || shape->y.extra_padding ||
-        shape->x.extra_padding)
+    int groups = shape_groups(shape);
+    if (shape->in_channels % groups || shape->out_channels % groups ||
+        (shape->depthwise && !depthwise_supported(shape)))
         return false;
-    if (shape->depthwise && (shape->pool || shape->in_channels != shape->out_channels))
-        return false;
-    /* A curve is applied last, to what has been stored. */
+    if (shape->gated && (groups > 1 || !is_pointwise(shape))) return false;
+    /* Of the activations, only a clamp may change places with a pool. */
     if (shape->activation.kind > ACT_CLAMP && (shape->scales || shape->pool)) return false;
-    return !(shape->adds && shape->pool);
+    return shape->adds ? !shape->pool : !shape->adds_last;
 }
 
 bool conv_method_suits(const struct conv_shape *shape, enum conv_method method) {
     if (shape->depthwise || method == CONV_DEPTHWISE)
         return shape->depthwise && method == CONV_DEPTHWISE;
-    return method == CONV_DIRECT || (is_plain_three(&shape->y) && is_plain_three(&shape->x));
+    return method == CONV_DIRECT ||
+           (is_plain_three(&shape->y) && is_plain_three(&shape->x) && shape->groups <= 1);
 }
 
 bool conv_is_stem(const struct conv_filter *first, const struct conv_filter *second) {
     const struct conv_shape *shape = &first->shape;
-    return first->method == CONV_DIRECT && winograd_side(second->method) &&
-           conv_method_suits(shape, CONV_WINOGRAD_2) && shape->in_channels <= STEM_MAX_CHANNELS &&
-           !shape->pool;
+    if (first->method != CONV_DIRECT || shape->pool || shape->groups > 1) return false;
+    if (second->method == CONV_DEPTHWISE) return true;
+    return winograd_side(second->method) && conv_method_suits(shape, CONV_WINOGRAD_2) &&
+           shape->in_channels <= STEM_MAX_CHANNELS;
 }
 
 int conv_output_height(const struct conv_shape *shape, int input_height) {

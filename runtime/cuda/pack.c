@@ -17,6 +17,7 @@ enum {
 };
 
 bool pack_method_suits(const struct conv_shape *shape, enum gpu_method method) {
+    if (needs_cpu_kernels(shape)) return false;
     if (shape->depthwise || method == GPU_DEPTHWISE)
         return shape->depthwise && method == GPU_DEPTHWISE;
     return method == GPU_GATHER || (is_plain_three(&shape->y) && is_plain_three(&shape->x));

@@ -20,7 +20,7 @@ struct problem {
     enum conv_method methods[MAX_LAYERS];
     struct conv_weights weights[MAX_LAYERS];
     int heights[MAX_LAYERS + 1], widths[MAX_LAYERS + 1];
-    const float *input, *residual;
+    const float *input, *residual, *gate;
 };
 
 static size_t floats_before(const struct problem *p, int layer) {
@@ -36,7 +36,8 @@ static bool choose_layers(struct problem *p) {
     int channels = random_between(0, 2) ? random_channels() : random_between(1, 3);
     size_t products = 0;
     for (int i = 0; i < p->length; i++) {
-        struct conv_shape shape = p->shapes[i] = random_shape(channels, i + 1 == p->length);
+        struct conv_shape shape = p->shapes[i] =
+            random_cpu_shape(channels, i == 0, i + 1 == p->length);
         do p->methods[i] = random_between(0, CONV_METHOD_COUNT - 1);
         while (!conv_method_suits(&shape, p->methods[i]));
         if (channels <= 3 && !shape.depthwise && random_between(0, 1)) p->methods[i] = CONV_DIRECT;
@@ -49,8 +50,16 @@ static bool choose_layers(struct problem *p) {
     return products * p->batch <= MAX_PRODUCTS;
 }
 
+static const float *gated_input(const struct problem *p) {
+    size_t count = floats_before(p, 0), channels = p->shapes->in_channels;
+    float *gated = floats(count * p->batch);
+    for (size_t i = 0; i < count * p->batch; i++)
+        gated[i] = p->input[i] * p->gate[i / count * channels + i % channels];
+    return gated;
+}
+
 static const float *expected_output(const struct problem *p) {
-    const float *input = p->input;
+    const float *input = p->gate ? gated_input(p) : p->input;
     for (int i = 0; i < p->length; i++) {
         size_t count = floats_before(p, i + 1);
         float *output = floats(count * p->batch);
@@ -71,6 +80,7 @@ static struct conv_chain chain_for(const struct problem *p, enum tier tier) {
                                .height = p->heights[0],
                                .width = p->widths[0],
                                .residual = p->residual,
+                               .gate = p->gate,
                                .band_bytes = 1 << 30,
                                .team = team_of(random_between(1, 3))};
     for (int i = 0; i < p->length; i++)
@@ -112,18 +122,69 @@ static bool wanted_pixels_differ(const struct problem *p, struct conv_chain chai
     return false;
 }
 
+/* A copy with NaN between its pixels. */
+static float *spread(const float *values, size_t pixels, size_t channels, size_t *stride) {
+    *stride = channels + random_between(0, 20);
+    float *wide = floats((pixels - 1) * *stride + channels);
+    for (size_t i = 0; values && i < pixels; i++)
+        memcpy(wide + i * *stride, values + i * channels, channels * sizeof *wide);
+    return wide;
+}
+
+static bool strided_maps_differ(const struct problem *p, struct conv_chain chain,
+                                const float *whole) {
+    size_t pixels = (size_t)p->batch * p->heights[p->length] * p->widths[p->length];
+    size_t channels = p->shapes[p->length - 1].out_channels;
+    chain.input = spread(p->input, (size_t)p->batch * p->heights[0] * p->widths[0],
+                         p->shapes->in_channels, &chain.input_stride);
+    if (p->residual) chain.residual = spread(p->residual, pixels, channels, &chain.residual_stride);
+    chain.output = spread(NULL, pixels, channels, &chain.output_stride);
+    chain.scratch = guarded(conv_scratch_bytes(&chain), KERNEL_ALIGNMENT);
+    conv_run(&chain);
+    for (size_t i = 0; i < pixels; i++) {
+        const float *pixel = chain.output + i * chain.output_stride;
+        if (differ(pixel, whole + i * channels, channels)) return true;
+        for (size_t c = channels; i + 1 < pixels && c < chain.output_stride; c++)
+            if (!isnan(pixel[c])) return true;
+    }
+    return false;
+}
+
+static double error_of_means(const struct problem *p, const float *means, const float *output) {
+    size_t pixels = (size_t)p->heights[p->length] * p->widths[p->length];
+    size_t channels = p->shapes[p->length - 1].out_channels, count = p->batch * channels;
+    float *expected = floats(count);
+    for (size_t i = 0; i < count; i++) {
+        double sum = 0;
+        for (size_t pixel = 0; pixel < pixels; pixel++)
+            sum += output[(i / channels * pixels + pixel) * channels + i % channels];
+        expected[i] = (float)(sum / (double)pixels);
+    }
+    return relative_error(means, expected, count);
+}
+
 static void check_bits(const struct problem *p, enum tier tier, struct conv_chain chain,
                        const float *whole) {
     size_t count = floats_before(p, p->length);
+    size_t channels = p->shapes[p->length - 1].out_channels;
+    const float *means = chain.means;
+    if (means) expect(p, tier, "means", error_of_means(p, means, whole), 1e-5);
+    if (means) chain.means = floats(p->batch * channels);
     chain.band_bytes = (size_t)1 << random_between(4, 17);
     expect(p, tier, "bits in bands", differ(run(p, chain), whole, count * p->batch), 0);
+    expect(p, tier, "bits with strides", strided_maps_differ(p, chain, whole), 0);
+    if (means) expect(p, tier, "bits of means", differ(chain.means, means, p->batch * channels), 0);
 
     size_t last = p->batch - 1;
     chain.input += last * floats_before(p, 0);
     if (chain.residual) chain.residual += last * count;
+    if (chain.gate) chain.gate += last * p->shapes->in_channels;
     chain.batch = chain.team.threads = 1;
     chain.band_bytes = 1 << 30;
     expect(p, tier, "bits alone", differ(run(p, chain), whole + last * count, count), 0);
+    if (means)
+        expect(p, tier, "bits of means", differ(chain.means, means + last * channels, channels), 0);
+    chain.means = NULL;
     chain.team.threads = random_between(1, 3);
     expect(p, tier, "bits where wanted", wanted_pixels_differ(p, chain, whole + last * count), 0);
 }
@@ -139,10 +200,13 @@ void check_chain(void) {
     size_t count = floats_before(&p, p.length) * p.batch;
     p.input = random_floats(floats_before(&p, 0) * p.batch);
     if (p.shapes[p.length - 1].adds) p.residual = random_floats(count);
+    if (p.shapes->gated) p.gate = random_floats((size_t)p.batch * p.shapes->in_channels);
     const float *expected = expected_output(&p);
     FOR_EACH_TIER(tier) {
         int mark = mark_blocks();
         struct conv_chain chain = chain_for(&p, tier);
+        if (random_between(0, 1))
+            chain.means = floats((size_t)p.batch * p.shapes[p.length - 1].out_channels);
         const float *whole = run(&p, chain);
         expect(&p, tier, conv_method_name(least_exact), relative_error(whole, expected, count),
                tolerances[least_exact]);

@@ -4,8 +4,10 @@
 
 #include "runtime/cpu/conv.h"
 
-/* One that conv_supported allows. Only a chain's last layer may add a residual. */
+/* One that both devices take. Only a chain's last layer may add a residual. */
 struct conv_shape random_shape(int in_channels, bool is_last);
+/* Sometimes adds what only the CPU's kernels have. Only a chain's first layer may be gated. */
+struct conv_shape random_cpu_shape(int in_channels, bool is_first, bool is_last);
 
 /* Scaled so that values stay near one from layer to layer. */
 struct conv_weights random_weights(const struct conv_shape *shape);

@@ -22,7 +22,8 @@ double reference_activation(struct conv_activation activation, double x) {
 static double convolve_at(const struct conv_shape *shape, const struct conv_weights *weights,
                           const float *input, int height, int width, int y, int x, int out) {
     double sum = weights->bias[out];
-    int inputs = shape->depthwise ? 1 : shape->in_channels;
+    int groups = shape->depthwise ? shape->in_channels : shape->groups > 1 ? shape->groups : 1;
+    int inputs = shape->in_channels / groups, group = out / (shape->out_channels / groups);
     for (int dy = 0; dy < shape->y.size; dy++) {
         for (int dx = 0; dx < shape->x.size; dx++) {
             int row = y * shape->y.stride + dy * shape->y.dilation - shape->y.padding;
@@ -30,7 +31,7 @@ static double convolve_at(const struct conv_shape *shape, const struct conv_weig
             if (row < 0 || row >= height || column < 0 || column >= width) continue;
             for (int in = 0; in < inputs; in++) {
                 int tap = ((out * inputs + in) * shape->y.size + dy) * shape->x.size + dx;
-                int channel = shape->depthwise ? out : in;
+                int channel = group * inputs + in;
                 sum += (double)weights->taps[tap] *
                        input[(row * width + column) * shape->in_channels + channel];
             }
@@ -41,7 +42,8 @@ static double convolve_at(const struct conv_shape *shape, const struct conv_weig
 
 int reference_side(const struct conv_axis *axis, bool pool, int side) {
     int positions = 0;
-    while (positions * axis->stride + (axis->size - 1) * axis->dilation < side + 2 * axis->padding)
+    while (positions * axis->stride + (axis->size - 1) * axis->dilation <
+           side + 2 * axis->padding + axis->extra_padding)
         positions++;
     return positions / (pool ? 2 : 1);
 }
@@ -60,9 +62,10 @@ void reference_conv(const struct conv_shape *shape, const struct conv_weights *w
         for (int i = 0; i < step * step; i++) {
             double value = convolve_at(shape, weights, input, height, width, y * step + i / step,
                                        x * step + i % step, out);
-            if (shape->adds) value += residual[at];
+            if (shape->adds && !shape->adds_last) value += residual[at];
             value = reference_activation(shape->activation, value);
             if (shape->scales) value = value * weights->scale[out] + weights->shift[out];
+            if (shape->adds_last) value += residual[at];
             if (value > best || isnan(value)) best = value;
         }
         output[at] = (float)best;

@@ -4,7 +4,8 @@
 
 #include "runtime/cpu/conv.h"
 
-/* One channels-last image. The residual is read only if the shape adds one. */
+/* One channels-last image. Any gate has been applied to it. The residual is read only if the shape
+ * adds one. */
 void reference_conv(const struct conv_shape *shape, const struct conv_weights *weights,
                     const float *input, int height, int width, const float *residual,
                     float *output);

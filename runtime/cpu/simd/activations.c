@@ -31,17 +31,3 @@ void TIERED(activate)(struct conv_activation activation, const float *input, flo
     default: break;
     }
 }
-
-void TIERED(activation_pixels)(const struct conv_shape *shape, float *pixels, int count,
-                               struct range channels) {
-    size_t stride = shape->out_channels;
-    size_t width = min_int(channels.end, shape->out_channels) - channels.first;
-    if (width == stride) {
-        TIERED(activate)(shape->activation, pixels, pixels, count * stride);
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        float *values = pixels + i * stride + channels.first;
-        TIERED(activate)(shape->activation, values, values, width);
-    }
-}

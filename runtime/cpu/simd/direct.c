@@ -1,142 +1,195 @@
-/* Any convolution, as a matrix product. In channels-last order each row of a pixel's patch is
- * contiguous, so patches are read where they lie. Those that cross an edge, or have gaps along x,
- * are first gathered into scratch memory. */
+/* The direct method's products, and its tasks. */
+#include "runtime/cpu/simd/direct.h"
+
+#include "runtime/cpu/simd/epilogue.h"
 #include "runtime/cpu/simd/tile.h"
 
-#include <string.h>
-
-struct patch {
-    const float *first;
-    size_t row_stride;
+/* All of the patches, times one panel. */
+struct product {
+    const float *const *table;
+    const size_t *indices;
+    size_t table_stride, run_depth;
+    size_t skipped; /* floats of each run, which are other groups' */
+    int count, runs;
+    const float *panel, *bias;
+    const float *upcoming; /* the next panel, which is fetched evenly during this one */
+    size_t fetch_step;
+    int channel;          /* among the filter's padded ones */
+    int last_lanes;       /* in use, of the last vector */
+    struct target target; /* from the panel's first channel */
+    struct epilogue epilogue;
 };
 
-/* Past the last, a tile's worth repeat it. */
-struct patches {
-    int count;
-    struct patch list[MAX_TASK_UNITS + TILE_ROWS];
-};
-
-INLINE void multiply_tile(int rows, int vectors, const struct conv_filter *filter, int channel,
-                          const struct patches *patches, const struct targets *targets, int pixel,
-                          const float *upcoming) {
-    const struct conv_shape *shape = &filter->shape;
-    const struct patch *patch = patches->list + pixel;
-    size_t run = (size_t)shape->x.size * shape->in_channels;
-    const float *panel = filter_panels(filter) + channel * run * shape->y.size;
-    struct tile tile;
-    tile_start(&tile, rows, vectors, filter->data + channel);
-    for (size_t y = 0; y < (size_t)shape->y.size; y++) {
-        const float *left[TILE_ROWS];
+INLINE void add_residual(int rows, int vectors, int last_lanes, const struct target *target,
+                         const size_t *indices, vec sums[]) {
+    UNROLL_ALL
+    for (int r = 0; r < rows; r++) {
+        const float *from = target->residual + indices[r] * target->residual_stride;
         UNROLL
-        for (int r = 0; r < rows; r++) left[r] = patch[r].first + y * patch[r].row_stride;
-        tile_multiply(&tile, rows, vectors, left, panel + y * run * vectors * LANES, run, true,
-                      upcoming + y * run * CACHE_LINE_FLOATS);
+        for (int v = 0; v < vectors; v++, from += LANES)
+            sums[r * vectors + v] += vec_load_upto(from, v + 1 < vectors ? LANES : last_lanes);
     }
-    tile_store(&tile, rows, vectors, filter, channel, targets, pixel);
 }
 
-/* The first passes over a panel fetch the next. */
-INLINE void multiply_panel(int vectors, const struct conv_filter *filter, int channel,
-                           const struct patches *patches, const struct targets *targets) {
-    size_t depth = shape_depth(&filter->shape);
-    const float *upcoming = filter_panels(filter) + (channel + vectors * LANES) * depth;
-    int pixel = 0;
-    for (int pass = 1; pixel + SHORT_TILE_ROWS < patches->count; pixel += TILE_ROWS, pass++) {
-        multiply_tile(TILE_ROWS, vectors, filter, channel, patches, targets, pixel, upcoming);
-        if (pass * CACHE_LINE_FLOATS < PANEL_WIDTH) upcoming += depth * CACHE_LINE_FLOATS;
+INLINE void store_tile(int rows, int vectors, int last_lanes, const struct target *target,
+                       const size_t *indices, const vec sums[]) {
+    float *output = target->output;
+    size_t pixel_stride = target->pixel_stride, vector_stride = target->vector_stride;
+    UNROLL_ALL
+    for (int r = 0; r < rows; r++) {
+        float *to = output + indices[r] * pixel_stride;
+        UNROLL
+        for (int v = 0; v < vectors; v++, to += vector_stride)
+            vec_store_upto(to, sums[r * vectors + v], v + 1 < vectors ? LANES : last_lanes);
     }
-    if (pixel < patches->count)
-        multiply_tile(SHORT_TILE_ROWS, vectors, filter, channel, patches, targets, pixel, upcoming);
 }
 
-static void gather(const struct layer *layer, int item, int top, int left, float *to) {
-    const struct conv_shape *shape = &layer->filter->shape;
-    const struct map *input = &layer->input;
-    size_t channels = input->channels;
-    for (int y = top; y < top + axis_reach(&shape->y); y += shape->y.dilation) {
-        for (int x = left; x < left + axis_reach(&shape->x); x += shape->x.dilation) {
-            bool inside = y >= 0 && y < input->height && x >= 0 && x < input->width;
-            const float *from = inside ? map_pixel(input, item, y, x) : NULL;
-            for (size_t c = 0; c < channels; c += LANES) {
-                int lanes = (int)(channels - c);
-                vec_store_upto(to + c, from ? vec_load_upto(from + c, lanes) : vec_splat(0), lanes);
-            }
-            to += channels;
+INLINE void multiply_tile(int rows, int vectors, struct product *product, int pixel) {
+    struct tile tile;
+    tile_start(&tile, rows, vectors, product->bias);
+    const float *const *table = product->table + pixel;
+    const float *panel = product->panel, *upcoming = product->upcoming;
+    size_t depth = product->run_depth;
+    for (int run = product->runs; run; run--) {
+        const float *left[TALL_TILE_ROWS];
+        UNROLL_ALL
+        for (int r = 0; r < rows; r++) left[r] = table[r] + product->skipped;
+        /* A tall tile's pointers leave no register for fetching. */
+        tile_multiply(&tile, rows, vectors, left, panel, depth, rows > TILE_ROWS ? NULL : &upcoming,
+                      product->fetch_step);
+        table += product->table_stride;
+        panel += depth * vectors * LANES;
+    }
+    product->upcoming = upcoming;
+
+    const struct epilogue *epilogue = &product->epilogue;
+    const struct target *target = &product->target;
+    const size_t *indices = product->indices + pixel;
+    int lanes = product->last_lanes;
+    if (epilogue->adds_first) add_residual(rows, vectors, lanes, target, indices, tile.sum);
+    epilogue_activate(epilogue, rows * vectors, tile.sum);
+    epilogue_scale(epilogue, product->channel, rows, vectors, tile.sum);
+    if (epilogue->adds_last) add_residual(rows, vectors, lanes, target, indices, tile.sum);
+    if (lanes >= LANES)
+        store_tile(rows, vectors, LANES, target, indices, tile.sum);
+    else
+        store_tile(rows, vectors, lanes, target, indices, tile.sum);
+}
+
+/* Rows past the last pixel repeat it, and are stored again. */
+INLINE void multiply_panel(int vectors, struct product *product) {
+    int rows = vectors == 1 ? TALL_TILE_ROWS : TILE_ROWS;
+    int short_rows = rows * SHORT_TILE_ROWS / TILE_ROWS;
+    for (int pixel = 0, left; (left = product->count - pixel) > 0;) {
+        if (left <= short_rows || (left > rows && left <= 2 * short_rows)) {
+            multiply_tile(short_rows, vectors, product, pixel);
+            pixel += short_rows;
+        } else {
+            multiply_tile(rows, vectors, product, pixel);
+            pixel += rows;
         }
     }
 }
 
-/* With a pool, each unit has a square of four. */
-INLINE void find_patches(int side, const struct layer *layer, const struct layer_task *task,
-                         float *spare, struct patches *patches) {
-    const struct conv_shape shape = layer->filter->shape;
-    const struct map input = layer->input;
-    int last_top = input.height - axis_reach(&shape.y);
-    int last_left = shape.x.dilation == 1 ? input.width - shape.x.size : -1;
-    size_t row_stride = (size_t)shape.y.dilation * input.width * input.channels;
-    struct patch *patch = patches->list;
-    for (const struct place *at = task->places; at < task->places + task->count; at++) {
-        for (int i = 0; i < side * side; i++) {
-            int top = (at->y * side + i / side) * shape.y.stride - shape.y.padding;
-            int left = (at->x * side + i % side) * shape.x.stride - shape.x.padding;
-            if (top >= 0 && top <= last_top && left >= 0 && left <= last_left) {
-                *patch++ = (struct patch){map_pixel(&input, at->item, top, left), row_stride};
-                continue;
+static __attribute__((noinline)) void multiply(int vectors, struct product *product) {
+    WITH_CONSTANT_VECTORS(vectors, multiply_panel, product);
+}
+
+static void repeat_last(struct patches *patches, size_t table_stride) {
+    int count = patches->count;
+    const float **table = patches->table + count;
+    for (int run = 0; run < patches->room->runs; run++, table += table_stride)
+        for (int r = 0; r < TALL_TILE_ROWS; r++) table[r] = table[-1];
+    for (int r = 0; r < TALL_TILE_ROWS; r++)
+        patches->indices[count + r] = patches->indices[count - 1];
+}
+
+void TIERED(patches_multiply)(struct patches *patches, struct range panels,
+                              const struct target *target) {
+    const struct conv_filter *filter = patches->filter;
+    const struct patch_room *room = patches->room;
+    struct product product = {.table = patches->table,
+                              .indices = patches->indices,
+                              .table_stride = room->pixels + TALL_TILE_ROWS,
+                              .run_depth = (size_t)room->run_taps * filter->group_in,
+                              .count = patches->count,
+                              .runs = room->runs,
+                              .target = *target,
+                              .epilogue = epilogue_of(filter)};
+    repeat_last(patches, product.table_stride);
+    size_t depth = product.runs * product.run_depth;
+    product.fetch_step =
+        min_size(divide_up(PANEL_WIDTH, divide_up(product.count, TILE_ROWS)), CACHE_LINE_FLOATS);
+    for (int panel = panels.first; panel < panels.end; panel++) {
+        int group = panel / filter->group_panels,
+            first = panel % filter->group_panels * PANEL_WIDTH;
+        int width = min_int(PANEL_WIDTH, filter->group_out - first);
+        int vectors = (int)divide_up(width, LANES), out = group * filter->group_out + first;
+        product.channel = group * (int)round_up(filter->group_out, LANES) + first;
+        product.skipped = (size_t)group * filter->group_in;
+        product.panel = filter_panels(filter) + product.channel * depth;
+        product.upcoming = product.panel + depth * vectors * LANES;
+        product.bias = filter->data + product.channel;
+        product.last_lanes = target->is_padded ? LANES : width - (vectors - 1) * LANES;
+        product.target.output =
+            target->output + (out - target->first_channel) * target->vector_stride / LANES;
+        if (target->residual) product.target.residual = target->residual + out;
+        multiply(vectors, &product);
+    }
+}
+
+static int first_channel(const struct conv_filter *filter, int panel) {
+    return panel / filter->group_panels * filter->group_out +
+           panel % filter->group_panels * PANEL_WIDTH;
+}
+
+/* A span's two rows follow one another in the scratch memory. */
+static void convolve_and_pool(const struct layer_plan *plan, struct layer_task task,
+                              struct patches *patches, float *unpooled) {
+    const struct map *output = &plan->layer.output;
+    size_t channels = output->channels;
+    for (struct layer_task rest = task; rest.first < rest.end;) {
+        struct span span = layer_take_span(plan, &rest);
+        for (int y = 2 * span.y; y < 2 * span.y + 2; y++) TIERED(patches_add)
+        (patches, (struct span){span.item, y, 2 * span.x, 2 * span.count}, patches->count);
+    }
+    TIERED(patches_multiply)(patches, task.panels, &(struct target){unpooled, channels, LANES});
+    int first = first_channel(patches->filter, task.panels.first);
+    int end = first_channel(patches->filter, task.panels.end);
+    while (task.first < task.end) {
+        struct span span = layer_take_span(plan, &task);
+        float *to = map_pixel(output, span.item, span.y, span.x);
+        size_t below = 2 * channels * span.count;
+        for (int i = 0; i < span.count; i++, to += output->stride, unpooled += 2 * channels) {
+            for (int c = first; c < end; c += LANES) {
+                const float *from = unpooled + c;
+                vec best = vec_load_upto(from, end - c);
+                best = vec_max(best, vec_load_upto(from + channels, end - c));
+                best = vec_max(best, vec_load_upto(from + below, end - c));
+                best = vec_max(best, vec_load_upto(from + below + channels, end - c));
+                vec_store_upto(to + c, best, end - c);
             }
-            gather(layer, at->item, top, left, spare);
-            *patch++ = (struct patch){spare, (size_t)shape.x.size * input.channels};
-            spare += shape_depth(&shape);
         }
-    }
-    patches->count = task->count * side * side;
-    for (int r = 0; r < TILE_ROWS; r++) patch[r] = patch[-1];
-}
-
-static void multiply(const struct conv_filter *filter, struct range channels,
-                     const struct patches *patches, const struct targets *targets) {
-    for (int channel = channels.first; channel < channels.end; channel += PANEL_WIDTH) {
-        int vectors = min_int(PANEL_WIDTH, channels.end - channel) / LANES;
-        WITH_CONSTANT_VECTORS(vectors, multiply_panel, filter, channel, patches, targets);
+        unpooled += below;
     }
 }
 
-static void convolve_and_pool(const struct layer *layer, const struct layer_task *task,
-                              float *scratch) {
-    size_t channels = layer->output.channels;
+void TIERED(direct_task)(const void *context, size_t number, float *scratch) {
+    const struct layer_plan *plan = context;
+    const struct layer *layer = &plan->layer;
+    const struct map *output = &layer->output;
+    struct layer_task task = layer_find_task(plan, number);
     struct patches patches;
-    struct targets targets;
-    find_patches(2, layer, task, scratch + MAX_TASK_UNITS * channels, &patches);
-    targets.output = scratch;
-    targets.residual = NULL;
-    targets.epilogue = epilogue_of(layer->filter);
-    for (int i = 0; i < patches.count + TILE_ROWS; i++)
-        targets.offsets[i] = min_int(i, patches.count - 1) * channels;
-    multiply(layer->filter, task->channels, &patches, &targets);
-    for (const struct place *at = task->places; at < task->places + task->count; at++) {
-        float *output = map_pixel(&layer->output, at->item, at->y, at->x);
-        for (int c = task->channels.first; c < task->channels.end; c += LANES) {
-            int lanes = (int)channels - c;
-            vec best = vec_load_upto(scratch + c, lanes);
-            for (size_t i = 1; i < 4; i++)
-                best = vec_max(best, vec_load_upto(scratch + i * channels + c, lanes));
-            vec_store_upto(output + c, best, lanes);
-        }
-        scratch += 4 * channels;
-    }
-}
-
-void TIERED(direct_task)(const void *plan, size_t number, float *scratch) {
-    const struct layer *layer = &((const struct layer_plan *)plan)->layer;
-    struct layer_task task;
-    layer_find_task(plan, number, &task);
+    TIERED(patches_start)(&patches, layer->filter, plan, scratch);
     if (layer->filter->shape.pool) {
-        convolve_and_pool(layer, &task, scratch);
+        convolve_and_pool(plan, task, &patches, scratch + plan->patches.floats);
         return;
     }
-    struct patches patches;
-    struct targets targets;
-    find_patches(1, layer, &task, scratch, &patches);
-    aim_at_output(layer, &task, &targets);
-    multiply(layer->filter, task.channels, &patches, &targets);
-    activation_targets(&layer->filter->shape, &task, &targets);
+    while (task.first < task.end) {
+        struct span span = layer_take_span(plan, &task);
+        TIERED(patches_add)(&patches, span, map_index(output, span.item, span.y, span.x));
+    }
+    struct target target = {output->data, output->stride, LANES, .residual = layer->residual,
+                            .residual_stride = layer->residual_stride};
+    TIERED(patches_multiply)(&patches, task.panels, &target);
 }

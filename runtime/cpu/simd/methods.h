@@ -15,8 +15,4 @@ extern const struct resample_kernels TIERED(resample);
 void TIERED(stem_block)(const struct layer *layer, int item, struct range rows,
                         struct range columns, float *output, size_t row_stride);
 
-/* Applies an activation that is more than a clamp to those channels of pixels in a row. */
-void TIERED(activation_pixels)(const struct conv_shape *shape, float *pixels, int count,
-                               struct range channels);
-
 #endif

@@ -1,6 +1,6 @@
 /* A 3x3 convolution of very few channels, over a block of one of Winograd's strips. It has too few
  * products to pay for finding patches, so neighbours along a row share what they read. */
-#include "runtime/cpu/simd/tile.h"
+#include "runtime/cpu/simd/epilogue.h"
 
 enum { STEP_PIXELS = 7, SPAN_PIXELS = 8 * STEP_PIXELS, SPAN_STRIDE = 80 };
 
@@ -19,7 +19,7 @@ static void copy_span(const struct map *input, int item, struct range rows, stru
             if (y < 0 || y >= input->height) continue;
             const float *from = map_pixel(input, item, y, first) + c;
             to += first - columns.first;
-            for (int x = 0; x < count; x++) to[x] = from[(size_t)x * input->channels];
+            for (int x = 0; x < count; x++) to[x] = from[(size_t)x * input->stride];
         }
     }
 }
@@ -55,7 +55,8 @@ INLINE void convolve_step(int inputs, const struct stem_lanes *of, span_rows spa
             }
         }
     }
-    epilogue_apply(&of->epilogue, of->channel, STEP_PIXELS, sum);
+    epilogue_activate(&of->epilogue, STEP_PIXELS, sum);
+    epilogue_scale(&of->epilogue, of->channel, STEP_PIXELS, 1, sum);
 }
 
 INLINE void convolve_row(int inputs, const struct stem_lanes *of, span_rows span, int pixels,
@@ -89,8 +90,6 @@ INLINE void convolve_span(int inputs, const struct conv_filter *stem, span_rows 
             of.lanes = (int)of.pixel_stride - of.channel;
             convolve_row(inputs, &of, span + y, pixels, output + of.channel);
         }
-        if (stem->shape.activation.kind > ACT_CLAMP)
-            TIERED(activation_pixels)(&stem->shape, output, pixels, (struct range){0, padded_out});
     }
 }
 

@@ -15,10 +15,12 @@
 #define INLINE static inline
 #define UNROLL
 #define UNROLL_16
+#define UNROLL_ALL
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
 #define UNROLL_16 _Pragma("GCC unroll 16")
+#define UNROLL_ALL _Pragma("GCC unroll 24")
 #endif
 
 /* vec_fma is a * b + c. vec_max and vec_min give NaN if b is. */
@@ -132,6 +134,25 @@ typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
 /* a where a comparison was true, and b elsewhere. */
 INLINE vec vec_choose(ivec condition, vec a, vec b) {
     return (vec)(((ivec)a & condition) | ((ivec)b & ~condition));
+}
+
+/* Keeps it in a register. The compiler would otherwise load it again for each use. */
+INLINE vec vec_held(vec value) {
+#if defined(__AVX512F__) || defined(TIER_IS_avx2)
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
+/* Lane i of the result is lane from[i] of the value. */
+INLINE vec vec_permute(vec value, ivec from) {
+#if defined(__clang__)
+    vec result;
+    for (int i = 0; i < LANES; i++) result[i] = value[from[i]];
+    return result;
+#else
+    return __builtin_shuffle(value, from);
+#endif
 }
 
 INLINE vec vec_scale_add(float scale, vec a, vec b) {

@@ -1,7 +1,8 @@
 /* Winograd's tasks, with their transforms of the input and the output. */
 #include "runtime/cpu/simd/winograd.h"
 
-#include "runtime/cpu/simd/tile.h"
+#include "runtime/cpu/simd/epilogue.h"
+#include "runtime/cpu/simd/lanes.h"
 #include "runtime/cpu/simd/transforms.h"
 
 #include <string.h>
@@ -36,9 +37,14 @@ INLINE void fill_strip(int side, const struct winograd_work *work, struct place 
         bool has_row = top + y >= rows.first && top + y < rows.end;
         if (!has_row || columns.end - columns.first < width)
             memset(work->strip + y * stride, 0, width * channels * sizeof(float));
-        from[y] = has_row && !layer->stem
-                      ? map_pixel(&layer->input, at.item, top + y, columns.first)
-                      : inside + y * stride;
+        from[y] = inside + y * stride;
+        if (!has_row || layer->stem) continue;
+        const float *row = map_pixel(&layer->input, at.item, top + y, columns.first);
+        if (layer->input.stride == channels)
+            from[y] = row;
+        else
+            for (size_t c = 0; c < floats; c += channels, row += layer->input.stride)
+                vec_copy_run(row, channels, inside + y * stride + c);
     }
     if (layer->stem) TIERED(stem_block)
     (layer, at.item, rows, columns, inside + (rows.first - top) * stride, stride);
@@ -105,35 +111,44 @@ INLINE void transform_back_down(int side, float *products, size_t point_stride,
 struct window {
     const float *products, *residual, *bias;
     float *output;
-    size_t point_stride, pixel_stride;
+    size_t point_stride, pixel_stride, residual_stride;
     struct epilogue epilogue;
 };
 
-INLINE void finish_line(int side, const struct window *window, const float *products, int channel,
-                        int columns, int lanes, vec line[]) {
+INLINE void add_residual(int side, const struct window *window, int channel, int columns, int lanes,
+                         vec line[]) {
+    UNROLL
+    for (int x = 0; x < side; x++)
+        if (x < columns)
+            line[x] +=
+                vec_load_upto(window->residual + x * window->residual_stride + channel, lanes);
+}
+
+INLINE void finish_line(int side, bool pool, const struct window *window, const float *products,
+                        int channel, int columns, int lanes, vec line[]) {
     UNROLL
     for (int x = 0; x < side + 2; x++)
         line[x] = vec_load(products + x * window->point_stride + channel);
     line[POINT_ONE] += vec_load(window->bias + channel);
     transform_out(side, line);
-    if (window->residual) {
-        UNROLL
-        for (int x = 0; x < side; x++)
-            if (x < columns)
-                line[x] +=
-                    vec_load_upto(window->residual + x * window->pixel_stride + channel, lanes);
-    }
+    const struct epilogue *epilogue = &window->epilogue;
+    if (!pool && epilogue->adds_first) add_residual(side, window, channel, columns, lanes, line);
     /* Before any pool, because a negative scale turns the maximum into the minimum. */
-    epilogue_apply(&window->epilogue, channel, side, line);
+    if (pool)
+        epilogue_clamp(epilogue, side, line);
+    else
+        epilogue_activate(epilogue, side, line);
+    epilogue_scale(epilogue, channel, side, 1, line);
+    if (!pool && epilogue->adds_last) add_residual(side, window, channel, columns, lanes, line);
 }
 
 INLINE void finish_lanes(int side, bool pool, const struct window *window, int channel, int columns,
                          int lanes) {
     vec line[MAX_WINOGRAD_IN], below[MAX_WINOGRAD_IN];
-    finish_line(side, window, window->products, channel, columns, lanes, line);
+    finish_line(side, pool, window, window->products, channel, columns, lanes, line);
     if (pool) {
-        finish_line(side, window, window->products + (side + 2) * window->point_stride, channel,
-                    columns, lanes, below);
+        finish_line(side, pool, window, window->products + (side + 2) * window->point_stride,
+                    channel, columns, lanes, below);
         UNROLL
         for (int x = 0; x < side; x += 2)
             line[x / 2] = vec_max(vec_max(line[x], line[x + 1]), vec_max(below[x], below[x + 1]));
@@ -153,7 +168,8 @@ INLINE void finish_tiles(int side, bool pool, const struct winograd_work *work) 
     int whole_end = min_int(channels.end, output.channels / LANES * LANES);
     struct window window = {.bias = layer->filter->data,
                             .point_stride = work->room.point_stride,
-                            .pixel_stride = output.channels,
+                            .pixel_stride = output.stride,
+                            .residual_stride = layer->residual_stride,
                             .epilogue = epilogue_of(layer->filter)};
     for (int tile = 0; tile < work->task.count; tile++) {
         struct place at = work->task.places[tile];
@@ -161,29 +177,41 @@ INLINE void finish_tiles(int side, bool pool, const struct winograd_work *work) 
         transform_back_down(side, products, window.point_stride, channels);
         int columns = min_int(span, output.width - at.x * span);
         for (int y = 0; y < min_int(span, output.height - at.y * span); y++) {
-            size_t offset = map_offset(&output, at.item, at.y * span + y, at.x * span);
+            size_t index = map_index(&output, at.item, at.y * span + y, at.x * span);
             window.products = products + window.point_stride * (side + 2) * y * (side / span);
-            window.output = output.data + offset;
-            window.residual = !pool && shape->adds ? layer->residual + offset : NULL;
+            window.output = output.data + index * output.stride;
+            window.residual =
+                !pool && shape->adds ? layer->residual + index * layer->residual_stride : NULL;
             int c = channels.first;
             for (; columns == span && c < whole_end; c += LANES)
                 finish_lanes(side, pool, &window, c, span, LANES);
             for (; c < channels.end; c += LANES)
                 finish_lanes(side, pool, &window, c, columns, output.channels - c);
-            if (shape->activation.kind > ACT_CLAMP)
-                TIERED(activation_pixels)(shape, window.output, columns, channels);
         }
     }
+}
+
+static void find_tiles(const struct layer_plan *plan, size_t number, struct winograd_task *found) {
+    struct layer_task task = layer_find_task(plan, number);
+    found->channels =
+        (struct range){task.panels.first * PANEL_WIDTH,
+                       min_int(task.panels.end * PANEL_WIDTH, plan->layer.filter->padded_out)};
+    found->count = 0;
+    do {
+        struct span span = layer_take_span(plan, &task);
+        for (int i = 0; i < span.count; i++)
+            found->places[found->count++] = (struct place){span.item, span.y, span.x + i};
+    } while (task.first < task.end);
 }
 
 INLINE void run_task(int side, const struct layer_plan *plan, size_t number, float *scratch) {
     int points = (side + 2) * (side + 2);
     struct winograd_work work;
     work.layer = &plan->layer;
-    work.room = winograd_room(plan->layer.filter);
+    work.room = plan->winograd;
     work.points = scratch;
     work.strip = scratch + (points + 1) * work.room.point_stride;
-    layer_find_task(plan, number, &work.task);
+    find_tiles(plan, number, &work.task);
     transform_inputs(side, &work);
     TIERED(winograd_multiply)(&work, side);
     if (plan->layer.filter->shape.pool)

@@ -9,9 +9,19 @@
 
 #include "runtime/cpu/simd/methods.h"
 
+struct place {
+    int item, y, x; /* in tiles */
+};
+
+struct winograd_task {
+    int count;
+    struct place places[MAX_TASK_TILES];
+    struct range channels;
+};
+
 struct winograd_work {
     const struct layer *layer;
-    struct layer_task task;
+    struct winograd_task task;
     struct winograd_room room;
     float *points;
     float *strip; /* side + 2 rows of some neighbouring tiles' patches */

@@ -18,13 +18,14 @@ INLINE void multiply_tile(int rows, int vectors, const struct product *product, 
         left[r] = product->inputs + min_int(first + r, product->tiles - 1) * product->tile_stride;
     struct tile tile;
     tile_start(&tile, rows, vectors, NULL);
-    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, true, upcoming);
+    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, &upcoming,
+                  CACHE_LINE_FLOATS);
     UNROLL
     for (int r = 0; r < rows; r++) {
         UNROLL
         for (size_t v = 0; v < (size_t)vectors; v++)
             vec_store(product->products + (first + r) * product->tile_stride + v * LANES,
-                      tile.sum[r][v]);
+                      tile.sum[r * (size_t)vectors + v]);
     }
 }
 
@@ -49,7 +50,7 @@ struct lookahead {
 
 static struct lookahead look_ahead(const struct winograd_work *work, int side) {
     const struct layer *layer = work->layer;
-    const struct layer_task *task = &work->task;
+    const struct winograd_task *task = &work->task;
     struct place first = task->places[0], last = task->places[task->count - 1];
     struct lookahead ahead = {.floats = (size_t)task->count * side * layer->input.channels};
     size_t panels = divide_up(task->channels.end - task->channels.first, PANEL_WIDTH);
