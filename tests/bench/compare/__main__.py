@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 from bench import machine
-from bench.compare import plot, report, servers, zoo
+from bench.compare import plot, processes, report, servers, zoo
 from bench.compare.results import Row
 from bench.compare.rows import ROWS, Stage
 from bench.compare.workloads import Workloads
@@ -26,6 +26,7 @@ from support.daemon import BUILD, REPOSITORY
 
 FOLDER = BUILD / "bench"
 PAGE = REPOSITORY / "docs" / "performance.md"
+DISTURBING_SHARE = 0.05
 PACKAGES = {
     "PyTorch": "torch",
     "ONNX Runtime": "onnxruntime",
@@ -48,13 +49,18 @@ def conditions(flags):
 
 def measure(name, workloads, options):
     row, began = Row(name, conditions(options.daemon)), time.monotonic()
+    others_s = processes.others_s()
     with contextlib.ExitStack() as stack:
         flags = shlex.split(options.daemon)
         stage = Stage(row, workloads, stack, flags, options.rounds, options.formats)
         ROWS[name](stage)
         stage.note_servers()
     row.save(FOLDER)
-    print(f"\n== {name}, in {time.monotonic() - began:.0f} s", *report.details(row), sep="\n")
+    elapsed_s = time.monotonic() - began
+    print(f"\n== {name}, in {elapsed_s:.0f} s", *report.details(row), sep="\n")
+    share = (processes.others_s() - others_s) / elapsed_s / machine.THREADS
+    if name in zoo.MODELS and share > DISTURBING_SHARE:  # Other rows' servers have workers.
+        print(f"  Other programs used {share:.0%} of the cores, so these figures are in doubt.")
 
 
 def write_docs(sections, picture):

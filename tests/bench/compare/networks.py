@@ -58,16 +58,6 @@ def seeded_alike(widths=(8, 16, 32, 64), length=64):
     return Alike(weights)
 
 
-@torch.no_grad()
-def calibrated(network, batch):
-    """Gives the batch norms real statistics, without which a deep network's outputs fade away."""
-    for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1.0
-    network.train()(batch)
-    return network.eval()
-
-
 def eager_copy(path):
     """Of the built-in model, in which every layer but the last of each head has a ReLU."""
     tensors = list(torch.jit.load(path).state_dict().values())

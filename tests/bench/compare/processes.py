@@ -1,6 +1,7 @@
 """What Linux counts for a process and all its descendants."""
 
 import contextlib
+import os
 import threading
 import time
 from collections import Counter
@@ -48,3 +49,16 @@ def settle(pid):
     others = [task / "stat" for each in tree(pid) for task in threads(each) if task.name != own]
     while any(") R " in read(stat) for stat in others) and time.monotonic() < deadline:
         time.sleep(0.01)
+
+
+def others_s():
+    """Grows by the time that other programs take on our CPUs, or a hypervisor takes from them.
+
+    A child counts as ours only once it has been waited for.
+    """
+    ours, ticks = {f"cpu{number}" for number in os.sched_getaffinity(0)}, 0
+    for name, *fields in map(str.split, Path("/proc/stat").read_text().splitlines()):
+        if name in ours:
+            user, nice, system, _, _, _, _, stolen = map(int, fields[:8])
+            ticks += user + nice + system + stolen
+    return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])

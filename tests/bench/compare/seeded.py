@@ -13,47 +13,15 @@ import numpy as np
 import timm
 import torch
 from timm.data import create_transform
-from torch import nn
 
 from bench.compare import networks, zoo
 from bench.compare.workloads import photo, rgb
+from models.formats import OneOutput, save
+from models.weights import reseeded
 from support.pictures import decode, encode, scene
 
-NORMS = (nn.BatchNorm2d, nn.LayerNorm, nn.GroupNorm)
-BRANCH_SCALE = 0.25  # Of a residual branch that its library starts at nothing.
 LOGIT_SPREAD = 2.5
 CANDIDATE_BOXES = 100
-
-
-class OneOutput(nn.Module):
-    def __init__(self, network, key):
-        super().__init__()
-        self.network, self.key = network, key
-
-    def forward(self, image):
-        return self.network(image)[self.key]
-
-
-def reseeded(network, batch):
-    """Every layer keeps its input's scale, and has a say in the answer, as in a trained network.
-
-    A library's own initial weights switch branches off, which would hide wrong answers, and let
-    activations fade into denormals, which would slow some engines down.
-    """
-    for layer in network.modules():
-        for name, parameter in layer.named_parameters(recurse=False):
-            if not parameter.requires_grad:
-                continue
-            if name == "bias":
-                parameter.normal_(0.5 if isinstance(layer, nn.BatchNorm2d) else 0, 0.1)
-            elif isinstance(layer, nn.Conv2d | nn.Linear):
-                parameter.normal_(0, parameter[0].numel() ** -0.5)
-            elif parameter.dim() == 1:
-                is_branch = not isinstance(layer, NORMS) or not parameter.any()
-                parameter.uniform_(0.5, 1).mul_(BRANCH_SCALE if is_branch else 1)
-            else:  # Position embeddings and the like.
-                parameter.normal_(0, 0.2)
-    return networks.calibrated(network, batch)
 
 
 def classifier(name, batch):
@@ -97,32 +65,6 @@ def preparation(keys):
     share = keys["width"] / keys["short_side"]
     transform = create_transform(keys["width"], interpolation=keys["filter"], crop_pct=share)
     return lambda jpeg: transform(decode(jpeg))[None]
-
-
-def save(network, path, example):
-    """With any batch size, and by PyTorch's own functions."""
-    torch.jit.save(torch.jit.trace(network, example, check_trace=False), path.with_suffix(".pt"))
-    pair = torch.cat([example, example])  # torch.export takes a length of 1 for a constant.
-    program = torch.export.export(network, (pair,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
-    torch.export.save(program, path.with_suffix(".pt2"))
-    torch.onnx.export(
-        program,
-        f=path.with_suffix(".onnx"),
-        input_names=["input"],
-        output_names=["output0"],
-        dynamic_shapes=({0: "batch"},),
-        external_data=False,
-        verbose=False,
-    )
-    torch.onnx.export(
-        network,
-        (example,),
-        path.with_suffix(".legacy.onnx"),
-        input_names=["input"],
-        output_names=["output0"],
-        dynamic_axes={"input": {0: "batch"}, "output0": {0: "batch"}},
-        dynamo=False,
-    )
 
 
 @torch.no_grad()

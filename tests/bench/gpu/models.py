@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from bench.compare.networks import calibrated
 from bench.peers.pipeline import centre_crop
 from bench.subject import Network
+from models.weights import calibrated
 from support.keypoints import agreement, extract
 from support.networks import resnet50
 from support.pictures import decode
