@@ -2,6 +2,7 @@
 #include "runtime/cpu/layer.h"
 #include "runtime/cpu/table.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -137,34 +138,78 @@ static size_t panel_count(const struct conv_filter *filter) {
     return (size_t)filter->groups * filter->group_panels;
 }
 
-/* As few tasks as fit the caches, and a number that the threads divide. */
-static void divide_products(struct layer_plan *plan, size_t threads) {
-    const struct conv_filter *filter = plan->layer.filter;
-    int most = filter->method != CONV_DIRECT ? plan->winograd.task_tiles
-               : filter->shape.pool          ? plan->patches.pixels / 4
-                                             : plan->patches.pixels;
-    plan->group_step = TILE_ROWS;
-    size_t groups = divide_up(plan->units, (size_t)most / TILE_ROWS * TILE_ROWS);
-    /* Where the weights outweigh the map, each thread fetches only its own part of them. */
-    size_t parts = (size_t)filter->padded_out >= 2 * plan->units ? threads : 1;
-    parts = min_size(max_size(parts, divide_up(threads, divide_up(plan->units, LEAST_TILES))),
-                     panel_count(filter));
-    plan->channel_parts = (int)parts;
-    plan->groups =
-        min_size(round_up(groups * parts, threads) / parts, divide_up(plan->units, TILE_ROWS));
+static size_t first_vector(const struct conv_filter *filter, size_t panel) {
+    const struct kernel_table *table = kernel_table(filter->tier);
+    size_t group = panel / filter->group_panels, within = panel % filter->group_panels;
+    return (group * filter->padded_out / filter->groups + within * table->panel_width) /
+           table->lanes;
 }
 
-/* Threads take rows of their own, unless too many of those that they read would be shared. */
-static void divide_rows(struct layer_plan *plan, size_t threads) {
+/* Roughly the slowest thread's cycles, if the threads divide the panels into that many parts and
+ * the units among those that share a part. */
+static double cycles_in_parts(const struct layer_plan *plan, size_t threads, size_t parts) {
+    /* For a vector's multiplication, and for a float from another cache or from memory. */
+    const double multiply = 0.5, fetch = 0.3;
+    const struct layer *layer = &plan->layer;
+    const struct conv_filter *filter = layer->filter;
+    size_t panels = panel_count(filter), vectors = 0;
+    for (size_t part = 0; part < parts; part++)
+        vectors = max_size(vectors, first_vector(filter, panels * (part + 1) / parts) -
+                                        first_vector(filter, panels * part / parts));
+    double units = (double)divide_up(plan->units, threads / parts);
+    double depth = (double)shape_depth(&filter->shape), products = units * depth;
+    double inputs = filter->groups > 1 ? 0 : units * filter->shape.in_channels;
+    if (filter->method == CONV_DEPTHWISE) {
+        const struct conv_axis *y = &filter->shape.y;
+        double rows = units * y->stride + (parts < threads ? axis_reach(y) - y->stride : 0);
+        double stem_depth = layer->stem ? (double)shape_depth(&layer->stem->shape) : 4;
+        products = products * layer->output.width + rows * layer->in_width * stem_depth;
+        inputs = units * layer->output.width * filter->padded_out / (double)parts;
+        depth += stem_depth;
+    } else if (filter->method != CONV_DIRECT) {
+        int side = winograd_side(filter->method) + 2;
+        depth *= side * side / 9.;
+        products = units * depth;
+        inputs *= side * side;
+    }
+    double weights = depth * kernel_table(filter->tier)->lanes * fetch;
+    products *= multiply;
+    /* Weights are fetched during the products. Rows of a thread's own are in its own cache. */
+    return (double)vectors * (fmax(products, weights) + 0.3 * fmin(products, weights)) +
+           inputs * fetch * (1 - 1 / (double)parts);
+}
+
+static size_t best_parts(const struct layer_plan *plan, size_t threads) {
+    size_t best = 1;
+    double least = threads > 1 ? cycles_in_parts(plan, threads, 1) : 0;
+    for (size_t parts = 2; parts <= min_size(threads, panel_count(plan->layer.filter)); parts++) {
+        double cycles = cycles_in_parts(plan, threads, parts);
+        if (cycles >= least) continue;
+        least = cycles;
+        best = parts;
+    }
+    return best;
+}
+
+/* As few tasks as fit the caches, and a number that the threads divide. */
+static void divide_work(struct layer_plan *plan, size_t threads) {
     const struct conv_filter *filter = plan->layer.filter;
-    const struct conv_axis *y = &filter->shape.y;
-    size_t shared = max_int(axis_reach(y) - y->stride, 0), panels = panel_count(filter);
-    size_t parts = divide_up(panels, plan->ring.task_panels);
-    bool by_rows = plan->units * y->stride >= 6 * shared * threads && plan->units > 7 * threads;
-    if (!by_rows) parts = min_size(round_up(parts, threads), panels);
+    size_t parts = best_parts(plan, threads), sharers = threads / parts, most = plan->units;
     plan->group_step = 1;
+    if (filter->method == CONV_DEPTHWISE) {
+        size_t panels = panel_count(filter);
+        parts = min_size(round_up(divide_up(panels, plan->ring.task_panels), parts), panels);
+    } else {
+        most = filter->method != CONV_DIRECT ? plan->winograd.task_tiles
+               : filter->shape.pool          ? plan->patches.pixels / 4
+                                             : plan->patches.pixels;
+        /* Tiles of two heights cover any even number of rows. */
+        plan->group_step = plan->units > most * sharers ? TILE_ROWS : 2;
+        most -= most % plan->group_step;
+    }
     plan->channel_parts = (int)parts;
-    plan->groups = min_size(by_rows ? threads : divide_up(threads, parts), plan->units);
+    plan->groups = min_size(round_up(divide_up(plan->units, most), sharers),
+                            divide_up(plan->units, plan->group_step));
 }
 
 static double multiplications(const struct layer_plan *plan) {
@@ -208,7 +253,7 @@ void layer_run(const struct layer *layer, struct team team, float *scratch) {
     if (!plan.units) return;
     size_t thread_floats = find_room(&plan);
     if (multiplications(&plan) < LEAST_SHARED_WORK) team.threads = 1;
-    (by_rows ? divide_rows : divide_products)(&plan, team.threads);
+    divide_work(&plan, team.threads);
     team_share(team, plan.groups * plan.channel_parts,
                kernel_table(filter->tier)->convolve[filter->method], &plan, scratch, thread_floats);
     if (layer->row_sums && !by_rows)

@@ -39,8 +39,22 @@ INLINE vec vec_expm1(vec x) {
     return vec_fma(e.power, e.rest, e.power - 1.0F);
 }
 
+/* Adding it leaves a whole power of two's exponent field in the low bits. */
+#define EXPONENT_ROUNDER (0x1.8p23F + 127)
+
+INLINE vec power_of_two(vec rounded) {
+    typedef uint32_t uvec __attribute__((vector_size(sizeof(vec))));
+    return (vec)((uvec)rounded << 23);
+}
+
+/* The fractional power of two is a quotient, fitted to 4.4e-7, that shares the one division. */
 INLINE vec vec_sigmoid(vec x) {
-    return 1.0F / (1.0F + vec_exp(-x));
+    x = vec_min(vec_splat(87), vec_max(vec_splat(-88), x));
+    vec rounded = vec_scale_add(-(float)M_LOG2E, x, vec_splat(EXPONENT_ROUNDER));
+    vec r = vec_scale_add(-(float)M_LOG2E, x, EXPONENT_ROUNDER - rounded);
+    vec even = vec_fma(r, r, vec_splat(25.0391149F));
+    vec above = vec_scale_add(8.67784167F, r, even), below = vec_scale_add(-8.67784167F, r, even);
+    return below / vec_fma(power_of_two(rounded), above, below);
 }
 
 INLINE vec vec_tanh(vec x) {
@@ -48,16 +62,46 @@ INLINE vec vec_tanh(vec x) {
     return grown / (grown + 2.0F);
 }
 
-/* The normal distribution's function, by Abramowitz and Stegun's 7.1.26 for erfc. */
-INLINE vec vec_normal_share(vec x) {
-    static const float terms[] = {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
-    vec distance = vec_max(-x, x) * (float)M_SQRT1_2;
-    vec t = 1.0F / vec_scale_add(0.3275911F, distance, vec_splat(1));
-    vec series = vec_splat(1.061405429F);
+enum { GELU_VECTORS = 4 };
+
+/* Each step waits for the last, so it takes several vectors through them side by side. */
+INLINE void polynomials(const float terms[], int degree, int count, const vec x[], vec sums[]) {
     UNROLL
-    for (int i = 0; i < 4; i++) series = vec_fma(series, t, vec_splat(terms[i]));
-    vec tail = 0.5F * series * t * vec_exp(-distance * distance);
-    return vec_choose(x < 0.0F, tail, 1.0F - tail);
+    for (int i = 0; i < count; i++) sums[i] = vec_splat(terms[degree]);
+    UNROLL
+    for (int term = degree - 1; term >= 0; term--) {
+        UNROLL
+        for (int i = 0; i < count; i++) sums[i] = vec_fma(sums[i], x[i], vec_splat(terms[term]));
+    }
+}
+
+/* max(x, 0) - |x| * tail, where the normal distribution's tail beyond |x| is two to the power of a
+ * polynomial. The fit leaves 1.8e-7 in the result. */
+INLINE void gelu_vectors(int count, vec x[]) {
+    static const float log_tail[] = {-1,
+                                     -1.15112184F,
+                                     -0.459041526F,
+                                     -0.0530276454F,
+                                     0.00782348661F,
+                                     -0.000689334435F,
+                                     2.38606106e-05F};
+    static const float minus_power[] = {
+        -1, -0.693146978F, -0.24022242F, -0.0555073376F, -0.009671518F, -0.00132647425F};
+    vec distance[GELU_VECTORS], exponent[GELU_VECTORS], rest[GELU_VECTORS];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        distance[i] = vec_min(vec_splat(8), (vec)((ivec)x[i] & INT32_MAX));
+    polynomials(log_tail, 6, count, distance, exponent);
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        vec rounded = exponent[i] + EXPONENT_ROUNDER;
+        exponent[i] -= rounded - EXPONENT_ROUNDER;
+        distance[i] *= power_of_two(rounded);
+    }
+    polynomials(minus_power, 5, count, exponent, rest);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = vec_fma(distance[i], rest[i], vec_max(vec_splat(0), x[i]));
 }
 
 INLINE vec vec_hardsigmoid(vec x) {
@@ -72,9 +116,9 @@ INLINE vec activation_kind_of(enum activation_kind kind, float a, float b, vec x
     case ACT_HARDSIGMOID: return vec_hardsigmoid(x);
     case ACT_HARDSWISH: return x * vec_hardsigmoid(x);
     case ACT_SIGMOID: return vec_sigmoid(x);
-    case ACT_SILU: return x / (1.0F + vec_exp(-x));
+    case ACT_SILU: return x * vec_sigmoid(x);
     case ACT_TANH: return vec_tanh(x);
-    case ACT_GELU: return x * vec_normal_share(x);
+    case ACT_GELU: gelu_vectors(1, &x); return x;
     case ACT_GELU_TANH:
         return x * vec_sigmoid((float)(M_2_SQRTPI * M_SQRT2) * vec_fma(0.044715F * x, x * x, x));
     default: return x;

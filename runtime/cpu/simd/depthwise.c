@@ -77,8 +77,8 @@ INLINE void convolve_row(int size, int stride, bool is_grouped, const struct row
         UNROLL
         for (int i = 0; i < DEPTHWISE_PIXELS; i++) sums[i] = vec_load(row->bias);
         for (int y = 0; y < row->line_count; y++) {
-            const float *line = row->lines[y] + offset;
-            const float *weights = row->weights[y] + row->weight_offset;
+            const float *line = pointer_held(row->lines[y] + offset);
+            const float *weights = pointer_held(row->weights[y] + row->weight_offset);
             if (is_grouped)
                 add_grouped_line(stride, row->group_in, line, weights, sums);
             else if (size)

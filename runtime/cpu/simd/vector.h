@@ -144,6 +144,12 @@ INLINE vec vec_held(vec value) {
     return value;
 }
 
+/* Hides how it was found. The compiler would otherwise spend a register on each offset from it. */
+INLINE const float *pointer_held(const float *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 /* Lane i of the result is lane from[i] of the value. */
 INLINE vec vec_permute(vec value, ivec from) {
 #if defined(__clang__)
