@@ -94,7 +94,8 @@ function(compile_as_one target)
 endfunction()
 
 # A module that the daemon opens, not one that it links: runtime/engine.c says why.
-file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp runtime/torch/gpu/*.cpp)
+file(GLOB shim_sources CONFIGURE_DEPENDS runtime/torch/*.cpp runtime/torch/gpu/*.cpp
+  runtime/torch/graph/*.cpp)
 add_library(saccade_torch MODULE ${shim_sources})
 target_link_libraries(saccade_torch PRIVATE common graph libtorch xxhash_headers PkgConfig::CJSON)
 compile_as_one(saccade_torch ${shim_sources})

@@ -41,3 +41,13 @@ const char *precision_name(enum precision precision) {
     static const char *const names[] = {PRECISION_NAMES};
     return names[precision];
 }
+
+const struct format_names *format_names(enum model_format format) {
+    static const struct format_names names[] = {
+        [FORMAT_TORCHSCRIPT] = {"TorchScript", "torchscript", "pytorch_torchscript"},
+        [FORMAT_AOTINDUCTOR] = {"AOTInductor", "aotinductor", "torch_aoti"},
+        [FORMAT_EXPORT] = {"torch.export", "export", "pytorch_export"},
+        [FORMAT_ONNX] = {"ONNX", "onnx", "onnx_onnxv1"},
+    };
+    return &names[format];
+}

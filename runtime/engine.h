@@ -19,6 +19,14 @@ enum device_wish { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 enum precision { PRECISION_FLOAT32, PRECISION_TF32, PRECISION_FLOAT16, PRECISION_BFLOAT16 };
 #define PRECISION_NAMES "float32", "tf32", "float16", "bfloat16"
 
+enum model_format { FORMAT_TORCHSCRIPT, FORMAT_AOTINDUCTOR, FORMAT_EXPORT, FORMAT_ONNX };
+
+struct model_file {
+    const void *bytes;
+    size_t size;
+    const char *path; /* beside which its external data lies; NULL if it has no folder */
+};
+
 struct engine_model;
 struct engine_storage;
 struct cuda_binding;
@@ -33,8 +41,8 @@ struct code_hints {
 struct engine_facts {
     const char *manifest; /* the archive's saccade.json, or ""; lives as long as the model */
     size_t manifest_bytes;
-    uint64_t hash;           /* of its code and weights, whatever the file was called */
-    bool compiled;           /* by AOTInductor, and so not TorchScript */
+    uint64_t hash; /* of its code and weights, whatever the file was called */
+    enum model_format format;
     enum device_wish device; /* that it was compiled for */
     struct input_spec inputs[ENGINE_MAX_INPUTS];
     int input_count;     /* at least 1 */
@@ -82,8 +90,8 @@ struct engine_call {
     bool probe_batch;
     /* Use what tune and capture have made and, on a GPU, the chosen precision. */
     bool tuned;
-    /* On the CPU, for TorchScript and in place of tuned: as under torch.autocast. The engine must
-     * have been started with that precision. */
+    /* On the CPU, for any format but AOTInductor's, and in place of tuned: as under torch.autocast.
+     * The engine must have been started with that precision. */
     bool bfloat16;
     bool may_capture; /* a CUDA graph, if calls of this shape recur and the model has one already */
     bool channels_last; /* give outputs of four axes as NHWC */
@@ -143,10 +151,10 @@ struct engine {
     /* Before any model that needs its operators. Fails with ST_BAD_SETTING. */
     enum status (*load_operators)(const char *path, struct error *error);
 
-    /* The archive may be freed on return. facts may be NULL. So may the I/O binding, which must
+    /* The file may be freed on return. facts may be NULL. So may the I/O binding, which must
      * outlive the model, and be constant from its first run. A package for another device gives its
      * facts, and cannot run. Fails with ST_BAD_MODEL. One thread at a time. */
-    enum status (*load)(const void *archive, size_t size, const struct io_binding *io_binding,
+    enum status (*load)(const struct model_file *file, const struct io_binding *io_binding,
                         struct engine_model **model, struct engine_facts *facts,
                         struct error *error);
     /* model may be NULL. On a GPU it waits as capture does, and then trims. */
@@ -154,7 +162,7 @@ struct engine {
     /* Gives a GPU's cached memory back to the driver, which waits for all its streams. */
     void (*trim)(void);
 
-    /* Makes a frozen copy of the graph, with the layers that match swapped for our kernels, and
+    /* Makes an optimised copy of the graph, with the layers that match swapped for our kernels, and
      * counts them. With none, the CPU has no tuned graph. The call is one item. */
     enum status (*tune)(struct engine_model *model, const struct engine_call *call,
                         const struct engine_tuning *tuning, int *swapped, struct error *error);
@@ -179,7 +187,7 @@ struct engine {
     enum status (*complete)(const struct engine_outputs *outputs, const void *data,
                             const uint8_t *wanted, struct error *error);
     /* Whether several threads may now be in run at once, with no batch probe asked for: a model on
-     * the CPU, in either format, that writes none of its own state. Any thread, at any time. tune
+     * the CPU, in any format, that writes none of its own state. Any thread, at any time. tune
      * and drop_tuning always need the model alone. */
     bool (*is_reentrant)(const struct engine_model *model);
     /* Whether, in the last batch probe, every output had a batch axis or an entry for each item. */
@@ -199,5 +207,12 @@ enum status engine_open(struct allocator *allocator, bool with_cuda, enum precis
                         const struct engine **engine, struct error *error);
 
 const char *precision_name(enum precision precision);
+
+struct format_names {
+    const char *title, *word; /* for people, and for programs */
+    const char *platform;     /* in the Open Inference Protocol */
+};
+
+const struct format_names *format_names(enum model_format format);
 
 #endif

@@ -13,6 +13,10 @@ enum { UNKNOWN_RANK = -1, OTHER_KEY = -1, EVERY_ITEM = -1 };
 /* These travel as float32, and are narrowed on the device. */
 enum half { HALF_NONE, HALF_FLOAT16, HALF_BFLOAT16 };
 
+struct axis {
+    int64_t example, low, high; /* an example of 0 is unknown */
+};
+
 /* One tensor that a model takes, with no batch axis. */
 struct input_spec {
     char name[TENSOR_NAME_BYTES];
@@ -31,9 +35,7 @@ struct input_spec {
     bool shape_checked;  /* other ranks, and lengths outside the ranges, are refused */
     bool size_traced_in; /* which is why */
     bool is_bound;       /* an array of that shape is never taken for an image */
-    struct axis {
-        int64_t example, low, high; /* an example of 0 is unknown */
-    } axes[TENSOR_MAX_RANK];
+    struct axis axes[TENSOR_MAX_RANK];
     int64_t index_limit; /* if its values index tables, the shortest's length; else 0 */
 };
 

@@ -67,7 +67,8 @@ static enum status load_network(struct model *model, int index, const struct eng
                                 const struct buffer *archive, struct error *error) {
     const struct io_binding *io_binding =
         triton_declares_tensors(model->triton) ? &model->triton->io_binding : NULL;
-    return engine->load(archive->data, archive->size, io_binding, &model->networks[index],
+    struct model_file file = {archive->data, archive->size, model->path};
+    return engine->load(&file, io_binding, &model->networks[index],
                         index == CPU_INDEX ? &model->facts : NULL, error);
 }
 

@@ -19,7 +19,7 @@ static enum status check_possible(const struct tuning *tuning, struct model *mod
     if (tuning->bfloat16 == BFLOAT16_ABSENT)
         return FAIL(why, ST_BAD_SETTING,
                     "this processor has no bfloat16 instructions (AVX512-BF16, AMX or Arm's BF16)");
-    if (model->facts.compiled)
+    if (model->facts.format == FORMAT_AOTINDUCTOR)
         return FAIL(why, ST_BAD_MODEL, "a package keeps the precision that it was compiled for");
     /* Or the first request would get another answer than if it came second. */
     if (!model->has_example)

@@ -140,7 +140,8 @@ static enum status for_each_shape(struct warming *warming, step_fn *step, struct
 
 enum status warm_up(const struct executor *executor, const struct scheduler_config *config,
                     struct model *model, int *graphs, struct error *error) {
-    struct warming warming = {executor, config, model, .capturable = !model->facts.compiled};
+    struct warming warming = {executor, config, model,
+                              .capturable = model->facts.format != FORMAT_AOTINDUCTOR};
     enum status status = ST_OK;
     for (int i = 0; status == ST_OK && i < size_count(model); i++)
         status = example_dry_run(executor, model, warm_size(model, i), error);

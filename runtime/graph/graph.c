@@ -88,7 +88,8 @@ struct value *graph_ints(struct graph *graph, const int64_t integers[], int coun
 }
 
 struct value *block_add_parameter(struct block *block) {
-    struct value *parameter = new_value(block->graph, (struct value){VALUE_PARAMETER});
+    struct value *parameter =
+        new_value(block->graph, (struct value){VALUE_PARAMETER, .block = block});
     values_append(&block->graph->arena, &block->parameters, parameter);
     return parameter;
 }
@@ -186,9 +187,12 @@ static void copy_block(struct block *copy, struct value **copies, const struct b
         twin->writes = node->writes;
         twin->aliases = node->aliases;
         twin->has_effect = node->has_effect;
-        for (int i = 0; i < node->argument_count; i++)
-            node_add_argument(twin, node->arguments[i].name,
-                              copy_value(graph, copies, node->arguments[i].value));
+        for (int i = 0; i < node->argument_count; i++) {
+            struct value *value = copy_value(graph, copies, node->arguments[i].value);
+            node_add_argument(twin, NULL, value);
+            twin->arguments[i] = node->arguments[i];
+            twin->arguments[i].value = value;
+        }
         for (int i = 0; i < 2 && node->blocks[i]; i++)
             copy_block(node_add_block(twin), copies, node->blocks[i]);
         for (int i = 0; i < node->results.count; i++)

@@ -45,10 +45,11 @@ struct values {
 
 struct value {
     enum value_kind kind;
-    int id;            /* below the graph's value_count */
-    struct node *node; /* whose result it is */
-    int64_t integer;   /* of a bool too */
-    double number;     /* of a float, and of an integer too */
+    int id;              /* below the graph's value_count */
+    struct node *node;   /* whose result it is */
+    struct block *block; /* whose parameter it is */
+    int64_t integer;     /* of a bool too */
+    double number;       /* of a float, and of an integer too */
     const char *text;
     struct values list;
     /* A constant tensor's. Its data is in the host's memory, need not be aligned, and is borrowed
@@ -57,7 +58,11 @@ struct value {
     struct view *view;
     void *handle; /* the engine's copy of a constant */
 
-    /* From graph_analyse. */
+    struct value
+        *replacement; /* if a pass sets it, graph_analyse gives it all of this one's uses */
+    const struct placement *placement; /* see kernel.h */
+
+    /* From graph_analyse, which counts no uses of constants. */
     int uses;
     struct node *user; /* the last; NULL if that is a block's output */
     bool is_written;   /* it may share memory with something that is changed in place */
@@ -68,6 +73,8 @@ struct value {
 struct argument {
     const char *name; /* may be NULL */
     struct value *value;
+    /* From binding: the operator may change it in place, or return or keep its memory. */
+    bool is_written, is_aliased;
 };
 
 struct node {
@@ -86,8 +93,13 @@ struct node {
     bool has_effect; /* such as failing or drawing random numbers, so it is never folded or dropped
                       */
 
+    /* From graph_analyse. */
+    int position;       /* in the order of node_after */
+    int writers_before; /* nodes that write */
+
     const struct kernel *kernel; /* see kernel.h */
     struct values dead;          /* from graph_plan_memory: what nothing reads after this node */
+    bool follows_sizes;          /* likewise: its results depend on nothing but tensors' sizes */
 };
 
 struct block {
@@ -150,6 +162,19 @@ void block_take_node(struct block *block, struct node *node);
 struct node *node_after(const struct node *node);
 #define FOR_EACH_NODE(node, graph)                                                                 \
     for (struct node *node = (graph)->body->first; node; node = node_after(node))
+
+static inline bool value_is_constant(const struct value *value) {
+    return value->kind > VALUE_LIST;
+}
+
+/* Where a parameter or a result is made; NULL for anything else. */
+static inline struct block *value_block(const struct value *value) {
+    return value->kind == VALUE_RESULT ? value->node->block : value->block;
+}
+
+static inline struct value *node_result(const struct node *node) {
+    return node->results.items[0];
+}
 
 void values_append(struct arena *arena, struct values *values, struct value *value);
 

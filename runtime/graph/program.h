@@ -3,7 +3,7 @@
 #ifndef SACCADE_RUNTIME_GRAPH_PROGRAM_H
 #define SACCADE_RUNTIME_GRAPH_PROGRAM_H
 
-#include "runtime/engine_io.h"
+#include "runtime/engine.h"
 #include "runtime/graph/graph.h"
 
 struct program_input {
@@ -31,12 +31,6 @@ struct program {
     /* Of its operators and weights, and of nothing that differs between two exports of one model.
      * Users store it within the digest, so the way that it is made must never change. */
     uint64_t hash;
-};
-
-struct model_file {
-    const void *bytes;
-    size_t size;
-    const char *path; /* beside which its external data lies; NULL if it has no folder */
 };
 
 typedef void program_reader(struct program *program, const struct model_file *file);

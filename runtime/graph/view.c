@@ -77,6 +77,20 @@ int64_t view_row_stride(const struct view *view) {
     return row_stride >= view->shape[last] ? row_stride : 0;
 }
 
+bool view_broadcast(struct view *view, const struct view *other) {
+    struct view wide = *view;
+    wide.rank = other->rank;
+    for (int axis = 0, own = view->rank - other->rank; axis < other->rank; axis++, own++) {
+        int64_t length = own < 0 ? 1 : view->shape[own];
+        if (length != 1 && length != other->shape[axis]) return false;
+        wide.shape[axis] = other->shape[axis];
+        wide.strides[axis] = length == 1 ? 0 : view->strides[own];
+    }
+    if (view->rank > other->rank) return false;
+    *view = wide;
+    return true;
+}
+
 struct view view_permute(const struct view *view, const int order[]) {
     struct view permuted = *view;
     for (int axis = 0; axis < view->rank; axis++) {

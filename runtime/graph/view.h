@@ -55,6 +55,10 @@ int64_t view_pixel_stride(const struct view *view);
 /* Likewise for the rows along the last axis, at any rank above 0. */
 int64_t view_row_stride(const struct view *view);
 
+/* Stretches axes of length 1, and adds axes in front, to give it the other's shape. False if that
+ * cannot be done. */
+bool view_broadcast(struct view *view, const struct view *other);
+
 /* Axis i of the result is axis order[i] of the view. */
 struct view view_permute(const struct view *view, const int order[]);
 

@@ -13,9 +13,6 @@ namespace saccade {
 // Inlines forward, and gives its constants the device. Before anything below, and any run.
 void retarget(const torch::jit::Module &module, at::Device device, engine_facts &facts);
 
-// A frozen copy, with the arithmetic that follows a convolution folded into its weights.
-torch::jit::Module freeze_copy(const torch::jit::Module &plain);
-
 // The value, if it is a constant or one of the module's own.
 std::optional<c10::IValue> resolve_constant(torch::jit::Value *value,
                                             const torch::jit::Module &module);
@@ -53,11 +50,6 @@ void inspect_batch_use(torch::jit::Graph &graph, const Marks &inputs, GraphTrait
 
 // On the CPU, in forward's own graph, before any run.
 void guard_int8_layers(const torch::jit::Module &module, torch::jit::Graph &graph);
-
-// Swaps in our operators, and returns how many convolutions they stand for. The graph must be
-// frozen, and must not have run. The example is its inputs, or empty if it may not be run.
-int swap_cpu_kernels(const std::shared_ptr<torch::jit::Graph> &graph, torch::jit::Stack example,
-                     const engine_tuning &tuning);
 
 // Every node, those inside branches and loops too, in order.
 inline void collect_nodes(torch::jit::Block *block, std::vector<torch::jit::Node *> &nodes) {

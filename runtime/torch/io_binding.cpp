@@ -1,5 +1,5 @@
 // A network as an I/O binding presents it: with a batch axis first, and a dict of named outputs.
-#include "runtime/torch/conv_op.hpp"
+#include "runtime/torch/deferral.hpp"
 #include "runtime/torch/layout.hpp"
 #include "runtime/torch/network.hpp"
 

@@ -15,18 +15,23 @@ static void check_items_apart(const Layout &layout, int64_t items) {
     if (items > 1 && layout.why_mixed) throw BadModel(layout.why_mixed);
 }
 
-engine_model::engine_model(std::string_view bytes, const io_binding *binding, engine_facts *facts) {
-    Archive archive = open_archive(bytes);
+void engine_model::open(const model_file &file, engine_facts &facts) {
+    Archive archive = open_archive({static_cast<const char *>(file.bytes), file.size});
     manifest_ = std::move(archive.manifest);
-    engine_facts found = {manifest_.c_str(), manifest_.size(), archive.hash, archive.compiled};
+    facts = {manifest_.c_str(), manifest_.size(), archive.hash,
+             archive.compiled ? FORMAT_AOTINDUCTOR : FORMAT_TORCHSCRIPT};
+    network_ = archive.compiled ? load_package(archive, facts) : load_script(archive, facts);
+    if (facts.hints.ends_in_layer) return;
+    facts.hints.has_sigmoid = mentions(archive.code, {"sigmoid", "expit"});
+    facts.hints.has_softmax = mentions(archive.code, {"softmax"});
+}
+
+engine_model::engine_model(const model_file &file, const io_binding *binding, engine_facts *facts) {
+    engine_facts found = {};
     enter_device(false);
-    network_ = archive.compiled ? load_package(archive, found) : load_script(archive, found);
+    open(file, found);
     found.decides_by_value |= network_->traits.decides_by_value;
     found.writes_its_state = network_->traits.writes_its_state;
-    if (!found.hints.ends_in_layer) {
-        found.hints.has_sigmoid = mentions(archive.code, {"sigmoid", "expit"});
-        found.hints.has_softmax = mentions(archive.code, {"softmax"});
-    }
     // An I/O binding chooses among the outputs.
     if (!binding && !network_->traits.why_unservable.empty())
         throw BadModel(network_->traits.why_unservable);

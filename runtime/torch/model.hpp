@@ -5,7 +5,7 @@
 #include "runtime/torch/layout_cache.hpp"
 
 struct engine_model {
-    engine_model(std::string_view archive, const io_binding *binding, engine_facts *facts);
+    engine_model(const model_file &file, const io_binding *binding, engine_facts *facts);
 
     int tune(const engine_call &call, const engine_tuning &tuning);
     void capture(const engine_call &call);
@@ -18,6 +18,7 @@ struct engine_model {
     bool is_reentrant() const;
 
 private:
+    void open(const model_file &file, engine_facts &facts);
     std::vector<saccade::NamedTensor> compute(const engine_call &call,
                                               const std::vector<at::Tensor> &inputs);
 

@@ -2,7 +2,6 @@
 #include "runtime/torch/gpu/device.hpp"
 #include "runtime/torch/graph.hpp"
 
-#include <torch/csrc/jit/passes/frozen_graph_optimizations.h>
 #include <torch/csrc/jit/passes/inline_fork_wait.h>
 #include <torch/csrc/jit/passes/inliner.h>
 
@@ -31,37 +30,7 @@ void set_switch(Node *convolution, const char *name, bool value) {
     convolution->replaceInput(*position, convolution->owningGraph()->insertConstant(value));
 }
 
-bool is_arithmetic(const Node *node) {
-    return is_one_of(node, {"add", "sub", "mul", "div"}) && node->inputs().size() > 1;
-}
-
-// Folding expands a number to the weights' shape, which fails unless it is on their device.
-void move_number_to_fold(Node *node, at::Device device) {
-    if (!is_arithmetic(node)) return;
-    Node *source = node;
-    while (is_arithmetic(source) || source->kind() == c10::aten::batch_norm)
-        source = source->input(0)->node();
-    auto number = torch::jit::toIValue(node->input(1));
-    if (!is_convolution(source) || !number || !number->isTensor() || number->toTensor().dim() != 0)
-        return;
-    torch::jit::WithInsertPoint before(node);
-    node->replaceInput(1, node->owningGraph()->insertConstant(number->toTensor().to(device)));
-}
-
 } // namespace
-
-torch::jit::Module freeze_copy(const torch::jit::Module &plain) {
-    // Freezing copies a module, unless it is frozen already.
-    torch::jit::Module frozen =
-        torch::jit::freeze(plain.hasattr("training") ? plain : plain.clone(), std::nullopt,
-                           /*optimize_numerics=*/false);
-    auto graph = frozen.get_method("forward").graph();
-    std::vector<Node *> nodes;
-    if (attached_device().is_cuda()) collect_nodes(graph->block(), nodes);
-    for (Node *node : nodes) move_number_to_fold(node, attached_device());
-    torch::jit::OptimizeFrozenGraph(graph, /*optimize_numerics=*/true);
-    return frozen;
-}
 
 void retarget(const torch::jit::Module &module, at::Device device, engine_facts &facts) {
     auto graph = module.get_method("forward").graph();

@@ -2,7 +2,9 @@
 #include "runtime/torch/batch_probe.hpp"
 #include "runtime/torch/faults.hpp"
 #include "runtime/torch/gpu/device.hpp"
-#include "runtime/torch/gpu/tuning.hpp"
+#include "runtime/torch/graph.hpp"
+#include "runtime/torch/graph/lifting.hpp"
+#include "runtime/torch/graph/tuning.hpp"
 #include "runtime/torch/literals.hpp"
 #include "runtime/torch/loop_limit.hpp"
 #include "runtime/torch/state.hpp"
@@ -53,29 +55,27 @@ public:
 
     c10::IValue forward(const Arguments &arguments, bool tuned) override {
         reset_steps(arguments.numbers.given != 0);
-        Arguments given = arguments;
-        // Their memory is only lent, and such a model may keep them.
-        if (traits.writes_its_state)
-            for (Argument &argument : given) argument.tensor = argument.tensor.clone();
-        return (tuned && tuned_ ? *tuned_ : plain_).forward(signature_->assemble(given));
+        torch::jit::Stack stack =
+            signature_->assemble(traits.writes_its_state ? clone_arguments(arguments) : arguments);
+        return tuned && tuned_ ? tuned_->run(std::move(stack)) : plain_.forward(std::move(stack));
     }
 
     int tune(const Arguments &example, const engine_tuning &tuning) override {
+        drop_tuning();
         forget();
         reset_steps(false);
-        Tunable tunable = {plain_, [&](const torch::jit::Module &frozen, int items) {
-                               return stack_for(frozen, pad_batch(example, items));
-                           }};
-        if (attached_device().is_cuda()) {
-            TunedModule tuned = tune_for_gpu(tunable, tuning);
-            keep_tuned(tuned.module);
-            return tuned.swapped;
-        }
-        torch::jit::Module frozen = freeze_copy(plain_);
-        int swapped = swap_cpu_kernels(frozen.get_method("forward").graph(),
-                                       tunable.stack(frozen, 1), tuning);
-        if (swapped > 0) keep_tuned(frozen);
-        return swapped;
+        // Freezing copies a module, unless it is frozen already.
+        torch::jit::Module frozen =
+            torch::jit::freeze(plain_.hasattr("training") ? plain_ : plain_.clone(), std::nullopt,
+                               /*optimize_numerics=*/false);
+        if (traits.writes_its_state) tuned_state_ = SavedState(frozen);
+        auto stack = [&](int items) {
+            forget();
+            return signature_->assemble(clone_arguments(pad_batch(example, items)));
+        };
+        Tuned tuned = tune_graph({std::bind_front(lift_forward, frozen), stack}, tuning);
+        tuned_ = std::move(tuned.interpreter);
+        return tuned.swapped;
     }
 
     void drop_tuning() override {
@@ -93,24 +93,8 @@ public:
     }
 
 private:
-    void keep_tuned(const torch::jit::Module &module) {
-        tuned_ = module;
-        if (traits.writes_its_state) tuned_state_ = SavedState(module);
-    }
-
-    torch::jit::Stack stack_for(const torch::jit::Module &frozen, Arguments example) const {
-        if (traits.writes_its_state) return {};
-        for (Argument &argument : example)
-            argument.tensor = argument.tensor.clone(); // which it may overwrite
-        torch::jit::Stack stack = signature_->assemble(example);
-        stack.insert(stack.begin(), frozen._ivalue());
-        frozen.get_method("forward").function().getSchema().checkAndNormalizeInputs(
-            stack); // which adds defaults
-        return stack;
-    }
-
     torch::jit::Module plain_; // as the user's own Python would run it, but for transposed.hpp
-    std::optional<torch::jit::Module> tuned_;
+    std::unique_ptr<Interpreter> tuned_;
     SavedState plain_state_, tuned_state_;
     std::unique_ptr<Signature> signature_;
 };

@@ -83,12 +83,10 @@ status load_operators(const char *path, error *error) {
     });
 }
 
-status load(const void *bytes, size_t size, const io_binding *binding, engine_model **model,
+status load(const model_file *file, const io_binding *binding, engine_model **model,
             engine_facts *facts, error *error) {
     GpuLock lock(GpuLock::shared);
-    return guarded(ST_BAD_MODEL, error, [&] {
-        *model = new engine_model({static_cast<const char *>(bytes), size}, binding, facts);
-    });
+    return guarded(ST_BAD_MODEL, error, [&] { *model = new engine_model(*file, binding, facts); });
 }
 
 void trim() {

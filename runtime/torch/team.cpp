@@ -1,7 +1,7 @@
 #include "runtime/torch/team.hpp"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty.h>
 
 #ifndef _OPENMP
 #error "without OpenMP, at::parallel_for is silently serial"
@@ -46,7 +46,7 @@ void obey_yield(const team_yield *yield) {
 }
 
 at::Tensor empty_bytes(size_t count) {
-    return at::empty({static_cast<int64_t>(count)}, at::kByte);
+    return at::detail::empty_cpu({static_cast<int64_t>(count)}, at::kByte);
 }
 
 } // namespace saccade

@@ -1,7 +1,8 @@
 #include "runtime/torch/values.hpp"
 
-#include "runtime/torch/map_ops.hpp"
+#include "runtime/torch/graph/kernel_calls.hpp"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/scalar_tensor.h>
 
@@ -43,7 +44,22 @@ at::Tensor convert_pixels(const at::Tensor &pixels, const input_spec &spec, cons
     return image;
 }
 
+// As contiguous(), but quicker for a transpose.
+at::Tensor made_dense(const at::Tensor &tensor) {
+    if (tensor.is_contiguous() || !tensor.is_cpu() || tensor.scalar_type() != at::kFloat ||
+        !has_view(tensor))
+        return tensor.contiguous();
+    at::Tensor dense = at::empty(tensor.sizes(), tensor.options());
+    copy_view(view_of(tensor), view_of(dense));
+    return dense;
+}
+
 } // namespace
+
+Arguments clone_arguments(Arguments arguments) {
+    for (Argument &argument : arguments) argument.tensor = argument.tensor.clone();
+    return arguments;
+}
 
 dtype dtype_of(at::ScalarType type) {
     return static_cast<dtype>(std::ranges::find(scalar_types, type) - scalar_types.begin());
@@ -101,7 +117,7 @@ void make_dense(std::vector<NamedTensor> &outputs, bool channels_last) {
     for (NamedTensor &output : outputs) {
         at::Tensor &tensor = output.tensor;
         if (channels_last && tensor.dim() == 4) tensor = tensor.permute({0, 2, 3, 1});
-        tensor = to_planes(tensor.resolve_neg());
+        tensor = made_dense(tensor.resolve_neg());
     }
 }
 

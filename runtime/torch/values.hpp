@@ -1,7 +1,7 @@
 // Tensors in and out of a model.
 #pragma once
 
-#include "runtime/torch/conv_op.hpp"
+#include "runtime/torch/deferral.hpp"
 
 #include <ATen/core/ivalue.h>
 
@@ -32,6 +32,9 @@ struct Argument {
 struct Arguments : std::vector<Argument> {
     engine_numbers numbers = {};
 };
+
+// For a model that may overwrite or keep them, since their memory is only lent.
+Arguments clone_arguments(Arguments arguments);
 
 // For the keys of caches.
 template <typename Value> void append_bytes(std::string &key, const Value &value) {

@@ -1,14 +1,13 @@
 #include "runtime/torch/watching.hpp"
 
-#include "runtime/torch/conv_op.hpp"
 #include "runtime/torch/gpu/device.hpp"
+#include "runtime/torch/gpu/libtorch_layers.hpp"
 #include "runtime/torch/transposed.hpp"
 
 #include <ATen/ops/ones.h>
 #include <ATen/record_function.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/ScopeExit.h>
-#include <c10/util/accumulate.h>
 
 namespace saccade {
 namespace {
@@ -26,7 +25,7 @@ struct Running final : at::ObserverContext {
 thread_local const operator_watcher *watcher = nullptr;
 thread_local at::CallbackHandle callback = at::INVALID_CALLBACK_HANDLE;
 thread_local Running *innermost = nullptr;
-thread_local bool describing = false; // which may itself call an operator
+thread_local bool describing = false; // or running a kernel; either may call an operator
 
 // The interpreter hands over its whole stack, with the operator's own values on top.
 Values top_values(const c10::IValue *stack, size_t size, size_t own) {
@@ -78,27 +77,6 @@ void describe_convolution(Running &running, const at::Tensor &input, const at::T
         running.flops_per_output = 2 * taps;
 }
 
-// Its filters are packed bytes, so this puts the weights' shapes in their place.
-void describe_fused(Running &running, const at::Tensor &input,
-                    const std::vector<at::Tensor> &filters) {
-    auto height = static_cast<int>(length_of(input, 2));
-    auto width = static_cast<int>(length_of(input, 1));
-    double items = input.dim() == 4 ? length_of(input, 4) : 1;
-    std::string shapes = c10::str(input.sizes());
-    for (const at::Tensor &filter : filters) {
-        conv_shape shape = shape_of(filter);
-        shape.pool = false;
-        height = conv_output_height(&shape, height);
-        width = conv_output_width(&shape, width);
-        std::array<int64_t, 4> taps = {shape.out_channels, shape.depthwise ? 1 : shape.in_channels,
-                                       shape.y.size, shape.x.size};
-        running.call.flops +=
-            2 * items * height * width * static_cast<double>(c10::multiply_integers(taps));
-        shapes += c10::str(", ", at::IntArrayRef(taps));
-    }
-    set_text(running.call.inputs, shapes);
-}
-
 void describe_work(Running &running, std::string_view name, Values inputs,
                    const std::vector<at::Tensor> &tensors) {
     if (name.starts_with("saccade::") && name != transposed_op_name && name != cudnn_op_name) {
@@ -106,16 +84,14 @@ void describe_work(Running &running, std::string_view name, Values inputs,
         running.call.kernel = KERNEL_SACCADE;
     }
     if (tensors.size() < 2) return;
-    if (name == conv_op_name) {
-        describe_fused(running, tensors[0], inputs[1].toTensorVector());
-    } else if (name == transposed_op_name) {
+    if (name == transposed_op_name) {
         describe_convolution(running, tensors[0], tensors[1], true);
         running.call.kernel = transposed_kernel(inputs);
     } else if (is_among(name, {"_convolution", "convolution"})) {
         describe_convolution(running, tensors[0], tensors[1], inputs[6].toBool());
     } else if (is_among(name, {"conv1d", "conv2d", "conv3d", "_convolution_mode", cudnn_op_name})) {
         describe_convolution(running, tensors[0], tensors[1], false);
-    } else if (is_among(name, {"linear", "matmul", "mm", "bmm", linear_op_name})) {
+    } else if (is_among(name, {"linear", "matmul", "mm", "bmm"})) {
         running.flops_per_output = 2 * length_of(tensors[0], 1);
     } else if (is_among(name, {"addmm", "baddbmm", "_addmm_activation"})) {
         running.flops_per_output = 2 * length_of(tensors[1], 1);
@@ -144,7 +120,6 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction &function
     auto running = std::make_unique<Running>();
     Values inputs =
         top_values(function.inputs().data(), function.inputs().size(), function.num_inputs());
-    if (name == conv_op_name && !is_one_pass(inputs[1].toTensorVector())) return nullptr;
     std::vector<at::Tensor> tensors = tensors_in(inputs);
     {
         describing = true;
@@ -188,6 +163,16 @@ void watch_operators(const operator_watcher *next) {
 
 bool is_watched() {
     return watcher != nullptr;
+}
+
+void watch_kernel(const operator_call &call, const std::function<void()> &run) {
+    watcher->begin(watcher->context, &call);
+    describing = true;
+    auto end = c10::make_scope_exit([&] {
+        describing = false;
+        watcher->end(watcher->context, &call);
+    });
+    run();
 }
 
 void exercise_device(int64_t side, int64_t bytes) {

@@ -83,8 +83,7 @@ static void print_teams(struct model *model, const struct scheduler_config *conf
 
 static void print_facts(struct model *model, const struct scheduler_config *config,
                         struct buffer *line) {
-    buffer_printf(line, "%s, digest %s", model->facts.compiled ? "AOTInductor" : "TorchScript",
-                  model->digest);
+    buffer_printf(line, "%s, digest %s", format_names(model->facts.format)->title, model->digest);
     print_row("format", line);
     if (model->triton)
         print_line("  %-9s config.pbtxt, with max_batch_size %d", "triton",

@@ -18,7 +18,7 @@ static void describe_gpu(struct model *model, const struct tuning *tuning, struc
 
 void describe_engine(struct model *model, const struct tuning *tuning, struct buffer *out) {
     int swapped = atomic_load(&model->verified.swapped);
-    if (model->facts.compiled)
+    if (model->facts.format == FORMAT_AOTINDUCTOR)
         buffer_printf(out, "its own compiled kernels on the %s",
                       model_is_on_gpu(model) ? "GPU" : "CPU");
     else if (model_is_on_gpu(model))
@@ -27,7 +27,7 @@ void describe_engine(struct model *model, const struct tuning *tuning, struct bu
         buffer_printf(out, "libtorch's kernels in %sbfloat16",
                       tuning->bfloat16 == BFLOAT16_EMULATED ? "emulated " : "");
     else if (swapped)
-        buffer_printf(out, "%s kernels on %d convolution%s", tier_name(tuning->tier), swapped,
+        buffer_printf(out, "%s kernels on %d layer%s", tier_name(tuning->tier), swapped,
                       swapped == 1 ? "" : "s");
     else
         buffer_append_text(out, "libtorch's kernels");

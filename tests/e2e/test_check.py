@@ -162,4 +162,4 @@ def test_a_good_model_is_described(tmp_path):
         rows["input"] == "input: float32, traced as [3, 10, 20]; takes rgb images, cropped to 20x10"
     )
     assert rows["batching"] == "up to 2 items"
-    assert rows["kernels"].startswith(f"{tier} kernels on 1 conv" if DEVICE == "cpu" else "GPU in")
+    assert rows["kernels"].startswith(f"{tier} kernels on 1 layer" if DEVICE == "cpu" else "GPU in")

@@ -123,7 +123,7 @@ GRAPHS = {
             conv(6, 6, 1, padding=1),
             conv(6, 4, 1),
         ),
-        1,
+        3 if DEVICE == "cpu" else 1,  # A GPU's kernels take no groups.
     ),
     "double": (lambda: nn.Sequential(conv(3, 4)).double(), 0),
     "residual": (Residual, 3),
@@ -139,9 +139,8 @@ FORMS = [
 ]
 
 
-def linear_layers_swapped(module):
-    """Only a GPU's kernels take linear layers."""
-    return 0 if DEVICE == "cpu" else sum(isinstance(layer, nn.Linear) for layer in module.modules())
+def linear_layers(module):
+    return sum(isinstance(layer, nn.Linear) for layer in module.modules())
 
 
 def eager(module, tensor):
@@ -176,7 +175,7 @@ def graphs(tmp_path_factory):
 def test_patterns_are_swapped_in_any_graph(graphs, name, form):
     daemon, modules = graphs
     model = daemon.model(f"{name}-{form}")
-    expected = (GRAPHS[name][1] + linear_layers_swapped(modules[name]), 4)
+    expected = (GRAPHS[name][1] + linear_layers(modules[name]), 4)
     assert (model["swapped_convolutions"], model["max_batch"]) == expected, daemon.log()
     for size in ((61, 35), (30, 47)):
         image = scene(*size)
@@ -292,7 +291,7 @@ def test_a_model_with_no_example_is_proved_on_real_input(tmp_path):
             assert_close(daemon.infer(npy(array[0].numpy()))["output0"], eager(module, array))
         wait_until(lambda: daemon.model()["proved"], "the proofs")
         model = daemon.model()
-        expected = (1 + linear_layers_swapped(module), 4)
+        expected = (1 + linear_layers(module), 4)
         assert (model["swapped_convolutions"], model["max_batch"]) == expected
         assert_close(daemon.infer(npy(array[0].numpy()))["output0"], eager(module, array))
 

@@ -1,12 +1,12 @@
 #include "runtime/torch/gpu/libtorch_layers.hpp"
 
-#include "runtime/torch/conv_op.hpp"
 #include "runtime/torch/gpu/device.hpp"
 
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/cudnn_convolution_add_relu.h>
 #include <ATen/ops/cudnn_convolution_relu.h>
 #include <ATen/ops/elu.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/hardsigmoid.h>
 #include <ATen/ops/hardswish.h>
@@ -16,13 +16,8 @@
 #include <ATen/ops/silu.h>
 #include <torch/library.h>
 
-#include <unordered_set>
-
 namespace saccade {
 namespace {
-
-using torch::jit::Graph;
-using torch::jit::Node;
 
 // In float32, cuDNN is slower with channels last.
 bool prefers_channels_last() {
@@ -37,12 +32,14 @@ bool is_relu(const conv_activation &activation) {
 bool cudnn_supports(const conv_shape *shape) {
     return (gpu_precision() == PRECISION_TF32 || gpu_precision() == PRECISION_FLOAT16) &&
            conv_supported(shape) && !shape->depthwise && shape->in_channels % 8 == 0 &&
-           shape->out_channels % 8 == 0 && !shape->scales && !shape->pool &&
+           shape->out_channels % 8 == 0 && !shape->scales && !shape->pool && shape->groups <= 1 &&
+           !shape->gated && !shape->adds_last && !shape->y.extra_padding &&
+           !shape->x.extra_padding &&
            (shape->activation.kind == ACT_NONE || is_relu(shape->activation));
 }
 
-bool is_fusable(const Layer &layer) {
-    return !layer.is_linear() && !layer.spreads() && cudnn_supports(&layer.shape) &&
+bool is_fusable(const ::layer &layer) {
+    return !layer.form.is_linear && !layer_spreads(&layer.form) && cudnn_supports(&layer.shape) &&
            is_relu(layer.shape.activation);
 }
 
@@ -86,41 +83,43 @@ TORCH_LIBRARY_FRAGMENT(saccade, library) {
                 convolve_with_relu);
 }
 
+int groups_of(const conv_shape &shape) {
+    return shape.depthwise ? shape.in_channels : std::max(shape.groups, 1);
+}
+
 std::vector<int64_t> of_both_axes(const conv_shape &shape, int conv_axis::*member) {
     return {shape.y.*member, shape.x.*member};
 }
 
-void fuse_in_cudnn(Graph &graph, const Layer &layer) {
-    torch::jit::WithInsertPoint guard(layer.nodes.front());
-    auto pair = [&](int conv_axis::*member) {
-        return graph.insertConstant(of_both_axes(layer.shape, member));
-    };
-    replace_nodes(
-        layer.nodes,
-        insert_operator(graph, cudnn_op_name,
-                        {layer.nodes.front()->input(0), graph.insertConstant(as_served(layer.taps)),
-                         graph.insertConstant(as_served(layer.bias)),
-                         layer.residual ? layer.residual : graph.insertConstant({}),
-                         pair(&conv_axis::stride), pair(&conv_axis::padding),
-                         pair(&conv_axis::dilation)}));
+void fuse_in_cudnn(::optimiser *optimiser, ::node *node) {
+    ::layer layer;
+    if (!match_layer(optimiser, node, cudnn_supports, &layer) || !is_fusable(layer)) return;
+    LibtorchLayer served(layer, LibtorchLayer::served);
+    auto constant = std::bind_front(make_constant, optimiser->graph);
+    auto pair = [&](int conv_axis::*member) { return constant(of_both_axes(layer.shape, member)); };
+    ::value *arguments[] = {layer.input,
+                            constant(served.taps),
+                            constant(served.bias),
+                            layer.residual ? layer.residual : graph_none(optimiser->graph),
+                            pair(&conv_axis::stride),
+                            pair(&conv_axis::padding),
+                            pair(&conv_axis::dilation)};
+    ::node *last = *std::ranges::max_element(std::span(layer.fusion.nodes, layer.fusion.count), {},
+                                             &::node::position);
+    take_result(last, insert_call(optimiser, last, cudnn_op_name, arguments, std::size(arguments)));
 }
 
 // Autocast would cast these operators' weights at every call.
-void cast_weights(Graph &graph, Node *node) {
-    if (!is_convolution(node) &&
-        !is_one_of(node, {"conv1d", "conv3d", "linear", "matmul", "mm", "bmm", "addmm", "baddbmm"}))
+void cast_weights(::optimiser *optimiser, ::node *node) {
+    bool is_convolution = node_is(node, "conv2d convolution _convolution _convolution_mode");
+    if (!is_convolution && !node_is(node, "conv1d conv3d linear matmul mm bmm addmm baddbmm"))
         return;
-    torch::jit::WithInsertPoint guard(node);
-    for (size_t i = 0; i < node->inputs().size(); i++) {
-        auto value = torch::jit::toIValue(node->input(i));
-        if (!value || !value->isTensor()) continue;
-        const at::Tensor &weight = value->toTensor();
-        if (!weight.defined() || !weight.is_cuda() || weight.scalar_type() != at::kFloat ||
-            weight.layout() != at::kStrided)
-            continue;
-        node->replaceInput(i, graph.insertConstant(is_convolution(node)
-                                                       ? as_served(weight.detach())
-                                                       : weight.detach().to(reduced_type())));
+    for (::argument &argument : arguments_of(node)) {
+        if (!is_weight(argument.value)) continue;
+        at::Tensor weight = constant_of(argument.value).toTensor().detach();
+        if (weight.is_cuda())
+            argument.value = make_constant(
+                optimiser->graph, is_convolution ? as_served(weight) : weight.to(reduced_type()));
     }
 }
 
@@ -142,58 +141,53 @@ at::Tensor activate(at::Tensor sums, const conv_activation &activation) {
 
 } // namespace
 
-void optimise_libtorch_layers(Graph &graph) {
-    std::vector<Node *> nodes;
-    collect_nodes(graph.block(), nodes);
-    std::unordered_set<const Node *> gone;
-    for (Node *node : nodes) {
-        if (gone.contains(node)) continue;
-        auto layer = match_layer(node, node, cudnn_supports);
-        if (layer && is_fusable(*layer)) {
-            gone.insert(layer->nodes.begin(), layer->nodes.end());
-            fuse_in_cudnn(graph, *layer);
-        } else {
-            cast_weights(graph, node);
-        }
-    }
+void optimise_libtorch_layers(::optimiser &optimiser) {
+    optimiser_run_pass(&optimiser, fuse_in_cudnn);
+    optimiser_run_pass(&optimiser, cast_weights);
 }
 
-LibtorchLayer::LibtorchLayer(Layer layer, Form form)
-    : layer_(std::move(layer)), is_fused_(form == served && is_fusable(layer_)) {
-    for (at::Tensor *weight : {&layer_.taps, &layer_.bias, &layer_.scale, &layer_.shift})
-        if (weight->defined())
-            *weight = form == served ? as_served(*weight) : weight->to(at::kFloat);
+LibtorchLayer::LibtorchLayer(const ::layer &layer, Form form)
+    : shape_(layer.shape), is_linear_(layer.form.is_linear),
+      is_fused_(form == served && is_fusable(layer)) {
+    auto take = [&](const float *weights, at::IntArrayRef sizes) {
+        if (!weights) return at::Tensor();
+        at::Tensor borrowed = at::from_blob(const_cast<float *>(weights), sizes, at::kFloat);
+        at::Tensor moved = borrowed.to(attached_device());
+        return form == served ? as_served(moved) : moved;
+    };
+    taps = take(layer.weights.taps, {shape_.out_channels, shape_.in_channels / groups_of(shape_),
+                                     shape_.y.size, shape_.x.size});
+    bias = take(layer.weights.bias, shape_.out_channels);
+    scale_ = take(layer.weights.scale, shape_.out_channels);
+    shift_ = take(layer.weights.shift, shape_.out_channels);
 }
 
 at::Tensor LibtorchLayer::prepare(const at::Tensor &map) const {
     if (!map.defined()) return map;
-    at::Tensor cast = map.to(layer_.taps.scalar_type());
-    return layer_.is_linear() || prefers_channels_last() ? cast : cast.contiguous();
+    at::Tensor cast = map.to(taps.scalar_type());
+    return is_linear_ || prefers_channels_last() ? cast : cast.contiguous();
 }
 
 at::Tensor LibtorchLayer::sums(const at::Tensor &input) const {
-    const conv_shape &shape = layer_.shape;
-    if (layer_.is_linear())
-        return at::linear(input.permute({0, 2, 3, 1}), layer_.taps.flatten(1), layer_.bias)
-            .permute({0, 3, 1, 2});
-    return at::conv2d(input, layer_.taps, layer_.bias, of_both_axes(shape, &conv_axis::stride),
+    const conv_shape &shape = shape_;
+    if (is_linear_)
+        return at::linear(input.permute({0, 2, 3, 1}), taps.flatten(1), bias).permute({0, 3, 1, 2});
+    return at::conv2d(input, taps, bias, of_both_axes(shape, &conv_axis::stride),
                       of_both_axes(shape, &conv_axis::padding),
-                      of_both_axes(shape, &conv_axis::dilation),
-                      shape.depthwise ? shape.in_channels : 1);
+                      of_both_axes(shape, &conv_axis::dilation), groups_of(shape));
 }
 
 at::Tensor LibtorchLayer::operator()(const at::Tensor &input, const at::Tensor &residual) const {
-    const conv_shape &shape = layer_.shape;
+    const conv_shape &shape = shape_;
     if (is_fused_)
         return convolve_with_relu(
-            input, layer_.taps, layer_.bias, shape.adds ? std::optional(residual) : std::nullopt,
+            input, taps, bias, shape.adds ? std::optional(residual) : std::nullopt,
             of_both_axes(shape, &conv_axis::stride), of_both_axes(shape, &conv_axis::padding),
             of_both_axes(shape, &conv_axis::dilation));
     at::Tensor values = sums(input);
-    if (shape.adds) values.add_(residual);
+    if (residual.defined()) values.add_(residual);
     values = activate(values, shape.activation);
-    if (shape.scales)
-        values = layer_.shift.view({-1, 1, 1}).addcmul(values, layer_.scale.view({-1, 1, 1}));
+    if (shape.scales) values = shift_.view({-1, 1, 1}).addcmul(values, scale_.view({-1, 1, 1}));
     return shape.pool ? at::max_pool2d(values, 2) : values;
 }
 

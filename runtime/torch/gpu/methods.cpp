@@ -1,14 +1,15 @@
 #include "runtime/torch/gpu/methods.hpp"
 
 #include "runtime/torch/gpu/device.hpp"
-#include "runtime/torch/gpu/filters.hpp"
 #include "runtime/torch/gpu/libtorch_layers.hpp"
 #include "runtime/torch/gpu/tensors.hpp"
+#include "runtime/torch/team.hpp"
 
 #include <ATen/ops/empty_like.h>
-#include <c10/core/InferenceMode.h>
 
 #include <iomanip>
+#include <map>
+#include <mutex>
 
 namespace saccade {
 namespace {
@@ -28,38 +29,48 @@ struct GpuVerdict {
     std::array<double, GPU_METHOD_COUNT> errors{};
 };
 
+// The tensor holds its weights.
+std::pair<gpu_filter, at::Tensor> pack_layer(const ::layer &layer, gpu_method method) {
+    const gpu_kernels &kernels = *attached_gpu().kernels;
+    gpu_filter filter = {layer.shape, method,
+                         gpu_precision() == PRECISION_FLOAT16 ? GPU_FLOAT16 : GPU_TWO_BFLOAT16};
+    at::Tensor on_host = empty_bytes(kernels.filter_bytes(&filter));
+    kernels.filter_pack(&filter, &layer.weights, on_host.mutable_data_ptr());
+    at::Tensor on_gpu = on_host.to(attached_device());
+    filter.packed = on_gpu.const_data_ptr();
+    return {filter, on_gpu};
+}
+
 // A layer, an input for it, and the right output.
 class LayerTrial {
 public:
-    LayerTrial(const Layer &layer, Size size, int64_t items) : layer_(layer) {
+    LayerTrial(const ::layer &layer, int64_t items) : layer_(layer) {
         const conv_shape &shape = layer.shape;
-        input_ = test_pattern({items, shape.in_channels, size.height, size.width});
+        input_ = test_pattern({items, shape.in_channels, layer.height, layer.width});
         if (shape.adds)
             residual_ =
-                test_pattern({items, shape.out_channels, conv_output_height(&shape, size.height),
-                              conv_output_width(&shape, size.width)});
+                test_pattern({items, shape.out_channels, conv_output_height(&shape, layer.height),
+                              conv_output_width(&shape, layer.width)});
         LibtorchLayer exact(layer, LibtorchLayer::exact);
         expected_ = exact(exact.prepare(input_), residual_);
         output_ = at::empty_like(expected_, at::MemoryFormat::ChannelsLast);
     }
 
     // A kernel takes another shape of tile for a small batch, so several are tried.
-    double error_of(const at::Tensor &filter) const {
+    double error_of(const gpu_filter &filter) const {
         double worst = 0;
         for (int64_t items = input_.size(0); items > 0; items /= 4) {
-            auto part = [&](const at::Tensor &map) {
-                return map.defined() ? map.narrow(0, 0, items) : map;
-            };
-            convolve_on_gpu(part(input_), filter, part(residual_), part(output_).fill_(NAN));
-            double error = relative_difference(part(expected_), part(output_));
+            output_.fill_(NAN);
+            convolve(filter, items, false);
+            double error =
+                relative_difference(expected_.narrow(0, 0, items), output_.narrow(0, 0, items));
             worst = std::isnan(error) ? INFINITY : std::max(worst, error);
         }
         return worst;
     }
 
-    double time_of(const at::Tensor &filter, bool is_in_chain) const {
-        return best_of_repeats(
-            [&] { convolve_on_gpu(input_, filter, residual_, output_, is_in_chain); });
+    double time_of(const gpu_filter &filter, bool is_in_chain) const {
+        return best_of_repeats([&] { convolve(filter, input_.size(0), is_in_chain); });
     }
 
     double time_in_libtorch() const {
@@ -70,6 +81,25 @@ public:
     }
 
 private:
+    void convolve(const gpu_filter &filter, int64_t items, bool is_timing) const {
+        const gpu_kernels &kernels = *attached_gpu().kernels;
+        gpu_chain chain = {.filters = {filter},
+                           .length = 1,
+                           .input = input_.const_data_ptr<float>(),
+                           .batch = static_cast<int>(items),
+                           .height = layer_.height,
+                           .width = layer_.width,
+                           .output = output_.mutable_data_ptr<float>(),
+                           .residual =
+                               residual_.defined() ? residual_.const_data_ptr<float>() : nullptr,
+                           .is_timing = is_timing};
+        std::ranges::copy(input_.strides(), chain.input_strides);
+        at::Tensor scratch = gpu_bytes(kernels.chain_scratch_bytes(&chain));
+        chain.scratch = scratch.mutable_data_ptr();
+        error error;
+        check_launch(kernels.convolve(current_stream(), &chain, &error), error);
+    }
+
     // Later launches hide behind the first, as they do in a whole network.
     static double best_of_repeats(const std::function<void()> &work) {
         constexpr int repeats = 3;
@@ -79,7 +109,7 @@ private:
                repeats;
     }
 
-    const Layer &layer_;
+    const ::layer &layer_;
     at::Tensor input_, residual_, expected_, output_;
 };
 
@@ -88,23 +118,16 @@ double layer_tolerance() {
     return gpu_precision() == PRECISION_FLOAT16 || allows_tf32() ? 5e-3 : 2e-4;
 }
 
-at::Tensor pack_layer(const Layer &layer, gpu_method method) {
-    std::vector<at::Tensor> held;
-    return pack_for_gpu(layer.shape, layer.weights(held), method);
-}
-
 struct TrialSetup {
     unsigned methods;
-    Size size;
-    int64_t items;
+    int items;
     bool follows_tiles; // so that its input is in the tiled kernel's layout already
     bool is_timed, has_free_size;
 };
 
-GpuVerdict judge(const Layer &layer, const TrialSetup &setup) {
+GpuVerdict judge(const ::layer &layer, const TrialSetup &setup) {
     const gpu_kernels &kernels = *attached_gpu().kernels;
-    c10::InferenceMode inference;
-    LayerTrial trial(layer, setup.size, setup.items);
+    LayerTrial trial(layer, setup.items);
     // A stem's own time says nothing, since it is computed inside the next layer.
     bool is_stem = kernels.may_be_stem(&layer.shape);
     bool is_timed = setup.is_timed && !is_stem;
@@ -115,7 +138,7 @@ GpuVerdict judge(const Layer &layer, const TrialSetup &setup) {
             (is_stem && method == GPU_TILED))
             continue;
         verdict.suited |= 1U << method;
-        at::Tensor filter = pack_layer(layer, method);
+        auto [filter, weights] = pack_layer(layer, method);
         if (double error = trial.error_of(filter); error > layer_tolerance()) {
             verdict.errors[method] = error;
             continue;
@@ -133,41 +156,66 @@ GpuVerdict judge(const Layer &layer, const TrialSetup &setup) {
     return verdict;
 }
 
-} // namespace
-
-GpuMethodChooser::GpuMethodChooser(torch::jit::Graph &graph, torch::jit::Stack example,
-                                   const engine_tuning &tuning, unsigned methods)
-    : tuning_(tuning), methods_(methods), sizes_(graph, std::move(example), tuning) {
+// What the process has timed is kept, so that a reload keeps the same bits, and like layers are
+// timed once.
+GpuVerdict judge_once(const ::layer &layer, const TrialSetup &setup) {
+    constexpr size_t most_kept = 4096;
+    // A load may outlive the static destructors.
+    static auto &verdicts = *new std::map<std::vector<int>, GpuVerdict>;
+    static std::mutex mutex;
+    std::vector<int> key(LAYER_KEY_INTS);
+    layer_key(&layer, key.data());
+    key.insert(key.end(), {attached_gpu().ordinal, static_cast<int>(setup.methods), setup.items,
+                           setup.follows_tiles, setup.has_free_size});
+    std::unique_lock lock(mutex);
+    if (auto found = verdicts.find(key); found != verdicts.end()) return found->second;
+    lock.unlock();
+    GpuVerdict verdict = judge(layer, setup);
+    lock.lock();
+    if (verdicts.size() < most_kept) verdicts.emplace(key, verdict);
+    return verdict;
 }
 
-at::Tensor GpuMethodChooser::pack(const Layer &layer, at::TensorList earlier) {
-    static auto &verdicts = *new Verdicts<GpuVerdict>; // a load may outlive the static destructors
-    const conv_shape &shape = layer.shape;
-    Size size = sizes_.of(layer);
-    if (conv_output_height(&shape, size.height) < 1 || conv_output_width(&shape, size.width) < 1)
-        return {};
-    const gpu_filter *last = earlier.empty() ? nullptr : &as_gpu_filter(earlier.back());
+bool gpu_supports(const conv_shape *shape) {
+    return conv_supported(shape) && attached_gpu().kernels->method_suits(
+                                        shape, shape->depthwise ? GPU_DEPTHWISE : GPU_GATHER);
+}
+
+} // namespace
+
+GpuMethodChooser::GpuMethodChooser(const engine_tuning &tuning, unsigned methods)
+    : tuning_(tuning), methods_(methods) {
+}
+
+layer_device GpuMethodChooser::device() {
+    auto pack = [](::optimiser *optimiser, const ::layer *layer, const ::filter *before,
+                   ::filter *filter) {
+        return static_cast<GpuMethodChooser *>(optimiser->layers->context)
+            ->pack(*optimiser, *layer, before, *filter);
+    };
+    return {gpu_supports, pack, this};
+}
+
+bool GpuMethodChooser::pack(::optimiser &optimiser, const ::layer &layer, const ::filter *before,
+                            ::filter &filter) {
+    if (conv_output_height(&layer.shape, layer.height) < 1 ||
+        conv_output_width(&layer.shape, layer.width) < 1)
+        return false;
     auto items = static_cast<int>(
-        std::max(1.0, std::round(tuning_.timed_items / (sizes_.zoom * sizes_.zoom))));
-    TrialSetup setup = {
-        methods_,
-        size,
-        items,
-        last && (last->method == GPU_TILED || attached_gpu().kernels->may_be_stem(&last->shape)),
-        tuning_.is_timed,
-        tuning_.free_pixels > 0};
-    GpuVerdict verdict = verdicts.find(shape, size,
-                                       {attached_gpu().ordinal, static_cast<int>(methods_), items,
-                                        setup.follows_tiles, setup.has_free_size, layer.is_linear(),
-                                        shape.adds, shape.activation.kind, shape.scales},
-                                       [&] { return judge(layer, setup); });
+        std::max(1.0, std::round(tuning_.timed_items / (optimiser.zoom * optimiser.zoom))));
+    bool follows_tiles = before && (before->on_gpu.method == GPU_TILED ||
+                                    optimiser.gpu->may_be_stem(&before->shape));
+    GpuVerdict verdict = judge_once(
+        layer, {methods_, items, follows_tiles, tuning_.is_timed, tuning_.free_pixels > 0});
     for (int method = 0; method < GPU_METHOD_COUNT; method++) {
         errors_[method] = std::max(errors_[method], verdict.errors[method]);
         if (!(verdict.suited >> method & 1)) continue;
         tried_[method]++;
         beaten_[method] += !verdict.method;
     }
-    return verdict.method ? pack_layer(layer, *verdict.method) : at::Tensor();
+    if (verdict.method)
+        filter.on_gpu = keep(optimiser.graph->arena, pack_layer(layer, *verdict.method))->first;
+    return verdict.method.has_value();
 }
 
 unsigned GpuMethodChooser::note_wrong_methods() const {

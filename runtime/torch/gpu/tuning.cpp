@@ -5,9 +5,7 @@
 #include "runtime/torch/gpu/libtorch_layers.hpp"
 #include "runtime/torch/gpu/methods.hpp"
 
-#include <c10/core/InferenceMode.h>
 #include <c10/util/ScopeExit.h>
-#include <torch/csrc/jit/passes/dead_code_elimination.h>
 
 #include <iomanip>
 
@@ -18,43 +16,42 @@ namespace {
 // requests have sizes of their own, cuDNN's planning weighs against it too.
 constexpr double slowdown_allowed = 1.05, slowdown_allowed_at_any_size = 1.25;
 
-void finish_graph(const std::shared_ptr<torch::jit::Graph> &graph) {
-    if (gpu_precision() != PRECISION_FLOAT32) optimise_libtorch_layers(*graph);
-    torch::jit::EliminateDeadCode(graph);
+Tuned finish(Optimiser &optimiser) {
+    optimiser_run(&optimiser);
+    if (gpu_precision() != PRECISION_FLOAT32) optimise_libtorch_layers(optimiser);
+    return optimiser.finish();
 }
 
-TunedModule without_kernels(const Tunable &model) {
-    TunedModule tuned = {freeze_copy(model.plain)};
-    auto graph = tuned.module.get_method("forward").graph();
-    if (gpu_precision() != PRECISION_FLOAT32) loosen_views(graph);
-    finish_graph(graph);
-    return tuned;
+Tuned without_kernels(const Tunable &model, const engine_tuning &tuning) {
+    Optimiser optimiser(model, tuning);
+    return finish(optimiser);
 }
 
 // A kernel that is wrong for one layer is trusted with none, so the work then begins again.
-TunedModule with_kernels(const Tunable &model, const engine_tuning &tuning, unsigned methods) {
-    TunedModule tuned = {freeze_copy(model.plain)};
-    auto graph = tuned.module.get_method("forward").graph();
-    GpuMethodChooser chooser(*graph, model.stack(tuned.module, 1), tuning, methods);
-    loosen_views(graph);
-    tuned.swapped = swap_layers(*graph, std::bind_front(&GpuMethodChooser::pack, &chooser));
-    if (unsigned wrong = chooser.note_wrong_methods())
-        return with_kernels(model, tuning, methods & ~wrong);
-    chooser.note_slower_methods();
-    finish_graph(graph);
-    return tuned;
+Tuned with_kernels(const Tunable &model, const engine_tuning &tuning) {
+    for (unsigned methods = tuning.gpu_methods;;) {
+        Optimiser optimiser(model, tuning);
+        GpuMethodChooser chooser(tuning, methods);
+        layer_device device = chooser.device();
+        optimiser.layers = &device;
+        Tuned tuned = finish(optimiser);
+        if (unsigned wrong = chooser.note_wrong_methods()) {
+            methods &= ~wrong;
+            continue;
+        }
+        chooser.note_slower_methods();
+        return tuned;
+    }
 }
 
 // 0 if it cannot be run.
-double time_of(const Tunable &model, const TunedModule &tuned, int items) {
-    c10::InferenceMode inference;
-    torch::jit::Stack stack = model.stack(tuned.module, items);
-    if (stack.empty()) return 0;
+double time_of(const Tunable &model, const Tuned &tuned, int items) {
+    torch::jit::Stack stack = model.stack(items);
     IndexWatch without_waiting;
     enter_device(true);
     auto restore = c10::make_scope_exit([] { enter_device(false); });
     try {
-        return best_gpu_ms([&] { tuned.module.get_method("forward").function()(stack); });
+        return best_gpu_ms([&] { tuned.interpreter->run(stack); });
     } catch (const std::exception &) {
         return 0;
     }
@@ -62,11 +59,11 @@ double time_of(const Tunable &model, const TunedModule &tuned, int items) {
 
 } // namespace
 
-TunedModule tune_for_gpu(const Tunable &model, const engine_tuning &tuning) {
-    if (!tuning.gpu_methods) return without_kernels(model);
-    TunedModule ours = with_kernels(model, tuning, tuning.gpu_methods);
+Tuned tune_for_gpu(const Tunable &model, const engine_tuning &tuning) {
+    if (!tuning.gpu_methods) return without_kernels(model, tuning);
+    Tuned ours = with_kernels(model, tuning);
     if (!ours.swapped || !tuning.is_timed) return ours;
-    TunedModule theirs = without_kernels(model);
+    Tuned theirs = without_kernels(model, tuning);
     int items = tuning.timed_items;
     double their_ms = time_of(model, theirs, items);
     if (their_ms == 0) their_ms = time_of(model, theirs, items = 1); // It may take no batch.

@@ -109,9 +109,9 @@ static void add_findings(struct doctor_report *report) {
         if (model->failure.status != ST_OK) continue;
         report_diagnose_operators(&model->profile, disturbed && model->threads > 1,
                                   &model->findings);
-        if (model->model->facts.compiled)
+        if (model->model->facts.format == FORMAT_AOTINDUCTOR)
             findings_add(&model->findings, (struct finding){"compiled_model"},
-                         "To see every operator, run doctor on a TorchScript export of it.",
+                         "To see every operator, run doctor on an export that is not compiled.",
                          "It is compiled code, so only the operators that it leaves to libtorch "
                          "can be timed.");
     }

@@ -77,7 +77,7 @@ static void write_model(struct buffer *out, const struct scheduler_config *confi
     const struct manifest *manifest = &model->manifest;
     int swapped = atomic_load(&model->verified.swapped);
     const struct port *main = signature_main(&model->signature);
-    write_text_member(out, ",", "format", model->facts.compiled ? "aotinductor" : "torchscript");
+    write_text_member(out, ",", "format", format_names(model->facts.format)->word);
     write_text_member(out, ",", "digest", model->digest);
     write_text_member(out, ",", "description", manifest->description);
     write_text_member(out, ",", "head", manifest->head->name);

@@ -90,8 +90,7 @@ static void write_tensor_metadata(struct buffer *out, const struct model *model,
 }
 
 static void write_platform(struct buffer *out, const struct model *model) {
-    buffer_printf(out, ",\"platform\":\"%s\"",
-                  model->facts.compiled ? "torch_aoti" : "pytorch_torchscript");
+    buffer_printf(out, ",\"platform\":\"%s\"", format_names(model->facts.format)->platform);
 }
 
 static void write_versions(struct buffer *out, const struct service *service,
