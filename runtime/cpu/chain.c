@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* A thread's scratch memory then stays in place, and in its cache, from one chain to the next. */
+enum { THREAD_FLOATS_STEP = 1 << 17 };
+
 struct stage {
     struct layer layer;
     int band_rows;          /* the most that it computes at once */
@@ -21,6 +24,7 @@ struct chain_plan {
     bool is_banded;
     int items_at_once;
     float *thread_scratch;
+    size_t thread_floats;
     uint8_t *masks[2];
     size_t bytes; /* of the scratch memory that has been given out */
 };
@@ -142,7 +146,8 @@ static void make_plan(const struct conv_chain *chain, struct chain_plan *plan) {
     size_t thread_floats = 0;
     for (int i = 0; i < plan->count; i++)
         thread_floats = max_size(thread_floats, layer_thread_floats(&plan->stages[i].layer));
-    plan->thread_scratch = take(plan, thread_floats * chain->team.threads * sizeof(float));
+    plan->thread_floats = round_up(thread_floats, THREAD_FLOATS_STEP);
+    plan->thread_scratch = take(plan, plan->thread_floats * chain->team.threads * sizeof(float));
     place_maps(plan);
     if (chain->wanted) place_masks(plan);
     struct layer *last = &plan->stages[plan->count - 1].layer;
@@ -190,7 +195,7 @@ static void trace_wanted(struct chain_plan *plan) {
 
 static void run_rows(const struct chain_plan *plan, struct stage *stage, struct range rows) {
     stage->layer.rows = rows;
-    layer_run(&stage->layer, plan->chain->team, plan->thread_scratch);
+    layer_run(&stage->layer, plan->chain->team, plan->thread_scratch, plan->thread_floats);
 }
 
 static void drop_rows_before(struct stage *stage, int row) {

@@ -238,7 +238,7 @@ static void sum_row(const void *context, size_t number, float *scratch) {
     }
 }
 
-void layer_run(const struct layer *layer, struct team team, float *scratch) {
+void layer_run(const struct layer *layer, struct team team, float *scratch, size_t thread_floats) {
     const struct conv_filter *filter = layer->filter;
     bool by_rows = filter->method == CONV_DEPTHWISE;
     int side = layer_unit_side(filter), rows = layer->rows.end - layer->rows.first;
@@ -251,7 +251,7 @@ void layer_run(const struct layer *layer, struct team team, float *scratch) {
     plan.units = plan.layer.chosen ? layer->chosen_count
                                    : (size_t)layer->batch * plan.units_down * plan.units_across;
     if (!plan.units) return;
-    size_t thread_floats = find_room(&plan);
+    find_room(&plan);
     if (multiplications(&plan) < LEAST_SHARED_WORK) team.threads = 1;
     divide_work(&plan, team.threads);
     team_share(team, plan.groups * plan.channel_parts,

@@ -108,7 +108,7 @@ struct range layer_rows_read(const struct layer *layer, struct range rows);
 struct range layer_columns_read(const struct layer *layer, struct range columns);
 
 size_t layer_thread_floats(const struct layer *layer);
-void layer_run(const struct layer *layer, struct team team, float *scratch);
+void layer_run(const struct layer *layer, struct team team, float *scratch, size_t thread_floats);
 
 /* For the tiers. */
 struct layer_task layer_find_task(const struct layer_plan *plan, size_t number);
