@@ -13,7 +13,7 @@ struct stage {
     struct layer layer;
     int band_rows;          /* the most that it computes at once */
     int held_end;           /* of the rows that its output holds */
-    size_t floats;          /* of its band */
+    int ring_rows;          /* that its output holds, if it is a band */
     uint32_t *chosen_units; /* room for them all */
 };
 
@@ -37,17 +37,20 @@ static size_t item_floats(const struct map *map) {
     return map->height * row_floats(map);
 }
 
+static struct map whole_map(int height, int width, int channels) {
+    return (struct map){NULL, height, width, channels, .held_rows = height, .stride = channels};
+}
+
 static struct map map_after(const struct conv_filter *filter, const struct map *input) {
-    return (struct map){.height = conv_output_height(&filter->shape, input->height),
-                        .width = conv_output_width(&filter->shape, input->width),
-                        .channels = filter->shape.out_channels,
-                        .stride = filter->shape.out_channels};
+    const struct conv_shape *shape = &filter->shape;
+    return whole_map(conv_output_height(shape, input->height),
+                     conv_output_width(shape, input->width), shape->out_channels);
 }
 
 static void list_stages(struct chain_plan *plan) {
     const struct conv_chain *chain = plan->chain;
-    struct map input = {NULL, chain->height, chain->width, chain->filters[0]->shape.in_channels};
-    input.stride = chain->input_stride ? chain->input_stride : (size_t)input.channels;
+    struct map input = whole_map(chain->height, chain->width, chain->filters[0]->shape.in_channels);
+    if (chain->input_stride) input.stride = chain->input_stride;
     int i = 0;
     do {
         struct layer layer = {.input = input};
@@ -91,8 +94,8 @@ static size_t size_bands(struct chain_plan *plan) {
         asked = rows_read(layer, stage->band_rows) + layer->filter->shape.y.stride +
                 layer_unit_side(stage[-1].layer.filter);
         asked = min_int(asked, layer->input.height);
-        stage[-1].floats = asked * row_floats(&layer->input);
-        total += stage[-1].floats;
+        stage[-1].ring_rows = asked;
+        total += asked * row_floats(&layer->input);
     }
     plan->stages->band_rows = (int)round_up(asked, layer_unit_side(plan->stages->layer.filter));
     return total;
@@ -121,9 +124,11 @@ static void place_maps(struct chain_plan *plan) {
     for (int i = 0; i < 2 && !plan->is_banded; i++)
         buffers[i] = take(plan, largest[i] * plan->items_at_once * sizeof(float));
     for (int i = 0; i + 1 < plan->count; i++) {
-        struct stage *stage = &plan->stages[i];
-        stage->layer.output.data = stage[1].layer.input.data =
-            plan->is_banded ? take(plan, stage->floats * sizeof(float)) : buffers[i % 2];
+        struct map *map = &plan->stages[i].layer.output;
+        if (plan->is_banded) map->held_rows = plan->stages[i].ring_rows;
+        map->data = plan->is_banded ? take(plan, map->held_rows * row_floats(map) * sizeof(float))
+                                    : buffers[i % 2];
+        plan->stages[i + 1].layer.input = *map;
     }
 }
 
@@ -198,28 +203,19 @@ static void run_rows(const struct chain_plan *plan, struct stage *stage, struct 
     layer_run(&stage->layer, plan->chain->team, plan->thread_scratch, plan->thread_floats);
 }
 
-static void drop_rows_before(struct stage *stage, int row) {
-    struct map *band = &stage->layer.output;
-    row = min_int(row, stage->held_end);
-    if (row == band->first_row) return;
-    memmove(band->data, map_pixel(band, 0, row, 0),
-            (stage->held_end - row) * row_floats(band) * sizeof(float));
-    band->first_row = stage[1].layer.input.first_row = row;
-}
-
-/* Leaves those rows in the stage's output. No later call may ask for earlier ones. */
-static void pull_rows(struct chain_plan *plan, struct stage *stage, struct range wanted) {
+/* Computes the stage's output up to that row. */
+static void pull_rows(struct chain_plan *plan, struct stage *stage, int end) {
     const struct layer *layer = &stage->layer;
     int side = layer_unit_side(layer->filter);
-    drop_rows_before(stage, wanted.first);
-    while (stage->held_end < wanted.end) {
+    while (stage->held_end < end) {
         /* Bands of one size, since a sliver would not occupy the threads. */
-        size_t left = wanted.end - stage->held_end;
+        size_t left = end - stage->held_end;
         int count = (int)round_up(divide_up(left, divide_up(left, stage->band_rows)), side);
         struct range rows =
             within((struct range){stage->held_end, stage->held_end + count}, layer->output.height);
         if (stage > plan->stages)
-            pull_rows(plan, stage - 1, within(layer_rows_read(layer, rows), layer->input.height));
+            pull_rows(plan, stage - 1,
+                      min_int(layer_rows_read(layer, rows).end, layer->input.height));
         run_rows(plan, stage, rows);
         stage->held_end = rows.end;
     }
@@ -251,10 +247,10 @@ static void run_items(struct chain_plan *plan, int first, int count) {
     if (chain->gate) plan->stages->layer.gate = chain->gate + (size_t)first * input->channels;
     for (struct stage *stage = plan->stages; stage <= last; stage++) {
         stage->layer.batch = count;
-        stage->layer.input.first_row = stage->layer.output.first_row = stage->held_end = 0;
+        stage->held_end = 0;
         if (!plan->is_banded) run_rows(plan, stage, (struct range){0, stage->layer.output.height});
     }
-    if (plan->is_banded) pull_rows(plan, last, (struct range){0, output->height});
+    if (plan->is_banded) pull_rows(plan, last, output->height);
     if (chain->means) find_means(&last->layer, chain->means + (size_t)first * output->channels);
 }
 

@@ -2,7 +2,6 @@
 #include "runtime/cpu/layer.h"
 #include "runtime/cpu/table.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -173,9 +172,8 @@ static double cycles_in_parts(const struct layer_plan *plan, size_t threads, siz
         inputs *= side * side;
     }
     double weights = depth * kernel_table(filter->tier)->lanes * fetch;
-    products *= multiply;
-    /* Weights are fetched during the products. Rows of a thread's own are in its own cache. */
-    return (double)vectors * (fmax(products, weights) + 0.3 * fmin(products, weights)) +
+    /* Rows of a thread's own are in its own cache. */
+    return (double)vectors * overlapped(products * multiply, weights) +
            inputs * fetch * (1 - 1 / (double)parts);
 }
 
@@ -278,6 +276,10 @@ struct layer_task layer_find_task(const struct layer_plan *plan, size_t number) 
                                {(int)(panels * part / parts), (int)(panels * (part + 1) / parts)}};
 }
 
+static int adjacent_rows(const struct map *map, int y) {
+    return map->held_rows - y % map->held_rows;
+}
+
 struct span layer_take_span(const struct layer_plan *plan, struct layer_task *task) {
     const uint32_t *chosen = plan->layer.chosen;
     size_t unit = chosen ? chosen[task->first] : task->first;
@@ -286,8 +288,12 @@ struct span layer_take_span(const struct layer_plan *plan, struct layer_task *ta
                         .y = plan->first_unit_row + (int)down,
                         .x = (int)(unit % plan->units_across)};
     const struct conv_filter *filter = plan->layer.filter;
-    bool runs_on = filter->method == CONV_DEPTHWISE || is_pointwise(&filter->shape);
-    size_t most = (runs_on ? plan->units_down - down : 1) * plan->units_across - span.x;
+    int rows = filter->method == CONV_DEPTHWISE ? plan->units_down - (int)down : 1;
+    if (filter->method == CONV_DIRECT && is_pointwise(&filter->shape))
+        rows = min_int(plan->units_down - (int)down,
+                       min_int(adjacent_rows(&plan->layer.input, span.y),
+                               adjacent_rows(&plan->layer.output, span.y)));
+    size_t most = (size_t)rows * plan->units_across - span.x;
     most = min_size(most, task->end - task->first);
     size_t count = chosen ? 1 : most;
     while (count < most && chosen[task->first + count] == unit + count) count++;

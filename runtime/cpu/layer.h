@@ -17,11 +17,11 @@ enum {
     DEPTHWISE_PIXELS = 7, /* computed at once along a row */
 };
 
-/* Channels-last images, of which memory holds the rows from first_row on. */
+/* Channels-last images. */
 struct map {
     float *data;
     int height, width, channels;
-    int first_row; /* 0 if there are several items */
+    int held_rows; /* if fewer than the height, a ring of them, and there is one item */
     size_t stride; /* from a pixel to the next */
 };
 
@@ -88,7 +88,8 @@ struct layer_task {
 };
 
 static inline size_t map_index(const struct map *map, int item, int y, int x) {
-    return ((size_t)item * map->height + (y - map->first_row)) * map->width + x;
+    int row = y < map->held_rows ? y : y % map->held_rows;
+    return ((size_t)item * map->height + row) * map->width + x;
 }
 
 static inline float *map_pixel(const struct map *map, int item, int y, int x) {
@@ -98,6 +99,11 @@ static inline float *map_pixel(const struct map *map, int item, int y, int x) {
 static inline struct range positions_read(const struct conv_axis *axis, struct range outputs) {
     return (struct range){outputs.first * axis->stride - axis->padding,
                           (outputs.end - 1) * axis->stride - axis->padding + axis_reach(axis)};
+}
+
+/* The cycles of products during which their weights are fetched. */
+static inline double overlapped(double products, double weights) {
+    return products > weights ? products + 0.3 * weights : weights + 0.3 * products;
 }
 
 /* Of a unit, in pixels of the output. */

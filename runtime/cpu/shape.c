@@ -61,9 +61,9 @@ int conv_output_width(const struct conv_shape *shape, int input_width) {
 
 double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_method method,
                      int height, int width) {
-    /* In cycles: a vector's multiplication, one of its points through a transform, and the fetching
-     * of a weight that no cache holds. */
-    const double multiply = 0.55, transform = 3.5, fetch = 0.8;
+    /* In cycles: a vector's multiplication, one of its points through a transform, its store, and
+     * the fetching of a weight that no cache holds. */
+    const double multiply = 0.52, transform = 3.5, store = 1.5, fetch = 0.6;
     size_t lanes = kernel_table(tier)->lanes;
     double in_vectors = (double)divide_up(shape->in_channels, lanes);
     double out_vectors = (double)divide_up(shape->out_channels, lanes);
@@ -74,8 +74,8 @@ double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_m
     double points = side ? (double)((side + 2) * (side + 2)) : 1;
     double depth = side ? shape->in_channels : (double)shape_depth(shape);
 
-    double products = (double)round_up(units + 1, 2) * depth * out_vectors * multiply;
+    double products = (double)round_up(max_size(units, 4), 2) * depth * out_vectors * multiply;
     double weights = depth * shape->out_channels * fetch;
-    double transforms = (double)units * ((side ? in_vectors : 0) + out_vectors) * transform;
-    return points * ((products > weights ? products : weights) + transforms);
+    double rest = side ? (in_vectors + out_vectors) * transform : out_vectors * store;
+    return points * (overlapped(products, weights) + (double)units * rest);
 }

@@ -54,9 +54,7 @@ INLINE void multiply_tile(int rows, int vectors, struct product *product, int pi
         const float *left[TALL_TILE_ROWS];
         UNROLL_ALL
         for (int r = 0; r < rows; r++) left[r] = table[r] + product->skipped;
-        /* A tall tile's pointers leave no register for fetching. */
-        tile_multiply(&tile, rows, vectors, left, panel, depth, rows > TILE_ROWS ? NULL : &upcoming,
-                      product->fetch_step);
+        tile_multiply(&tile, rows, vectors, left, panel, depth, &upcoming, product->fetch_step);
         table += product->table_stride;
         panel += depth * vectors * LANES;
     }
@@ -78,17 +76,8 @@ INLINE void multiply_tile(int rows, int vectors, struct product *product, int pi
 
 /* Rows past the last pixel repeat it, and are stored again. */
 INLINE void multiply_panel(int vectors, struct product *product) {
-    int rows = vectors == 1 ? TALL_TILE_ROWS : TILE_ROWS;
-    int short_rows = rows * SHORT_TILE_ROWS / TILE_ROWS;
-    for (int pixel = 0, left; (left = product->count - pixel) > 0;) {
-        if (left <= short_rows || (left > rows && left <= 2 * short_rows)) {
-            multiply_tile(short_rows, vectors, product, pixel);
-            pixel += short_rows;
-        } else {
-            multiply_tile(rows, vectors, product, pixel);
-            pixel += rows;
-        }
-    }
+    product->fetch_step = fetch_step_for(vectors, product->count);
+    FOR_EACH_TILE(product->count, multiply_tile, vectors, product);
 }
 
 static __attribute__((noinline)) void multiply(int vectors, struct product *product) {
@@ -118,8 +107,6 @@ void TIERED(patches_multiply)(struct patches *patches, struct range panels,
                               .epilogue = epilogue_of(filter)};
     repeat_last(patches, product.table_stride);
     size_t depth = product.runs * product.run_depth;
-    product.fetch_step =
-        min_size(divide_up(PANEL_WIDTH, divide_up(product.count, TILE_ROWS)), CACHE_LINE_FLOATS);
     for (int panel = panels.first; panel < panels.end; panel++) {
         int group = panel / filter->group_panels,
             first = panel % filter->group_panels * PANEL_WIDTH;

@@ -33,13 +33,47 @@ INLINE void tile_start(struct tile *tile, int rows, int vectors, const float *st
         tile->sum[i] = start ? vec_load(start + (size_t)(i % vectors) * LANES) : vec_splat(0);
 }
 
-/* tile += left[rows][depth] * panel[depth][vectors]. Each step fetches from *upcoming, unless that
- * is NULL, and moves it on by fetch_step floats. */
+/* Whether one or two of them cover the rows that are left, and waste less than whole tiles. */
+INLINE bool suits_short_tile(int left, int rows, int short_rows) {
+    return left <= short_rows || (left > rows && left <= 2 * short_rows);
+}
+
+/* Calls function(rows, vectors, ..., first) for tiles that cover count rows. */
+#define FOR_EACH_TILE(count, function, vectors, ...)                                               \
+    do {                                                                                           \
+        int rows = (vectors) == 1 ? TALL_TILE_ROWS : TILE_ROWS;                                    \
+        int short_rows = rows * SHORT_TILE_ROWS / TILE_ROWS;                                       \
+        for (int first = 0; first < (count);) {                                                    \
+            if (suits_short_tile((count)-first, rows, short_rows)) {                               \
+                function(short_rows, vectors, __VA_ARGS__, first);                                 \
+                first += short_rows;                                                               \
+            } else {                                                                               \
+                function(rows, vectors, __VA_ARGS__, first);                                       \
+                first += rows;                                                                     \
+            }                                                                                      \
+        }                                                                                          \
+    } while (0)
+
+INLINE int fetches_in_step(int vectors) {
+    return vectors * LANES > 2 * CACHE_LINE_FLOATS ? 2 : 1;
+}
+
+/* So that passes over a panel for that many rows evenly fetch one more. */
+INLINE size_t fetch_step_for(int vectors, int rows) {
+    size_t fetches = divide_up(rows, TILE_ROWS) * fetches_in_step(vectors);
+    return min_size(divide_up(PANEL_WIDTH, fetches), CACHE_LINE_FLOATS);
+}
+
+/* tile += left[rows][depth] * panel[depth][vectors]. Each step fetches from *upcoming, and moves it
+ * on by fetch_step floats. */
 INLINE void tile_multiply(struct tile *tile, int rows, int vectors, const float *const left[],
                           const float *panel, size_t depth, const float **upcoming,
                           size_t fetch_step) {
+    /* A tall tile's pointers leave no register for it. */
+    int fetches = rows > TILE_ROWS ? 0 : fetches_in_step(vectors);
     _Pragma("GCC unroll 2") for (size_t k = 0; k < depth; k++) {
-        if (upcoming) {
+        UNROLL
+        for (int i = 0; i < fetches; i++) {
             __builtin_prefetch(*upcoming, 0, 2);
             *upcoming += fetch_step;
         }

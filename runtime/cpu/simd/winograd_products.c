@@ -3,41 +3,34 @@
 #include "runtime/cpu/simd/winograd.h"
 
 struct product {
-    const float *inputs, *panel, *upcoming;
+    const float *inputs, *panel;
+    const float *upcoming; /* the weights are too large for L2, so the next panel is fetched */
     float *products;
-    size_t depth, tile_stride;
+    size_t depth, tile_stride, fetch_step;
     int tiles;
 };
 
 /* Rows past the last tile repeat it. */
-INLINE void multiply_tile(int rows, int vectors, const struct product *product, int first,
-                          const float *upcoming) {
-    const float *left[TILE_ROWS];
-    UNROLL
-    for (int r = 0; r < rows; r++)
-        left[r] = product->inputs + min_int(first + r, product->tiles - 1) * product->tile_stride;
+INLINE void multiply_tile(int rows, int vectors, struct product *product, int first) {
+    const float *left[TALL_TILE_ROWS];
+    size_t offsets[TALL_TILE_ROWS];
+    UNROLL_ALL
+    for (int r = 0; r < rows; r++) {
+        offsets[r] = min_int(first + r, product->tiles - 1) * product->tile_stride;
+        left[r] = product->inputs + offsets[r];
+    }
     struct tile tile;
     tile_start(&tile, rows, vectors, NULL);
-    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, &upcoming,
-                  CACHE_LINE_FLOATS);
-    UNROLL
-    for (int r = 0; r < rows; r++) {
-        UNROLL
-        for (size_t v = 0; v < (size_t)vectors; v++)
-            vec_store(product->products + (first + r) * product->tile_stride + v * LANES,
-                      tile.sum[r * (size_t)vectors + v]);
-    }
+    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, &product->upcoming,
+                  product->fetch_step);
+    UNROLL_ALL
+    for (int i = 0; i < rows * vectors; i++)
+        vec_store(product->products + offsets[i / vectors] + (size_t)(i % vectors) * LANES,
+                  tile.sum[i]);
 }
 
-/* The weights are too large for L2, so each pass over a panel fetches part of what follows it. */
 INLINE void multiply_panel(int vectors, struct product product) {
-    const float *upcoming = product.upcoming;
-    int first = 0;
-    for (int pass = 1; first + SHORT_TILE_ROWS < product.tiles; first += TILE_ROWS, pass++) {
-        multiply_tile(TILE_ROWS, vectors, &product, first, upcoming);
-        if (pass * CACHE_LINE_FLOATS < PANEL_WIDTH) upcoming += product.depth * CACHE_LINE_FLOATS;
-    }
-    if (first < product.tiles) multiply_tile(SHORT_TILE_ROWS, vectors, &product, first, upcoming);
+    FOR_EACH_TILE(product.tiles, multiply_tile, vectors, &product);
 }
 
 /* The products leave the memory idle, so they fetch the rows that the next transforms will touch:
@@ -80,6 +73,7 @@ void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
     size_t depth = filter->shape.in_channels;
     struct product product = {
         .depth = depth, .tile_stride = work->room.tile_stride, .tiles = work->task.count};
+    product.fetch_step = fetch_step_for(PANEL_VECTORS, product.tiles);
     for (size_t point = 0; point < (size_t)points; point++) {
         const float *panels = filter_panels(filter) + point * depth * filter->padded_out;
         float *products = work->points + point * work->room.point_stride;
