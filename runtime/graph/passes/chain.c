@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Each thread's share of a band: enough rows for many tasks, and few enough to stay in L3. */
-enum { BAND_BYTES_PER_THREAD = 2 << 20, MAX_ROWS = 1 << 29, GPU_ALIGNMENT = 16 };
+enum { BAND_BYTES_PER_THREAD = 4 << 20, MAX_ROWS = 1 << 29, GPU_ALIGNMENT = 16 };
 
 static const struct conv_shape *last_shape(const struct chain *chain) {
     return &chain->filters[chain->length - 1]->shape;
