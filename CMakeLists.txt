@@ -58,6 +58,7 @@ endfunction()
 
 add_subdirectory(runtime/cpu)
 add_layer(proto llhttp PkgConfig::CJSON PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB PkgConfig::DEFLATE m)
+target_link_libraries(proto PUBLIC PkgConfig::SSL PkgConfig::CRYPTO PkgConfig::NGHTTP2)
 add_subdirectory(runtime/graph)
 add_layer(runtime proto kernels Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(model runtime xxhash_headers)

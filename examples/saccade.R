@@ -18,7 +18,8 @@ saccade_image <- function(image, ...) {
 saccade_array <- function(values, ...) saccade_post(as_npy(values), ...)
 
 # `...` holds the parameters of /infer.
-saccade_post <- function(body, ..., url = "http://localhost:8000", token = NULL, tries = 20) {
+saccade_post <- function(body, ..., url = "http://localhost:8000", token = NULL, tries = 20,
+                         ca_file = Sys.getenv("SACCADE_CA_FILE")) {
   # paste alone would write version 100000 as 1e+05, and 0.5 as 0,5 under options(OutDec = ",").
   as_text <- \(x) paste(if (is.numeric(x)) sprintf("%.15g", x) else x, collapse = ",")
   explain <- function(response) {
@@ -35,6 +36,7 @@ saccade_post <- function(body, ..., url = "http://localhost:8000", token = NULL,
     # A 503 says how long to wait. Old httr2 also retries a refused connection, after `backoff`.
     httr2::req_retry(max_tries = tries, backoff = \(attempt) 0.1)
   if (!is.null(token)) request <- httr2::req_auth_bearer_token(request, token)
+  if (isTRUE(nzchar(ca_file))) request <- httr2::req_options(request, cainfo = path.expand(ca_file))
   response <- httr2::req_perform(request)
   outputs <- read_safetensors(httr2::resp_body_raw(response))
   about <- jsonlite::parse_json(httr2::resp_header(response, "Saccade-Result"))

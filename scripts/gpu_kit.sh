@@ -24,10 +24,15 @@ add() {
     done
 }
 add libuv uv uv.h uv
+add libnghttp2 nghttp2 nghttp2
+add libcrypto crypto
+add libssl ssl openssl
 add libcjson cjson cjson/cJSON.h
 add libjpeg jpeg jpeglib.h jerror.h jmorecfg.h
-# Debian keeps this one in a folder for the architecture.
-cp "$(echo '#include <jconfig.h>' | "${CC:-cc}" -M -E - | grep -o '[^ ]*/jconfig\.h')" $kit/include
+# Debian keeps these in a folder for the architecture.
+for header in jconfig.h openssl/opensslconf.h openssl/configuration.h; do
+    cp "$(echo "#include <$header>" | "${CC:-cc}" -M -E - | grep -o "[^ ]*/$header")" "$kit/include/$header"
+done
 add libpng png16 png.h pngconf.h pnglibconf.h
 add zlib z zlib.h zconf.h
 add libdeflate deflate libdeflate.h

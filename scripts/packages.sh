@@ -59,6 +59,8 @@ for group in "$@"; do
         need pkg-config pkg-config command -v pkg-config
         need libuv1-dev libuv pkg-config --exists libuv
         need LLHTTP llhttp has_llhttp
+        need libssl-dev "OpenSSL 3" pkg-config --exists 'libssl >= 3'
+        need libnghttp2-dev nghttp2 pkg-config --exists libnghttp2
         need libcjson-dev cJSON pkg-config --exists libcjson
         need libjpeg-dev libjpeg-turbo pkg-config --exists libjpeg
         need libpng-dev libpng pkg-config --exists libpng
@@ -81,6 +83,7 @@ for group in "$@"; do
     test)
         need check Check pkg-config --exists check
         need curl curl command -v curl
+        need openssl "the openssl command" command -v openssl
         need git git command -v git
         if is_debian && ! command -v promtool >/dev/null && [ ! -x "$tools/promtool" ]; then
             lacks_promtool=yes
@@ -115,6 +118,7 @@ for group in "$@"; do
         ;;
     bench)
         need wrk wrk command -v wrk
+        need nghttp2-client "nghttp2's h2load" command -v h2load
         need default-jre-headless "Java 17 or later" command -v java
         if ! is_debian; then
             need nginx nginx command -v nginx

@@ -171,6 +171,8 @@ static void reload(struct server *server) {
     if (server->has_credential)
         log_warning("saccade: the tokens are a credential, which systemd does not renew; to add or "
                     "revoke one, restart the service");
+    if (!server->service.registry.is_draining)
+        certificate_reload(&server->connections.certificate, &server->loop);
     service_reload(&server->service);
     notifier_begin_reload(&server->notifier, server->service.access);
 }
@@ -303,6 +305,7 @@ enum status server_run(const struct settings *settings, struct error *error) {
     notifier_update(&server.notifier);
     uv_run(&server.loop, UV_RUN_DEFAULT);
     service_dispose(&server.service);
+    certificate_dispose(&server.connections.certificate);
     if (!must_not_restart(&server)) return error->status;
     log_error("saccade: %s", error->message);
     fast_exit(EX_CONFIG);

@@ -1,6 +1,6 @@
 #!/bin/bash
 # usage: eval "$(address.sh JOB)"
-# Waits until a job of serve.sbatch is ready, and sets SACCADE_URL and SACCADE_TOKEN.
+# Waits until a job of serve.sbatch is ready, and sets SACCADE_URL, SACCADE_TOKEN and SACCADE_CA_FILE.
 # A killed job leaves its files, and its port may then be someone else's, so Slurm is asked first.
 set -euo pipefail
 
@@ -9,7 +9,7 @@ wait_s=${WAIT_S:-3600}
 # Its output is evaluated, so the caller fails too, and keeps no earlier address.
 fail() {
     echo "address.sh: $*" >&2
-    echo "unset SACCADE_URL SACCADE_TOKEN; false"
+    echo "unset SACCADE_URL SACCADE_TOKEN SACCADE_CA_FILE; false"
     exit 1
 }
 
@@ -32,7 +32,8 @@ while :; do
         # Listing it makes NFS forget that the file was missing.
         if [ -O "$folder" ] && ls "$folder" >/dev/null && url=$(cat "$folder/ready" 2>/dev/null); then
             printf 'export SACCADE_URL=%q SACCADE_TOKEN=%q\n' \
-                "http://$(cat "$folder/host"):${url##*:}" "$(first_token "$folder/token")"
+                "${url%%:*}://$(cat "$folder/host"):${url##*:}" "$(first_token "$folder/token")"
+            if [ -f "$folder/cert.pem" ]; then printf 'export SACCADE_CA_FILE=%q\n' "$folder/cert.pem"; fi
             exit
         fi
         ;;

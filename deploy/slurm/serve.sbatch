@@ -1,6 +1,7 @@
 #!/bin/bash
 # usage: sbatch [SBATCH_OPTION...] serve.sbatch [PATH...] [FLAG...]
-# Serves on a free port of one node, behind a new token. address.sh tells a client both.
+# Serves on a free port of one node, behind a new token and a new certificate. address.sh tells a
+# client all three. With PLAIN_HTTP=1 there is no certificate, and nothing is encrypted.
 #SBATCH --job-name=saccade
 #SBATCH --nodes=1 --ntasks=1 --cpus-per-task=4 --mem=8G
 #SBATCH --time=4:00:00
@@ -21,6 +22,17 @@ umask 077
 mkdir -m 700 "$folder"
 od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$folder/token"
 uname -n >"$folder/host"
+if [ -z "${PLAIN_HTTP:-}${SACCADE_TLS_CERT:-}" ]; then
+    export SACCADE_TLS_CERT=$folder/cert.pem SACCADE_TLS_KEY=$folder/key.pem
+    # localhost is for a tunnel. This configuration keeps the site's own extensions out.
+    if ! said=$(openssl req -config <(printf '[req]\ndistinguished_name = req\n') -x509 -nodes \
+        -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 366 -subj "/CN=$folder" \
+        -addext "subjectAltName=DNS:$(uname -n),DNS:localhost,IP:127.0.0.1" \
+        -out "$SACCADE_TLS_CERT" -keyout "$SACCADE_TLS_KEY" 2>&1); then
+        echo "serve.sbatch: openssl made no certificate ($said); put it on the PATH, or set PLAIN_HTTP=1" >&2
+        exit 1
+    fi
+fi
 
 # Only by exec does the daemon get each of Slurm's signals exactly once. A second ends its drain.
 export SACCADE_DRAIN_TIMEOUT_S=${SACCADE_DRAIN_TIMEOUT_S:-80}

@@ -93,7 +93,8 @@ void banner_print(const struct service *service, const struct listeners *listene
     print_threads(service);
     print_gpus(service);
     for (int i = 0; i < listeners->count; i++)
-        log_line("  listen   %s%s", listeners->items[i].address,
+        log_line("  listen   %s%s%s", listeners->items[i].address,
+                 *service->settings->tls_cert && !*listeners->items[i].path ? " with TLS" : "",
                  i < listeners->inherited_count ? " (inherited)" : "");
     print_access(service);
     print_example(service, listeners_main(listeners));

@@ -13,7 +13,9 @@ const struct command commands[] = {
                 "one item's: 256,8,8,8, or NAME=2,5 for each input, or an image's 640x480"}}},
     {"probe", NULL, "exits with 0 if the daemon that has the same settings is ready, or else 1.",
      .flags = {{"--live", NULL, "asks only whether it is alive"},
-               {"--timeout-s", "S", "how long to wait for the answer; 5 by default"}}},
+               {"--timeout-s", "S", "how long to wait for the answer; 5 by default"},
+               {"--ca-file", "FILE",
+                "checks that the daemon's certificate is signed by one of these"}}},
     {0},
 };
 

@@ -10,6 +10,8 @@
 
 #include <errno.h>
 #include <netdb.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +24,9 @@ enum { ADDRESS_BYTES = 320, REPLY_BYTES = 8192, US_PER_S = 1000000 };
 struct probe {
     const char *wanted; /* the end of the route, and the status in its reply */
     double timeout_s;
+    const char *ca_file;
     char address[ADDRESS_BYTES];
+    bool uses_tls;
 };
 
 static enum status take_flag(void *context, const char *spelling, const char *value,
@@ -30,6 +34,8 @@ static enum status take_flag(void *context, const char *spelling, const char *va
     struct probe *probe = context;
     if (strcmp(spelling, "--live") == 0)
         probe->wanted = "live";
+    else if (strcmp(spelling, "--ca-file") == 0)
+        probe->ca_file = value;
     else if (!text_to_real(value, 0.1, 86400, &probe->timeout_s))
         return FAIL(error, ST_BAD_SETTING, "--timeout-s must be a number from 0.1 to 86400");
     return ST_OK;
@@ -46,7 +52,8 @@ static enum status read_ready_file(const char *path, struct probe *probe, struct
     if (failure)
         return FAIL(error, ST_NOT_READY, "cannot read %s, which a ready daemon writes: %s", path,
                     file_explain(failure, ADDRESS_BYTES, cause));
-    const char *host = after("http://", text.data);
+    probe->uses_tls |= after("https://", text.data) != NULL;
+    const char *host = after(after("https", text.data) ? "https://" : "http://", text.data);
     const char *address = host ? host : text.data;
     snprintf(probe->address, sizeof probe->address, "%.*s", (int)strcspn(address, "\n"), address);
     buffer_free(&text);
@@ -138,16 +145,44 @@ static int connect_to_daemon(const char *address, const char **cause) {
 }
 
 /* Whatever goes wrong leaves a reply that is empty or cut short. */
-static void send_probe(int descriptor, const char *wanted, char reply[REPLY_BYTES]) {
-    char request[128];
-    int length =
-        snprintf(request, sizeof request,
-                 "GET /health/%s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", wanted);
-    send(descriptor, request, length, MSG_NOSIGNAL);
-    size_t size = 0;
-    for (ssize_t got; (got = recv(descriptor, reply + size, REPLY_BYTES - 1 - size, 0)) > 0;)
+static void send_probe(BIO *daemon, const char *wanted, char reply[REPLY_BYTES]) {
+    BIO_printf(daemon, "GET /health/%s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n",
+               wanted);
+    int size = 0;
+    for (int got; (got = BIO_read(daemon, reply + size, REPLY_BYTES - 1 - size)) > 0;)
         if ((size += got) == REPLY_BYTES - 1) break;
     reply[size] = '\0';
+}
+
+/* A probe sends no secret, and comes by an address that no certificate names. So it checks only the
+ * signer, and only if asked to. */
+static enum status begin_tls(const struct probe *probe, SSL_CTX *context, BIO **daemon,
+                             struct error *error) {
+    if (probe->ca_file &&
+        (file_check(probe->ca_file) || SSL_CTX_load_verify_file(context, probe->ca_file) != 1))
+        return FAIL(error, ST_BAD_SETTING, "--ca-file %s is no file of PEM certificates",
+                    probe->ca_file);
+    SSL_CTX_set_verify(context, probe->ca_file ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
+    BIO *tls = BIO_new_ssl(context, true);
+    if (!tls) return FAIL_MEMORY(error);
+    *daemon = BIO_push(tls, *daemon);
+    if (BIO_do_handshake(tls) == 1) return ST_OK;
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+    return FAIL(error, ST_NOT_READY, "TLS with %s failed: %s; check --tls-cert and --ca-file",
+                probe->address, reason ? reason : "the connection ended");
+}
+
+static enum status ask(const struct probe *probe, int descriptor, char reply[REPLY_BYTES],
+                       struct error *error) {
+    signal(SIGPIPE, SIG_IGN);
+    BIO *daemon = BIO_new_socket(descriptor, BIO_NOCLOSE);
+    SSL_CTX *context = probe->uses_tls ? SSL_CTX_new(TLS_client_method()) : NULL;
+    enum status status = daemon && (context || !probe->uses_tls) ? ST_OK : FAIL_MEMORY(error);
+    if (status == ST_OK && context) status = begin_tls(probe, context, &daemon, error);
+    if (status == ST_OK) send_probe(daemon, probe->wanted, reply);
+    BIO_free_all(daemon);
+    SSL_CTX_free(context);
+    return status;
 }
 
 /* The body counts too, since another program on that port may answer 200 to anything. */
@@ -181,13 +216,15 @@ enum status probe_run(int count, char **arguments, struct error *error) {
         return FAIL(error, ST_BAD_SETTING,
                     "probe takes only flags, not '%.64s'; give an address as --listen HOST:PORT",
                     settings.paths[0]);
+    probe.uses_tls = *settings.tls_cert || probe.ca_file;
     TRY(choose_address(&settings, &probe, error));
+    if (after("unix:", probe.address)) probe.uses_tls = false;
 
     limit_time(&probe);
     const char *cause = "";
-    char reply[REPLY_BYTES];
+    char reply[REPLY_BYTES] = "";
     int descriptor = connect_to_daemon(probe.address, &cause);
-    if (descriptor >= 0) send_probe(descriptor, probe.wanted, reply);
+    enum status status = descriptor >= 0 ? ask(&probe, descriptor, reply, error) : ST_OK;
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     if (descriptor < 0)
         return FAIL(error, ST_NOT_READY,
@@ -195,5 +232,5 @@ enum status probe_run(int count, char **arguments, struct error *error) {
                     "--listen, or give both SACCADE_LISTEN",
                     probe.address, cause);
     close(descriptor);
-    return check_reply(&probe, reply, error);
+    return status == ST_OK ? check_reply(&probe, reply, error) : status;
 }

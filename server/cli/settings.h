@@ -20,6 +20,7 @@ enum { LOG_NO_REQUESTS, LOG_FAILED_REQUESTS, LOG_ALL_REQUESTS };
 struct settings {
     char config[PATH_MAX];
     struct text_list listen;
+    char tls_cert[PATH_MAX], tls_key[PATH_MAX];
     bool public;
     char token_file[PATH_MAX], optional_token_file[PATH_MAX];
     bool auto_token, public_metrics;

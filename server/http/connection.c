@@ -1,288 +1,193 @@
-/* One request at a time: bytes that arrive behind it wait, up to a bound, and then the socket
- * pushes back. A route that outlives its connection is told so; nothing else refers to one.
- * The other connection_*.c have the writing, the timeouts and the limits. */
+/* A connection's life, and its bytes in both directions. */
 #include "server/http/connection_private.h"
 
+#include "proto/tls/session.h"
+#include "server/http/http1.h"
+
+#include <linux/sockios.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
-
-static void consume(struct connection *connection, const char *data, size_t size);
-
-static void begin_exchange(struct connection *connection) {
-    struct request *request = &connection->request;
-    exchange_begin(&request->exchange, request->head);
-    uv_fileno(&connection->socket.handle, &request->exchange.socket);
-}
-
-static void end_exchange(struct connection *connection) {
-    struct request *request = &connection->request;
-    request->exchange.sent_bytes = connection->written_bytes;
-    metrics_end_exchange(connection->all->metrics, &request->exchange, request->head);
-    request_reset(request);
-}
 
 static void close_if_drained(struct connections *all) {
     if (all->draining && !all->count) hangups_close(all);
 }
 
-static void on_handle_closed(uv_handle_t *handle) {
-    struct connection *connection = handle->data;
-    if (--connection->open_handles > 0) return;
+void connection_release(struct connection *connection) {
+    if (--connection->references > 0) return;
     struct connections *all = connection->all;
-    const struct responder *responder = &connection->request.responder;
-    if (responder->on_abandon) responder->on_abandon(responder->context);
-    if (connection->request.exchange.began_ns) {
-        if (connection->request.exchange.outcome == ST_OK)
-            connection->request.exchange.outcome = ST_CANCELLED;
-        end_exchange(connection);
-    }
     LIST_REMOVE(connection, link);
     all->metrics->connections = --all->count;
-    http_parser_destroy(connection->parser);
-    http_response_free(&connection->response);
-    buffer_free(&connection->response_head);
-    buffer_free(&connection->waiting);
+    if (connection->tls) connection_tls_destroy(connection);
     free(connection);
     acceptor_wake(&all->acceptor);
     close_if_drained(all);
     all->on_closed(all->context);
 }
 
+static void on_socket_closed(uv_handle_t *handle) {
+    struct connection *connection = handle->data;
+    if (connection->handler) connection->handler->on_closed(connection->context);
+    connection_release(connection);
+}
+
 void connection_close(struct connection *connection) {
-    if (connection->state == CLOSED) return;
-    connection->state = CLOSED;
+    if (connection->is_closed) return;
+    connection->is_closed = true;
     slot_leave(connection);
-    connection_watch_hangup(connection, false);
-    uv_close(&connection->socket.handle, on_handle_closed);
-    uv_close((uv_handle_t *)&connection->timer, on_handle_closed);
-    uv_close((uv_handle_t *)&connection->idle, on_handle_closed);
+    if (connection->handler) connection->handler->on_closing(connection->context);
+    if (connection->tls) connection_tls_close(connection);
+    uv_close(&connection->socket.handle, on_socket_closed);
 }
 
-static void end_body(struct connection *connection, const struct error *outcome) {
-    connection->state = WORKING;
-    connection_restart_timer(connection);
-    request_end_body(&connection->request, outcome);
+void connection_end_input(struct connection *connection) {
+    connection->has_ended = true;
+    connection_update_reading(connection);
+    connection->handler->on_end(connection->context);
 }
 
-void connection_fail_request(struct connection *connection, const struct error *error) {
-    connection->must_close = true;
-    connection->body_is_due = false;
-    if (!connection->request.exchange.began_ns) begin_exchange(connection);
-    if (connection->state == READING_BODY)
-        end_body(connection, error);
-    else if (connection->state == SKIPPING_BODY && connection->request.exchange.outcome != ST_OK)
-        connection_send_response(connection); /* The first fault is the one to mend. */
-    else
-        request_fail(&connection->request, error);
-}
-
-/* A client may shut its side down and still wait for replies, so this alone cancels nothing. */
-static void on_client_finished(struct connection *connection) {
-    struct error error;
-    connection->client_finished = connection->client_shut_down = true;
-    connection_watch_hangup(connection, true);
-    if (is_receiving(connection) && http_parser_started(connection->parser)) {
-        error_set(&error, ST_BAD_REQUEST, "the request was cut short; send all of it");
-        connection_fail_request(connection, &error);
-    } else if (is_receiving(connection) || connection->state == LINGERING) {
-        connection_close(connection);
-    }
-    connection_probe(connection);
-}
-
-/* 0 unless the body's length is known. */
-static uint64_t unread_body_bytes(const struct connection *connection) {
-    uint64_t length = connection->request.head ? request_of(connection)->content_length : 0;
-    return length ? length - connection->request.exchange.received_bytes : 0;
-}
-
-/* Whatever is read beyond the request may have to wait, so only a known body is read in bulk. */
-static size_t readable_bytes(const struct connection *connection) {
-    size_t most = sizeof connection->all->read_buffer;
-    if (connection->state == LINGERING) return most;
-    if (!is_receiving(connection)) return MAX_WAITING_BYTES - connection->waiting.size;
-    uint64_t left = unread_body_bytes(connection);
-    return left < MAX_WAITING_BYTES ? MAX_WAITING_BYTES : left < most ? left : most;
-}
-
-/* The reader's room gets only its body, since the reader may free it before the rest is parsed.
- */
-static void lend_read_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
+/* TLS reads at most one record more than the handler has room for. */
+static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
     (void)suggested;
     struct connection *connection = handle->data;
-    *buffer = uv_buf_init(connection->all->read_buffer, readable_bytes(connection));
-    const struct body_reader *reader = &connection->request.reader;
-    if (connection->state != READING_BODY || !reader->lend_room) return;
-    const struct buffer *lent = reader->lend_room(reader->context);
-    size_t room = lent->capacity - lent->size;
-    if (room > unread_body_bytes(connection)) room = unread_body_bytes(connection);
-    if (room)
-        *buffer = (uv_buf_t){lent->data + lent->size, room < buffer->len ? room : buffer->len};
+    char *records = connection->all->record_buffer;
+    size_t most = sizeof connection->all->record_buffer;
+    *buffer = connection->handler->lend_buffer(connection->context);
+    if (!connection->must_be_tls || (connection->has_first_byte && !connection->tls)) return;
+    size_t wanted = buffer->len + TLS_RECORD_BYTES;
+    *buffer = uv_buf_init(records, wanted < most ? wanted : most);
+}
+
+static void receive(struct connection *connection, struct slice data) {
+    bool begins_tls =
+        !connection->has_first_byte && connection->must_be_tls && tls_recognise(*data.data);
+    connection->has_first_byte = true;
+    if (begins_tls && !connection_tls_open(connection))
+        connection_close(connection);
+    else if (connection->tls)
+        connection_tls_receive(connection, data);
+    else
+        connection->handler->on_data(connection->context, data);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
     struct connection *connection = stream->data;
     if (size == UV_EOF)
-        on_client_finished(connection);
+        connection_end_input(connection);
     else if (size < 0)
         connection_close(connection);
     else if (size > 0)
-        consume(connection, buffer->base, size);
+        receive(connection, (struct slice){buffer->base, size});
 }
 
 void connection_update_reading(struct connection *connection) {
-    bool wanted = connection->state == READING_BODY ? !connection->request.is_paused
-                                                    : connection->waiting.size < MAX_WAITING_BYTES;
-    if (connection->state == CLOSED || connection->client_finished || wanted == connection->reading)
-        return;
-    connection->reading = wanted;
-    if (!wanted) connection_watch_hangup(connection, true);
+    bool wanted = connection->wants_data && !connection->has_ended &&
+                  !(connection->tls && connection_tls_is_working(connection));
+    if (connection->is_closed || wanted == connection->is_reading) return;
+    connection->is_reading = wanted;
     if (!wanted)
         uv_read_stop(&connection->socket.stream);
-    else if (uv_read_start(&connection->socket.stream, lend_read_buffer, on_read) != 0)
+    else if (uv_read_start(&connection->socket.stream, lend_buffer, on_read) != 0)
         connection_close(connection);
 }
 
-static void linger(struct connection *connection) {
-    if (connection->client_finished ||
-        uv_shutdown(&connection->shutdown, &connection->socket.stream, NULL) != 0) {
+void connection_read(struct connection *connection, bool wanted) {
+    connection->wants_data = wanted;
+    connection_update_reading(connection);
+}
+
+bool connection_has_unread(const struct connection *connection) {
+    int unread_bytes = 0;
+    ioctl(connection->descriptor, FIONREAD, &unread_bytes);
+    return unread_bytes > 0;
+}
+
+int connection_try_write(struct connection *connection, uv_buf_t *parts, int count) {
+    int result = uv_try_write(&connection->socket.stream, parts, count);
+    size_t sent = result > 0 ? result : 0;
+    int left = 0;
+    for (int i = 0; i < count; i++) {
+        size_t taken = sent < parts[i].len ? sent : parts[i].len;
+        sent -= taken;
+        if (taken < parts[i].len)
+            parts[left++] = (uv_buf_t){parts[i].base + taken, parts[i].len - taken};
+    }
+    return left;
+}
+
+static void on_written(uv_write_t *write, int failure) {
+    struct connection *connection = write->handle->data;
+    if (failure) connection_close(connection);
+    if (!connection->is_closed) connection->handler->on_sent(connection->context);
+}
+
+/* Most replies fit the socket, and uv_write would add a system call. */
+bool connection_send(struct connection *connection, uv_buf_t *parts, int count) {
+    if (connection->is_closed) return false;
+    if (connection->tls) return connection_tls_send(connection, parts, count);
+    count = connection_try_write(connection, parts, count);
+    if (count && uv_write(&connection->write, &connection->socket.stream, parts, count, on_written))
         connection_close(connection);
+    return !count;
+}
+
+static void on_constant_written(uv_write_t *write, int failure) {
+    if (failure) connection_close(write->handle->data);
+    free(write);
+}
+
+void connection_send_constant(struct connection *connection, const char *text) {
+    if (connection->tls) {
+        connection_tls_send_constant(connection, text);
         return;
     }
-    connection->state = LINGERING;
-    connection->linger_until_ms =
-        uv_now(connection->timer.loop) + connection->all->limits.timeout_ms;
-    buffer_free(&connection->waiting);
-    connection_restart_timer(connection);
-    connection_keep_lingering(connection, 0);
-    connection_update_reading(connection);
+    uv_buf_t part = uv_buf_init((char *)text, strlen(text));
+    uv_write_t *write = malloc(sizeof *write);
+    if (write && uv_write(write, &connection->socket.stream, &part, 1, on_constant_written) == 0)
+        return;
+    free(write);
+    connection_close(connection);
 }
 
-static void resume(struct connection *connection) {
-    if (!is_receiving(connection)) return;
-    struct buffer waiting = buffer_take(&connection->waiting);
-    consume(connection, waiting.size ? waiting.data : "", waiting.size);
-    buffer_free(&waiting);
-    if (connection->client_finished) on_client_finished(connection);
+/* The kernel's queue counts too: it takes nothing new until a slow reader has had megabytes. */
+size_t connection_undelivered_bytes(const struct connection *connection) {
+    int in_kernel = 0;
+    if (!connection->is_closed) ioctl(connection->descriptor, SIOCOUTQ, &in_kernel);
+    return in_kernel + uv_stream_get_write_queue_size(&connection->socket.stream) +
+           (connection->tls ? connection_tls_unsent_bytes(connection) : 0);
 }
 
-static void begin_next_request(struct connection *connection) {
-    connection->state = READING_HEAD;
-    connection->written_bytes = 0;
-    connection->in_parts = connection->was_probed = false;
-    http_parser_reset(connection->parser);
-    slot_set_idle(connection, true);
-    connection_restart_timer(connection);
-    if (connection->waiting.size || connection->client_finished) resume(connection);
-}
-
-void connection_after_reply(struct connection *connection) {
-    end_exchange(connection);
-    if (connection->must_close || connection->all->draining)
-        linger(connection);
-    else
-        begin_next_request(connection);
-}
-
-static void begin_body(struct connection *connection) {
-    static char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
-    connection->state = READING_BODY;
-    connection_restart_timer(connection);
-    if (!request_of(connection)->expects_continue) return;
-    size_t early = connection->early_bytes;
-    uv_buf_t part = uv_buf_init(go_on + early, sizeof go_on - 1 - early);
-    connection->early_bytes = 0;
-    if (uv_write(&connection->write_continue, &connection->socket.stream, &part, 1, NULL) != 0)
+void connection_shut_down(struct connection *connection) {
+    connection->is_shut_down = true;
+    if (connection->tls) connection_tls_shut_down(connection);
+    if (connection->is_closed) return;
+    if (connection->has_ended ||
+        uv_shutdown(&connection->shutdown, &connection->socket.stream, NULL) != 0)
         connection_close(connection);
 }
 
-static void on_hold_ended(uv_idle_t *idle) {
-    uv_idle_stop(idle);
-    begin_body(idle->data);
-    resume(idle->data);
+void connection_init_request(const struct connection *connection, struct request *request,
+                             const struct transport *transport) {
+    request->transport = transport;
+    request->backlog = connection->all->backlog;
+    request->sender = connection->id;
 }
 
-/* Some of a held body may have come already, and the route must not get it inside this call. */
-static void read_body(struct request *request) {
-    struct connection *connection = connection_of(request);
-    if (connection->state == READING_HEAD) begin_body(connection);
-    if (connection->state == HOLDING) uv_idle_start(&connection->idle, on_hold_ended);
+void connection_begin_exchange(const struct connection *connection, struct request *request) {
+    exchange_begin(&request->exchange, request->head);
+    request->exchange.socket = connection->descriptor;
 }
 
-static void pause_body(struct request *request) {
-    struct connection *connection = connection_of(request);
-    if (connection->state != READING_BODY) return;
-    connection_restart_timer(connection);
-    connection_update_reading(connection);
-}
-
-static void abort_request(struct request *request) {
-    connection_close(connection_of(request));
-}
-
-static const struct transport http_1 = {
-    connection_admit,       read_body,        pause_body,    connection_reply,
-    connection_begin_parts, connection_write, abort_request, connection_delivered_bytes};
-
-static enum status on_body_piece(void *context, const char *data, size_t size,
-                                 struct error *error) {
-    (void)error;
-    request_receive(&((struct connection *)context)->request, (struct slice){data, size});
-    return ST_OK;
-}
-
-static void on_request_head(struct connection *connection) {
-    const struct http_request *request = request_of(connection);
-    connection->body_is_due = request->chunked || request->content_length;
-    connection->request.head = request;
-    slot_set_idle(connection, false);
-    begin_exchange(connection);
-    connection->all->on_request(connection->all->context, &connection->request);
-    if (connection->state != READING_HEAD) return;
-    connection->state = HOLDING;
-    connection_restart_timer(connection);
-}
-
-static void on_request_complete(struct connection *connection) {
-    connection->body_is_due = false;
-    if (connection->state == SKIPPING_BODY)
-        connection_send_response(connection);
-    else
-        end_body(connection, &(struct error){ST_OK});
-}
-
-static void consume(struct connection *connection, const char *data, size_t size) {
-    while (is_receiving(connection)) {
-        struct error error;
-        size_t used;
-        bool started = http_parser_started(connection->parser);
-        enum http_event event = http_parser_feed(connection->parser, data, size, &used, &error);
-        if (!is_receiving(connection)) break; /* a piece of the body has led to the reply */
-        data += used;
-        size -= used;
-        /* The head has one deadline from its first byte; a body need only keep coming. */
-        bool has_begun = started != http_parser_started(connection->parser);
-        if (has_begun) slot_set_idle(connection, true);
-        if (has_begun || event != PARSED_PART)
-            connection_restart_timer(connection);
-        else if (connection->request.head)
-            connection_credit(connection, used);
-        if (event == PARSED_PART) break;
-        if (event == PARSED_HEAD) on_request_head(connection);
-        if (event == PARSED_COMPLETE) on_request_complete(connection);
-        if (event == PARSED_ERROR) connection_fail_request(connection, &error);
+void connection_route(struct connection *connection, struct request *request) {
+    struct error error;
+    connection_begin_exchange(connection, request);
+    if (!connection_lacks_tls(connection)) {
+        connection->all->on_request(connection->all->context, request);
+        return;
     }
-    if (connection->state == CLOSED) return; /* and the data may have gone with its reader */
-    if (connection->state == LINGERING)
-        connection_keep_lingering(connection, size);
-    else if (!connection->must_close || connection->state == HOLDING)
-        buffer_append(&connection->waiting, data, size);
-    else if (connection->in_parts)
-        connection_credit(connection, size);
-    if (connection->waiting.failed) connection_close(connection);
-    connection_probe(connection);
-    connection_update_reading(connection);
+    error_set(&error, ST_BAD_REQUEST,
+              "this port speaks TLS, and the request came without it; use https://");
+    request_refuse(request, &error, SKIP_NEVER);
 }
 
 static struct connection *create(struct connections *all, bool is_tcp) {
@@ -292,15 +197,11 @@ static struct connection *create(struct connections *all, bool is_tcp) {
         uv_tcp_init(all->loop, &connection->socket.tcp);
     else
         uv_pipe_init(all->loop, &connection->socket.pipe, false);
-    uv_timer_init(all->loop, &connection->timer);
-    uv_idle_init(all->loop, &connection->idle);
-    connection->socket.handle.data = connection->timer.data = connection->idle.data = connection;
-    connection->open_handles = 3;
+    connection->socket.handle.data = connection;
+    connection->references = 1;
     connection->all = all;
-    connection->request.transport = &http_1;
-    connection->request.backlog = all->backlog;
-    connection->request.sender = ++all->last_id;
-    connection->parser = http_parser_create(on_body_piece, connection);
+    connection->id = ++all->last_id;
+    connection->must_be_tls = is_tcp && all->certificate.context;
     LIST_INSERT_HEAD(&all->list, connection, link);
     all->metrics->connections = ++all->count;
     return connection;
@@ -308,28 +209,24 @@ static struct connection *create(struct connections *all, bool is_tcp) {
 
 void connection_adopt(struct connections *all, int socket, bool is_tcp, bool has_last_descriptor) {
     struct connection *connection = create(all, is_tcp);
-    if (!connection || !connection->parser ||
-        (is_tcp ? uv_tcp_open(&connection->socket.tcp, socket)
-                : uv_pipe_open(&connection->socket.pipe, socket)) != 0) {
+    if (!connection || (is_tcp ? uv_tcp_open(&connection->socket.tcp, socket)
+                               : uv_pipe_open(&connection->socket.pipe, socket)) != 0) {
         close(socket);
         if (connection) connection_close(connection);
         return;
     }
     if (is_tcp) uv_tcp_nodelay(&connection->socket.tcp, true);
+    connection->descriptor = socket;
     connection->has_last_descriptor = has_last_descriptor;
-    connection_restart_timer(connection);
     slot_enter(connection);
-    connection_update_reading(connection);
+    if (!http1_open(connection)) connection_close(connection);
 }
 
 void connections_drain(struct connections *all) {
     all->draining = true;
     for (struct connection *connection = LIST_FIRST(&all->list); connection;
-         connection = LIST_NEXT(connection, link)) {
-        if (connection->state == READING_HEAD && !http_parser_started(connection->parser))
-            connection_close(connection);
-        if (connection->state == LINGERING) connection_keep_lingering(connection, 0);
-    }
+         connection = LIST_NEXT(connection, link))
+        if (!connection->is_closed) connection->handler->drain(connection->context);
     close_if_drained(all);
 }
 
@@ -337,8 +234,8 @@ bool connections_end_lingering(struct connections *all) {
     bool none_is_left = true;
     for (struct connection *connection = LIST_FIRST(&all->list); connection;
          connection = LIST_NEXT(connection, link)) {
-        if (connection->state == LINGERING) connection_close(connection);
-        if (connection->state != CLOSED) none_is_left = false;
+        if (connection->is_shut_down) connection_close(connection);
+        if (!connection->is_closed) none_is_left = false;
     }
     return none_is_left;
 }

@@ -1,10 +1,12 @@
-/* HTTP/1.1 connections: reading requests, writing replies in order, and the limits on both. Each
- * is the transport of its requests, and knows no route. Loop thread only; never blocks. */
+/* A server's connections: accepting them, their limits, and their drain. They give requests to the
+ * owner, and know no route. Loop thread only; never blocks. */
 #ifndef SACCADE_SERVER_HTTP_CONNECTION_H
 #define SACCADE_SERVER_HTTP_CONNECTION_H
 
+#include "server/http/certificate.h"
+#include "server/http/client_clock.h"
 #include "server/monitoring/metrics.h"
-#include "server/request/request.h"
+#include "server/request/offload.h"
 
 #include <sys/queue.h>
 #include <uv.h>
@@ -33,17 +35,11 @@ struct slots {
     TAILQ_HEAD(connection_queue, connection) idle, overflowing; /* the oldest is first */
 };
 
-/* connection_hangup.c's. */
+/* http1_hangup.c's. */
 struct hangups {
     uv_poll_t poll;
     int descriptor;
     bool is_open;
-};
-
-/* connection_clock.c's. */
-struct client_limits {
-    uint64_t timeout_ms, min_rate;
-    uint64_t hurried_ms;
 };
 
 /* A server's connections. The owner sets the first part and zeroes the rest. */
@@ -64,11 +60,13 @@ struct connections {
     struct acceptor acceptor;
     struct slots slots;
     struct hangups hangups;
-    struct client_limits limits;
-    char read_buffer[256 << 10];
+    struct client_clocks clocks;
+    struct certificate certificate;
+    struct offloads handshakes;
+    char read_buffer[256 << 10], record_buffer[256 << 10]; /* the second is for TLS */
 };
 
-/* process_bytes is the memory that the process may use. */
+/* process_bytes is the memory that the process may use. Blocks to read the certificate. */
 enum status connections_open(struct connections *all, const struct settings *settings,
                              size_t process_bytes, uv_loop_t *loop, struct error *error);
 

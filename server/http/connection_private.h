@@ -1,4 +1,5 @@
-/* What the files of connection.h share, and nothing else includes. */
+/* One client's socket, as the files in this folder see it. It carries bytes, through TLS or not,
+ * for a handler that speaks one version of HTTP. */
 #ifndef SACCADE_SERVER_HTTP_CONNECTION_PRIVATE_H
 #define SACCADE_SERVER_HTTP_CONNECTION_PRIVATE_H
 
@@ -7,35 +8,38 @@
 enum {
     MAX_OVERFLOW = 64,            /* connections beyond max_count */
     MAX_WAITING_BYTES = 64 << 10, /* of later requests, or of a body that is not wanted yet */
+    LINGER_QUIET_MS = 2000,
 };
 
-/* Parts of a reply may be sent in READING_BODY and in WORKING. */
-enum connection_state {
-    READING_HEAD,
-    READING_BODY,
-    SKIPPING_BODY, /* the reply is known already, and is held so that the connection can be kept */
-    HOLDING,       /* the route has the head, and is not ready for the body */
-    WORKING,
-    WRITING,
-    LINGERING, /* closing now would reset a client that is still sending, and lose our reply */
-    CLOSED,
+struct connection_handler {
+    /* Where the next bytes should go. It is not empty. */
+    uv_buf_t (*lend_buffer)(void *context);
+    void (*on_data)(void *context, struct slice data);
+    void (*on_end)(void *context); /* the client will send no more */
+    void (*on_sent)(void *context);
+    /* From inside connection_close. Only on_closed follows, once nothing is borrowed. */
+    void (*on_closing)(void *context);
+    void (*on_closed)(void *context);
+    void (*drain)(void *context);
+    bool (*is_busy)(void *context); /* it must then not be closed to make room */
 };
 
 struct connection {
-    struct request request; /* that is in flight; first, so that it converts to the connection */
     union {
         uv_handle_t handle;
         uv_stream_t stream;
         uv_tcp_t tcp;
         uv_pipe_t pipe;
     } socket;
-    uv_timer_t timer;
-    uv_idle_t idle; /* begins a body that was held, or ends a reply that needed no uv_write */
-    uv_write_t write, write_continue;
+    int descriptor;
+    uv_write_t write;
     uv_shutdown_t shutdown;
-    int open_handles;
+    int references;
+    uint64_t id;
     struct connections *all;
     LIST_ENTRY(connection) link;
+    const struct connection_handler *handler;
+    void *context;
 
     enum { UNCOUNTED, IN_SLOT, OVERFLOWING } slot;
     struct connection_queue *queue; /* or NULL */
@@ -43,76 +47,67 @@ struct connection {
     uint64_t joined_ms;
     bool has_last_descriptor; /* which probes need, so it never gets a slot */
 
-    enum connection_state state;
-    bool reading, must_close;
-    bool client_shut_down; /* it will send no more */
-    bool client_finished;  /* and all that it sent has been read */
-    bool is_watched, was_probed;
-    bool body_is_due;
-    struct http_parser *parser;
-    struct buffer waiting; /* bytes of later requests */
-
-    struct http_response response;
-    struct buffer response_head; /* and a chunk's */
-    bool in_parts;               /* which outlasts the request, for a connection that lingers */
-    uint64_t written_bytes;      /* of this reply */
-    size_t early_bytes;          /* of the next status line, which a probe has sent */
-
-    double due_ms;           /* when the client's time is up */
-    int64_t delivered_bytes; /* when the timer was last set */
-    uint64_t linger_until_ms;
-    struct progress {
-        uint64_t since_ms; /* 0 until connections_hurry has looked */
-        int64_t moved_bytes;
-    } progress;
+    bool wants_data, is_reading, has_ended, is_shut_down, is_closed;
+    bool must_be_tls; /* and if `tls` is still NULL after the first byte, it is not */
+    bool has_first_byte;
+    struct connection_tls *tls;
 };
-
-static inline struct connection *connection_of(const struct request *request) {
-    return (struct connection *)request;
-}
-
-static inline bool is_receiving(const struct connection *connection) {
-    return connection->state <= SKIPPING_BODY;
-}
-
-static inline const struct http_request *request_of(const struct connection *connection) {
-    return http_parser_request(connection->parser);
-}
 
 /* Takes a client's socket, whatever the outcome. */
 void connection_adopt(struct connections *all, int socket, bool is_tcp, bool has_last_descriptor);
+/* Safe to repeat. */
 void connection_close(struct connection *connection);
-/* Answers a request that may have no head yet. */
-void connection_fail_request(struct connection *connection, const struct error *error);
+
+/* The connection counts as open, and its memory stays, until each hold is released. */
+static inline void connection_hold(struct connection *connection) {
+    connection->references++;
+}
+void connection_release(struct connection *connection);
+
+/* After a stop, what TLS has already taken from the socket is still delivered. */
+void connection_read(struct connection *connection, bool wanted);
+bool connection_has_unread(const struct connection *connection);
+
+/* One at a time. True if all has been sent. Otherwise the bytes are borrowed until on_sent or
+ * on_closed. It may change the list. */
+bool connection_send(struct connection *connection, uv_buf_t *parts, int count);
+/* A few bytes that never change, while no send is under way. One may follow at once. */
+void connection_send_constant(struct connection *connection, const char *text);
+/* About how much of what was sent has yet to reach the client. */
+size_t connection_undelivered_bytes(const struct connection *connection);
+/* Ends the sending side, after a send has finished. Only lingering is left then. */
+void connection_shut_down(struct connection *connection);
+
+/* Makes the request this connection's. */
+void connection_init_request(const struct connection *connection, struct request *request,
+                             const struct transport *transport);
+void connection_begin_exchange(const struct connection *connection, struct request *request);
+/* Begins the exchange of a request whose head is whole, and gives it to the routes. */
+void connection_route(struct connection *connection, struct request *request);
+
+static inline bool connection_lacks_tls(const struct connection *connection) {
+    return connection->must_be_tls && !connection->tls;
+}
+
+/* For connection_tls.c. The first drops what the socket takes at once, and returns how many parts
+ * are left. A failure is left for uv_write to meet. */
+int connection_try_write(struct connection *connection, uv_buf_t *parts, int count);
 void connection_update_reading(struct connection *connection);
+void connection_end_input(struct connection *connection);
 
-/* Closes, or goes on to the next request. */
-void connection_after_reply(struct connection *connection);
-
-/* connection_reply.c: writes connection->response. The rest are the transport's entries. */
-void connection_send_response(struct connection *connection);
-void connection_reply(struct request *request, struct http_response response,
-                      enum unread_body unread);
-void connection_begin_parts(struct request *request, const char *media_type);
-void connection_write(struct request *request, struct slice part);
-int64_t connection_delivered_bytes(const struct request *request);
+/* connection_tls.c. Most serve the connection_ function of their name. */
+bool connection_tls_open(struct connection *connection);
+void connection_tls_receive(struct connection *connection, struct slice input);
+bool connection_tls_is_working(const struct connection *connection); /* on another thread */
+bool connection_tls_send(struct connection *connection, const uv_buf_t *parts, int count);
+void connection_tls_send_constant(struct connection *connection, const char *text);
+size_t connection_tls_unsent_bytes(const struct connection *connection);
+void connection_tls_shut_down(struct connection *connection);
+void connection_tls_close(struct connection *connection);
+void connection_tls_destroy(struct connection *connection);
 
 /* connection_accept.c: for when there may be room again. */
 void acceptor_wake(struct acceptor *acceptor);
-
-/* connection_clock.c */
-/* For when memory is short: cuts off the clients that hold some and barely send or read. */
-void connections_hurry(void *connections);
-void connection_restart_timer(struct connection *connection);
-void connection_credit(struct connection *connection, uint64_t bytes);
-void connection_keep_lingering(struct connection *connection, uint64_t received_bytes);
-
-/* connection_hangup.c */
-enum status hangups_open(struct connections *all, struct error *error);
-void hangups_close(struct connections *all); /* safe if they are not open */
-void connection_watch_hangup(struct connection *connection, bool watched);
-/* Finds out whether a client that has shut down has left too. Call it whenever that may be due. */
-void connection_probe(struct connection *connection);
 
 /* connection_slots.c */
 void slots_init(struct slots *slots, int max_count);
@@ -123,7 +118,8 @@ void slot_enter(struct connection *connection);
 void slot_leave(struct connection *connection);
 /* True if it has a slot, or there was a free one. */
 bool slot_take(struct connection *connection);
-enum status connection_admit(struct request *request, struct error *error);
+/* The same, but it may close an idle one. Fails with ST_TOO_MANY_CONNECTIONS. */
+enum status slot_require(struct connection *connection, struct error *error);
 /* An idle connection is one with no whole head. Each call counts its time afresh. */
 void slot_set_idle(struct connection *connection, bool is_idle);
 

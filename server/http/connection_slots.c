@@ -3,8 +3,6 @@
  * routes answer however full the daemon is. */
 #include "server/http/connection_private.h"
 
-#include <sys/ioctl.h>
-
 enum {
     /* A client may be sending on a connection as it is closed, so a busy one must never be. */
     IDLE_MS = 1000,
@@ -23,20 +21,13 @@ static void join_queue(struct connection *connection, struct connection_queue *q
     TAILQ_INSERT_TAIL(queue, connection, queue_link);
 }
 
-static bool is_about_to_ask(const struct connection *connection) {
-    int socket, unread_bytes = 0;
-    if (connection->state == READING_HEAD && uv_fileno(&connection->socket.handle, &socket) == 0)
-        ioctl(socket, FIONREAD, &unread_bytes);
-    return unread_bytes > 0;
-}
-
 /* False if none has been in the queue for that long. */
 static bool close_oldest(struct connections *all, struct connection_queue *queue,
                          uint64_t least_ms) {
     struct connection *connection;
     TAILQ_FOREACH(connection, queue, queue_link) {
         if (uv_now(all->loop) - connection->joined_ms < least_ms) break;
-        if (connection->request.responder.on_abandon || is_about_to_ask(connection)) continue;
+        if (connection->handler->is_busy(connection->context)) continue;
         connection_close(connection);
         return true;
     }
@@ -94,8 +85,7 @@ void slot_set_idle(struct connection *connection, bool is_idle) {
         leave_queue(connection);
 }
 
-enum status connection_admit(struct request *request, struct error *error) {
-    struct connection *connection = connection_of(request);
+enum status slot_require(struct connection *connection, struct error *error) {
     struct connections *all = connection->all;
     if (slot_take(connection) ||
         (close_oldest(all, &all->slots.idle, IDLE_MS) && slot_take(connection)))

@@ -183,6 +183,13 @@ enum status listener_inherit(int descriptor, bool allow_public, struct listener 
     return error->status;
 }
 
+void listener_use_tls(struct listener *listener) {
+    if (*listener->path) return;
+    char *end = listener->base_url + strlen("http");
+    memmove(end + 1, end, strlen(end) + 1);
+    *end = 's';
+}
+
 bool listener_accepted_on_loopback(int socket) {
     union socket_address address = {0};
     socklen_t size = sizeof address;

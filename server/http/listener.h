@@ -26,6 +26,9 @@ enum status listener_open(const char *address, bool allow_public, struct listene
 enum status listener_inherit(int descriptor, bool allow_public, struct listener *listener,
                              struct error *error);
 
+/* Makes the base URL of a TCP listener https. */
+void listener_use_tls(struct listener *listener);
+
 /* Whether a client connected to a loopback address, whichever its listener has; true if that cannot
  * be told. False for a Unix socket. Does not block. */
 bool listener_accepted_on_loopback(int socket);

@@ -40,6 +40,8 @@ enum status listeners_open(struct listeners *listeners, const struct settings *s
         TRY(listener_open(address, allow_public, &listeners->items[listeners->count], error));
         TRY(admit(&listeners->items[listeners->count++], connections, error));
     }
+    for (int i = 0; i < listeners->count && connections->certificate.context; i++)
+        listener_use_tls(&listeners->items[i]);
     return ST_OK;
 }
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import stat
 import sys
 import tempfile
@@ -48,7 +49,9 @@ NodeName={NODE} CPUs=16 RealMemory=64000
 PartitionName=all Nodes={NODE} Default=YES State=UP
 """
 SMALL_JOB = ("--cpus-per-task=1", "--mem=4G", "--export=ALL,SACCADE_THREADS=auto")
-METRICS = 'curl -sS --oauth2-bearer "$SACCADE_TOKEN" "$SACCADE_URL/metrics"'
+METRICS = (
+    'curl -sS --cacert "$SACCADE_CA_FILE" --oauth2-bearer "$SACCADE_TOKEN" "$SACCADE_URL/metrics"'
+)
 
 pytestmark = pytest.mark.usefixtures("inside")
 
@@ -187,6 +190,7 @@ def test_a_serving_job_is_private_and_drains_before_its_time_limit(user, gate):
     folder = user.home / f"saccade-{job}.0"
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     assert stat.S_IMODE((folder / "token").stat().st_mode) == 0o600
+    assert url.startswith("https://") and stat.S_IMODE((folder / "key.pem").stat().st_mode) == 0o600
     assert token not in user.output(job)
     metrics = Metrics(user.connected(other, METRICS).stdout)
     assert metrics.total("saccade_threads_limit") == 1
@@ -205,10 +209,11 @@ def test_a_serving_job_is_private_and_drains_before_its_time_limit(user, gate):
         lines = ("POST /infer?format=npz HTTP/1.1", f"Host: {NODE}", f"Content-Length: {len(body)}")
         return "\r\n".join((*lines, f"Authorization: Bearer {token}", "", "")).encode()
 
-    with Wire(daemon) as wire:
+    tls = ssl.create_default_context(cafile=folder / "cert.pem")
+    with Wire(daemon, tls) as wire:
         wire.send(head(other_token) + body)
         assert wire.reply().status == 401
-    with Wire(daemon) as wire:
+    with Wire(daemon, tls) as wire:
         wire.send(head(token) + body[:-1])
         # It is now within two minutes of its limit, which Slurm notices within half a minute.
         run("scontrol", "update", f"JobId={job}", "TimeLimit=2")

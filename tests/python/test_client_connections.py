@@ -110,7 +110,7 @@ def test_https_and_a_prefix_work_and_the_certificate_is_checked(daemon, tmp_path
             assert [number_of(r) for r in client.infer_many(map(numbered, range(9)))] == [*range(9)]
             assert client.models()[0]["name"] == "echo"
         assert {path[:16] for path in proxy.paths} == {"/vision/v1/infer", "/vision/v1/model"}
-        with pytest.raises(saccade.UnreachableError, match=r"certificate verify failed.*tls"):
+        with pytest.raises(saccade.UnreachableError, match=r"certificate verify failed.*ca_file"):
             saccade.Client(proxy.url).models()
         with pytest.raises(saccade.UnreachableError, match="mismatch"):
             saccade.Client(proxy.url.replace("127.0.0.1", "localhost"), tls=tls).models()

@@ -17,6 +17,7 @@ from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, npy, np
 from support.gate import Gate, number
 from support.heads import Constant
 from support.pictures import as_given, scene
+from support.tls import SecureDaemon
 
 TOKEN = "a-token-for-the-tests-of-r"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
@@ -386,3 +387,11 @@ def test_the_manuals_examples_run(builtin, tmp_path, folder):
     (tmp_path / "page.R").write_text("\n".join(["options(warn = 2)", *blocks]))
     sentence = re.search(r"^• (.*)", page, re.MULTILINE)[1]
     assert sentence in run(tmp_path, "page.R")
+
+
+def test_a_ca_file_makes_a_private_certificate_trusted(r, tmp_path):
+    with SecureDaemon(tmp_path, save(torch.nn.Identity(), tmp_path / "identity.pt")) as secure:
+        call = f'saccade_array(1:3, url = "{secure.url}", tries = 2'
+        assert r(f'{call}, ca_file = "{secure.ca_file}")[[1]]').tolist() == [1, 2, 3]
+        with pytest.raises(Complaint, match="certificate"):
+            r(f"{call})")

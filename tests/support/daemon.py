@@ -91,6 +91,7 @@ class Daemon:
     binary = BUILD / "sim" / "saccade" if DEVICE == "sim" else BINARY
     device = "cpu" if DEVICE == "cpu" else "cuda"
     expected_status = 0
+    tls = None  # a context that trusts it, if it has a certificate
 
     def __init__(self, *arguments, listen="127.0.0.1:0", prefix=(), wait=True, **variables):
         self.folder = tempfile.TemporaryDirectory()

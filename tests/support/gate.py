@@ -61,7 +61,7 @@ class Gate:
     @contextlib.contextmanager
     def holding(self, daemon, query):
         """Inside it the worker is busy with one item. It forgets what ran before."""
-        with Wire(daemon) as blocker:
+        with Wire(daemon, daemon.tls) as blocker:
             self.close()
             try:
                 blocker.send(numbered(BLOCKER, query))

@@ -9,9 +9,11 @@ from support.daemon import PATIENCE_S, Reply
 class Wire:
     """A socket that shows exactly what the daemon sends."""
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, tls=None):
         self.socket = socket.create_connection(daemon.address, PATIENCE_S)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=daemon.address[0])
         self.file = self.socket.makefile("rb")
         self.send = self.socket.sendall
 

@@ -23,10 +23,20 @@ class _UnixConnection(HTTPConnection):
         self.sock.connect(self._path)
 
 
+def _trusting(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise SaccadeError(
+            f"cannot use the CA file {ca_file} ({error.strerror}); name a file of PEM certificates"
+        ) from error
+
+
 class Address:
-    def __init__(self, url: str, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, url: str, tls: ssl.SSLContext | None, ca_file: str | None = None) -> None:
         url = url.strip()  # as read from a --ready-file
         self.prefix = ""
+        self.ca_file: str | None = None
         self._tls = self._path = None
         if url.startswith("unix:") and url != "unix:":
             self._path = os.path.abspath(url.removeprefix("unix:").removeprefix("//"))
@@ -52,10 +62,17 @@ class Address:
                 "the daemon's URL must be like http://HOST:PORT, https://HOST/PREFIX or unix:PATH, "
                 "with no password or query; give a token and parameters as keywords"
             )
+        if tls and ca_file:
+            raise SaccadeError("both tls and ca_file are given; load the file into tls instead")
         if parts.scheme == "https":
-            self._tls = tls or ssl.create_default_context()
-        elif tls:
-            raise SaccadeError("tls is given, but the URL is not https; begin it with https://")
+            if not tls and (path := ca_file or os.environ.get("SACCADE_CA_FILE")):
+                self.ca_file = os.path.abspath(path)
+            self._tls = tls or _trusting(self.ca_file)
+        elif tls or ca_file:
+            given = "tls" if tls else "a CA file"
+            raise SaccadeError(
+                f"{given} is given, but the URL is not https; begin it with https://"
+            )
         self.prefix = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
         self.url = f"{parts.scheme}://{parts.netloc}{self.prefix}"
 

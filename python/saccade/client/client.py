@@ -52,7 +52,9 @@ class Client:
         model: the model for calls that name none.
         timeout_s: how long the daemon may stay silent, the wait for a result included.
         retry_s: for how long a request is sent again after its first 503.
-        tls: for https with a private authority, or with a certificate of the client's.
+        ca_file: the certificates to trust for https, as PEM. The default is `$SACCADE_CA_FILE`,
+            or else the system's.
+        tls: in its place, a whole context, as for a certificate of the client's.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Client:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         retry_s: float = DEFAULT_RETRY_S,
         tls: ssl.SSLContext | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
     ) -> None:
         token = (os.environ.get("SACCADE_TOKEN", "") if token is None else token).strip()
         if not re.fullmatch(r"[!-~]*", token):
@@ -74,7 +77,8 @@ class Client:
             url = os.environ.get("SACCADE_URL") or DEFAULT_URL
         self.model = model
         self._tls = tls
-        self._transport = Transport(Address(url, tls), token, float(timeout_s), float(retry_s))
+        address = Address(url, tls, None if ca_file is None else os.fspath(ca_file))
+        self._transport = Transport(address, token, float(timeout_s), float(retry_s))
         self._windows: weakref.WeakSet[Window] = weakref.WeakSet()
 
     @property
@@ -180,6 +184,7 @@ class Client:
             timeout_s=transport.timeout_s,
             retry_s=transport.retry_s,
             tls=self._tls,
+            ca_file=transport.address.ca_file,
         )
         return make, (self.url,)
 

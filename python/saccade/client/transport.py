@@ -233,7 +233,7 @@ class Transport:
             return self.address.connect(self.timeout_s)
         except _CONNECTION_FAILURES as error:
             remedy = (
-                "check that it speaks https, and trust its certificate through the client's tls"
+                "check that it speaks https, and trust its certificate with ca_file or --ca-file"
                 if isinstance(error, ssl.SSLError)
                 else "check the URL, and that saccade serve is running"
             )

@@ -36,7 +36,9 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     sequences = find_sequences(arguments.folder)
     count, given = arguments.max_keypoints, given_parameters(arguments, _PARAMETERS)
     token = read_token(arguments.token_file)
-    with Client(arguments.url, token=token, model=arguments.model) as client:
+    with Client(
+        arguments.url, token=token, model=arguments.model, ca_file=arguments.ca_file
+    ) as client:
         model = describe(client, arguments.model_version)
         served = Served(client, model, count, cast(Parameters, given))
         methods = evaluate(sequences, [served, *classics(count)])

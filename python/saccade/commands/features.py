@@ -54,7 +54,9 @@ def _extract(arguments: argparse.Namespace) -> int:
     token = read_token(arguments.token_file)
     with contextlib.ExitStack() as stack:
         clients = [
-            stack.enter_context(Client(url, token=token, model=arguments.model))
+            stack.enter_context(
+                Client(url, token=token, model=arguments.model, ca_file=arguments.ca_file)
+            )
             for url in arguments.url or [None]
         ]
         done = extract(
