@@ -158,6 +158,10 @@ static enum status check_headers(struct http_request *request, struct error *err
     if (coding && (count_headers(request, "Transfer-Encoding") > 1 || request->http_1_0 ||
                    strcasecmp(coding, "chunked") != 0 || !request->chunked))
         return malformed(error, "Transfer-Encoding may only be \"chunked\"");
+    return http_read_expect(request, error);
+}
+
+enum status http_read_expect(struct http_request *request, struct error *error) {
     const char *expect = http_header(request, "Expect");
     if (expect && *expect && strcasecmp(expect, "100-continue") != 0)
         return FAIL(error, ST_EXPECTATION_FAILED, "Expect may only be \"100-continue\"");
@@ -165,7 +169,18 @@ static enum status check_headers(struct http_request *request, struct error *err
     return ST_OK;
 }
 
-static void split_target(char *target, struct http_request *request) {
+enum status http_refuse_header_count(struct error *error) {
+    return FAIL(error, ST_HEADERS_TOO_LARGE, "the request has more than %d headers; send fewer",
+                HTTP_MAX_HEADERS);
+}
+
+enum status http_refuse_head_size(struct error *error) {
+    return FAIL(error, ST_HEADERS_TOO_LARGE,
+                "the request line and headers are over %d bytes; shorten them",
+                HTTP_MAX_HEAD_BYTES);
+}
+
+void http_split_target(char *target, struct http_request *request) {
     target[strcspn(target, "#")] = '\0';
     request->query = strchrnul(target, '?');
     if (*request->query) *request->query++ = '\0';
@@ -179,8 +194,7 @@ static enum status finish_head(struct http_parser *parser, struct error *error) 
     struct http_request *request = &parser->request;
     if (request->header_count > HTTP_MAX_HEADERS) {
         request->header_count = HTTP_MAX_HEADERS;
-        return FAIL(error, ST_HEADERS_TOO_LARGE, "the request has more than %d headers; send fewer",
-                    HTTP_MAX_HEADERS);
+        return http_refuse_header_count(error);
     }
     if (!message->head_complete || !message->target.start) return malformed(error, "bad head");
     const char *version = message->target.start + message->target.length;
@@ -188,7 +202,7 @@ static enum status finish_head(struct http_parser *parser, struct error *error) 
     if (!request->http_1_0 && strncmp(version, " HTTP/1.1\r", 10) != 0)
         return malformed(error, "the first line must end in HTTP/1.1 or HTTP/1.0");
     request->method = llhttp_method_name((llhttp_method_t)parser->llhttp.method);
-    split_target(finish_span(&message->target), request);
+    http_split_target(finish_span(&message->target), request);
     return check_headers(request, error);
 }
 
@@ -200,9 +214,7 @@ static enum status feed_head(struct http_parser *parser, const char *data, size_
     for (*used = 0; *used < size && !ended; ++*used) {
         char byte = data[*used];
         if (message->head_size == HTTP_MAX_HEAD_BYTES)
-            return FAIL(error, ST_HEADERS_TOO_LARGE,
-                        "the request line and headers are over %d bytes; shorten them",
-                        HTTP_MAX_HEAD_BYTES);
+            return http_refuse_head_size(error);
         TRY(check_line_byte(message, byte, error));
         parser->head[message->head_size++] = byte;
         if (byte == '\n') {

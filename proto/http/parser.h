@@ -21,7 +21,8 @@ struct http_request {
     } headers[HTTP_MAX_HEADERS];
     int header_count;
     uint64_t content_length; /* 0 if chunked */
-    bool chunked, keep_alive, expects_continue, http_1_0;
+    bool chunked;            /* or in HTTP/2, with a body of no stated length */
+    bool keep_alive, expects_continue, http_1_0, http_2;
 };
 
 enum http_event {
@@ -49,6 +50,12 @@ bool http_parser_started(const struct http_parser *parser);
 
 /* Valid from PARSED_HEAD on. */
 const struct http_request *http_parser_request(const struct http_parser *parser);
+
+/* What HTTP/2's heads share with these. The first sets the path and the query, in place. */
+void http_split_target(char *target, struct http_request *request);
+enum status http_read_expect(struct http_request *request, struct error *error);
+enum status http_refuse_header_count(struct error *error);
+enum status http_refuse_head_size(struct error *error);
 
 /* The first header of that name, in any case, or NULL. */
 const char *http_header(const struct http_request *request, const char *name);

@@ -52,6 +52,19 @@ static const char *date_of(time_t now) {
     return date;
 }
 
+void http_write_fields(struct buffer *out, const struct http_response *response, time_t now) {
+    http_write_header(out, "Date", date_of(now));
+    http_write_header(out, "X-Content-Type-Options", "nosniff");
+    if (response->media_type) http_write_header(out, "Content-Type", response->media_type);
+    if (response->framing == HTTP_BY_LENGTH && response->status != 204 && response->status != 304) {
+        buffer_append_text(out, "Content-Length: ");
+        buffer_append_number(out, response->body.size + parts_size(&response->rest), 1);
+        buffer_append_text(out, "\r\n");
+    }
+    if (response->framing == HTTP_BY_CHUNKS) http_write_header(out, "Transfer-Encoding", "chunked");
+    buffer_append(out, response->headers.data, response->headers.size);
+}
+
 void http_write_head(struct buffer *out, const struct http_response *response, bool keep_alive,
                      time_t now) {
     enum { USUAL_BYTES = 256 };
@@ -61,17 +74,8 @@ void http_write_head(struct buffer *out, const struct http_response *response, b
     buffer_append_text(out, " ");
     buffer_append_text(out, reason_phrase(response->status));
     buffer_append_text(out, "\r\n");
-    http_write_header(out, "Date", date_of(now));
-    http_write_header(out, "X-Content-Type-Options", "nosniff");
     http_write_header(out, "Connection", keep_alive ? "keep-alive" : "close");
-    if (response->media_type) http_write_header(out, "Content-Type", response->media_type);
-    if (response->framing == HTTP_BY_LENGTH && response->status != 204 && response->status != 304) {
-        buffer_append_text(out, "Content-Length: ");
-        buffer_append_number(out, response->body.size + parts_size(&response->rest), 1);
-        buffer_append_text(out, "\r\n");
-    }
-    if (response->framing == HTTP_BY_CHUNKS) http_write_header(out, "Transfer-Encoding", "chunked");
-    buffer_append(out, response->headers.data, response->headers.size);
+    http_write_fields(out, response, now);
     buffer_append_text(out, "\r\n");
 }
 

@@ -26,6 +26,9 @@ struct http_response http_error_response(const struct error *error, error_writer
 /* One header, with its CR LF. */
 void http_write_header(struct buffer *out, const char *name, const char *value);
 
+/* The headers that every version of HTTP has. */
+void http_write_fields(struct buffer *out, const struct http_response *response, time_t now);
+
 /* The status line and all headers, up to the blank line. */
 void http_write_head(struct buffer *out, const struct http_response *response, bool keep_alive,
                      time_t now);

@@ -54,7 +54,7 @@ static void make_bio_method(void) {
 static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *length,
                            const unsigned char *offered, unsigned offered_bytes, void *context) {
     (void)ssl, (void)context;
-    static const unsigned char ours[] = "\x08http/1.1\x08http/1.0";
+    static const unsigned char ours[] = "\x02h2\x08http/1.1\x08http/1.0";
     return SSL_select_next_proto((unsigned char **)chosen, length, ours, sizeof ours - 1, offered,
                                  offered_bytes) == OPENSSL_NPN_NEGOTIATED
                ? SSL_TLSEXT_ERR_OK

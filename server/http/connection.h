@@ -56,6 +56,7 @@ struct connections {
     uint64_t max_body_bytes;
     LIST_HEAD(, connection) list;
     int count;
+    int further_streams; /* of HTTP/2, beyond the first of each connection */
     uint64_t last_id;
     struct acceptor acceptor;
     struct slots slots;

@@ -3,6 +3,8 @@
  */
 #include "server/http/http1_private.h"
 
+#include "server/http/http2.h"
+
 #include <stdlib.h>
 
 enum { FIRST_REQUEST_MS = 1000 }; /* that a drain allows after a TLS handshake has begun */
@@ -129,8 +131,31 @@ static uv_buf_t lend_buffer(void *context) {
     return room ? (uv_buf_t){lent->data + lent->size, room < usual.len ? room : usual.len} : usual;
 }
 
+static void switch_to_http2(struct http1 *http, struct slice data) {
+    struct connection *connection = http->connection;
+    if (!http2_open(connection)) {
+        connection_close(connection);
+        return;
+    }
+    on_closing(http);
+    connection->handler->on_data(connection->context,
+                                 (struct slice){HTTP2_OPENING, http->opening_bytes});
+    connection->handler->on_data(connection->context, data);
+    release(http);
+}
+
+/* Until the first bytes have told the two versions apart, they are the start of a method. */
 static void on_data(void *context, struct slice data) {
-    consume(context, data.data, data.size);
+    struct http1 *http = context;
+    size_t left = strlen(HTTP2_OPENING) - http->opening_bytes;
+    size_t compared = data.size < left ? data.size : left;
+    bool is_alike = memcmp(data.data, &HTTP2_OPENING[http->opening_bytes], compared) == 0;
+    if (is_alike && left && compared == left && http->state == READING_HEAD) {
+        switch_to_http2(http, data);
+        return;
+    }
+    http->opening_bytes += is_alike ? compared : left;
+    consume(http, data.data, data.size);
 }
 
 void http1_update_reading(struct http1 *http) {

@@ -28,6 +28,7 @@ struct http1 {
     bool client_shut_down; /* it will send no more, though not all may have been read */
     bool is_watched, was_probed;
     bool body_is_due;
+    size_t opening_bytes; /* that were like HTTP/2's; all of them once one was not */
     struct http_parser *parser;
     struct buffer waiting; /* bytes of later requests */
 

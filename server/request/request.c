@@ -64,6 +64,7 @@ void request_end_body(struct request *request, const struct error *outcome) {
 
 void request_reset(struct request *request) {
     backlog_set(request->backlog, &request->share, 0);
+    buffer_free(&request->trailers);
     request->head = NULL;
     request->has_body_ended = request->is_paused = request->owes_results = false;
     request->is_in_parts = false;
