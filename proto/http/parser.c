@@ -213,8 +213,7 @@ static enum status feed_head(struct http_parser *parser, const char *data, size_
     bool ended = false;
     for (*used = 0; *used < size && !ended; ++*used) {
         char byte = data[*used];
-        if (message->head_size == HTTP_MAX_HEAD_BYTES)
-            return http_refuse_head_size(error);
+        if (message->head_size == HTTP_MAX_HEAD_BYTES) return http_refuse_head_size(error);
         TRY(check_line_byte(message, byte, error));
         parser->head[message->head_size++] = byte;
         if (byte == '\n') {

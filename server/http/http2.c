@@ -109,7 +109,8 @@ static void on_linger_tick(uv_timer_t *timer) {
 
 static void end_if_finished(struct http2 *http) {
     bool is_cut_off = http->state == HTTP2_ENDING;
-    if (!is_cut_off && (nghttp2_session_want_read(http->session) || nghttp2_session_want_write(http->session)))
+    if (!is_cut_off &&
+        (nghttp2_session_want_read(http->session) || nghttp2_session_want_write(http->session)))
         return;
     http->state = HTTP2_ENDING;
     close_streams(http);
@@ -214,7 +215,8 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
 }
 
 static bool is_reset_for_fault(const nghttp2_frame *frame) {
-    return frame->hd.type == NGHTTP2_RST_STREAM && frame->rst_stream.error_code != NGHTTP2_NO_ERROR &&
+    return frame->hd.type == NGHTTP2_RST_STREAM &&
+           frame->rst_stream.error_code != NGHTTP2_NO_ERROR &&
            frame->rst_stream.error_code != NGHTTP2_REFUSED_STREAM;
 }
 
@@ -228,7 +230,8 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         stream->state = STREAM_LINGERING;
         if (!stream->has_client_ended) client_clock_allow(&stream->clock, LINGER_QUIET_MS);
     }
-    if (is_reset_for_fault(frame) && !http->excess) http->excess = frame_meter_count_reset(&http->meter);
+    if (is_reset_for_fault(frame) && !http->excess)
+        http->excess = frame_meter_count_reset(&http->meter);
     if (frame->hd.type == NGHTTP2_GOAWAY && http->state == HTTP2_WARNED)
         http2_check(http, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, warning_ping));
     return 0;

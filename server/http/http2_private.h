@@ -30,16 +30,16 @@ struct stream {
     bool is_in_batch;
 
     struct field_list fields;
-    struct held_body held; /* until the route is ready */
+    struct held_body held;     /* until the route is ready */
     struct error held_outcome; /* A refusal waits for the route, which owes the reply. */
-    size_t unreturned_bytes; /* of its window */
+    size_t unreturned_bytes;   /* of its window */
     bool wants_body, has_client_ended;
 
     struct http_response response;
     bool has_sent_head, has_last_part;
-    struct slice unframed; /* of the block that is being sent */
-    int next_block;        /* of response.rest */
-    size_t later_bytes;    /* in those from there on */
+    struct slice unframed;               /* of the block that is being sent */
+    int next_block;                      /* of response.rest */
+    size_t later_bytes;                  /* in those from there on */
     uint64_t framed_bytes, framed_until; /* the second counts all of the connection's */
 
     struct http_request head;
@@ -63,9 +63,9 @@ struct http2 {
 
     enum {
         HTTP2_OPEN,
-        HTTP2_WARNED,  /* a first GOAWAY has left, and requests may be on their way */
-        HTTP2_GOING,   /* it takes no more of them */
-        HTTP2_ENDING,  /* it only lingers, or sends why it was cut off */
+        HTTP2_WARNED, /* a first GOAWAY has left, and requests may be on their way */
+        HTTP2_GOING,  /* it takes no more of them */
+        HTTP2_ENDING, /* it only lingers, or sends why it was cut off */
     } state;
     LIST_HEAD(, stream) streams;
     int stream_count;

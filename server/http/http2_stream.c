@@ -185,8 +185,14 @@ void stream_receive_head(struct stream *stream, bool has_body) {
 }
 
 bool stream_open(struct http2 *http, int32_t id) {
-    static const struct transport transport = {
-        admit, read_body, pause_body, stream_reply, stream_begin_parts, stream_write, abort_request, stream_delivered_bytes};
+    static const struct transport transport = {admit,
+                                               read_body,
+                                               pause_body,
+                                               stream_reply,
+                                               stream_begin_parts,
+                                               stream_write,
+                                               abort_request,
+                                               stream_delivered_bytes};
     struct stream *stream = calloc(1, sizeof *stream);
     if (!stream) return false;
     stream->http = http;

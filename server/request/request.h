@@ -61,7 +61,7 @@ struct request {
     struct backlog_share share; /* the route sets it for the body, and the reply takes it over */
     struct responder responder; /* a route that does not reply at once must set it */
     struct body_reader reader;
-    struct buffer trailers;     /* HTTP/2 ends the reply with these, each ending in CR LF */
+    struct buffer trailers; /* HTTP/2 ends the reply with these, each ending in CR LF */
     bool is_paused, owes_results, is_in_parts;
     bool is_writing; /* from request_write until the transport calls on_sent */
 };
