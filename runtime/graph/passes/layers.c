@@ -68,7 +68,7 @@ static bool extend(struct chain *chain, struct fusion *fusion) {
         return false;
     struct fusion longer = *fusion;
     longer.nodes[longer.count++] = node;
-    longer.also_gives = next->means_rank ? node_result(node) : NULL;
+    longer.also_gives = next->means_rank ? node->results.items[1] : NULL;
     if (!can_fuse(&longer)) return false;
 
     *fusion = longer;
@@ -81,12 +81,23 @@ static bool extend(struct chain *chain, struct fusion *fusion) {
     return true;
 }
 
+static void swap_first_two(struct values *values) {
+    struct value *first = values->items[0];
+    values->items[0] = values->items[1];
+    values->items[1] = first;
+}
+
 static void join(struct optimiser *optimiser, const struct chain *chain,
                  const struct fusion *fusion) {
     const struct node *first = fusion->nodes[0], *last = fusion->nodes[fusion->count - 1];
-    fuse(optimiser, fusion, KEEP(optimiser, *chain),
-         VALUES(node_input(first, CHAIN_INPUT), node_input(last, CHAIN_RESIDUAL),
-                node_input(first, CHAIN_GATE)));
+    struct node *fused =
+        fuse(optimiser, fusion, KEEP(optimiser, *chain),
+             VALUES(node_input(first, CHAIN_INPUT), node_input(last, CHAIN_RESIDUAL),
+                    node_input(first, CHAIN_GATE)));
+    if (!fusion->also_gives) return;
+    /* The means come second. */
+    swap_first_two(&fused->results);
+    swap_first_two(&fused->blocks[0]->outputs);
 }
 
 static bool is_stem(const struct chain *chain) {
