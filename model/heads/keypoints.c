@@ -3,7 +3,7 @@
  * here. */
 #include "model/heads/evidence.h"
 #include "model/heads/suppress.h"
-#include "runtime/cpu/maps.h"
+#include "runtime/cpu/norms.h"
 
 #include <math.h>
 #include <stddef.h>
@@ -64,7 +64,7 @@ static void score_pixels(const struct grid *logits, float *scores) {
     for (size_t row = 0; row < (size_t)logits->rows; row++) {
         for (size_t column = 0; column < (size_t)logits->columns; column++, cell += CLASSES) {
             float shares[CLASSES];
-            softmax_rows(tier, cell, 1, CLASSES, shares);
+            softmax_row(tier, cell, CLASSES, shares);
             /* One NaN makes them all so, and would hide the neighbouring cells' peaks. */
             if (isnan(shares[0])) memset(shares, 0, sizeof shares);
             float *corner = scores + (row * width + column) * CELL;

@@ -18,9 +18,9 @@ static int clamp(int value, int limit) {
     return value < 0 ? 0 : value > limit ? limit : value;
 }
 
-static void find_peaks(const struct map *map, const struct max_pool *pool, float threshold,
+static void find_peaks(const struct map *map, const struct pool *pool, float threshold,
                        struct buffer *peaks) {
-    max_pool_run(pool);
+    pool_run(pool);
     for (int y = 0; y < map->height; y++) {
         const float *scores = map->scores + (size_t)y * map->width;
         const float *maxima = pool->call.output + (size_t)y * map->width;
@@ -48,7 +48,7 @@ void suppress(float *scores, float *maxima, int width, int height, int radius, f
               struct buffer *peaks) {
     struct map map = {scores, width, height, radius};
     struct conv_axis window = {2 * radius + 1, 1, 1, radius};
-    struct max_pool pool = {
+    struct pool pool = {
         {tier_best(), scores, maxima, 1, 1, height, width, height, width, {1}}, window, window};
     pool.call.scratch = aligned_alloc(KERNEL_ALIGNMENT, map_scratch_bytes(&pool.call));
     if (!pool.call.scratch) peaks->failed = true;

@@ -24,10 +24,10 @@ void copy_floats(enum tier tier, int rank, const int64_t shape[], const float *f
                  struct team team) {
     const struct map_kernels *kernels = map_kernels(tier);
     struct loop_nest nest =
-        loop_nest_of(rank, shape, (const int64_t *[]){to_strides, from_strides, NULL});
+        loop_nest_of(rank, shape, (const int64_t *[MAX_OPERANDS]){to_strides, from_strides});
     struct copy_plan plan = {from, to};
     if (prepare_transposition(&nest))
-        loop_nest_share(&nest, TRANSPOSED_COLUMNS, team, kernels->transpose, &plan);
+        loop_nest_share(&nest, TRANSPOSED_COLUMNS, 1, team, kernels->transpose, &plan);
     else
-        loop_nest_share(&nest, TASK_FLOATS, team, kernels->copy, &plan);
+        loop_nest_share(&nest, TASK_FLOATS, 1, team, kernels->copy, &plan);
 }

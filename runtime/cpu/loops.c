@@ -30,7 +30,7 @@ struct loop_nest loop_nest_of(int rank, const int64_t shape[],
         else
             nest.loops[nest.count++] = sorted[i];
     }
-    for (int i = nest.count; i < MAX_LOOPS; i++) nest.loops[i] = (struct loop){1, {1, 1, 1}};
+    for (int i = nest.count; i < MAX_LOOPS; i++) nest.loops[i] = (struct loop){1, {1, 1, 1, 1}};
     return nest;
 }
 
@@ -48,28 +48,31 @@ static void run_blocks(const void *plan, size_t task, float *scratch) {
     const struct loop *loops = division->nest->loops;
     size_t first = task * division->task_blocks;
     size_t end = min_size(first + division->task_blocks, division->blocks);
+    size_t starts[MAX_LOOPS] = {0};
+    for (size_t rest = first, i = 0; rest; rest /= division->counts[i++])
+        starts[i] = rest % division->counts[i] * division->steps[i];
+    struct loop_block block = {loops[0], loops[1]};
     for (size_t index = first; index < end; index++) {
-        struct loop_block block = {loops[0], loops[1]};
-        size_t starts[MAX_LOOPS] = {0};
-        for (size_t rest = index, i = 0; rest; rest /= division->counts[i++]) {
-            starts[i] = rest % division->counts[i] * division->steps[i];
+        for (int k = 0; k < MAX_OPERANDS; k++) block.offsets[k] = 0;
+        for (int i = 0; i < division->nest->count; i++)
             for (int k = 0; k < MAX_OPERANDS; k++)
                 block.offsets[k] += (ptrdiff_t)starts[i] * loops[i].strides[k];
-        }
         block.columns.length = min_size(division->steps[0], loops[0].length - starts[0]);
         block.rows.length = min_size(division->steps[1], loops[1].length - starts[1]);
         division->run(division->plan, &block);
+        for (int i = 0; i < MAX_LOOPS && (starts[i] += division->steps[i]) >= loops[i].length; i++)
+            starts[i] = 0;
     }
 }
 
-void loop_nest_share(const struct loop_nest *nest, size_t most_columns, struct team team,
-                     loop_block_fn *run, const void *plan) {
+void loop_nest_share(const struct loop_nest *nest, size_t most_columns, size_t weight,
+                     struct team team, loop_block_fn *run, const void *plan) {
     struct division division = {nest, .blocks = 1, .run = run, .plan = plan};
-    size_t floats = 1;
+    size_t floats = weight;
     for (int i = 0; i < MAX_LOOPS; i++) floats *= nest->loops[i].length;
     if (!floats) return;
     size_t columns = min_size(nest->loops[0].length, most_columns);
-    size_t rows = divide_up(TASK_FLOATS, columns);
+    size_t rows = divide_up(TASK_FLOATS, columns * weight);
     /* Whole squares suit a transposition. */
     if (rows > CACHE_LINE_FLOATS) rows = round_up(rows, CACHE_LINE_FLOATS);
     rows = min_size(rows, nest->loops[1].length);
@@ -78,7 +81,7 @@ void loop_nest_share(const struct loop_nest *nest, size_t most_columns, struct t
         division.counts[i] = divide_up(nest->loops[i].length, division.steps[i]);
         division.blocks *= division.counts[i];
     }
-    division.task_blocks = divide_up(TASK_FLOATS, columns * rows);
+    division.task_blocks = divide_up(TASK_FLOATS, columns * rows * weight);
     team_share(team_for_floats(team, floats), divide_up(division.blocks, division.task_blocks),
                run_blocks, &division, NULL, 0);
 }

@@ -5,7 +5,7 @@
 
 #include "runtime/cpu/team.h"
 
-enum { MAX_LOOPS = 8, MAX_OPERANDS = 3 }; /* the output is the first operand */
+enum { MAX_LOOPS = 8, MAX_OPERANDS = 4 }; /* the output is the first operand */
 
 struct loop {
     size_t length;
@@ -30,9 +30,10 @@ struct loop_block {
 
 typedef void loop_block_fn(const void *plan, const struct loop_block *block);
 
-/* Calls run for every block. Each has at most most_columns, and enough rows to be worth a call. */
-void loop_nest_share(const struct loop_nest *nest, size_t most_columns, struct team team,
-                     loop_block_fn *run, const void *plan);
+/* Calls run for every block. Each has at most most_columns, and enough rows to be worth a call.
+ * An element stands for `weight` floats of work. */
+void loop_nest_share(const struct loop_nest *nest, size_t most_columns, size_t weight,
+                     struct team team, loop_block_fn *run, const void *plan);
 
 /* The team, or one thread of it if that many floats are done before a second would have begun. */
 static inline struct team team_for_floats(struct team team, size_t floats) {

@@ -2,8 +2,16 @@
 #ifndef SACCADE_RUNTIME_CPU_MAP_TABLE_H
 #define SACCADE_RUNTIME_CPU_MAP_TABLE_H
 
+#include "runtime/cpu/attention.h"
+#include "runtime/cpu/elementwise.h"
 #include "runtime/cpu/loops.h"
+#include "runtime/cpu/norms.h"
 #include "runtime/cpu/table.h"
+
+enum {
+    MOMENT_SPAN = 128,        /* pixels whose statistics one task of a group norm gathers */
+    ATTENTION_KEY_BLOCK = 72, /* so that their scores stay in the first cache */
+};
 
 struct copy_plan {
     const float *from;
@@ -11,9 +19,9 @@ struct copy_plan {
 };
 
 struct map_kernels {
-    task_fn *max_pool, *upsample;
-    loop_block_fn *copy, *transpose;
-    void (*softmax)(const float *logits, size_t rows, int length, float *shares);
+    task_fn *pool, *upsample, *moments, *attention;
+    loop_block_fn *copy, *transpose, *elementwise, *axis_norm;
+    void (*softmax)(const float *logits, int length, float *shares);
 };
 
 static inline const struct map_kernels *map_kernels(enum tier tier) {

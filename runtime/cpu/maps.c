@@ -13,23 +13,19 @@ size_t map_scratch_bytes(const struct map_call *call) {
     return thread_floats(call) * call->team.threads * sizeof(float);
 }
 
-static void share_rows(const struct map_call *call, int height, task_fn *run, const void *plan) {
-    size_t rows = (size_t)call->batch * height;
+static void share_rows(const struct map_call *call, task_fn *run, const void *plan) {
+    size_t rows = (size_t)call->batch * call->out_height;
     struct team team =
         team_for_floats(call->team, rows * max_int(call->width, call->out_width) * call->channels);
     team_share(team, rows, run, plan, call->scratch, thread_floats(call));
 }
 
-void max_pool_run(const struct max_pool *pool) {
+void pool_run(const struct pool *pool) {
     const struct map_call *call = &pool->call;
-    share_rows(call, call->out_height, map_kernels(call->tier)->max_pool, pool);
+    share_rows(call, map_kernels(call->tier)->pool, pool);
 }
 
-void upsample_bilinear(const struct upsample *upsample) {
+void upsample_run(const struct upsample *upsample) {
     const struct map_call *call = &upsample->call;
-    share_rows(call, call->out_height, map_kernels(call->tier)->upsample, upsample);
-}
-
-void softmax_rows(enum tier tier, const float *logits, size_t rows, int length, float *shares) {
-    map_kernels(tier)->softmax(logits, rows, length, shares);
+    share_rows(call, map_kernels(call->tier)->upsample, upsample);
 }

@@ -1,4 +1,4 @@
-/* Operators other than convolution on float32 channels-last maps. Nothing here allocates, and any
+/* Pooling and resizing of float32 channels-last maps. Nothing here allocates, and any
  * thread may call it. The tier must be available. */
 #ifndef SACCADE_RUNTIME_CPU_MAPS_H
 #define SACCADE_RUNTIME_CPU_MAPS_H
@@ -13,29 +13,36 @@ struct map_call {
     int batch, channels;
     int height, width, out_height, out_width;
     struct team team;
-    void *scratch; /* map_scratch_bytes(call), aligned */
+    void *scratch;                      /* map_scratch_bytes(call), aligned */
+    size_t input_stride, output_stride; /* from a pixel to the next; 0 if that is the channels */
 };
 
 size_t map_scratch_bytes(const struct map_call *call);
 
-/* A window's maximum, or NaN if it holds one. Padding counts for nothing and is at most half a
- * window, every window holds a pixel, and there is no dilation. */
-struct max_pool {
-    struct map_call call;
-    struct conv_axis y, x;
+enum pool_kind {
+    POOL_MAXIMUM, /* or NaN if the window holds one */
+    POOL_AVERAGE,
+    POOL_PADDED_AVERAGE, /* the padding counts as zeros */
 };
 
-void max_pool_run(const struct max_pool *pool);
+/* Padding is at most half a window, every window holds a pixel, and there is no dilation. An axis
+ * whose size is 0 is adaptive: its windows share the input as evenly as they can. */
+struct pool {
+    struct map_call call;
+    struct conv_axis y, x;
+    enum pool_kind kind;
+};
 
-/* Output position i is read at step * (i + shift) - shift, which is kept inside the input. */
+void pool_run(const struct pool *pool);
+
+/* Output position i is read at step * (i + shift) - shift, which is kept inside the input. The
+ * nearest pixel is the one that holds step * (i + shift). */
 struct upsample {
     struct map_call call;
     float step_y, step_x, shift;
+    bool is_nearest; /* and otherwise bilinear */
 };
 
-void upsample_bilinear(const struct upsample *upsample);
-
-/* Of each of `rows` runs of `length` floats. */
-void softmax_rows(enum tier tier, const float *logits, size_t rows, int length, float *shares);
+void upsample_run(const struct upsample *upsample);
 
 #endif

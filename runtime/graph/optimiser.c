@@ -6,13 +6,23 @@
 static pass_fn *const preparing[] = {loosen_view, swap_transposed_convolution};
 
 static pass_fn *const simplifying[] = {
-    drop_identity, fold_constants,  hoist_rank,        remove_mutation, swap_transposed_convolution,
-    loosen_view,   name_activation, join_split_pieces,
+    drop_identity,
+    fold_constants,
+    hoist_rank,
+    remove_mutation,
+    swap_transposed_convolution,
+    loosen_view,
+    name_activation,
+    join_split_pieces,
+    spell_out_transformer,
 };
 
 static pass_fn *const fusing_layers[] = {fuse_layer, fuse_means, fuse_stem, fuse_chain};
 
-static pass_fn *const fusing_on_cpu[] = {fuse_max_pool, fuse_upsampling, fuse_concatenation};
+static pass_fn *const fusing_on_cpu[] = {
+    find_size_work,  fuse_attention,   fuse_norm,          fuse_group_norm, fuse_pooling,
+    fuse_upsampling, fuse_elementwise, fuse_concatenation, fuse_copy,
+};
 
 static pass_fn *const finishing[] = {
     fold_into_weights, fold_constants, drop_copy, place_concatenation, mark_returned,

@@ -1,6 +1,11 @@
 #include "runtime/torch/values.hpp"
 
 #include "runtime/torch/graph/kernel_calls.hpp"
+#include "runtime/torch/team.hpp"
+
+extern "C" {
+#include "runtime/cpu/pixels.h"
+}
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
@@ -22,8 +27,30 @@ void divide(const at::Tensor &values, double divisor) {
     if (divisor != 1) values.div_(at::scalar_tensor(divisor, values.options()));
 }
 
+// The usual case of convert_pixels, in one pass and with the same bits.
+at::Tensor convert_bytes(const at::Tensor &pixels, const input_spec &spec, const recipe &recipe) {
+    at::Tensor image =
+        at::empty((spec.channels_last ? pixels : pixels.permute({0, 3, 1, 2})).sizes(), at::kFloat);
+    pixel_conversion call = {.input = pixels.const_data_ptr<uint8_t>(),
+                             .output = image.mutable_data_ptr<float>(),
+                             .batch = static_cast<size_t>(pixels.size(0)),
+                             .pixels = static_cast<size_t>(pixels.size(1) * pixels.size(2)),
+                             .channels = static_cast<int>(pixels.size(3)),
+                             .reverses = recipe.bgr,
+                             .to_planes = !spec.channels_last,
+                             .divisor = static_cast<float>(255 / recipe.range),
+                             .team = own_team()};
+    std::copy_n(recipe.mean, call.channels, call.mean);
+    std::copy_n(recipe.std, call.channels, call.deviation);
+    pixels_convert(&call);
+    return image;
+}
+
 at::Tensor convert_pixels(const at::Tensor &pixels, const input_spec &spec, const recipe &recipe) {
     bool bytes_in = pixels.scalar_type() == at::kByte;
+    if (bytes_in && pixels.is_cpu() && spec.dtype == DT_FLOAT32 &&
+        pixels.size(3) <= PIXELS_MAX_CHANNELS)
+        return convert_bytes(pixels, spec, recipe);
     int64_t channel_axis = spec.channels_last ? 3 : 1;
     at::Tensor image = spec.channels_last ? pixels : pixels.permute({0, 3, 1, 2});
     if (recipe.bgr) image = image.flip(channel_axis);

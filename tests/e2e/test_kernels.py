@@ -1,23 +1,33 @@
 """Each kind of layer that the CPU's kernels take over, in a served graph, against eager PyTorch."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from checks import assert_close, assert_same_arrays, processor_tiers, save
-from layer_models import MODELS, SMALL, assert_gives_pytorchs_answer, conv, save_both_forms
+import layer_models
+import operator_models
+from checks import assert_close, assert_same_arrays, processor_tiers, run_daemon, save
+from layer_models import SMALL, assert_gives_pytorchs_answer, conv, save_both_forms
 from support import process
 from support.daemon import Daemon, npy
 from support.pictures import encode, scene
 
 pytestmark = [pytest.mark.cpu_only, pytest.mark.answers]
 TIER = ("--kernels", processor_tiers()[-1])
+MODELS = layer_models.MODELS | operator_models.MODELS
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("kernels")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("kernels")
+
+
+@pytest.fixture(scope="module")
+def served(folder):
     modules = save_both_forms(MODELS, folder)
     with Daemon(folder, *TIER, "--max-batch", 1, "--workers", 1) as daemon:
         yield daemon, modules
@@ -30,6 +40,19 @@ def test_layers_give_pytorchs_answer(served, name, form):
     model = daemon.model(f"{name}-{form}")
     assert model["swapped_convolutions"] == MODELS[name][1], daemon.log()
     assert_gives_pytorchs_answer(daemon, modules[name], model["name"])
+
+
+@pytest.mark.unsanitized
+@pytest.mark.usefixtures("served")
+def test_libtorch_is_left_none_of_their_operators(folder):
+    paths = [folder / f"{name}-traced.pt" for name in operator_models.MODELS]
+    flags = ("--json", "--shape", "24x24", "--threads", 1, "--max-batch", 1, *TIER)
+    models = json.loads(run_daemon("doctor", *paths, *flags).stdout)["models"]
+    rows = [row for model in models for row in model["operators"]]
+    ours = {row["name"] for row in rows if row["kernel"] == "saccade"}
+    assert ours >= operator_models.KERNELS
+    left = {row["name"] for row in rows if row["kernel"] != "saccade"}
+    assert not [name for name in left if re.search("attention|mm|matmul|norm|max|pool|upsample", name)]
 
 
 class NearTwins(nn.Module):

@@ -16,27 +16,33 @@ static struct map_call random_call(void) {
     call.channels = random_between(0, 2) ? random_channels() / 2 + 1 : 1;
     call.height = call.out_height = random_between(1, 12);
     call.width = call.out_width = random_between(1, 40);
+    call.input_stride = call.channels + random_gap();
+    call.output_stride = call.channels + random_gap();
     return call;
 }
 
 static size_t input_floats(const struct map_call *call) {
-    return (size_t)call->batch * call->height * call->width * call->channels;
+    return (size_t)call->batch * call->height * call->width * call->input_stride;
 }
 
 static size_t output_floats(const struct map_call *call) {
-    return (size_t)call->batch * call->out_height * call->out_width * call->channels;
+    return (size_t)call->batch * call->out_height * call->out_width * call->output_stride;
 }
 
+#define FOR_EACH_OUTPUT(at, call)                                                                  \
+    for (size_t at = 0; (at) < output_floats(call); (at)++)                                        \
+        if ((at) % (call)->output_stride < (size_t)(call)->channels)
+
 static struct index output_index(const struct map_call *call, size_t at) {
-    int pixel = (int)(at / call->channels);
+    int pixel = (int)(at / call->output_stride);
     int row = pixel / call->out_width;
     return (struct index){row / call->out_height, row % call->out_height, pixel % call->out_width,
-                          (int)(at % call->channels)};
+                          (int)(at % call->output_stride)};
 }
 
 static float input_at(const struct map_call *call, struct index of, int y, int x) {
     return call
-        ->input[((of.item * call->height + y) * call->width + x) * call->channels + of.channel];
+        ->input[((of.item * call->height + y) * call->width + x) * call->input_stride + of.channel];
 }
 
 static void prepare(struct map_call *call, enum tier tier) {
@@ -53,44 +59,65 @@ static void expect(const struct map_call *call, const char *subject, const float
                call->out_height, call->out_width);
 }
 
-static struct conv_axis random_window(int side) {
+/* With ceil_mode, one more window may begin inside the input. */
+static struct conv_axis random_window(int side, int *outputs) {
+    *outputs = random_between(1, side + 2);
+    if (random_between(0, 5) == 0) return (struct conv_axis){0};
     for (;;) {
         struct conv_axis axis = {random_between(1, 9),
                                  random_between(0, 1) ? 1 : random_between(2, 4), 1};
         axis.padding = random_between(0, axis.size / 2);
-        if (reference_side(&axis, false, side) > 0) return axis;
+        *outputs = reference_side(&axis, false, side);
+        if (*outputs < 1) continue;
+        if (axis.stride > 1 && *outputs * axis.stride < side + axis.padding)
+            *outputs += random_between(0, 1);
+        return axis;
     }
 }
 
-static float window_maximum(const struct max_pool *pool, struct index of) {
-    float best = -INFINITY;
-    for (int i = 0; i < pool->y.size * pool->x.size; i++) {
-        int y = of.y * pool->y.stride - pool->y.padding + i / pool->x.size;
-        int x = of.x * pool->x.stride - pool->x.padding + i % pool->x.size;
-        if (y < 0 || y >= pool->call.height || x < 0 || x >= pool->call.width) continue;
-        float value = input_at(&pool->call, of, y, x);
-        if (value > best || isnan(value)) best = value;
-    }
-    return best;
+static bool is_in_window(const struct conv_axis *axis, int at, int position, int side,
+                         int outputs) {
+    if (!axis->size)
+        return (at + 1) * outputs > position * side && at * outputs < (position + 1) * side;
+    int tap = at + axis->padding - position * axis->stride;
+    return tap >= 0 && tap < axis->size;
 }
 
-void check_max_pool(void) {
-    struct max_pool pool = {random_call()};
+static float pooled(const struct pool *pool, struct index of) {
+    const struct map_call *call = &pool->call;
+    double best = -INFINITY, sum = 0, terms = 0;
+    for (int y = -pool->y.padding; y < call->height + pool->y.padding; y++) {
+        if (!is_in_window(&pool->y, y, of.y, call->height, call->out_height)) continue;
+        for (int x = -pool->x.padding; x < call->width + pool->x.padding; x++) {
+            if (!is_in_window(&pool->x, x, of.x, call->width, call->out_width)) continue;
+            bool is_inside = y >= 0 && y < call->height && x >= 0 && x < call->width;
+            terms += is_inside || pool->kind == POOL_PADDED_AVERAGE;
+            if (!is_inside) continue;
+            float value = input_at(call, of, y, x);
+            sum += value;
+            if (value > best || isnan(value)) best = value;
+        }
+    }
+    return (float)(pool->kind == POOL_MAXIMUM ? best : sum / terms);
+}
+
+void check_pool(void) {
+    struct pool pool = {random_call(), .kind = random_between(POOL_MAXIMUM, POOL_PADDED_AVERAGE)};
     struct map_call *call = &pool.call;
-    pool.y = random_window(call->height);
-    pool.x = random_window(call->width);
-    call->out_height = reference_side(&pool.y, false, call->height);
-    call->out_width = reference_side(&pool.x, false, call->width);
+    pool.y = random_window(call->height, &call->out_height);
+    pool.x = random_window(call->width, &call->out_width);
     float *input = random_floats(input_floats(call));
     input[random_between(0, (int)input_floats(call) - 1)] = NAN;
     call->input = input;
     float *expected = floats(output_floats(call));
-    for (size_t i = 0; i < output_floats(call); i++)
-        expected[i] = window_maximum(&pool, output_index(call, i));
+    FOR_EACH_OUTPUT(i, call) expected[i] = pooled(&pool, output_index(call, i));
     FOR_EACH_TIER(tier) {
         prepare(call, tier);
-        max_pool_run(&pool);
-        expect(call, "max-pool", expected, 0);
+        pool_run(&pool);
+        if (pool.kind == POOL_MAXIMUM)
+            expect(call, "max-pool", expected, 0);
+        else
+            expect(call, "average pool", expected, 1e-6);
     }
 }
 
@@ -100,6 +127,11 @@ static double source_of(double step, double shift, int position, int length) {
 
 static float interpolated(const struct upsample *upsample, struct index of) {
     const struct map_call *call = &upsample->call;
+    if (upsample->is_nearest)
+        return input_at(
+            call, of,
+            (int)fminf(upsample->step_y * ((float)of.y + upsample->shift), (float)call->height - 1),
+            (int)fminf(upsample->step_x * ((float)of.x + upsample->shift), (float)call->width - 1));
     double y = source_of(upsample->step_y, upsample->shift, of.y, call->height);
     double x = source_of(upsample->step_x, upsample->shift, of.x, call->width);
     double sum = 0;
@@ -110,7 +142,8 @@ static float interpolated(const struct upsample *upsample, struct index of) {
 }
 
 void check_upsample(void) {
-    struct upsample upsample = {random_call(), .shift = random_between(0, 1) ? 0.5F : 0};
+    struct upsample upsample = {random_call(), .shift = random_between(0, 1) ? 0.5F : 0,
+                                .is_nearest = random_between(0, 1)};
     struct map_call *call = &upsample.call;
     call->out_height = random_between(1, 2 * call->height);
     call->out_width = random_between(1, 3 * call->width);
@@ -118,32 +151,11 @@ void check_upsample(void) {
     upsample.step_x = (float)call->width / (float)call->out_width;
     call->input = random_floats(input_floats(call));
     float *expected = floats(output_floats(call));
-    for (size_t i = 0; i < output_floats(call); i++)
-        expected[i] = interpolated(&upsample, output_index(call, i));
+    FOR_EACH_OUTPUT(i, call) expected[i] = interpolated(&upsample, output_index(call, i));
     FOR_EACH_TIER(tier) {
         prepare(call, tier);
-        upsample_bilinear(&upsample);
+        upsample_run(&upsample);
         expect(call, "upsample", expected, 1e-5);
-    }
-}
-
-void check_softmax(void) {
-    struct map_call call = {
-        .batch = 1, .channels = random_channels(), .out_height = 1, .out_width = 3};
-    size_t count = output_floats(&call), length = call.channels;
-    float *logits = random_floats(count), *expected = floats(count);
-    int exponent = random_between(0, 9);
-    for (size_t i = 0; i < count; i++) logits[i] = ldexpf(logits[i], exponent);
-    for (size_t i = 0; i < count; i++) {
-        double sum = 0;
-        for (size_t j = 0; j < length; j++)
-            sum += exp((double)logits[i - i % length + j] - logits[i]);
-        expected[i] = (float)(1 / sum);
-    }
-    FOR_EACH_TIER(tier) {
-        prepare(&call, tier);
-        softmax_rows(tier, logits, call.out_width, call.channels, call.output);
-        expect(&call, "softmax", expected, 1e-6);
     }
 }
 

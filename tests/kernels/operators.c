@@ -2,7 +2,8 @@
 
 struct shape random_lengths(void) {
     struct shape shape = {random_between(0, MAX_AXES)};
-    for (int axis = 0; axis < shape.rank; axis++) shape.lengths[axis] = random_between(1, 3);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.lengths[axis] = random_between(1, 4 - axis / 2);
     for (int i = 0; i < 2 && shape.rank; i++)
         shape.lengths[random_between(0, shape.rank - 1)] = random_channels();
     if (shape.rank == 1 && random_between(0, 1)) shape.lengths[0] = random_between(4000, 20000);
@@ -42,9 +43,19 @@ size_t layout_offset(const struct layout *layout, const struct shape *shape, siz
     return offset;
 }
 
+int random_gap(void) {
+    return random_between(0, 1) ? 0 : random_between(1, 20);
+}
+
+struct conv_activation random_activation(void) {
+    return (struct conv_activation){random_between(0, 1) * random_between(0, ACT_COUNT - 1), -0.5F,
+                                    2};
+}
+
 void check_other_operators(void) {
-    static void (*const checks[])(void) = {check_copy, check_max_pool, check_upsample,
-                                           check_softmax, check_resample};
+    static void (*const checks[])(void) = {
+        check_copy,      check_elementwise, check_pixels,     check_pool,      check_upsample,
+        check_axis_norm, check_softmax_row, check_group_norm, check_attention, check_resample};
     for (int i = 0; i < LENGTH(checks); i++) {
         checks[i]();
         release_blocks(0);

@@ -24,11 +24,20 @@ struct layout random_layout(const struct shape *shape, bool repeats);
 /* Of the element with that index in C order. */
 size_t layout_offset(const struct layout *layout, const struct shape *shape, size_t index);
 
+/* Floats between one pixel or row and the next; usually none. */
+int random_gap(void);
+struct conv_activation random_activation(void);
+
 /* Each makes up one case, and tries it on every tier that this processor has. */
 void check_copy(void);
-void check_max_pool(void);
+void check_elementwise(void);
+void check_pixels(void);
+void check_pool(void);
 void check_upsample(void);
-void check_softmax(void);
+void check_axis_norm(void);
+void check_softmax_row(void);
+void check_group_norm(void);
+void check_attention(void);
 void check_resample(void);
 
 #endif

@@ -24,13 +24,31 @@ void TIERED(copy_block)(const void *plan, const struct loop_block *block) {
     }
 }
 
-/* The target's floats are adjacent along a row, and the source's along a column. */
-void TIERED(transpose_block)(const void *plan, const struct loop_block *block) {
-    const struct copy_plan *copy = plan;
-    float *target = copy->to + block->offsets[0];
-    const float *source = copy->from + block->offsets[1];
-    ptrdiff_t from_step = block->columns.strides[1], to_step = block->rows.strides[0];
-    int height = (int)block->rows.length, width = (int)block->columns.length;
+enum { MAX_PLANES = 3 };
+
+/* From a few planes to their pixels, whose vectors are gathered one plane at a time. */
+INLINE void interleave(int planes, const float *from, ptrdiff_t plane_step, int pixels, float *to) {
+    const ivec own = {EACH_LANE(OWN_LANE, 0)};
+    for (int first = 0; first < pixels; first += LANES) {
+        int left = min_int(pixels - first, LANES);
+        vec lines[MAX_PLANES] = {0};
+        UNROLL
+        for (int k = 0; k < planes; k++)
+            lines[k] = vec_load_upto(from + k * plane_step + first, left);
+        UNROLL
+        for (int v = 0; v < planes; v++, to += LANES) {
+            ivec at = own + v * LANES;
+            vec mixed = vec_permute(lines[0], at / planes);
+            UNROLL
+            for (int k = 1; k < planes; k++)
+                mixed = vec_choose(at % planes == k, vec_permute(lines[k], at / planes), mixed);
+            if (left * planes > v * LANES) vec_store_upto(to, mixed, left * planes - v * LANES);
+        }
+    }
+}
+
+static void transpose_squares(const float *source, ptrdiff_t from_step, int width, int height,
+                              float *target, ptrdiff_t to_step) {
     for (int y = 0; y < height; y += LANES)
         for (int x = 0; x < width; x += LANES) {
             const float *from = source + x * from_step + y;
@@ -40,4 +58,20 @@ void TIERED(transpose_block)(const void *plan, const struct loop_block *block) {
             else
                 transpose_lanes(from, from_step, width - x, height - y, to, to_step);
         }
+}
+
+/* The target's floats are adjacent along a row, and the source's along a column. */
+void TIERED(transpose_block)(const void *plan, const struct loop_block *block) {
+    const struct copy_plan *copy = plan;
+    float *target = copy->to + block->offsets[0];
+    const float *source = copy->from + block->offsets[1];
+    ptrdiff_t from_step = block->columns.strides[1], to_step = block->rows.strides[0];
+    int height = (int)block->rows.length, width = (int)block->columns.length;
+    int planes = to_step == width ? width : 0;
+    if (planes == 2)
+        interleave(2, source, from_step, height, target);
+    else if (planes == 3)
+        interleave(3, source, from_step, height, target);
+    else
+        transpose_squares(source, from_step, width, height, target, to_step);
 }

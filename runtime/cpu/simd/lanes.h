@@ -75,14 +75,19 @@ INLINE void vec_transpose(vec rows[LANES]) {
     FOR_EACH_DISTANCE(SWAP_CORNERS);
 }
 
-/* to[x][y] = from[y][x], for at most LANES rows and columns of the source. */
-INLINE void transpose_lanes(const float *from, ptrdiff_t from_step, int rows, int columns,
-                            float *to, ptrdiff_t to_step) {
-    vec lines[LANES];
+/* lines[x][y] = from[y][x], for at most LANES rows and columns of the source. The rest are 0. */
+INLINE void load_transposed(const float *from, ptrdiff_t from_step, int rows, int columns,
+                            vec lines[LANES]) {
     UNROLL_16
     for (int y = 0; y < LANES; y++)
         lines[y] = y < rows ? vec_load_upto(from + y * from_step, columns) : vec_splat(0);
     vec_transpose(lines);
+}
+
+INLINE void transpose_lanes(const float *from, ptrdiff_t from_step, int rows, int columns,
+                            float *to, ptrdiff_t to_step) {
+    vec lines[LANES];
+    load_transposed(from, from_step, rows, columns, lines);
     UNROLL_16
     for (int x = 0; x < LANES; x++)
         if (x < columns) vec_store_upto(to + x * to_step, lines[x], rows);

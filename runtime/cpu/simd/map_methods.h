@@ -5,8 +5,9 @@
 #include "runtime/cpu/map_table.h"
 #include "runtime/cpu/simd/methods.h"
 
-task_fn TIERED(max_pool_task), TIERED(upsample_task);
+task_fn TIERED(pool_task), TIERED(upsample_task), TIERED(moments_task), TIERED(attention_task);
 loop_block_fn TIERED(copy_block), TIERED(transpose_block);
-void TIERED(softmax)(const float *logits, size_t rows, int length, float *shares);
+loop_block_fn TIERED(elementwise_block), TIERED(axis_norm_block);
+void TIERED(softmax)(const float *logits, int length, float *shares);
 
 #endif

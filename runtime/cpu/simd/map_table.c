@@ -2,9 +2,13 @@
 #include "runtime/cpu/simd/map_methods.h"
 
 const struct map_kernels TIERED(maps) = {
-    .max_pool = TIERED(max_pool_task),
+    .pool = TIERED(pool_task),
     .upsample = TIERED(upsample_task),
+    .moments = TIERED(moments_task),
+    .attention = TIERED(attention_task),
     .copy = TIERED(copy_block),
     .transpose = TIERED(transpose_block),
+    .elementwise = TIERED(elementwise_block),
+    .axis_norm = TIERED(axis_norm_block),
     .softmax = TIERED(softmax),
 };

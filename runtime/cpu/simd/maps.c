@@ -1,7 +1,8 @@
-/* The operators of runtime/cpu/maps.h, one output row at a time. Pooling and upsampling are
- * separable: first down the columns into scratch memory, then along that row. */
+/* The operators of runtime/cpu/maps.h, one output row at a time. Pooling and bilinear upsampling
+ * are separable: first down the columns into scratch memory, then along that row. */
 #include "runtime/cpu/maps.h"
 
+#include "runtime/cpu/simd/lanes.h"
 #include "runtime/cpu/simd/map_methods.h"
 
 #include <math.h>
@@ -12,69 +13,113 @@ struct row {
     const float *image;
     float *output;
     int y;
-    size_t in_floats;
+    size_t in_pixel, in_row, out_pixel; /* strides */
+    size_t run_floats, runs;            /* of adjacent floats, in a row of the input */
 };
 
 static struct row row_of(const struct map_call *call, size_t task) {
-    size_t in_floats = (size_t)call->width * call->channels;
-    return (struct row){.image = call->input + task / call->out_height * call->height * in_floats,
-                        .output = call->output + task * call->out_width * call->channels,
+    size_t channels = call->channels, in_pixel = max_size(call->input_stride, channels);
+    size_t in_row = call->width * in_pixel, out_pixel = max_size(call->output_stride, channels);
+    return (struct row){.image = call->input + task / call->out_height * call->height * in_row,
+                        .output = call->output + task * call->out_width * out_pixel,
                         .y = (int)(task % call->out_height),
-                        .in_floats = in_floats};
+                        .in_pixel = in_pixel,
+                        .in_row = in_row,
+                        .out_pixel = out_pixel,
+                        .run_floats = in_pixel == channels ? in_row : channels,
+                        .runs = in_pixel == channels ? 1 : call->width};
 }
 
-INLINE void take_vectors(int vectors, int lanes, const float *from, size_t step, int terms,
-                         float *to) {
-    vec best[RUN_VECTORS];
+/* Pixels that are reduced to one. */
+struct window {
+    int first, terms;
+    float share; /* of each, in an average */
+};
+
+INLINE void reduce_vectors(bool averages, int vectors, int lanes, const float *from, size_t step,
+                           struct window window, float *to) {
+    vec kept[RUN_VECTORS];
     ivec unordered[RUN_VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++) {
-        best[v] = vec_splat(-INFINITY);
+        kept[v] = vec_splat(averages ? 0 : -INFINITY);
         unordered[v] = (ivec){0};
     }
-    for (int n = 0; n < terms; n++, from += step) {
+    for (int n = 0; n < window.terms; n++, from += step) {
         UNROLL
         for (size_t v = 0; v < (size_t)vectors; v++) {
             vec next = vec_load_upto(from + v * LANES, lanes);
             unordered[v] |= next != next; /* NOLINT(misc-redundant-expression): true of NaN */
-            best[v] = vec_max(best[v], next);
+            if (averages)
+                kept[v] += next;
+            else
+                kept[v] = vec_max(kept[v], next);
         }
     }
     UNROLL
-    for (size_t v = 0; v < (size_t)vectors; v++)
-        vec_store_upto(to + v * LANES, (vec)((ivec)best[v] | unordered[v]), lanes);
+    for (size_t v = 0; v < (size_t)vectors; v++) {
+        if (averages)
+            kept[v] *= window.share;
+        else
+            kept[v] = (vec)((ivec)kept[v] | unordered[v]);
+        vec_store_upto(to + v * LANES, kept[v], lanes);
+    }
 }
 
-/* to[i] is the largest of from[i + step * n], for n below terms. */
-static void take_maxima(const float *from, size_t step, int terms, size_t count, float *to) {
+/* to[i] comes of from[i + step * n], for each n in the window. */
+INLINE void reduce_run(bool averages, const float *from, size_t step, struct window window,
+                       size_t count, float *to) {
     size_t at = 0;
+    from += window.first * step;
     for (; at + RUN_FLOATS <= count; at += RUN_FLOATS)
-        take_vectors(RUN_VECTORS, LANES, from + at, step, terms, to + at);
+        reduce_vectors(averages, RUN_VECTORS, LANES, from + at, step, window, to + at);
     for (; at < count; at += LANES)
-        take_vectors(1, (int)(count - at), from + at, step, terms, to + at);
+        reduce_vectors(averages, 1, (int)(count - at), from + at, step, window, to + at);
 }
 
-static struct range window_of(const struct conv_axis *axis, int position, int length) {
+INLINE struct window window_of(enum pool_kind kind, const struct conv_axis *axis, int position,
+                               int length, int outputs) {
     int first = position * axis->stride - axis->padding;
-    return (struct range){max_int(first, 0), min_int(first + axis->size, length)};
+    int end = min_int(first + axis->size, length + axis->padding);
+    if (!axis->size) {
+        first = (int)((size_t)position * length / outputs);
+        end = (int)divide_up((size_t)(position + 1) * length, outputs);
+    }
+    int terms = min_int(end, length) - max_int(first, 0);
+    return (struct window){max_int(first, 0), terms,
+                           1 / (float)(kind == POOL_PADDED_AVERAGE ? end - first : terms)};
 }
 
-void TIERED(max_pool_task)(const void *plan, size_t task, float *scratch) {
-    const struct max_pool *pool = plan;
+INLINE void pool_row(bool averages, const struct pool *pool, size_t task, float *scratch) {
     const struct map_call *call = &pool->call;
     size_t channels = call->channels;
     struct row row = row_of(call, task);
-    struct range rows = window_of(&pool->y, row.y, call->height);
-    take_maxima(row.image + rows.first * row.in_floats, row.in_floats, rows.end - rows.first,
-                row.in_floats, scratch);
+    struct window rows = window_of(pool->kind, &pool->y, row.y, call->height, call->out_height);
+    for (size_t i = 0; i < row.runs; i++)
+        reduce_run(averages, row.image + i * row.in_pixel, row.in_row, rows, row.run_floats,
+                   scratch + i * channels);
+    /* Whole windows that step by one are one run of floats, so one channel fills a vector. */
+    bool has_runs = pool->x.stride == 1 && row.out_pixel == channels;
     for (int x = 0, pixels; x < call->out_width; x += pixels) {
-        struct range columns = window_of(&pool->x, x, call->width);
-        int terms = columns.end - columns.first;
-        /* Whole windows that step by one are one run of floats, so one channel fills a vector. */
-        pixels = pool->x.stride == 1 && terms == pool->x.size ? call->width - columns.end + 1 : 1;
-        take_maxima(scratch + columns.first * channels, channels, terms, pixels * channels,
-                    row.output + x * channels);
+        struct window columns = window_of(pool->kind, &pool->x, x, call->width, call->out_width);
+        pixels = has_runs && columns.terms == pool->x.size
+                     ? call->width - columns.first - columns.terms + 1
+                     : 1;
+        reduce_run(averages, scratch, channels, columns, pixels * channels,
+                   row.output + x * row.out_pixel);
     }
+}
+
+void TIERED(pool_task)(const void *plan, size_t task, float *scratch) {
+    const struct pool pool = *(const struct pool *)plan;
+    if (pool.kind == POOL_MAXIMUM)
+        pool_row(false, &pool, task, scratch);
+    else
+        pool_row(true, &pool, task, scratch);
+}
+
+INLINE size_t nearest_at(float step, float shift, int position, int length) {
+    return min_int((int)(step * ((float)position + shift)), length - 1);
 }
 
 struct blend {
@@ -90,9 +135,10 @@ INLINE struct blend blend_at(float step, float shift, int position, int length) 
     return (struct blend){first, min_int(first + 1, length - 1), share < 1 ? share : 1};
 }
 
-INLINE void blend_runs(const float *from, struct blend blend, size_t count, float *to) {
-    const float *first = from + blend.first * count;
-    const float *second = from + blend.second * count;
+INLINE void blend_runs(const float *from, size_t step, struct blend blend, size_t count,
+                       float *to) {
+    const float *first = from + blend.first * step;
+    const float *second = from + blend.second * step;
     for (size_t at = 0; at < count; at += LANES) {
         int lanes = (int)min_size(count - at, LANES);
         vec kept = (1 - blend.share) * vec_load_upto(first + at, lanes);
@@ -106,9 +152,21 @@ void TIERED(upsample_task)(const void *plan, size_t task, float *scratch) {
     const struct map_call *call = &upsample.call;
     size_t channels = call->channels;
     struct row row = row_of(call, task);
-    blend_runs(row.image, blend_at(upsample.step_y, upsample.shift, row.y, call->height),
-               row.in_floats, scratch);
+    if (upsample.is_nearest) {
+        const float *from =
+            row.image +
+            nearest_at(upsample.step_y, upsample.shift, row.y, call->height) * row.in_row;
+        for (int x = 0; x < call->out_width; x++)
+            vec_copy_run(from + nearest_at(upsample.step_x, upsample.shift, x, call->width) *
+                                    row.in_pixel,
+                         channels, row.output + x * row.out_pixel);
+        return;
+    }
+    struct blend rows = blend_at(upsample.step_y, upsample.shift, row.y, call->height);
+    for (size_t i = 0; i < row.runs; i++)
+        blend_runs(row.image + i * row.in_pixel, row.in_row, rows, row.run_floats,
+                   scratch + i * channels);
     for (int x = 0; x < call->out_width; x++)
-        blend_runs(scratch, blend_at(upsample.step_x, upsample.shift, x, call->width), channels,
-                   row.output + x * channels);
+        blend_runs(scratch, channels, blend_at(upsample.step_x, upsample.shift, x, call->width),
+                   channels, row.output + x * row.out_pixel);
 }

@@ -17,8 +17,22 @@ pass_fn fuse_layer, fuse_means, fuse_stem, fuse_chain, mark_returned;
 pass_fn fold_into_weights;
 /* concatenation.c */
 pass_fn join_split_pieces, fuse_concatenation, place_concatenation;
-/* max_pool.c */
-pass_fn fuse_max_pool;
+/* transformer.c */
+pass_fn spell_out_transformer;
+/* attention.c */
+pass_fn fuse_attention;
+/* norms.c */
+pass_fn fuse_norm;
+/* group_norm.c */
+pass_fn fuse_group_norm;
+/* elementwise.c */
+pass_fn fuse_elementwise;
+/* copies.c */
+pass_fn fuse_copy;
+/* kernels.c */
+pass_fn find_size_work;
+/* pools.c */
+pass_fn fuse_pooling;
 /* upsampling.c */
 pass_fn fuse_upsampling;
 

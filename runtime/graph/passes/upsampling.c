@@ -1,36 +1,41 @@
-/* The CPU's kernel for bilinear upsampling. Its arguments are the input, and then the output's two
- * lengths or two scales. */
-#include "runtime/cpu/maps.h"
-#include "runtime/graph/passes/passes.h"
+/* The CPU's kernel for nearest and bilinear upsampling. */
+#include "runtime/graph/passes/kernels.h"
 
-enum { LEAST_CHANNELS = 4, LONGEST_SIDE = 1 << 29 };
+enum { LEAST_CHANNELS = 4, LONGEST_SIDE = 1 << 24 }; /* A float32 holds any position. */
+
+/* Each of the last two is a pair, for y and x. A length or a scale may be None, but not both. */
+enum { MAP, LENGTHS, SCALES = LENGTHS + 2, INPUT_COUNT = SCALES + 2 };
 
 struct upsampling {
     struct kernel kernel;
     enum tier tier;
-    bool align_corners, has_scales;
+    bool is_nearest, align_corners;
+    float shift;
 };
 
-static double given_for(const struct kernel_call *call, int axis) {
-    const struct view *given = &call->inputs[1 + axis];
-    return given->type == SCALAR_FLOAT64 ? *(const double *)given->data : 0;
+/* 0 if there is none. */
+static double scale_for(const struct kernel_call *call, int axis) {
+    return call->inputs[SCALES + axis].data ? input_number(&call->inputs[SCALES + axis]) : 0;
 }
 
 static bool shape_upsampling(const struct kernel *kernel, struct kernel_call *call) {
-    bool has_scales = ((const struct upsampling *)kernel)->has_scales;
-    const struct view *input = call->inputs;
+    bool is_nearest = ((const struct upsampling *)kernel)->is_nearest;
+    const struct view *input = &call->inputs[MAP];
     if (!is_float_tensor(input) || !view_pixel_stride(input) || input->shape[1] < LEAST_CHANNELS ||
         view_count(input) > INT32_MAX)
         return false;
     struct view *output = call->results;
     *output = *input;
     for (int axis = 0; axis < 2; axis++) {
-        int64_t length = input->shape[2 + axis];
-        double given = given_for(call, axis), side = has_scales ? (double)length * given : given;
-        if (!(side >= 1 && side <= LONGEST_SIDE)) return false;
-        output->shape[2 + axis] = (int64_t)side;
-        /* Whether libtorch heeds a scale that leaves the length as it was depends on the layout. */
-        if (has_scales && (int64_t)side == length && given != 1) return false;
+        const struct view *given = &call->inputs[LENGTHS + axis];
+        double length = (double)input->shape[2 + axis], scale = scale_for(call, axis);
+        double side = given->data ? input_number(given) : length * scale;
+        if (!(side >= 1 && side <= LONGEST_SIDE && scale >= 0 && scale <= LONGEST_SIDE))
+            return false;
+        double ratio = (double)(output->shape[2 + axis] = (int64_t)side) / length;
+        /* At these ratios, whether libtorch heeds another scale depends on the layout. */
+        if (scale && scale != ratio && (ratio == 1 || (is_nearest && ratio == 2))) return false;
+        if (scale && side / scale > LONGEST_SIDE) return false;
     }
     if ((double)output->shape[2] * (double)output->shape[3] > INT32_MAX) return false;
     view_set_channels_last(output);
@@ -42,44 +47,43 @@ static float source_step(const struct upsampling *own, const struct kernel_call 
     int64_t length = call->inputs->shape[2 + axis], outputs = call->results->shape[2 + axis];
     if (outputs == length) return 1;
     if (own->align_corners) return outputs > 1 ? (float)(length - 1) / (float)(outputs - 1) : 0;
-    return own->has_scales ? (float)(1 / given_for(call, axis)) : (float)length / (float)outputs;
+    return scale_for(call, axis) ? (float)(1 / scale_for(call, axis))
+                                 : (float)length / (float)outputs;
 }
 
 static void run_upsampling(const struct kernel *kernel, struct kernel_call *call) {
     const struct upsampling *own = (const struct upsampling *)kernel;
-    struct view map = call->inputs[0];
-    if (view_pixel_stride(&map) != map.shape[1])
-        map = call_rearrange(call, &map, view_set_channels_last);
-    struct upsample upsample = {{.tier = own->tier,
-                                 .input = map.data,
-                                 .output = call->results->data,
-                                 .batch = (int)map.shape[0],
-                                 .channels = (int)map.shape[1],
-                                 .height = (int)map.shape[2],
-                                 .width = (int)map.shape[3],
-                                 .out_height = (int)call->results->shape[2],
-                                 .out_width = (int)call->results->shape[3],
-                                 .team = call->team},
-                                source_step(own, call, 0),
-                                source_step(own, call, 1),
-                                own->align_corners ? 0 : 0.5F};
-    upsample.call.scratch = call->scratch(call, map_scratch_bytes(&upsample.call));
-    upsample_bilinear(&upsample);
+    upsample_run(&(struct upsample){map_call_between(call, own->tier, call->inputs, call->results),
+                                    source_step(own, call, 0), source_step(own, call, 1),
+                                    own->shift, own->is_nearest});
+}
+
+static bool take_pair(struct value *given, struct value *pair[2]) {
+    bool is_pair = given->kind == VALUE_LIST && given->list.count == 2;
+    for (int i = 0; i < 2; i++) pair[i] = is_pair ? given->list.items[i] : given;
+    return is_pair || is_none(given);
 }
 
 void fuse_upsampling(struct optimiser *optimiser, struct node *node) {
-    const struct value *scales = node_argument(node, "scale_factors");
-    if (!node_is(node, "upsample_bilinear2d") || !scales) return;
-    const struct value *sizes = node_argument(node, "output_size");
-    const struct value *corners = node_argument(node, "align_corners");
-    const struct value *given = is_none(scales) ? sizes : scales;
-    if (is_none(scales) == is_none(sizes) || given->kind != VALUE_LIST || given->list.count != 2 ||
-        corners->kind != VALUE_BOOL)
+    if (!node_is(node, "upsample_bilinear2d upsample_nearest2d _upsample_nearest_exact2d") ||
+        node->follows_sizes)
         return;
-    struct upsampling upsampling = {{"upsample_bilinear2d", shape_upsampling, run_upsampling},
+    struct value *sizes = node_argument(node, "output_size"),
+                 *scales = node_argument(node, "scale_factors");
+    const struct value *corners = node_argument(node, "align_corners");
+    struct value *inputs[INPUT_COUNT] = {
+        node_input(node, 0), [SCALES] = node_argument(node, "scales_h"),
+        node_argument(node, "scales_w")};
+    if (!take_pair(sizes, inputs + LENGTHS) || (corners && corners->kind != VALUE_BOOL) ||
+        (scales && (is_none(scales) == is_none(sizes) || !take_pair(scales, inputs + SCALES))))
+        return;
+    bool align_corners = corners && corners->integer;
+    struct upsampling upsampling = {{corners ? "upsample_bilinear2d" : "upsample_nearest2d",
+                                     shape_upsampling, run_upsampling, .has_strided_result = true},
                                     optimiser->tuning->tier,
-                                    corners->integer,
-                                    given == scales};
-    fuse(optimiser, &(struct fusion){{node}, 1}, KEEP(optimiser, upsampling),
-         VALUES(node_input(node, 0), given->list.items[0], given->list.items[1]));
+                                    !corners,
+                                    align_corners,
+                                    align_corners || node_is(node, "upsample_nearest2d") ? 0
+                                                                                         : 0.5F};
+    fuse(optimiser, &(struct fusion){{node}, 1}, KEEP(optimiser, upsampling), inputs, INPUT_COUNT);
 }

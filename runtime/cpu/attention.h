@@ -1,0 +1,37 @@
+/* softmax(scale * query key^T + masks) value, in float32, with no matrix of scores in memory. An
+ * output has the same bits whatever the batch and the thread count. It allocates nothing, and any
+ * thread may call it. */
+#ifndef SACCADE_RUNTIME_CPU_ATTENTION_H
+#define SACCADE_RUNTIME_CPU_ATTENTION_H
+
+#include "runtime/cpu/team.h"
+#include "runtime/cpu/tier.h"
+
+#include <stdbool.h>
+
+enum { ATTENTION_MAX_MASKS = 2 };
+
+/* A matrix for each head of each item, whose rows are adjacent floats. A stride may be 0. */
+struct head_matrices {
+    float *data;
+    int items; /* which repeat to fill the batch, as the masks of a map's windows do */
+    ptrdiff_t item_stride, head_stride, row_stride;
+};
+
+/* Every length is at least 1. */
+struct attention {
+    enum tier tier;
+    int batch, heads, queries, keys, depth, value_depth;
+    struct head_matrices query, key;                 /* [queries or keys][depth] */
+    struct head_matrices value, output;              /* [keys or queries][value_depth] */
+    struct head_matrices masks[ATTENTION_MAX_MASKS]; /* [queries][keys], or with no data */
+    float scale;
+    bool zero_if_masked; /* a query whose scores are all -infinity gives 0, and not NaN */
+    struct team team;
+    void *scratch; /* attention_scratch_bytes(call), aligned */
+};
+
+size_t attention_scratch_bytes(const struct attention *call);
+void attention_run(const struct attention *call);
+
+#endif

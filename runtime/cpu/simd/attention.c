@@ -1,0 +1,173 @@
+/* Attention for one panel of one head's queries, a block of keys at a time, with a running softmax.
+ *
+ * Each lane belongs to one query throughout. So the softmax needs no work across lanes, and keys
+ * and values are read where they lie, one float at a time, with no packing. */
+#include "runtime/cpu/simd/activations.h"
+#include "runtime/cpu/simd/lanes.h"
+#include "runtime/cpu/simd/map_methods.h"
+
+#include <float.h>
+
+enum { TALL_TILE = 6, SHORT_TILE = 4 };
+
+/* to[rows] = kept * to[rows] + left[rows][depth] * right[depth], where the rows of `to` and `right`
+ * are some vectors long. */
+struct product {
+    const float *left;
+    ptrdiff_t row_stride, depth_stride;
+    int rows, depth;
+    const vec *right;
+    const vec *kept; /* NULL to keep nothing */
+    vec *to;
+};
+
+INLINE void multiply_tile(int vectors, int height, const struct product *product, int first) {
+    int rows = min_int(product->rows - first, height);
+    const float *left[TALL_TILE];
+    vec sums[TALL_TILE][PANEL_VECTORS];
+    UNROLL
+    for (int r = 0; r < height; r++) {
+        left[r] = product->left + (first + min_int(r, rows - 1)) * product->row_stride;
+        UNROLL
+        for (int v = 0; v < vectors; v++) sums[r][v] = vec_splat(0);
+    }
+    const vec *right = product->right, *end = right + (ptrdiff_t)product->depth * vectors;
+    for (ptrdiff_t at = 0; right < end; right += vectors, at += product->depth_stride) {
+        UNROLL
+        for (int r = 0; r < height; r++) {
+            vec value = vec_splat(left[r][at]);
+            UNROLL
+            for (int v = 0; v < vectors; v++) sums[r][v] = vec_fma(value, right[v], sums[r][v]);
+        }
+    }
+    const vec *kept = product->kept;
+    vec *to = product->to + (ptrdiff_t)first * vectors;
+    UNROLL
+    for (int r = 0; r < height; r++, to += vectors) {
+        if (r >= rows) break;
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            to[v] = kept ? vec_fma(to[v], kept[v], sums[r][v]) : sums[r][v];
+    }
+}
+
+INLINE void multiply_rows(int vectors, const struct product *product) {
+    int first = 0;
+    for (int left; (left = product->rows - first) > 2 * SHORT_TILE ||
+                   (left > SHORT_TILE && left <= TALL_TILE);
+         first += TALL_TILE)
+        multiply_tile(vectors, TALL_TILE, product, first);
+    for (; first < product->rows; first += SHORT_TILE)
+        multiply_tile(vectors, SHORT_TILE, product, first);
+}
+
+static void multiply(int vectors, struct product product) {
+    if (vectors == PANEL_VECTORS)
+        multiply_rows(PANEL_VECTORS, &product);
+    else if (PANEL_VECTORS == 2 || vectors == 1)
+        multiply_rows(1, &product);
+    else if (vectors == 2)
+        multiply_rows(PANEL_VECTORS / 2, &product);
+    else
+        multiply_rows(PANEL_VECTORS - 1, &product);
+}
+
+struct panel {
+    int item, head, first_query, queries, vectors;
+    vec largest[PANEL_VECTORS], total[PANEL_VECTORS]; /* of the scores so far, and their weights */
+};
+
+static float *row_at(const struct head_matrices *matrices, const struct panel *panel, int row) {
+    return matrices->data + panel->item % matrices->items * matrices->item_stride +
+           panel->head * matrices->head_stride + row * matrices->row_stride;
+}
+
+/* Adds some columns of the panel's rows of a matrix, times a scale, to as many rows of vectors. */
+static void add_transposed(const struct head_matrices *matrices, const struct panel *panel,
+                           struct range columns, float scale, bool is_first, vec *to) {
+    ptrdiff_t stride = matrices->row_stride, vectors = panel->vectors;
+    const float *from = row_at(matrices, panel, panel->first_query) + columns.first;
+    for (int v = 0; v < vectors; v++, from += LANES * stride) {
+        int rows = panel->queries - v * LANES;
+        for (int x = 0, left; (left = columns.end - columns.first - x) > 0; x += LANES) {
+            vec lines[LANES];
+            load_transposed(from + x, stride, rows, left, lines);
+            vec *at = to + x * vectors + v;
+            UNROLL_16
+            for (int i = 0; i < LANES; i++, at += vectors) {
+                if (i >= left) break;
+                if (is_first)
+                    *at = scale * lines[i];
+                else
+                    *at = vec_scale_add(scale, lines[i], *at);
+            }
+        }
+    }
+}
+
+/* Turns scores into weights, and gives the factor by which earlier weights must shrink. */
+static void weigh_scores(struct panel *panel, vec *scores, int keys, vec shrinking[]) {
+    ptrdiff_t vectors = panel->vectors, end = keys * vectors;
+    for (int v = 0; v < vectors; v++) {
+        vec largest = panel->largest[v], total = vec_splat(0);
+        for (ptrdiff_t i = v; i < end; i += vectors) largest = vec_max(largest, scores[i]);
+        _Pragma("GCC unroll 2") for (ptrdiff_t i = v; i < end; i += vectors) {
+            scores[i] = vec_exp(scores[i] - largest);
+            total += scores[i];
+        }
+        shrinking[v] = vec_exp(panel->largest[v] - largest);
+        panel->total[v] = vec_fma(panel->total[v], shrinking[v], total);
+        panel->largest[v] = largest;
+    }
+}
+
+static void store_output(const struct attention *call, const struct panel *panel, vec *sums) {
+    ptrdiff_t stride = call->output.row_stride, vectors = panel->vectors;
+    float *to = row_at(&call->output, panel, panel->first_query);
+    for (int v = 0; v < vectors; v++, to += LANES * stride) {
+        vec share = 1.0F / panel->total[v];
+        if (call->zero_if_masked) share = vec_choose(panel->total[v] == 0.0F, vec_splat(0), share);
+        for (int i = 0; i < call->value_depth; i++) sums[i * vectors + v] *= share;
+        for (int x = 0; x < call->value_depth; x += LANES)
+            transpose_lanes((const float *)&sums[x * vectors + v], vectors * LANES,
+                            call->value_depth - x, panel->queries - v * LANES, to + x, stride);
+    }
+}
+
+/* A head's vectors are shared evenly among its panels, since a narrow one multiplies slowly. */
+static struct panel panel_of(const struct attention *call, size_t task) {
+    size_t vectors = divide_up(call->queries, LANES), panels = divide_up(vectors, PANEL_VECTORS);
+    size_t head = task / panels, index = task % panels;
+    int first = (int)(vectors * index / panels), end = (int)(vectors * (index + 1) / panels);
+    struct panel panel = {(int)(head / call->heads), (int)(head % call->heads), first * LANES,
+                          min_int(end * LANES, call->queries) - first * LANES, end - first};
+    for (int v = 0; v < PANEL_VECTORS; v++) panel.largest[v] = vec_splat(-FLT_MAX);
+    return panel;
+}
+
+void TIERED(attention_task)(const void *plan, size_t task, float *scratch) {
+    const struct attention *call = plan;
+    struct panel panel = panel_of(call, task);
+    vec *queries = (vec *)scratch, *sums = queries + (ptrdiff_t)call->depth * panel.vectors;
+    vec *scores = sums + (ptrdiff_t)call->value_depth * panel.vectors;
+    add_transposed(&call->query, &panel, (struct range){0, call->depth}, call->scale, true,
+                   queries);
+    size_t blocks = divide_up(call->keys, ATTENTION_KEY_BLOCK);
+    int step = (int)round_up(divide_up(call->keys, blocks), TALL_TILE);
+    for (int first = 0; first < call->keys; first += step) {
+        int keys = min_int(call->keys - first, step);
+        multiply(panel.vectors,
+                 (struct product){row_at(&call->key, &panel, first), call->key.row_stride, 1, keys,
+                                  call->depth, queries, NULL, scores});
+        for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
+            if (call->masks[i].data)
+                add_transposed(&call->masks[i], &panel, (struct range){first, first + keys}, 1,
+                               false, scores);
+        vec shrinking[PANEL_VECTORS];
+        weigh_scores(&panel, scores, keys, shrinking);
+        multiply(panel.vectors,
+                 (struct product){row_at(&call->value, &panel, first), 1, call->value.row_stride,
+                                  call->value_depth, keys, scores, first ? shrinking : NULL, sums});
+    }
+    store_output(call, &panel, sums);
+}
