@@ -65,7 +65,7 @@ std::unique_ptr<PyTorchStreamReader> open_reader(const Archive &archive) {
 }
 
 constexpr const char *how_to_export =
-    "load it in Python, and write the model with saccade.export or torch.jit.save";
+    "load it in Python, and write the model with saccade.export or torch.export.save";
 
 [[noreturn]] void refuse_bytecode() {
     throw BadModel(c10::str("it holds only bytecode for the lite interpreter, as is written after "
@@ -95,8 +95,8 @@ constexpr const char *how_to_export =
         throw BadModel(c10::str("it is a model for ", format,
                                 ", not TorchScript; write the PyTorch model that it came from with "
                                 "saccade.export or torch.jit.save"));
-    throw BadModel("it is neither a TorchScript file nor an AOTInductor package; write one with "
-                   "saccade.export or torch.jit.save");
+    throw BadModel("it is not a model in a format that saccade reads; write one with "
+                   "saccade.export or torch.export.save");
 }
 
 [[noreturn]] void refuse_other_archive(const std::vector<std::string> &names) {
@@ -108,9 +108,6 @@ constexpr const char *how_to_export =
     if (has("data/aotinductor/"))
         throw BadModel("it has no compiled model named 'model'; package one with "
                        "torch._inductor.aoti_compile_and_package");
-    if (has("models/"))
-        throw BadModel("it is from torch.export.save, and has not been compiled; pass "
-                       "torch.export.load's result to torch._inductor.aoti_compile_and_package");
     throw BadModel(c10::str(
         "it is a state dict or a pickled model from torch.save, not TorchScript; ", how_to_export));
 }

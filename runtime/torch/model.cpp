@@ -5,6 +5,7 @@
 #include "runtime/torch/gpu/index_guard.hpp"
 #include "runtime/torch/gpu/keypoints.hpp"
 #include "runtime/torch/outputs.hpp"
+#include "runtime/torch/program.hpp"
 #include "runtime/torch/watching.hpp"
 
 #include <c10/core/InferenceMode.h>
@@ -16,6 +17,11 @@ static void check_items_apart(const Layout &layout, int64_t items) {
 }
 
 void engine_model::open(const model_file &file, engine_facts &facts) {
+    if (export_recognise(&file)) {
+        facts.format = FORMAT_EXPORT;
+        network_ = load_program(export_read, file, facts);
+        return;
+    }
     Archive archive = open_archive({static_cast<const char *>(file.bytes), file.size});
     manifest_ = std::move(archive.manifest);
     facts = {manifest_.c_str(), manifest_.size(), archive.hash,

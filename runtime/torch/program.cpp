@@ -50,9 +50,9 @@ public:
             program_->graph.body->parameters.count != program_->input_count)
             throw BadModel("its graph does not fit its inputs and outputs");
         bind_untrusted(&program_->graph);
-        arena_free(&program_->scratch);
         graph_analyse(&program_->graph);
         describe(facts);
+        arena_free(&program_->scratch);
 
         auto graph = std::make_shared<OwnedGraph>();
         copy_into(graph.get());
@@ -94,43 +94,11 @@ private:
     }
 
     void describe(engine_facts &facts) {
-        constexpr int64_t usual_length = 224;
-        facts.hash = program_->hash;
-        facts.manifest = program_->manifest ? program_->manifest : "";
-        facts.manifest_bytes = program_->manifest ? program_->manifest_bytes : 0;
-        for (const program_input &input : inputs()) {
-            auto type = static_cast<at::ScalarType>(input.type);
-            if (input.is_number ? facts.number_count == ENGINE_MAX_NUMBERS
-                                : facts.input_count == ENGINE_MAX_INPUTS)
-                throw BadModel(c10::str("it must take at most ", +ENGINE_MAX_INPUTS,
-                                        " tensors and ", +ENGINE_MAX_NUMBERS, " numbers"));
-            if (input.is_number) {
-                number_spec &number = facts.numbers[facts.number_count++];
-                set_text(number.name, input.name);
-                number.dtype = dtype_of(type);
-                continue;
-            }
-            input_spec &spec = facts.inputs[facts.input_count];
-            spec.slot = facts.input_count++;
-            set_text(spec.name, input.name);
-            set_type(spec, type);
-            spec.dtype_known = true;
-            spec.rank = input.rank < 1 ? UNKNOWN_RANK : input.rank - 1;
-            spec.shape_checked = spec.rank != UNKNOWN_RANK;
-            for (int i = 0; i < spec.rank; i++) {
-                spec.axes[i] = input.axes[i + 1];
-                if (!spec.axes[i].example)
-                    spec.axes[i].example =
-                        std::max(spec.axes[i].low, std::min(usual_length, spec.axes[i].high));
-            }
-            if (spec.slot > 0 || input.rank < 1) continue;
-            const auto &batch = input.axes[0];
-            traits.example_batch = std::max<int64_t>(batch.low, 1);
-            facts.max_batch = batch.low > 1 ? batch.low : batch.high;
-            set_text(facts.why_unbatched,
-                     "it was exported for one item; export it with a dynamic first axis");
-        }
-        if (!facts.input_count) throw BadModel("it takes no tensor");
+        program_traits found = program_inspect(program_.get(), &facts);
+        traits.example_batch = found.example_batch;
+        traits.runs_along_first_axis = found.runs_along_first_axis;
+        traits.decides_by_value = facts.decides_by_value;
+        if (found.why_unservable) traits.why_unservable = found.why_unservable;
     }
 
     torch::jit::Stack assemble(const Arguments &arguments) const {

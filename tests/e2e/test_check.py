@@ -46,11 +46,6 @@ def write_unknown_operator(path):
     rewrite_archive(path, b"torch.tanh(", b"ops.torchvision.nms(")
 
 
-def write_uncompiled(path):
-    with path.open("wb") as file:
-        torch.export.save(torch.export.export(nn.ReLU(), (torch.ones(1),)), file)
-
-
 def write_bad_json(path):
     save(nn.ReLU(), path)
     path.with_suffix(".json").write_text('{"format": 1,\n "head": {"type" "raw"}}')
@@ -61,7 +56,7 @@ HEADER = json.dumps({"weight": {"dtype": "F32", "shape": [0], "data_offsets": [0
 GRAY = nn.Conv2d(1, 1, 5)
 BROKEN = {
     "empty": (with_bytes(b""), "is empty"),
-    "text": (with_bytes(b"<html>"), "neither a TorchScript file"),
+    "text": (with_bytes(b"<html>"), "not a model in a format"),
     "pointer": (with_bytes(b"version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
     "cut": (with_bytes(BUILTIN_FILE.read_bytes()[:100_000]), "cut short"),
     "onnx": (with_bytes(b"\x08\x08\x12\x07pytorch\x1a\x052.1.0"), "for ONNX"),
@@ -71,7 +66,6 @@ BROKEN = {
         lambda path: torch.save(WEIGHTS, path, _use_new_zipfile_serialization=False),
         "only weights",
     ),
-    "uncompiled": (write_uncompiled, "aoti_compile_and_package"),
     "operator": (write_unknown_operator, "torchvision::nms.*--op-library"),
     "text_input": (lambda path: save(TakesText(), path), "mode is a str.*give it a default"),
     "text_output": (with_manifest(ReturnsText(), input={"color": "rgb"}), "not a tensor"),

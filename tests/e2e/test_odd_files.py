@@ -107,7 +107,7 @@ def test_a_pipe_or_a_folder_is_no_rival_of_a_model(daemon, folder):
 @pytest.mark.parametrize(
     ("name", "start", "size", "words"),
     [
-        ("net.pt", b"", 2 << 30, "neither a TorchScript file"),
+        ("net.pt", b"", 2 << 30, "not a model in a format"),
         ("net.pt", b"\x80\x02", 2 << 30, "only weights, as a pickle"),
         ("net.pt", b"PK\3\4", 2 << 30, "more memory than --max-memory"),
         ("net.pt", b"PK\3\4", 17 << 30, "limit of 16 GiB"),
