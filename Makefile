@@ -1,7 +1,7 @@
 # A thin front for CMake and scripts/. Every target installs what it lacks, and says so.
 #
 #   make              build build/saccade; CUDA=1 fetches a libtorch with CUDA even with no GPU here
-#   make run          serve the built-in model; MODEL=superpoint or MODEL=path/to/model.pt for
+#   make run          serve the built-in model; MODEL=superpoint or MODEL=path/to/model.pt2 for
 #                     another, and FLAGS="--listen ..." for the daemon's flags
 #   make install      into PREFIX=/usr/local, under DESTDIR; CARRY=none, libtorch or all says which
 #                     libraries come along. make deb and make tarball write to build/packages
@@ -39,7 +39,7 @@ PREFIX ?= /usr/local
 from_home = $(patsubst ~/%,$(HOME)/%,$1)
 
 ifeq ($(MODEL),superpoint)
-EXPORTED := build/models/superpoint.pt
+EXPORTED := build/models/superpoint.pt2
 MODEL_ARGUMENT := $(EXPORTED)
 else ifneq ($(filter-out superpoint-slim,$(MODEL)),)
 MODEL_ARGUMENT := "$(call from_home,$(MODEL))"
@@ -51,7 +51,7 @@ build:
 run: build $(EXPORTED)
 	@exec build/saccade serve $(MODEL_ARGUMENT) $(FLAGS)
 
-build/models/superpoint.pt:
+build/models/superpoint.pt2:
 	@mkdir -p $(@D)
 	@python=$$(scripts/torch.sh python) && PYTHONPATH=python "$$python" -m saccade export superpoint -o $@
 

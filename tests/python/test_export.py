@@ -247,6 +247,7 @@ def test_tolerance_decides_what_is_rounding(path):
     ("change", "cause"),
     [
         ({"name": "model.onnx"}, "which format"),
+        ({"aot": True}, "end it in .pt2"),
         ({"module": {}}, "a dict cannot be exported"),
         ({"module": Function(threading.Lock())}, "cannot be copied"),
         ({"example": np.zeros(3)}, "holds no tensor"),
@@ -280,7 +281,7 @@ class Packaged(nn.Module):
 
 def test_package_is_general_portable_and_free_of_python(tmp_path):
     module, path = Packaged(), tmp_path / "model.pt2"
-    exported = saccade.export(module, path, (image(), torch.rand(1, 5), torch.rand(1, 5)))
+    exported = saccade.export(module, path, (image(), torch.rand(1, 5), torch.rand(1, 5)), aot=True)
     assert manifest(path) == exported.manifest and "max_batch" not in exported.manifest
     # The package would not notice if the last two differed.
     assert shapes(exported) == {"image": [3, -1, -1], "left": [5], "right": [5]}

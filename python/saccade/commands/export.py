@@ -9,7 +9,9 @@ from saccade.exporting import Exported
 def _export_superpoint(arguments: argparse.Namespace) -> None:
     from saccade.superpoint.exporter import export_superpoint
 
-    description = export_superpoint(arguments.weights, arguments.output, arguments.device)
+    description = export_superpoint(
+        arguments.weights, arguments.output, arguments.device, arguments.aot
+    )
     print(f"wrote {arguments.output}: {description}")
 
 
@@ -23,13 +25,21 @@ def _report(exported: Exported) -> None:
 def _export_timm(arguments: argparse.Namespace) -> None:
     from saccade.libraries.from_timm import export_timm
 
-    _report(export_timm(arguments.name, arguments.output, arguments.head, arguments.device))
+    _report(
+        export_timm(
+            arguments.name, arguments.output, arguments.head, arguments.device, arguments.aot
+        )
+    )
 
 
 def _export_transformers(arguments: argparse.Namespace) -> None:
     from saccade.libraries.from_transformers import export_transformers
 
-    _report(export_transformers(arguments.name, arguments.output, arguments.head, arguments.device))
+    _report(
+        export_transformers(
+            arguments.name, arguments.output, arguments.head, arguments.device, arguments.aot
+        )
+    )
 
 
 def define_export(parser: argparse.ArgumentParser) -> None:
@@ -55,10 +65,15 @@ def define_export(parser: argparse.ArgumentParser) -> None:
         )
         model.set_defaults(run=run, extra=library)
     for model in models.choices.values():
-        add_output(model, "the file to write: TorchScript (.pt) or an AOTInductor package (.pt2)")
+        add_output(
+            model, "the file to write: .pt2 for torch.export's format, or .pt for TorchScript"
+        )
         model.add_argument(
             "--device",
             choices=("auto", "cpu", "cuda"),
             default="auto",
-            help="where the daemon runs it; a .pt2 is compiled for the CPU unless this is cuda",
+            help="where the daemon runs it; --aot compiles for the CPU unless this is cuda",
+        )
+        model.add_argument(
+            "--aot", action="store_true", help="compile the .pt2 file into an AOTInductor package"
         )

@@ -33,13 +33,14 @@ def export(
     device: Device = "auto",
     fixed_size: bool = False,
     tolerance: float | None = None,
+    aot: bool = False,
 ) -> Exported:
     """Write `module` as a file for the daemon, once the file is seen to give the module's answers.
 
     The module is not changed. On failure this raises SaccadeError and leaves `path` as it was.
 
     Args:
-        path: ends in `.pt` for TorchScript, or in `.pt2` for an AOTInductor package.
+        path: ends in `.pt2` for a `torch.export` program, or in `.pt` for TorchScript.
         example: a batch for `forward`: a tensor, a tuple of its arguments, or a dict of either its
             keyword arguments or its one argument.
         manifest: keys for the file's manifest, such as `input` and `head`.
@@ -47,7 +48,8 @@ def export(
         fixed_size: serve only the example's size, even if the module takes others.
         tolerance: the largest difference allowed, as a share of an output's largest value. The
             default is 1e-3, or 3e-2 on a GPU and in half precision.
+        aot: compile the `.pt2` file into an AOTInductor package.
     """
     from saccade.exporting.writer import write
 
-    return write(module, Path(path), example, manifest or {}, device, fixed_size, tolerance)
+    return write(module, Path(path), example, manifest or {}, device, fixed_size, tolerance, aot)

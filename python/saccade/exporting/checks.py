@@ -38,6 +38,10 @@ class Mismatch(Exception):
     """The file does not give the module's answer. The message completes "the file ..."."""
 
 
+class SizeRefused(Mismatch):
+    """By a guard, and so the daemon would answer `wrong_size` and nothing wrong."""
+
+
 class _Model:
     def __init__(self, run: Run, item: Batch) -> None:
         # A model may write into its input.
@@ -202,7 +206,7 @@ class Reference:
             if known:
                 return self._agree(file, known)
         except Mismatch as mismatch:
-            raise Mismatch(f"at {shapes}, the file {mismatch}") from None
+            raise type(mismatch)(f"at {shapes}, the file {mismatch}") from None
         if not _failure(file, items[0]) and (failure := _failure(self._model, items[0])):
             raise Mismatch(f"at {shapes}, the file answers and the module {failure}")
         return None
@@ -211,33 +215,48 @@ class Reference:
         index, axis = group[0]
         return probes.other_lengths(self.inputs.item[index].shape[axis], self._multiple)
 
-    def _try_group(self, file: _Model, group: list[Axis]) -> list[float]:
-        """The differences at each other length that the module takes."""
+    def _try_sizes(
+        self, file: _Model, batches: list[list[Batch]], refusals: list[Mismatch]
+    ) -> list[float]:
+        """The differences for each batch that both the module and the file take."""
+        differences = []
+        for items in batches:
+            try:
+                differences.append(self._agree_at(file, items))
+            except SizeRefused as refusal:
+                refusals.append(refusal)
+        return [difference for difference in differences if difference is not None]
+
+    def _trials(self, group: list[Axis]) -> list[list[Batch]]:
         item = self._known[:2][-1][0]  # Noise where it may be, since an example can be blank.
         lengths = self._lengths(group)
         trials = [probes.stretched(item, group, length) for length in lengths]
         if len(group) > 1:
             trials += [probes.stretched(item, [axis], lengths[0]) for axis in group]
-        return [found for trial in trials if (found := self._agree_at(file, [trial])) is not None]
+        return [[trial] for trial in trials]
 
     def _check_sizes(self, file: _Model, axes: Sequence[Axis], verdict: Verdict) -> None:
         items = [item for item, _ in self._known[: 1 if verdict.max_batch == 1 else 2]]
         free: list[Axis] = []
         differences: list[float] = []
+        refusals: list[Mismatch] = []
         try:
             for group in probes.alike(self.inputs.item, axes):
-                if found := self._try_group(file, group):
+                if found := self._try_sizes(file, self._trials(group), refusals):
                     free += group
                     differences += found
                     shortest = min(self._lengths(group))
                     items = [probes.stretched(item, group, shortest) for item in items]
             if free:  # Everything changes at once.
-                differences.append(self._agree_at(file, items) or 0.0)
+                differences += self._try_sizes(file, [items], refusals)
+            elif refusals:
+                raise refusals[0]
         except Mismatch as mismatch:
             verdict.shortfalls += 1
             verdict.notes.append(f"it takes only the example's size: {mismatch}")
             return
         verdict.free_axes = free
+        verdict.notes += [f"it does not take every size: {first}" for first in refusals[:1]]
         verdict.difference = max([verdict.difference, *differences])
 
     def judge(self, candidate: Candidate) -> Verdict:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.jit._script import ScriptModule
 
 from saccade.errors import SaccadeError
 
@@ -21,7 +20,7 @@ class _Slot:
 
 
 def _parameter_names(module: nn.Module) -> list[str]:
-    if isinstance(module, ScriptModule):
+    if isinstance(module, torch.jit.ScriptModule):
         forward: Any = module.forward
         return [argument.name for argument in forward.schema.arguments[1:]]
     parameters = inspect.signature(module.forward).parameters.values()

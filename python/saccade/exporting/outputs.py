@@ -1,5 +1,8 @@
 """What a module returns, flattened and named as the daemon does it."""
 
+import inspect
+import keyword
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -83,3 +86,24 @@ class Flat(nn.Module):
     def forward(self, *tensors: Tensor) -> dict[str, Tensor]:
         outputs = flatten(self.inputs.call(self.module, tensors), self.per_image)
         return {k: torch.stack(v) if isinstance(v, list) else v for k, v in outputs.items()}
+
+
+def _identifier(name: str) -> str:
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
+    usable = plain.isidentifier() and not keyword.iskeyword(plain) and plain != "self"
+    return plain if usable else f"input_{plain}"
+
+
+def with_named_inputs(flat: Flat, kind: type[Flat] = Flat) -> Flat:
+    """The same as a `kind`, with a signature from which PyTorch takes the inputs' names."""
+
+    def forward(self: Flat, *tensors: Tensor) -> dict[str, Tensor]:
+        return kind.forward(self, *tensors)
+
+    names = ["self", *map(_identifier, flat.inputs.names)]
+    parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+    forward.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    named: type[Flat] = type(
+        kind.__name__, (kind,), {"forward": forward, "__module__": kind.__module__}
+    )
+    return named(flat.module, flat.inputs, flat.per_image)

@@ -15,17 +15,13 @@ from torch import Tensor
 from torch._inductor import aoti_compile_and_package, config
 from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as shapes_config
-from torch.jit._script import ScriptModule
 
 from saccade.errors import SaccadeError
 from saccade.exporting import probes
 from saccade.exporting.checks import Candidate, Reference
 from saccade.exporting.probes import Axis
+from saccade.exporting.program import from_general_to_fixed
 
-REMEDY = (
-    "rewrite any code that branches on a tensor's values with torch.where or torch.cond, or write "
-    "a .pt file"
-)
 LARGEST_BATCH = 256  # The most that the daemon's --max-batch may be.
 
 
@@ -141,29 +137,15 @@ def ways(
     reference: Reference, axes: Sequence[Axis], device: str
 ) -> dict[str, Callable[[], Candidate]]:
     """From the most general package to the least."""
-    for name, part in reference.module.named_modules():
-        if isinstance(part, ScriptModule):
-            raise SaccadeError(
-                f"a .pt2 package cannot be made of TorchScript, which {name or 'the module'} is; "
-                "give the module that it was made from, or write a .pt file"
-            )
     if not shutil.which(compiler := config.cpp.cxx[-1]):
         raise SaccadeError(
-            f"a .pt2 package needs a C++ compiler, and there is no {compiler}; install it, name "
-            "another in CXX, or write a .pt file"
+            f"aot=True needs a C++ compiler, and there is no {compiler}; install it, name "
+            "another in CXX, or export without it"
         )
     if device == "cuda" and not torch.cuda.is_available():
         raise SaccadeError(
             "a package for cuda needs a GPU and a PyTorch with CUDA; export it on the kind of "
-            "machine that will serve it, or write a .pt file"
+            "machine that will serve it, or without aot=True"
         )
     build = functools.partial(_compile, reference, device=device)
-    # Per-image lists have a fixed length once they are exported.
-    single = reference.per_image or reference.inputs.per_image or reference.max_batch == 1
-    batches = [False] if single else [True, False]
-    return {
-        f"compiled for {'any batch' if batched else 'one item'} of "
-        f"{'any' if free else 'one'} size": functools.partial(build, free, batched)
-        for free in (axes, ())
-        for batched in batches
-    }
+    return from_general_to_fixed(reference, axes, "compiled", build)

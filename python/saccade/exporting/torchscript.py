@@ -1,20 +1,24 @@
-"""The ways to make TorchScript of a module."""
+"""The ways to make TorchScript of a module. PyTorch 2.16 has them only under private names."""
 
 import io
+import json
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.jit._fuser import optimized_execution
 from torch.jit._script import ScriptModule, script
 from torch.jit._serialization import load
 
-from saccade.archive import reproducible
+from saccade.archive import MANIFEST_NAME, reproducible
 from saccade.errors import first_line
 from saccade.exporting.checks import Candidate, Mismatch, Reference
 from saccade.exporting.probes import Axis
 from saccade.exporting.source import Line
 from saccade.exporting.tracing import OTHER_PATH, trace_with_guards
+from saccade.files import write_atomically
 
 REMEDY = (
     "move any code that branches, loops or counts by a tensor's values, or that leaves PyTorch, "
@@ -61,3 +65,13 @@ def ways(reference: Reference, axes: Sequence[Axis]) -> dict[str, Callable[[], C
     if reference.per_image or reference.inputs.per_image:  # A trace would fix the list's length.
         return {"scripted": scripted, "traced": traced}
     return {"traced": traced, "scripted": scripted}
+
+
+def save_unchecked(network: nn.Module, manifest: Mapping[str, object], path: Path) -> None:
+    """For saccade's own networks, which are written to be scripted."""
+    with warnings.catch_warnings():
+        # PyTorch warns that TorchScript is deprecated, which the user can do nothing about.
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
+        scripted: Any = script(network.eval())
+        archive = scripted.save_to_buffer(_extra_files={MANIFEST_NAME: json.dumps(manifest)})
+    write_atomically(path, reproducible(archive))

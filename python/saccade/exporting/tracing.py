@@ -6,8 +6,6 @@ trace whose checks would fail on ordinary inputs is not made at all.
 """
 
 import dis
-import inspect
-import keyword
 import re
 import traceback
 from collections.abc import Callable, Collection, Sequence
@@ -22,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 
 from saccade.exporting.checks import Mismatch
 from saccade.exporting.dependence import Dependence, Depends
-from saccade.exporting.outputs import Flat
+from saccade.exporting.outputs import Flat, with_named_inputs
 from saccade.exporting.source import Line, current_line
 
 READS_TRUTH = {"__bool__", "is_nonzero"}
@@ -121,12 +119,6 @@ def _in_graph(tensor: Tensor) -> Any:
     return torch._C._get_value_trace(tensor)  # type: ignore[attr-defined]
 
 
-def _identifier(name: str) -> str:
-    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
-    usable = plain.isidentifier() and not keyword.iskeyword(plain) and plain != "self"
-    return plain if usable else f"input_{plain}"
-
-
 def _trace(flat: Flat, guards: _Guards) -> Any:
     class Traced(Flat):
         def forward(self, *tensors: Tensor) -> dict[str, Tensor]:
@@ -139,11 +131,7 @@ def _trace(flat: Flat, guards: _Guards) -> Any:
                     read.depends = dependence.of(read.value)
             return outputs
 
-    # The tracer names the graph's arguments after the signature's.
-    names = ["self", *map(_identifier, flat.inputs.names)]
-    parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
-    Traced.forward.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    traced = Traced(flat.module, flat.inputs, flat.per_image)
+    traced = with_named_inputs(flat, Traced)
     item = tuple(tensor.clone() for tensor in flat.inputs.item)
     # The example may be private, so the file keeps no copy of it.
     return trace(traced, item, strict=False, check_trace=False, _store_inputs=False)  # type: ignore[no-untyped-call]

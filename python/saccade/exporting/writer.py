@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from saccade.archive import PACKAGE_SUFFIX, TORCHSCRIPT_SUFFIX, with_manifest
+from saccade.archive import PROGRAM_SUFFIX, TORCHSCRIPT_SUFFIX, with_manifest
 from saccade.errors import SaccadeError, first_line
-from saccade.exporting import Device, Exported, probes, torchscript
+from saccade.exporting import Device, Exported, probes, program
 from saccade.exporting import manifest as manifests
 from saccade.exporting.checks import Candidate, Mismatch, Reference, Verdict
 from saccade.exporting.inputs import Inputs
@@ -22,12 +22,14 @@ TOLERANCE = 1e-3
 LOW_PRECISION_TOLERANCE = 3e-2  # Half precision, or a GPU's TF32.
 
 
-def _check_suffix(path: Path) -> None:
-    if path.suffix not in (TORCHSCRIPT_SUFFIX, PACKAGE_SUFFIX):
+def _check_suffix(path: Path, aot: bool) -> None:
+    if path.suffix not in (PROGRAM_SUFFIX, TORCHSCRIPT_SUFFIX):
         raise SaccadeError(
-            f"the name {path} does not tell which format to write; end it in .pt for TorchScript "
-            "or in .pt2 for an AOTInductor package"
+            f"the name {path} does not tell which format to write; end it in .pt2 for "
+            "torch.export's, or in .pt for TorchScript"
         )
+    if aot and path.suffix != PROGRAM_SUFFIX:
+        raise SaccadeError(f"{path} would be TorchScript, which is not compiled; end it in .pt2")
 
 
 def _uncopyable(module: nn.Module, computed: dict[int, Any]) -> str:
@@ -110,13 +112,13 @@ def write(
     device: Device,
     fixed_size: bool,
     tolerance: float | None,
+    aot: bool,
 ) -> Exported:
-    _check_suffix(path)
+    _check_suffix(path, aot)
     manifest = manifests.given(keys)
     device = manifest.get("device", "auto") if device == "auto" else device
     if device not in ("auto", "cpu", "cuda"):
         raise SaccadeError(f"there is no device {device!r}; give 'auto', 'cpu' or 'cuda'")
-    is_package = path.suffix == PACKAGE_SUFFIX
     if device != "auto":
         manifest["device"] = device
 
@@ -128,16 +130,21 @@ def write(
         fixed_size = manifests.sets_size(manifest, inputs) or fixed_size
         axes = [] if fixed_size else probes.sides(inputs.item, manifests.is_channels_last(manifest))
         if tolerance is None:
-            tolerance = _default_tolerance(module, is_package and device == "cuda")
+            tolerance = _default_tolerance(module, aot and device == "cuda")
         multiple = manifest.get("input", {}).get("multiple_of", 1)
         reference = Reference(module, inputs, tolerance, multiple, manifest.get("max_batch"))
         manifest["outputs"] = manifests.output_names(manifest, reference)
-        if is_package:
+        if aot:
             from saccade.exporting import package  # Importing the compiler takes seconds.
 
             ways = package.ways(reference, axes, "cuda" if device == "cuda" else "cpu")
-            archive, verdict = _best(reference, ways, package.REMEDY, first=True)
+            archive, verdict = _best(reference, ways, program.REMEDY, first=True)
+        elif path.suffix == PROGRAM_SUFFIX:
+            ways = program.ways(reference, axes)
+            archive, verdict = _best(reference, ways, program.REMEDY, first=True)
         else:
+            from saccade.exporting import torchscript  # It needs what PyTorch has made private.
+
             ways = torchscript.ways(reference, axes)
             archive, verdict = _best(reference, ways, torchscript.REMEDY, first=False)
 

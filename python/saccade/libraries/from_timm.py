@@ -76,7 +76,9 @@ def _head(name: str, model: Any, asked: str | None) -> dict[str, Any]:
     return keys | {"labels": labels} if (labels := _labels(model)) else keys
 
 
-def export_timm(name: str, output: Path, head: str | None, device: Device) -> Exported:
+def export_timm(
+    name: str, output: Path, head: str | None, device: Device, aot: bool = False
+) -> Exported:
     model = _load(name).eval()
     keys = _head(name, model, head)
     preparation, example = follow_transform(name, resolve_data_config(model=model))
@@ -94,4 +96,4 @@ def export_timm(name: str, output: Path, head: str | None, device: Device) -> Ex
         "outputs": ["logits" if model.num_classes and not _projects(model) else "features"],
         "head": keys,
     }
-    return export(cropping, output, example, manifest=manifest, device=device)
+    return export(cropping, output, example, manifest=manifest, device=device, aot=aot)

@@ -74,7 +74,9 @@ def _load(name: str, head: str | None) -> tuple[Any, Any, str, list[str]]:
     return model, processor, task, untrained
 
 
-def export_transformers(name: str, output: Path, head: str | None, device: Device) -> Exported:
+def export_transformers(
+    name: str, output: Path, head: str | None, device: Device, aot: bool = False
+) -> Exported:
     model, processor, task, untrained = _load(name, head)
     if needed := [key for key in untrained if task != "embedding" or "pooler." not in key]:
         raise SaccadeError(
@@ -105,4 +107,4 @@ def export_transformers(name: str, output: Path, head: str | None, device: Devic
         "input": preparation.section,
         "head": chosen.keys,
     }
-    return export(selecting, output, example, manifest=manifest, device=device)
+    return export(selecting, output, example, manifest=manifest, device=device, aot=aot)

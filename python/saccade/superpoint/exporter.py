@@ -1,17 +1,19 @@
 """From a SuperPoint checkpoint, wherever it is, to a file that the daemon serves."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 
-from saccade.archive import PACKAGE_SUFFIX, save_torchscript
+from saccade.archive import PROGRAM_SUFFIX
 from saccade.checkpoint import read_tensors
 from saccade.errors import SaccadeError
 from saccade.exporting import Device, export
 from saccade.sources import PinnedFile, read_pinned, read_source
 from saccade.superpoint.layouts import read_network
 from saccade.superpoint.manifest import keypoints_manifest
+from saccade.superpoint.network import SuperPoint
 
 # Pautrat and Sarlin's checkpoint, under the MIT licence.
 DEFAULT_WEIGHTS = PinnedFile(
@@ -21,7 +23,20 @@ DEFAULT_WEIGHTS = PinnedFile(
 )
 
 
-def export_superpoint(source: str | None, output: Path, device: Device = "auto") -> str:
+def save_network(
+    network: SuperPoint, manifest: Mapping[str, object], output: Path, aot: bool = False
+) -> None:
+    if aot or output.suffix == PROGRAM_SUFFIX:
+        export(network, output, torch.zeros(1, 1, 96, 128), manifest=manifest, aot=aot)
+        return
+    from saccade.exporting import torchscript
+
+    torchscript.save_unchecked(network, manifest, output)
+
+
+def export_superpoint(
+    source: str | None, output: Path, device: Device = "auto", aot: bool = False
+) -> str:
     """Export `source`, or the default weights if it is None, and say which layout it had."""
     if source is not None and os.path.realpath(source) == os.path.realpath(output):
         raise SaccadeError(f"writing {output} would replace the weights; give -o another name")
@@ -30,8 +45,5 @@ def export_superpoint(source: str | None, output: Path, device: Device = "auto")
     manifest = keypoints_manifest(layout.description, layout.sampling)
     if device != "auto":
         manifest["device"] = device
-    if output.suffix == PACKAGE_SUFFIX:
-        export(network, output, torch.zeros(1, 1, 240, 320), manifest=manifest)
-    else:
-        save_torchscript(network, manifest, output)
+    save_network(network, manifest, output, aot)
     return layout.description

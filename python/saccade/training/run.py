@@ -1,11 +1,11 @@
-"""A training run from end to end: photographs in, a TorchScript file out."""
+"""A training run from end to end: photographs in, a model file out."""
 
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
-from saccade.archive import save_torchscript
 from saccade.output_lock import lock_output
+from saccade.superpoint.exporter import save_network
 from saccade.superpoint.manifest import keypoints_manifest
 from saccade.training.photos import Photos
 from saccade.training.settings import Settings
@@ -45,4 +45,4 @@ def train(
                 )
                 losses.clear()
     manifest = keypoints_manifest(DESCRIPTION, "half_pixel")
-    save_torchscript(trainer.student.folded(), manifest, output)
+    save_network(trainer.student.folded(), manifest, output)
