@@ -79,7 +79,7 @@ static enum status read_palette(struct bmp *bmp, const uint8_t *at, size_t count
 static struct bmp read_layout(const uint8_t *data) {
     bool core = little_endian(data + 14, 4) == CORE_HEADER_BYTES;
     int64_t height = (int32_t)(core ? little_endian(data + 20, 2) : little_endian(data + 22, 4));
-    return (struct bmp){.width = little_endian(data + 18, core ? 2 : 4),
+    return (struct bmp){.width = (int64_t)little_endian(data + 18, core ? 2 : 4),
                         .height = height < 0 ? -height : height,
                         .top_down = height < 0,
                         .bits = little_endian(data + (core ? 24 : 28), 2),

@@ -134,6 +134,7 @@ static bool is_fallback(const struct model_table *table, const struct entry *gon
 
 void table_sweep(struct model_table *table) {
     table->counts.failing = table->counts.usable = 0;
+    TAILQ_HEAD(, entry) removed = TAILQ_HEAD_INITIALIZER(removed);
     for (struct entry *entry = TAILQ_FIRST(&table->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         if (!entry->is_gone || entry->is_loading || has_successor_coming(table, entry) ||
@@ -147,6 +148,10 @@ void table_sweep(struct model_table *table) {
                      entry->is_passed_over ? "its version_policy leaves it out"
                                            : "its file is gone");
         TAILQ_REMOVE(&table->entries, entry, link);
+        TAILQ_INSERT_TAIL(&removed, entry, link);
+    }
+    for (struct entry *entry = TAILQ_FIRST(&removed), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
         destroy(entry);
     }
 }

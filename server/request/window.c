@@ -220,14 +220,17 @@ enum status window_add(struct window *window, struct unpacked_file *file, struct
     return ST_OK;
 }
 
-struct item *window_pop(struct window *window) {
-    struct item *item = TAILQ_FIRST(&window->items);
-    if (!item || item->state != ITEM_DONE) return NULL;
+static struct item *take_out(struct window *window, struct item *item) {
     TAILQ_REMOVE(&window->items, item, link);
     window->count--;
     window->superseded -= is_superseded(item);
     window->held_bytes -= reply_bytes(item);
     return item;
+}
+
+struct item *window_pop(struct window *window) {
+    struct item *item = TAILQ_FIRST(&window->items);
+    return item && item->state == ITEM_DONE ? take_out(window, item) : NULL;
 }
 
 /* As many wait as may run, so that a batch that ends is replaced at once. Under `latest` there is
@@ -250,8 +253,9 @@ void window_open(struct window *window) {
 
 void window_clear(struct window *window) {
     static const struct error cancelled = {ST_CANCELLED};
-    for (struct item *item; (item = TAILQ_FIRST(&window->items));) {
+    for (struct item *item = TAILQ_FIRST(&window->items), *next; item; item = next) {
+        next = TAILQ_NEXT(item, link);
         if (item->state != ITEM_DONE) conclude(item, &cancelled);
-        item_drop(window_pop(window));
+        item_drop(take_out(window, item));
     }
 }

@@ -18,8 +18,10 @@ struct CUstream_st {
     int id, gpu;
     struct progress after; /* what its next task is ordered behind, its own tasks included */
     struct task *first, *last;
-    uint64_t last_copy; /* the number of its tasks up to its last copy */
-    double clock_us;    /* what events read */
+    uint64_t last_copy;   /* the number of its tasks up to its last copy */
+    double clock_us;      /* what events read */
+    long owed_us;         /* of its delays, not slept yet */
+    pthread_cond_t given; /* a task, or the order to stop */
     unsigned seed;
     bool stopping;
     pthread_t thread;

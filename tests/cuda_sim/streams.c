@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 enum { BYTES_PER_US = 100000 };
+/* Shorter kernels sleep together, since on a busy machine each sleep lasts a whole time slice. */
+enum { LEAST_SLEEP_US = 500 };
 
 struct task {
     const char *kind; /* "in", "out" or "kernel" */
@@ -47,7 +49,11 @@ static void perform(cudaStream_t stream, const struct task *task) {
     uint64_t start_ns = state_now_ns();
     bool is_kernel = !task->to;
     pthread_mutex_unlock(&sim.lock);
-    usleep(task->mean_us / 2 + rand_r(&stream->seed) % (task->mean_us + 1));
+    stream->owed_us += task->mean_us / 2 + rand_r(&stream->seed) % (task->mean_us + 1);
+    if (!is_kernel || stream->owed_us >= LEAST_SLEEP_US) {
+        usleep(stream->owed_us);
+        stream->owed_us = 0;
+    }
     while (is_kernel && state_has_file("hold")) usleep(1000);
     if (!is_kernel) memcpy(task->to, task->from, task->bytes);
     pthread_mutex_lock(&sim.lock);
@@ -62,7 +68,7 @@ static void *run_stream(void *argument) {
     pthread_setname_np(pthread_self(), "sim-stream");
     LOCKED;
     for (;;) {
-        while (!stream->first && !stream->stopping) pthread_cond_wait(&sim.changed, &sim.lock);
+        while (!stream->first && !stream->stopping) pthread_cond_wait(&stream->given, &sim.lock);
         struct task *task = stream->first;
         if (!task) return NULL;
         stream->first = task->next;
@@ -83,7 +89,7 @@ static void enqueue(cudaStream_t stream, struct task wanted) {
     if (task->to) stream->last_copy = stream->after.tasks[stream->id];
     *(stream->first ? &stream->last->next : &stream->first) = task;
     stream->last = task;
-    pthread_cond_broadcast(&sim.changed);
+    pthread_cond_signal(&stream->given);
 }
 
 cudaStream_t sim_pool_stream(void) {
@@ -108,6 +114,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *made, unsigned flags) {
     if (!(flags & cudaStreamNonBlocking)) sim_mistake("a stream synchronises with the default one");
     cudaStream_t stream = calloc(1, sizeof *stream);
     if (!stream || sim.stream_count == SIM_MAX_STREAMS) abort();
+    pthread_cond_init(&stream->given, NULL);
     stream->id = sim.stream_count++;
     stream->gpu = sim_current_gpu();
     stream->seed = sim_setting("SIM_SEED", 1) * SIM_MAX_STREAMS + stream->id;
@@ -123,9 +130,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
         stream->stopping = true;
         sim.streams[stream->id] = NULL;
         sim.live_objects--;
-        pthread_cond_broadcast(&sim.changed);
+        pthread_cond_signal(&stream->given);
     }
     pthread_join(stream->thread, NULL);
+    pthread_cond_destroy(&stream->given);
     free(stream);
     return cudaSuccess;
 }
