@@ -6,7 +6,8 @@
 #   make install      into PREFIX=/usr/local, under DESTDIR; CARRY=none, libtorch or all says which
 #                     libraries come along. make deb and make tarball write to build/packages
 #   make test         unit, kernel and end-to-end tests
-#   make sanitize     the same under ASan with UBSan, then TSan (also: make asan, make tsan)
+#   make sanitize     the same under ASan with UBSan (make asan), then the tests of threads under
+#                     TSan (make tsan)
 #   make soak         ten minutes of mixed traffic, with every reply checked; SECONDS= and SEED=
 #   make fuzz         a short, seeded libFuzzer run of each parser; SECONDS=600 for a long one
 #   make tiers-check  check the NEON and AVX-512 kernels in emulation
@@ -15,7 +16,7 @@
 #                     make browser-check tries the page in Chromium, and make r-check the R example
 #   make deploy-check  the packages, systemd, the image, Kubernetes, Slurm and HAProxy; needs root
 #   make wheel-check  build and test against PyPI's torch, at the oldest supported version
-#   make sim-check    the rest of the end-to-end tests, on the simulated CUDA runtime
+#   make sim-check    the tests of what crosses to a device and back, on the simulated CUDA runtime
 #   make cuda-check   compile, link and start the real CUDA build, and rehearse gpu-check offline
 #   make gpu-check    on a machine with a GPU: tests, a benchmark and a report
 #   make gpu-kit      the libraries that gpu-check needs on an offline machine
@@ -94,7 +95,7 @@ deploy-check: build .deps/python/.tests
 	@scripts/deploy_check.sh
 
 sim-check: .deps/python/.tests
-	@TEST_DEVICE=sim scripts/test.sh release build tests/e2e -m "not gpu and not simulated and not pixels"
+	@TEST_DEVICE=sim scripts/test.sh release build @tests/e2e/crossing.txt -m "not gpu and not simulated and not pixels"
 
 cuda-check:
 	@scripts/cuda_check.sh

@@ -12,10 +12,10 @@ if [ -f .deps/use-cuda ]; then
     LIBTORCH=$(echo "$venv"/lib/*/site-packages/torch)
     export LIBTORCH
 fi
-TEST_NARROW=1 PATH=$venv/bin:$PATH scripts/test.sh release build/wheel \
+TEST_NARROW=1 TEST_NO_SIMULATION=1 PATH=$venv/bin:$PATH scripts/test.sh release build/wheel \
     tests/e2e/test_same_answer.py tests/e2e/test_models.py tests/e2e/test_resources.py \
-    tests/e2e/test_triton_folder.py tests/e2e/test_gpu_keypoints.py tests/e2e/test_gpu_models.py \
-    tests/e2e/test_structures.py tests/e2e/test_never_wrong.py tests/e2e/test_check.py \
+    tests/e2e/test_triton_folder.py tests/e2e/test_structures.py tests/e2e/test_never_wrong.py \
+    tests/e2e/test_check.py \
     tests/e2e/test_heif.py # whose library needs a newer C++ runtime than the system's
 grep -qF "$venv" build/wheel/.options || {
     echo "wheel_check.sh: the build did not use the wheel" >&2
