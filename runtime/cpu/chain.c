@@ -50,6 +50,7 @@ static struct map map_after(const struct conv_filter *filter, const struct map *
 static void list_stages(struct chain_plan *plan) {
     const struct conv_chain *chain = plan->chain;
     struct map input = whole_map(chain->height, chain->width, chain->filters[0]->shape.in_channels);
+    input.has_planes = chain->has_planes;
     if (chain->input_stride) input.stride = chain->input_stride;
     int i = 0;
     do {

@@ -64,6 +64,7 @@ struct conv_chain {
     float *output;
     /* Floats from a pixel to the next, where a map is some channels of a wider one. 0 if dense. */
     size_t input_stride, residual_stride, output_stride;
+    bool has_planes;   /* the input is dense NCHW instead, which needs conv_reads_planes */
     const float *gate; /* [batch][in_channels]; only the first layer may be gated */
     float *means; /* NULL, or [batch][out_channels] for the mean of each channel of the output */
     /* NULL, or for a batch of one, a byte for each pixel of the output. Those that are 0 may be
@@ -95,6 +96,8 @@ const struct conv_shape *conv_filter_shape(const struct conv_filter *filter);
 /* Drops every step after the bias. */
 void conv_filter_end_at_bias(struct conv_filter *filter);
 
+/* Whether a chain that starts with it can read an image as PyTorch lays one out. */
+bool conv_reads_planes(const struct conv_filter *filter);
 /* Whether a chain computes the first inside the second's tiles, so that it never reaches memory. */
 bool conv_is_stem(const struct conv_filter *first, const struct conv_filter *second);
 

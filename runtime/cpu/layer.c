@@ -74,6 +74,8 @@ static struct patch_room patch_room(const struct conv_filter *filter, const stru
     room.runs = shape->y.size * shape->x.size / room.run_taps;
     size_t run_floats = (size_t)room.run_taps * shape->in_channels;
     size_t copied = shape->gated || room.run_taps > 1 ? room.runs * run_floats : 0;
+    if (input->has_planes)
+        copied = (size_t)room.runs * max_int(shape->x.size, shape->x.stride) * shape->in_channels;
     size_t pointer_floats = room.runs * sizeof(float *) / sizeof(float);
     /* Neighbours share most of their patches. */
     size_t touched = (size_t)min_int(shape->y.size, shape->y.stride) *
@@ -84,7 +86,7 @@ static struct patch_room patch_room(const struct conv_filter *filter, const stru
     room.table_floats =
         round_up((room.pixels + TALL_TILE_ROWS) * pointer_floats, CACHE_LINE_FLOATS);
     room.floats =
-        round_up(room.zero_floats + room.table_floats + room.pixels * copied, CACHE_LINE_FLOATS);
+        room.zero_floats + room.table_floats + round_up(room.pixels * copied, CACHE_LINE_FLOATS);
     return room;
 }
 

@@ -21,8 +21,9 @@ enum {
 struct map {
     float *data;
     int height, width, channels;
-    int held_rows; /* if fewer than the height, a ring of them, and there is one item */
-    size_t stride; /* from a pixel to the next */
+    int held_rows;   /* if fewer than the height, a ring of them, and there is one item */
+    size_t stride;   /* from a pixel to the next */
+    bool has_planes; /* it is NCHW after all, and only map_plane_row may read it */
 };
 
 struct range {
@@ -99,6 +100,10 @@ static inline float *map_pixel(const struct map *map, int item, int y, int x) {
 static inline struct range positions_read(const struct conv_axis *axis, struct range outputs) {
     return (struct range){outputs.first * axis->stride - axis->padding,
                           (outputs.end - 1) * axis->stride - axis->padding + axis_reach(axis)};
+}
+
+static inline const float *map_plane_row(const struct map *map, int item, int channel, int y) {
+    return map->data + (((size_t)item * map->channels + channel) * map->height + y) * map->width;
 }
 
 /* The cycles of products during which their weights are fetched. */

@@ -43,6 +43,12 @@ bool conv_method_suits(const struct conv_shape *shape, enum conv_method method) 
            (is_plain_three(&shape->y) && is_plain_three(&shape->x) && shape->groups <= 1);
 }
 
+bool conv_reads_planes(const struct conv_filter *filter) {
+    const struct conv_shape *shape = &filter->shape;
+    return filter->method == CONV_DIRECT && shape->in_channels <= STEM_MAX_CHANNELS &&
+           shape->groups <= 1 && shape->x.dilation == 1 && !is_pointwise(shape);
+}
+
 bool conv_is_stem(const struct conv_filter *first, const struct conv_filter *second) {
     const struct conv_shape *shape = &first->shape;
     if (first->method != CONV_DIRECT || shape->pool || shape->groups > 1) return false;

@@ -150,6 +150,17 @@ static bool strided_maps_differ(const struct problem *p, struct conv_chain chain
     return false;
 }
 
+static bool planes_differ(const struct problem *p, struct conv_chain chain, const float *whole) {
+    size_t count = floats_before(p, 0), channels = p->shapes->in_channels;
+    float *planes = floats(count * p->batch);
+    for (size_t i = 0; i < count * p->batch; i++)
+        planes[i / count * count + i % channels * (count / channels) + i % count / channels] =
+            p->input[i];
+    chain.input = planes;
+    chain.has_planes = true;
+    return differ(run(p, chain), whole, floats_before(p, p->length) * p->batch);
+}
+
 static double error_of_means(const struct problem *p, const float *means, const float *output) {
     size_t pixels = (size_t)p->heights[p->length] * p->widths[p->length];
     size_t channels = p->shapes[p->length - 1].out_channels, count = p->batch * channels;
@@ -172,6 +183,8 @@ static void check_bits(const struct problem *p, enum tier tier, struct conv_chai
     if (means) chain.means = floats(p->batch * channels);
     chain.band_bytes = (size_t)1 << random_between(4, 17);
     expect(p, tier, "bits in bands", differ(run(p, chain), whole, count * p->batch), 0);
+    if (conv_reads_planes(chain.filters[0]))
+        expect(p, tier, "bits from planes", planes_differ(p, chain, whole), 0);
     expect(p, tier, "bits with strides", strided_maps_differ(p, chain, whole), 0);
     if (means) expect(p, tier, "bits of means", differ(chain.means, means, p->batch * channels), 0);
 

@@ -1,6 +1,7 @@
 /* Fills the direct method's table of patches. */
 #include "runtime/cpu/simd/direct.h"
 #include "runtime/cpu/simd/lanes.h"
+#include "runtime/cpu/simd/map_methods.h"
 
 #include <string.h>
 
@@ -47,6 +48,29 @@ static void add_pixels(struct patches *patches, struct span span) {
     patches->spare = to;
 }
 
+INLINE void clear_run(float *run, int count) {
+    for (int i = 0; i < count; i += LANES) vec_store_upto(run + i, vec_splat(0), count - i);
+}
+
+/* As add_runs, from a copy of the row that has channels last and its padding. */
+static void add_planes(struct patches *patches, const float **table, int count, const float *row,
+                       int x) {
+    const struct map *input = &patches->layer->input;
+    const struct conv_axis *axis = &patches->filter->shape.x;
+    int planes = input->channels, width = (count - 1) * axis->stride + axis->size;
+    int before = max_int(-x, 0), inside = min_int(x + width, input->width) - (x + before);
+    ptrdiff_t plane_floats = (ptrdiff_t)input->height * input->width;
+    float *to = patches->spare + (size_t)before * planes;
+    row += x + before;
+    clear_run(patches->spare, before * planes);
+    TIERED(transpose_block)
+    (&(struct copy_plan){.from = row, .to = to},
+     &(struct loop_block){.columns = {planes, {1, plane_floats}}, .rows = {inside, {planes, 1}}});
+    clear_run(to + (size_t)inside * planes, (width - before - inside) * planes);
+    point_along(table, count, patches->spare, (size_t)axis->stride * planes);
+    patches->spare += (size_t)width * planes;
+}
+
 /* A run from that column of the row, of which some or all is padding. */
 static const float *edge_run(struct patches *patches, const float *row, int x) {
     const struct map *input = &patches->layer->input;
@@ -55,8 +79,7 @@ static const float *edge_run(struct patches *patches, const float *row, int x) {
     if (first >= end) return patches->zeros;
     float *run = patches->spare;
     patches->spare += (size_t)taps * channels;
-    for (int i = 0; i < taps * channels; i += LANES)
-        vec_store_upto(run + i, vec_splat(0), taps * channels - i);
+    clear_run(run, taps * channels);
     vec_copy_run(row + (size_t)first * channels, (size_t)(end - first) * channels,
                  run + (size_t)(first - x) * channels);
     return run;
@@ -90,6 +113,8 @@ void TIERED(patches_add)(struct patches *patches, struct span span, size_t index
         for (int tap = 0; tap < shape->x.size; tap += patches->room->run_taps) {
             if (y < 0 || y >= input->height)
                 point_along(table, span.count, patches->zeros, 0);
+            else if (input->has_planes)
+                add_planes(patches, table, span.count, map_plane_row(input, span.item, 0, y), left);
             else
                 add_runs(patches, table, span.count, map_pixel(input, span.item, y, 0),
                          left + tap * shape->x.dilation);

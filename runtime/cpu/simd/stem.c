@@ -1,6 +1,7 @@
 /* A 3x3 convolution of very few channels, over a block of one of Winograd's strips. It has too few
  * products to pay for finding patches, so neighbours along a row share what they read. */
 #include "runtime/cpu/simd/epilogue.h"
+#include "runtime/cpu/simd/lanes.h"
 
 enum { STEP_PIXELS = 7, SPAN_PIXELS = 8 * STEP_PIXELS, SPAN_STRIDE = 80 };
 
@@ -17,8 +18,14 @@ static void copy_span(const struct map *input, int item, struct range rows, stru
             for (int x = 0; x < columns.end - columns.first + STEP_PIXELS; x += LANES)
                 vec_store(to + x, vec_splat(0));
             if (y < 0 || y >= input->height) continue;
-            const float *from = map_pixel(input, item, y, first) + c;
             to += first - columns.first;
+            if (input->has_planes || input->stride == 1) {
+                const float *row = input->has_planes ? map_plane_row(input, item, c, y)
+                                                     : map_pixel(input, item, y, 0);
+                vec_copy_run(row + first, count, to);
+                continue;
+            }
+            const float *from = map_pixel(input, item, y, first) + c;
             for (int x = 0; x < count; x++) to[x] = from[(size_t)x * input->stride];
         }
     }

@@ -97,7 +97,9 @@ void chain_set_team(struct conv_chain *chain, struct team team) {
 
 static void run_on_cpu(const struct chain *chain, struct kernel_call *call,
                        const struct view *residual, const struct view *output) {
-    struct view input = take_map(chain, call, call->inputs[CHAIN_INPUT]);
+    struct view input = call->inputs[CHAIN_INPUT];
+    bool has_planes = conv_reads_planes(chain->filters[0]->on_cpu) && view_is_dense(&input);
+    input = has_planes ? as_map(chain, &input) : take_map(chain, call, input);
     struct conv_chain run = {.length = chain->length,
                              .input = input.data,
                              .batch = (int)input.shape[0],
@@ -105,9 +107,11 @@ static void run_on_cpu(const struct chain *chain, struct kernel_call *call,
                              .width = (int)input.shape[3],
                              .residual = residual->data,
                              .output = output->data,
-                             .input_stride = view_pixel_stride(&input),
+                             .input_stride =
+                                 has_planes ? input.shape[1] : view_pixel_stride(&input),
                              .residual_stride = view_pixel_stride(residual),
                              .output_stride = view_pixel_stride(output),
+                             .has_planes = has_planes,
                              .means = chain->means_rank ? call->results[1].data : NULL};
     for (int i = 0; i < chain->length; i++) run.filters[i] = chain->filters[i]->on_cpu;
     if (chain->filters[0]->shape.gated) {

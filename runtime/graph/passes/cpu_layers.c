@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { LIBTORCH = CONV_METHOD_COUNT, LEAST_ROUNDS = 2, MOST_ROUNDS = 8, MAX_VERDICTS = 4096 };
+enum { IMAGE_CHANNELS = 3 };
 #define TIMING_BUDGET_NS (500 * NS_PER_MS)
 
 static const double closest_rival = 1.35; /* of the lowest estimate; a dearer method is not timed */
@@ -39,10 +40,10 @@ static bool may_lose_to_libtorch(const struct conv_shape *shape, enum tier tier)
 static struct candidates list_candidates(const struct layer *layer,
                                          const struct engine_tuning *tuning) {
     struct candidates found = {0};
+    /* The direct method reads an image's planes, and can be the next layer's stem. */
+    int last = layer->shape.in_channels <= IMAGE_CHANNELS ? CONV_DIRECT : (int)tuning->last_method;
     for (int method = 0; method < CONV_METHOD_COUNT; method++) {
-        if (!conv_method_suits(&layer->shape, method) ||
-            (found.count && method > (int)tuning->last_method))
-            continue;
+        if (!conv_method_suits(&layer->shape, method) || (found.count && method > last)) continue;
         struct candidate own = {method, conv_estimate(tuning->tier, &layer->shape, method,
                                                       layer->height, layer->width)};
         int at = found.count++;
