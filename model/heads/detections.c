@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { BLOCK_ROWS = 1024 };
+
 void detections_free(struct detections *detections) {
     for (int i = 0; i < LENGTH(detections->held); i++) tensor_free(&detections->held[i]);
 }
@@ -29,6 +31,20 @@ static int64_t best_class(const struct detections *detections, int64_t row) {
     return best;
 }
 
+/* Of each row's logits; -infinity where that is unknown. Where a class's logits are adjacent, as
+ * YOLO's are, this reads them in vectors, and spares most rows a walk across the planes. */
+static void find_largest(const struct detections *detections, int64_t first, int rows,
+                         float *restrict largest) {
+    const struct columns *logits = &detections->logits;
+    for (int i = 0; i < rows; i++) largest[i] = -INFINITY;
+    if (logits->row_stride != 1 || detections->every_class || detections->class_indices.values)
+        return;
+    for (int64_t column = 0; column < detections->classes; column++) {
+        const float *values = logits->values + column * logits->column_stride + first;
+        for (int i = 0; i < rows; i++) largest[i] = values[i] > largest[i] ? values[i] : largest[i];
+    }
+}
+
 /* For a score that does not exceed the threshold. */
 static enum status pass_over(const struct detections *detections, float score,
                              struct error *error) {
@@ -36,8 +52,8 @@ static enum status pass_over(const struct detections *detections, float score,
                                                    : ST_OK;
 }
 
-static enum status rank_row(const struct detections *detections, int64_t row, float threshold,
-                            struct ranking *ranking, struct error *error) {
+static enum status rank_row(const struct detections *detections, int64_t row, float largest,
+                            float threshold, struct ranking *ranking, struct error *error) {
     const struct columns *logits = &detections->logits;
     struct scorer scorer = scorer_make(
         detections->activation, logits->values + row * logits->row_stride, detections->classes + 1);
@@ -46,6 +62,8 @@ static enum status rank_row(const struct detections *detections, int64_t row, fl
         objectness = scorer_score(&scorer, columns_at(&detections->objectness, row, 0));
         if (!(objectness > threshold)) return pass_over(detections, objectness, error);
     }
+    if (largest > -INFINITY && objectness * scorer_score(&scorer, largest) <= threshold)
+        return ST_OK;
     int64_t first = detections->every_class ? 0 : best_class(detections, row);
     int64_t end = detections->every_class ? detections->classes : first + 1;
     for (int64_t i = first; i < end; i++) {
@@ -78,7 +96,11 @@ static enum status rank_indexed_row(const struct detections *detections, int64_t
 
 enum status detections_rank(const struct detections *detections, float threshold,
                             struct ranking *ranking, struct error *error) {
+    float largest[BLOCK_ROWS];
     for (int64_t row = 0; row < detections->rows; row++) {
+        int64_t left = detections->rows - row;
+        if (row % BLOCK_ROWS == 0)
+            find_largest(detections, row, left < BLOCK_ROWS ? (int)left : BLOCK_ROWS, largest);
         struct box box = detections_box(detections, row);
         if (!isfinite(box.x1 - box.x0) || !isfinite(box.y1 - box.y0)) {
             TRY(pass_over(detections, columns_at(&detections->logits, row, 0), error));
@@ -86,7 +108,7 @@ enum status detections_rank(const struct detections *detections, float threshold
         }
         TRY(detections->class_indices.values
                 ? rank_indexed_row(detections, row, threshold, ranking, error)
-                : rank_row(detections, row, threshold, ranking, error));
+                : rank_row(detections, row, largest[row % BLOCK_ROWS], threshold, ranking, error));
     }
     return ST_OK;
 }

@@ -18,13 +18,15 @@ struct head_matrices {
     ptrdiff_t item_stride, head_stride, row_stride;
 };
 
-/* Every length is at least 1. */
+/* Every length is at least 1. With no key, the depth is 0 and the query is [queries][keys]: the
+ * output is then just the product of the query and the value. */
 struct attention {
     enum tier tier;
     int batch, heads, queries, keys, depth, value_depth;
     struct head_matrices query, key;                 /* [queries or keys][depth] */
     struct head_matrices value, output;              /* [keys or queries][value_depth] */
     struct head_matrices masks[ATTENTION_MAX_MASKS]; /* [queries][keys], or with no data */
+    ptrdiff_t value_step;                            /* from a column to the next */
     float scale;
     bool zero_if_masked; /* a query whose scores are all -infinity gives 0, and not NaN */
     struct team team;

@@ -2,7 +2,10 @@
 
 #include "runtime/cpu/map_table.h"
 
-enum { TRANSPOSED_COLUMNS = 128 }; /* so that a block's lines stay in the first cache */
+enum {
+    TRANSPOSED_COLUMNS = 128, /* so that a block's lines stay in the first cache */
+    SMALL_BLOCK_FLOATS = 256,
+};
 
 /* If the source's floats are adjacent along an outer loop, makes that the second. */
 static bool prepare_transposition(struct loop_nest *nest) {
@@ -26,8 +29,13 @@ void copy_floats(enum tier tier, int rank, const int64_t shape[], const float *f
     struct loop_nest nest =
         loop_nest_of(rank, shape, (const int64_t *[MAX_OPERANDS]){to_strides, from_strides});
     struct copy_plan plan = {from, to};
-    if (prepare_transposition(&nest))
+    if (prepare_transposition(&nest)) {
         loop_nest_share(&nest, TRANSPOSED_COLUMNS, 1, team, kernels->transpose, &plan);
-    else
-        loop_nest_share(&nest, TASK_FLOATS, 1, team, kernels->copy, &plan);
+        return;
+    }
+    /* A block of a few short rows, such as a patch's pixels, would cost more to find than to copy.
+     */
+    if (nest.loops[0].length * nest.loops[1].length <= SMALL_BLOCK_FLOATS)
+        loop_nest_prefer_longer(&nest, 1);
+    loop_nest_share(&nest, TASK_FLOATS, 1, team, kernels->copy, &plan);
 }

@@ -13,6 +13,7 @@ enum arithmetic {
     ARITHMETIC_SUBTRACT,
     ARITHMETIC_MULTIPLY,
     ARITHMETIC_DIVIDE,
+    ARITHMETIC_PRELU,        /* a above zero, and a * b elsewhere */
     ARITHMETIC_MULTIPLY_ADD, /* a * b + c, rounded twice */
     ARITHMETIC_COUNT,
 };

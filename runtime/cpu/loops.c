@@ -34,6 +34,13 @@ struct loop_nest loop_nest_of(int rank, const int64_t shape[],
     return nest;
 }
 
+void loop_nest_prefer_longer(struct loop_nest *nest, int index) {
+    struct loop *loops = nest->loops + index, inner = loops[0];
+    if (loops[1].length <= inner.length) return;
+    loops[0] = loops[1];
+    loops[1] = inner;
+}
+
 struct division {
     const struct loop_nest *nest;
     size_t steps[MAX_LOOPS], counts[MAX_LOOPS]; /* of blocks along each loop */

@@ -3,6 +3,7 @@
 #ifndef SACCADE_RUNTIME_CPU_LOOPS_H
 #define SACCADE_RUNTIME_CPU_LOOPS_H
 
+#include "runtime/cpu/counting.h"
 #include "runtime/cpu/team.h"
 
 enum { MAX_LOOPS = 8, MAX_OPERANDS = 4 }; /* the output is the first operand */
@@ -21,6 +22,9 @@ struct loop_nest {
 /* In the order of the output's memory, and as few as can be. An operand's strides may be NULL. */
 struct loop_nest loop_nest_of(int rank, const int64_t shape[],
                               const int64_t *const strides[MAX_OPERANDS]);
+
+/* Exchanges a loop with the next one out, if that is longer. */
+void loop_nest_prefer_longer(struct loop_nest *nest, int index);
 
 /* A part of the two innermost loops. Its columns follow the first. */
 struct loop_block {
@@ -42,5 +46,10 @@ static inline struct team team_for_floats(struct team team, size_t floats) {
 }
 
 enum { TASK_FLOATS = 1 << 12 }; /* about what one task of a simple kernel should write */
+
+/* For most_columns, where each element stands for a line of that length. */
+static inline size_t columns_for_lines(size_t length) {
+    return round_up(divide_up(TASK_FLOATS, length), CACHE_LINE_FLOATS);
+}
 
 #endif

@@ -6,6 +6,7 @@
 #include "runtime/cpu/elementwise.h"
 #include "runtime/cpu/loops.h"
 #include "runtime/cpu/norms.h"
+#include "runtime/cpu/reduction.h"
 #include "runtime/cpu/table.h"
 
 enum {
@@ -20,7 +21,7 @@ struct copy_plan {
 
 struct map_kernels {
     task_fn *pool, *upsample, *moments, *attention;
-    loop_block_fn *copy, *transpose, *elementwise, *axis_norm;
+    loop_block_fn *copy, *transpose, *elementwise, *axis_norm, *reduction;
     void (*softmax)(const float *logits, int length, float *shares);
 };
 

@@ -14,8 +14,11 @@ void axis_norm_run(const struct axis_norm *call) {
         loop_nest_of(call->rank, others,
                      (const int64_t *[MAX_OPERANDS]){call->output_strides, call->input_strides});
     size_t length = call->shape[call->axis];
-    loop_nest_share(&nest, round_up(divide_up(TASK_FLOATS, length), CACHE_LINE_FLOATS), length,
-                    call->team, map_kernels(call->tier)->axis_norm, call);
+    /* Such as a few heads, which would leave most of a vector's lanes idle. */
+    if (call->input_strides[call->axis] == 1 && nest.loops[0].length < CACHE_LINE_FLOATS)
+        loop_nest_prefer_longer(&nest, 0);
+    loop_nest_share(&nest, columns_for_lines(length), length, call->team,
+                    map_kernels(call->tier)->axis_norm, call);
 }
 
 void softmax_row(enum tier tier, const float *logits, int length, float *shares) {

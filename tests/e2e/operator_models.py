@@ -33,6 +33,7 @@ class Attention(nn.Module):
             F.scaled_dot_product_attention(q, k, v, hidden),  # Some queries see nothing.
             (bias + (q * 0.5) @ k.transpose(-2, -1)).softmax(-1) @ v,
             columns,
+            (q @ k.transpose(-2, -1)).relu() @ v,
             torch.bmm(torch.bmm(flat[0], flat[1]).softmax(2), flat[2]),
         ]
         return torch.cat([result.reshape(x.shape[0], -1) for result in results], 1)
@@ -47,7 +48,13 @@ class Windows(nn.Module):
 
     def forward(self, x):
         x = x[:, :, :4, :6].permute(0, 2, 3, 1).roll((-1, 1), (1, 2))
-        x = x.view(-1, 2, 2, 3, 2, 10).transpose(2, 3).contiguous().view(-1, 4, 2, 5).transpose(1, 2)
+        x = (
+            x.view(-1, 2, 2, 3, 2, 10)
+            .transpose(2, 3)
+            .contiguous()
+            .view(-1, 4, 2, 5)
+            .transpose(1, 2)
+        )
         scores = (x * 0.3) @ x.transpose(-2, -1) + self.bias
         scores = (scores.view(-1, 6, 2, 4, 4) + self.mask[None, :, None]).view(-1, 2, 4, 4)
         return (scores.softmax(-1) @ x).reshape(-1, 240)
@@ -57,7 +64,9 @@ class Encoder(nn.Module):
     def __init__(self):
         super().__init__()
         self.attention = nn.MultiheadAttention(10, 2, batch_first=True)
-        self.before = nn.TransformerEncoderLayer(10, 2, 12, 0.0, "gelu", batch_first=True, norm_first=True)
+        self.before = nn.TransformerEncoderLayer(
+            10, 2, 12, 0.0, "gelu", batch_first=True, norm_first=True
+        )
         self.after = nn.TransformerEncoderLayer(10, 2, 12, 0.0, batch_first=True)
 
     def forward(self, x):
@@ -96,8 +105,22 @@ class Arithmetic(nn.Module):
             x / (row * row + 1),
             x[:, :1] * x.shape[2],
             F.gelu(x[:, 2:9:2]),
+            torch.addcmul(row, x, planes),
         ]
         return torch.cat(results, 1)
+
+
+class Reductions(nn.Module):
+    def forward(self, x):
+        results = [
+            x.sum(1),
+            x.unflatten(1, (2, 5)).sum(1),
+            (x * x).mean((3, 2), keepdim=True),
+            x.amax(-2),
+            x.permute(0, 2, 3, 1).norm(p=2, dim=(1, 2)),
+            x[:, :, 1:, 1:].sum((2, 3)) / 9,  # These axes make no one line.
+        ]
+        return torch.cat([result.flatten(1) for result in results], 1)
 
 
 class Dense(nn.Module):
@@ -124,24 +147,37 @@ def transformers():
 
 def norms():
     instance = nn.Sequential(nn.InstanceNorm2d(10), nn.LeakyReLU())
-    return varied(Branches(Norms(), instance, nn.InstanceNorm2d(10, affine=True), Arithmetic()))
+    return varied(
+        Branches(
+            Norms(),
+            instance,
+            nn.InstanceNorm2d(10, affine=True),
+            Arithmetic(),
+            nn.PReLU(10),
+            Reductions(),
+        )
+    )
 
 
 class Shuffle(nn.Module):
     def forward(self, x):
-        return x.unflatten(1, (2, 5)).transpose(1, 2).contiguous().view(-1, 10, x.shape[2], x.shape[3])
+        return (
+            x.unflatten(1, (2, 5)).transpose(1, 2).contiguous().view(-1, 10, x.shape[2], x.shape[3])
+        )
 
 
 def maps():
     pools = [nn.AvgPool2d(2), nn.AvgPool2d(3, 2, 1, True), nn.AvgPool2d(3, 2, 1, True, False)]
     pools += [nn.AdaptiveAvgPool2d((5, 3)), nn.AdaptiveMaxPool2d(1)]
+    pads = [nn.ConstantPad2d((1, 0, 2, 3), 0.5), nn.ReflectionPad2d((2, 1, 3, 2))]
+    pads += [nn.ReplicationPad2d((2, 3, 0, 1)), nn.ZeroPad2d(0), nn.ZeroPad2d((-1, 1, 0, 0))]
     sizes = [{"scale_factor": 2.0}, {"scale_factor": (1.7, 0.6)}, {"size": (50, 7)}]
     resizes = [nn.Upsample(mode=m, **size) for size in sizes for m in ("nearest", "nearest-exact")]
-    return varied(Branches(*pools, *resizes, Dense(), Shuffle()))
+    return varied(Branches(*pools, *resizes, *pads, Dense(), Shuffle()))
 
 
 # Each with the number of its layers.
 MODELS = {"transformers": (transformers, 12), "norms": (norms, 1), "maps": (maps, 2)}
 KERNELS = {"scaled_dot_product_attention", "softmax", "layer_norm", "rms_norm", "normalize"}
 KERNELS |= {"group_norm", "instance_norm", "batch_norm", "avg_pool2d", "upsample_nearest2d"}
-KERNELS |= {"add", "gelu", "reshape", "cat", "roll"}
+KERNELS |= {"add", "gelu", "reshape", "cat", "roll", "pad", "matmul", "prelu", "sum", "amax"}

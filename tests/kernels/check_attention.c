@@ -79,6 +79,7 @@ void check_attention(void) {
                              .keys = random_between(1, random_between(0, 2) ? 20 : MAX_KEYS),
                              .depth = random_between(1, 34),
                              .value_depth = random_between(1, 34),
+                             .value_step = 1,
                              .scale = ldexpf(1, random_between(-3, 2)),
                              .zero_if_masked = random_between(0, 1)};
     size_t span;
@@ -102,5 +103,42 @@ void check_attention(void) {
             !judge(tier, "attention alone", relative_error(alone, found, first_span), 0))
             printf("%d queries and %d keys, %d and %d deep\n", call.queries, call.keys, call.depth,
                    call.value_depth);
+    }
+}
+
+void check_products(void) {
+    struct attention call = {.batch = random_between(1, 2),
+                             .heads = random_between(1, 2),
+                             .queries = random_between(1, random_between(0, 3) ? 20 : 90),
+                             .keys = random_between(1, random_between(0, 2) ? 20 : MAX_KEYS),
+                             .value_depth = random_between(1, 34)};
+    size_t span;
+    ptrdiff_t step = 1;
+    call.query = random_matrices(&call, call.batch, call.queries, call.keys, &span);
+    call.value = random_matrices(&call, call.batch, call.keys, call.value_depth, &span);
+    if (random_between(0, 1)) {
+        call.value = random_matrices(&call, call.batch, call.value_depth, call.keys, &span);
+        step = call.value.row_stride;
+        call.value.row_stride = 1;
+    }
+    call.output = random_matrices(&call, call.batch, call.queries, call.value_depth, &span);
+    float *expected = call.output.data = floats(span);
+    for (int i = 0; i < call.batch * call.heads * call.queries; i++) {
+        int item = i / call.queries / call.heads, head = i / call.queries % call.heads;
+        const float *left = row_at(&call.query, item, head, i % call.queries),
+                    *right = row_at(&call.value, item, head, 0);
+        for (int x = 0; x < call.value_depth; x++) {
+            double sum = 0;
+            for (int k = 0; k < call.keys; k++)
+                sum += (double)left[k] * right[k * call.value.row_stride + x * step];
+            row_at(&call.output, item, head, i % call.queries)[x] = (float)sum;
+        }
+    }
+    call.value_step = step;
+    FOR_EACH_TIER(tier) {
+        call.tier = tier;
+        if (!judge(tier, "products",
+                   relative_error(run(call, span, random_between(1, 3)), expected, span), 1e-5))
+            printf("%dx%dx%d\n", call.queries, call.keys, call.value_depth);
     }
 }

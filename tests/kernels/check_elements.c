@@ -25,8 +25,13 @@ void check_copy(void) {
 }
 
 static double combined(enum arithmetic arithmetic, const double x[3]) {
-    const double results[ARITHMETIC_COUNT] = {x[0],        x[0] + x[1], x[0] - x[1],
-                                              x[0] * x[1], x[0] / x[1], x[0] * x[1] + x[2]};
+    const double results[ARITHMETIC_COUNT] = {x[0],
+                                              x[0] + x[1],
+                                              x[0] - x[1],
+                                              x[0] * x[1],
+                                              x[0] / x[1],
+                                              x[0] > 0 ? x[0] : x[0] * x[1],
+                                              x[0] * x[1] + x[2]};
     return results[arithmetic];
 }
 

@@ -1,5 +1,6 @@
-/* The operators of runtime/cpu/norms.h, each against its definition. */
+/* The operators of runtime/cpu/norms.h and reduction.h, each against its definition. */
 #include "runtime/cpu/norms.h"
+#include "runtime/cpu/reduction.h"
 #include "tests/kernels/operators.h"
 #include "tests/kernels/reference.h"
 
@@ -124,5 +125,48 @@ void check_group_norm(void) {
         if (!judge(tier, "group norm", relative_error(call.output, expected, span), 2e-5))
             printf("%zu pixels of %d channels in %d groups\n", call.pixels, call.channels,
                    call.groups);
+    }
+}
+
+static float reduced(const struct reduction *call, const float *from) {
+    double sum = 0, largest = -INFINITY;
+    for (int64_t i = 0; i < call->length; i++) {
+        double x = from[i * call->step];
+        sum += call->kind == REDUCE_L2 ? x * x : x;
+        if (x > largest || isnan(x)) largest = x;
+    }
+    const double results[REDUCE_COUNT] = {sum, sum / (double)call->length, sqrt(sum), largest};
+    return (float)results[call->kind];
+}
+
+void check_reduction(void) {
+    struct shape shape = {0};
+    while (!shape.rank) shape = random_lengths();
+    struct layout from = random_layout(&shape, true);
+    int axis = random_between(0, shape.rank - 1);
+    struct reduction call = {.kind = random_between(0, REDUCE_COUNT - 1),
+                             shape.lengths[axis],
+                             from.strides[axis],
+                             shape.rank,
+                             shape.lengths,
+                             from.strides};
+    shape.lengths[axis] = 1;
+    struct layout to = random_layout(&shape, false);
+    float *input = random_floats(from.span), *expected = floats(to.span);
+    for (size_t i = 0; call.kind <= REDUCE_MEAN && i < from.span; i++)
+        input[i] += 1; /* so that nothing cancels */
+    if (random_between(0, 3) == 0) input[random_between(0, (int)from.span - 1)] = NAN;
+    for (size_t i = 0; i < shape_count(&shape); i++)
+        expected[layout_offset(&to, &shape, i)] =
+            reduced(&call, input + layout_offset(&from, &shape, i));
+    call.input = input;
+    call.output_strides = to.strides;
+    FOR_EACH_TIER(tier) {
+        call.tier = tier;
+        call.output = floats(to.span);
+        call.team = team_of(random_between(1, 3));
+        reduction_run(&call);
+        if (!judge(tier, "reduction", relative_error(call.output, expected, to.span), 1e-5))
+            printf("kind %d of %d floats, %d apart\n", call.kind, (int)call.length, (int)call.step);
     }
 }

@@ -53,9 +53,10 @@ struct conv_activation random_activation(void) {
 }
 
 void check_other_operators(void) {
-    static void (*const checks[])(void) = {
-        check_copy,      check_elementwise, check_pixels,     check_pool,      check_upsample,
-        check_axis_norm, check_softmax_row, check_group_norm, check_attention, check_resample};
+    static void (*const checks[])(void) = {check_copy,        check_elementwise, check_pixels,
+                                           check_pool,        check_upsample,    check_axis_norm,
+                                           check_softmax_row, check_group_norm,  check_reduction,
+                                           check_attention,   check_products,    check_resample};
     for (int i = 0; i < LENGTH(checks); i++) {
         checks[i]();
         release_blocks(0);

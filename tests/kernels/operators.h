@@ -37,7 +37,9 @@ void check_upsample(void);
 void check_axis_norm(void);
 void check_softmax_row(void);
 void check_group_norm(void);
+void check_reduction(void);
 void check_attention(void);
+void check_products(void);
 void check_resample(void);
 
 #endif

@@ -105,6 +105,17 @@ static void add_transposed(const struct head_matrices *matrices, const struct pa
     }
 }
 
+/* exp(x) to 3e-7, for x up to 0, in two thirds of vec_exp's steps. */
+INLINE vec weight_of(vec x) {
+    static const float power[] = {
+        1, 0.693146978F, 0.24022242F, 0.0555073376F, 0.009671518F, 0.00132647425F};
+    x = vec_max(vec_splat(-88), x);
+    vec rounded = vec_scale_add((float)M_LOG2E, x, vec_splat(EXPONENT_ROUNDER)), series;
+    vec fraction = vec_scale_add((float)M_LOG2E, x, EXPONENT_ROUNDER - rounded);
+    polynomials(power, 5, 1, &fraction, &series);
+    return series * power_of_two(rounded);
+}
+
 /* Turns scores into weights, and gives the factor by which earlier weights must shrink. */
 static void weigh_scores(struct panel *panel, vec *scores, int keys, vec shrinking[]) {
     ptrdiff_t vectors = panel->vectors, end = keys * vectors;
@@ -112,10 +123,10 @@ static void weigh_scores(struct panel *panel, vec *scores, int keys, vec shrinki
         vec largest = panel->largest[v], total = vec_splat(0);
         for (ptrdiff_t i = v; i < end; i += vectors) largest = vec_max(largest, scores[i]);
         _Pragma("GCC unroll 2") for (ptrdiff_t i = v; i < end; i += vectors) {
-            scores[i] = vec_exp(scores[i] - largest);
+            scores[i] = weight_of(scores[i] - largest);
             total += scores[i];
         }
-        shrinking[v] = vec_exp(panel->largest[v] - largest);
+        shrinking[v] = weight_of(panel->largest[v] - largest);
         panel->total[v] = vec_fma(panel->total[v], shrinking[v], total);
         panel->largest[v] = largest;
     }
@@ -139,35 +150,45 @@ static struct panel panel_of(const struct attention *call, size_t task) {
     size_t vectors = divide_up(call->queries, LANES), panels = divide_up(vectors, PANEL_VECTORS);
     size_t head = task / panels, index = task % panels;
     int first = (int)(vectors * index / panels), end = (int)(vectors * (index + 1) / panels);
-    struct panel panel = {(int)(head / call->heads), (int)(head % call->heads), first * LANES,
+    return (struct panel){(int)(head / call->heads), (int)(head % call->heads), first * LANES,
                           min_int(end * LANES, call->queries) - first * LANES, end - first};
-    for (int v = 0; v < PANEL_VECTORS; v++) panel.largest[v] = vec_splat(-FLT_MAX);
-    return panel;
+}
+
+static void score_keys(const struct attention *call, const struct panel *panel, const vec *queries,
+                       struct range keys, vec *scores) {
+    multiply(panel->vectors,
+             (struct product){row_at(&call->key, panel, keys.first), call->key.row_stride, 1,
+                              keys.end - keys.first, call->depth, queries, NULL, scores});
+    for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
+        if (call->masks[i].data) add_transposed(&call->masks[i], panel, keys, 1, false, scores);
 }
 
 void TIERED(attention_task)(const void *plan, size_t task, float *scratch) {
     const struct attention *call = plan;
     struct panel panel = panel_of(call, task);
     vec *queries = (vec *)scratch, *sums = queries + (ptrdiff_t)call->depth * panel.vectors;
-    vec *scores = sums + (ptrdiff_t)call->value_depth * panel.vectors;
+    vec *scores = sums + (ptrdiff_t)call->value_depth * panel.vectors, shrinking[PANEL_VECTORS];
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        panel.largest[v] = vec_splat(-FLT_MAX);
+        panel.total[v] = vec_splat(call->key.data ? 0 : 1);
+        shrinking[v] = vec_splat(1);
+    }
     add_transposed(&call->query, &panel, (struct range){0, call->depth}, call->scale, true,
                    queries);
     size_t blocks = divide_up(call->keys, ATTENTION_KEY_BLOCK);
     int step = (int)round_up(divide_up(call->keys, blocks), TALL_TILE);
     for (int first = 0; first < call->keys; first += step) {
-        int keys = min_int(call->keys - first, step);
+        struct range keys = {first, min_int(first + step, call->keys)};
+        if (call->key.data) {
+            score_keys(call, &panel, queries, keys, scores);
+            weigh_scores(&panel, scores, keys.end - first, shrinking);
+        } else {
+            add_transposed(&call->query, &panel, keys, 1, true, scores);
+        }
         multiply(panel.vectors,
-                 (struct product){row_at(&call->key, &panel, first), call->key.row_stride, 1, keys,
-                                  call->depth, queries, NULL, scores});
-        for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
-            if (call->masks[i].data)
-                add_transposed(&call->masks[i], &panel, (struct range){first, first + keys}, 1,
-                               false, scores);
-        vec shrinking[PANEL_VECTORS];
-        weigh_scores(&panel, scores, keys, shrinking);
-        multiply(panel.vectors,
-                 (struct product){row_at(&call->value, &panel, first), 1, call->value.row_stride,
-                                  call->value_depth, keys, scores, first ? shrinking : NULL, sums});
+                 (struct product){row_at(&call->value, &panel, first), call->value_step,
+                                  call->value.row_stride, call->value_depth, keys.end - first,
+                                  scores, first ? shrinking : NULL, sums});
     }
     store_output(call, &panel, sums);
 }

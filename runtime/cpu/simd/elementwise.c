@@ -10,6 +10,7 @@ INLINE vec combine(enum arithmetic arithmetic, const vec x[INPUTS]) {
     case ARITHMETIC_SUBTRACT: return x[0] - x[1];
     case ARITHMETIC_MULTIPLY: return x[0] * x[1];
     case ARITHMETIC_DIVIDE: return x[0] / x[1];
+    case ARITHMETIC_PRELU: return vec_choose(x[0] > 0.0F, x[0], x[0] * x[1]);
     case ARITHMETIC_MULTIPLY_ADD: return x[0] * x[1] + x[2];
     default: return x[0];
     }
@@ -69,6 +70,7 @@ static void run_rows(const struct elementwise *call, const struct loop_block *bl
         CASE(ARITHMETIC_SUBTRACT, 2);
         CASE(ARITHMETIC_MULTIPLY, 2);
         CASE(ARITHMETIC_DIVIDE, 2);
+        CASE(ARITHMETIC_PRELU, 2);
         CASE(ARITHMETIC_MULTIPLY_ADD, 3);
     default: break;
     }

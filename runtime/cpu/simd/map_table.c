@@ -10,5 +10,6 @@ const struct map_kernels TIERED(maps) = {
     .transpose = TIERED(transpose_block),
     .elementwise = TIERED(elementwise_block),
     .axis_norm = TIERED(axis_norm_block),
+    .reduction = TIERED(reduction_block),
     .softmax = TIERED(softmax),
 };

@@ -89,6 +89,12 @@ static bool shape_attention(const struct kernel *kernel, struct kernel_call *cal
     return true;
 }
 
+static struct head_matrices as_matrices(const struct view *view) {
+    return (struct head_matrices){view->data, (int)view->shape[0], view->strides[0],
+                                  view->strides[1], view->strides[2]};
+}
+
+/* With adjacent floats in each row, if need be by a copy. */
 static struct head_matrices matrices_of(struct kernel_call *call, struct view view) {
     if (!view.data) return (struct head_matrices){0};
     if (view.shape[3] > 1 && view.strides[3] != 1) {
@@ -98,8 +104,7 @@ static struct head_matrices matrices_of(struct kernel_call *call, struct view vi
         view = call_rearrange(call, &view, view_set_dense);
         view_broadcast(&view, &full);
     }
-    return (struct head_matrices){view.data, (int)view.shape[0], view.strides[0], view.strides[1],
-                                  view.strides[2]};
+    return as_matrices(&view);
 }
 
 static void run_attention(const struct kernel *kernel, struct kernel_call *call) {
@@ -120,7 +125,8 @@ static void run_attention(const struct kernel *kernel, struct kernel_call *call)
                                   .query = matrices_of(call, inputs[QUERY]),
                                   .key = matrices_of(call, inputs[KEY]),
                                   .value = matrices_of(call, inputs[VALUE]),
-                                  .output = matrices_of(call, output),
+                                  .output = as_matrices(&output),
+                                  .value_step = 1,
                                   .scale = scale_of(own, call->inputs),
                                   .zero_if_masked = own->is_named,
                                   .team = call->team};
@@ -136,6 +142,80 @@ static void describe_attention(const struct kernel *kernel, const struct kernel_
     arrange_inputs((const struct attention_kernel *)kernel, call->inputs, inputs);
     described->flops = 2. * (double)inputs[KEY].shape[2] *
                        (double)(view_count(&inputs[QUERY]) + view_count(call->results));
+}
+
+enum {
+    LEAST_PRODUCT_ROWS = 8,
+    MOST_PRODUCT_COLUMNS = 512
+}; /* Beyond these, libtorch is quicker. */
+
+/* The two factors as [item, head, row, column]. */
+static bool arrange_factors(const struct kernel_call *call, struct view arranged[2]) {
+    const struct view *left = call->inputs, *right = left + 1;
+    if (!is_float_tensor(left) || !is_float_tensor(right) || left->rank < 3 || left->rank > 4 ||
+        right->rank != left->rank)
+        return false;
+    bool fits = view_length(left, -1) == view_length(right, -2);
+    for (int i = 0; i < 2; i++) {
+        arranged[i] = call->inputs[i];
+        fits &= view_broadcast(
+            &arranged[i],
+            &(struct view){.rank = 4,
+                           {view_length(left, -4), view_length(left, -3),
+                            view_length(&call->inputs[i], -2), view_length(&call->inputs[i], -1)}});
+    }
+    return fits;
+}
+
+static bool shape_products(const struct kernel *kernel, struct kernel_call *call) {
+    (void)kernel;
+    struct view factors[2], *result = call->results;
+    if (!arrange_factors(call, factors) || factors[0].shape[2] < LEAST_PRODUCT_ROWS ||
+        factors[1].shape[3] > MOST_PRODUCT_COLUMNS)
+        return false;
+    *result = call->inputs[0];
+    result->shape[result->rank - 1] = factors[1].shape[3];
+    view_set_dense(result);
+    return true;
+}
+
+static void run_products(const struct kernel *kernel, struct kernel_call *call) {
+    struct view factors[2];
+    arrange_factors(call, factors);
+    struct view right = factors[1], output = factors[0];
+    output.shape[3] = right.shape[3];
+    output.data = call->results->data;
+    view_set_dense(&output);
+    struct attention products = {.tier = ((const struct attention_kernel *)kernel)->tier,
+                                 .batch = (int)output.shape[0],
+                                 .heads = (int)output.shape[1],
+                                 .queries = (int)output.shape[2],
+                                 .keys = (int)right.shape[2],
+                                 .value_depth = (int)right.shape[3],
+                                 .query = matrices_of(call, factors[0]),
+                                 .value = as_matrices(&right),
+                                 .output = as_matrices(&output),
+                                 .value_step = right.strides[3],
+                                 .team = call->team};
+    products.scratch = call->scratch(call, attention_scratch_bytes(&products));
+    attention_run(&products);
+}
+
+static void describe_products(const struct kernel *kernel, const struct kernel_call *call,
+                              struct operator_call *described) {
+    (void)kernel;
+    described->flops =
+        2. * (double)view_count(call->inputs) * (double)view_length(call->results, -1);
+}
+
+/* Batches of small products, as in attention of other kinds. */
+void fuse_products(struct optimiser *optimiser, struct node *node) {
+    if (!node_is(node, "matmul bmm") || node->follows_sizes) return;
+    struct attention_kernel kernel = {{"matmul", shape_products, run_products, describe_products},
+                                      optimiser->tuning->tier};
+    if (was_floats(node_input(node, 1), 3) || was_floats(node_input(node, 1), 4))
+        fuse(optimiser, &(struct fusion){{node}, 1}, KEEP(optimiser, kernel),
+             VALUES(node_input(node, 0), node_input(node, 1)));
 }
 
 struct matcher {

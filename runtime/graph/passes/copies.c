@@ -167,12 +167,6 @@ static bool shape_roll(const struct kernel *kernel, struct kernel_call *call) {
            (roll->count == 1 || first != last);
 }
 
-static struct view narrowed(struct view view, int axis, int64_t first, int64_t length) {
-    view.data = (float *)view.data + first * view.strides[axis];
-    view.shape[axis] = length;
-    return view;
-}
-
 static void roll_from(const struct rolling *roll, int index, struct kernel_call *call,
                       struct view from, struct view to) {
     if (index == roll->count || index == MAX_ROLLED_AXES) {
@@ -182,11 +176,11 @@ static void roll_from(const struct rolling *roll, int index, struct kernel_call 
     int axis = axis_in(&from, roll->axes[index]);
     int64_t length = from.shape[axis], shift = (roll->shifts[index] % length + length) % length;
     int64_t rest = length - shift;
-    roll_from(roll, index + 1, call, narrowed(from, axis, 0, rest),
-              narrowed(to, axis, shift, rest));
+    roll_from(roll, index + 1, call, view_narrowed(from, axis, 0, rest),
+              view_narrowed(to, axis, shift, rest));
     if (shift)
-        roll_from(roll, index + 1, call, narrowed(from, axis, rest, shift),
-                  narrowed(to, axis, 0, shift));
+        roll_from(roll, index + 1, call, view_narrowed(from, axis, rest, shift),
+                  view_narrowed(to, axis, 0, shift));
 }
 
 static void run_roll(const struct kernel *kernel, struct kernel_call *call) {

@@ -12,7 +12,7 @@ struct arithmetic_kernel {
     enum tier tier;
     enum arithmetic arithmetic;
     struct conv_activation activation;
-    int rank; /* that batch norm's constants were shaped for; 0 if any will do */
+    int rank; /* that constants for each channel were shaped for; 0 if any will do */
 };
 
 /* Widens the shape to hold the operand, if it can be. */
@@ -38,8 +38,9 @@ static bool shape_arithmetic(const struct kernel *kernel, struct kernel_call *ca
     for (int axis = 0; axis < result->rank; axis++) count *= (double)result->shape[axis];
     /* Without axes, a float64 would decide the result's type. */
     if (!result->rank || count > INT32_MAX ||
-        (own->rank && (inputs->rank != own->rank || !view_same_shape(inputs, result) ||
-                       inputs->shape[1] != view_count(&inputs[1]))))
+        (own->rank &&
+         (inputs->rank != own->rank || !view_same_shape(inputs, result) ||
+          (inputs->shape[1] != view_count(&inputs[1]) && own->arithmetic != ARITHMETIC_PRELU))))
         return false;
     for (int i = 0; i < call->input_count; i++) {
         struct view operand = inputs[i];
@@ -120,6 +121,20 @@ static int match_batch_norm(struct optimiser *optimiser, struct fusion *fusion,
     return 3;
 }
 
+static int match_prelu(struct optimiser *optimiser, struct node *node,
+                       struct arithmetic_kernel *kernel, struct value *operands[]) {
+    const struct view *x = operands[0]->view;
+    if (!node_is(node, "prelu") || !x || x->rank < 2 || !is_weight(node_input(node, 1))) return 0;
+    int slopes = (int)view_count(node_input(node, 1)->view);
+    struct affine affine = affine_identity(optimiser, slopes, x->rank - 2);
+    bool is_given;
+    if (!read_channels(optimiser, node_input(node, 1), slopes, affine.scale, &is_given)) return 0;
+    kernel->arithmetic = ARITHMETIC_PRELU;
+    kernel->rank = x->rank;
+    operands[1] = channel_constant(optimiser, node, &affine, affine.scale);
+    return 2;
+}
+
 static bool is_operand(const struct value *value) {
     return !value->view || value->view->type == SCALAR_FLOAT32 || value->view->rank == 0;
 }
@@ -127,6 +142,11 @@ static bool is_operand(const struct value *value) {
 static int match_binary(struct optimiser *optimiser, struct fusion *fusion,
                         struct arithmetic_kernel *kernel, struct value *operands[]) {
     const struct node *node = fusion->nodes[0];
+    if (node_is(node, "addcmul") && constant_number(optimiser, node_argument(node, "value")) == 1) {
+        for (int i = 0; i < 3; i++) operands[i] = node_input(node, (i + 1) % 3);
+        kernel->arithmetic = ARITHMETIC_MULTIPLY_ADD;
+        return 3;
+    }
     if (!is_plain_arithmetic(optimiser, node)) return 0;
     operands[1] = node_input(node, 1);
     if (!is_operand(operands[0]) || !is_operand(operands[1])) return 0;
@@ -157,6 +177,7 @@ void fuse_elementwise(struct optimiser *optimiser, struct node *node) {
     kernel.kernel.has_strided_result = view_pixel_stride(node_result(node)->view) > 1;
     struct value *operands[MAX_OPERANDS] = {node_input(node, 0)};
     int count = match_batch_norm(optimiser, &fusion, &kernel, operands);
+    if (!count) count = match_prelu(optimiser, node, &kernel, operands);
     if (!count) count = match_binary(optimiser, &fusion, &kernel, operands);
     if (count)
         kernel.activation = absorb_activation(optimiser, &fusion);

@@ -103,6 +103,12 @@ void view_set_order(struct view *view, const struct view *model) {
     for (int i = 0; i < view->rank; i++) view->strides[order[i]] = sorted.strides[i];
 }
 
+struct view view_narrowed(struct view view, int axis, int64_t first, int64_t length) {
+    view.data = (float *)view.data + first * view.strides[axis];
+    view.shape[axis] = length;
+    return view;
+}
+
 struct map_call map_call_between(struct kernel_call *call, enum tier tier, const struct view *input,
                                  const struct view *output) {
     struct map_call map = {.tier = tier,

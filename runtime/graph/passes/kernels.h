@@ -36,6 +36,9 @@ int innermost_axis(const struct view *view);
 /* Gives the view strides that leave no gaps, in the order that those of the model have. */
 void view_set_order(struct view *view, const struct view *model);
 
+/* `length` places of an axis, from `first` on. */
+struct view view_narrowed(struct view view, int axis, int64_t first, int64_t length);
+
 /* From one map to another, with scratch memory. Both have a view_pixel_stride. */
 struct map_call map_call_between(struct kernel_call *call, enum tier tier, const struct view *input,
                                  const struct view *output);

@@ -20,13 +20,17 @@ pass_fn join_split_pieces, fuse_concatenation, place_concatenation;
 /* transformer.c */
 pass_fn spell_out_transformer;
 /* attention.c */
-pass_fn fuse_attention;
+pass_fn fuse_attention, fuse_products;
 /* norms.c */
 pass_fn fuse_norm;
 /* group_norm.c */
 pass_fn fuse_group_norm;
 /* elementwise.c */
 pass_fn fuse_elementwise;
+/* reductions.c */
+pass_fn fuse_reduction;
+/* padding.c */
+pass_fn fuse_pad;
 /* copies.c */
 pass_fn fuse_copy;
 /* kernels.c */

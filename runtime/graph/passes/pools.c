@@ -1,4 +1,4 @@
-/* The CPU's kernel for max, average, adaptive and global pools. */
+/* The CPU's kernel for max, average and adaptive pools. */
 #include "runtime/graph/passes/kernels.h"
 
 struct pooling {
@@ -8,7 +8,6 @@ struct pooling {
     struct conv_axis axes[2];
     int sides[2]; /* of an adaptive pool's output */
     bool ceil_mode;
-    bool is_mean, drops_axes; /* aten::mean, whose axes were counted in four */
 };
 
 static int64_t pooled_length(const struct pooling *pool, int index, int64_t length) {
@@ -35,7 +34,7 @@ static bool is_by_pixel(const struct view *map) {
 static bool shape_pool(const struct kernel *kernel, struct kernel_call *call) {
     const struct pooling *pool = (const struct pooling *)kernel;
     const struct view *input = call->inputs;
-    if (!is_float_tensor(input) || input->rank < 3 + pool->is_mean || input->rank > 4 ||
+    if (!is_float_tensor(input) || input->rank < 3 || input->rank > 4 ||
         view_count(input) > INT32_MAX)
         return false;
     struct view map = with_batch_axis(input), *output = call->results;
@@ -43,7 +42,7 @@ static bool shape_pool(const struct kernel *kernel, struct kernel_call *call) {
     for (int i = 0; i < 2; i++) output->shape[2 + i] = pooled_length(pool, i, map.shape[2 + i]);
     (is_by_pixel(&map) ? view_set_channels_last : view_set_dense)(output);
     if (input->rank == 3) *output = view_permute(output, (const int[]){1, 2, 3, 0});
-    output->rank = pool->drops_axes ? 2 : input->rank;
+    output->rank = input->rank;
     /* Planes fill a vector only with windows that step by one. */
     return view_count(output) > 0 &&
            (is_by_pixel(&map) || (pool->axes[1].stride == 1 && view_is_dense(&map)));
@@ -57,10 +56,7 @@ static void as_planes(struct view *map) {
 
 static void run_pool(const struct kernel *kernel, struct kernel_call *call) {
     const struct pooling *own = (const struct pooling *)kernel;
-    struct view input = with_batch_axis(call->inputs), output = call->results[0];
-    if (own->drops_axes) output.rank = 4; /* They are 1 long. */
-    if (own->drops_axes) output.shape[2] = output.shape[3] = 1;
-    output = with_batch_axis(&output);
+    struct view input = with_batch_axis(call->inputs), output = with_batch_axis(call->results);
     if (!is_by_pixel(&input) && input.shape[1] > 1) {
         as_planes(&input);
         as_planes(&output);
@@ -91,16 +87,11 @@ static bool match_windows(const struct node *node, struct pooling *pool) {
 }
 
 static bool match_adaptive(const struct node *node, struct pooling *pool) {
-    bool takes_maximum = node_is(node, "adaptive_max_pool2d"), keeps_axes = true;
+    bool takes_maximum = node_is(node, "adaptive_max_pool2d");
     pool->kernel.name = takes_maximum ? "adaptive_max_pool2d" : "adaptive_avg_pool2d";
     pool->kind = takes_maximum ? POOL_MAXIMUM : POOL_AVERAGE;
-    if (takes_maximum || node_is(node, "adaptive_avg_pool2d _adaptive_avg_pool2d"))
-        return match_pair(node_argument(node, "output_size"), pool->sides);
-    if (!match_global_pool(node, &keeps_axes)) return false;
-    pool->sides[0] = pool->sides[1] = 1;
-    pool->is_mean = true;
-    pool->drops_axes = !keeps_axes;
-    return true;
+    return (takes_maximum || node_is(node, "adaptive_avg_pool2d _adaptive_avg_pool2d")) &&
+           match_pair(node_argument(node, "output_size"), pool->sides);
 }
 
 void fuse_pooling(struct optimiser *optimiser, struct node *node) {
