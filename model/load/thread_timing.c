@@ -46,11 +46,14 @@ static enum status time_level(struct timing *timing, int level, struct error *er
  * moment on the machine spoils one round and not one level. */
 static enum status time_levels(struct timing *timing, int most, struct error *error) {
     struct example_times *times = &timing->times;
+    double wider_ns = INFINITY;
     for (bool goes_on = true; goes_on && times->level_count < most; times->level_count++) {
         TRY(time_level(timing, times->level_count, error));
         double ns = *timing->sample_ns;
-        goes_on = ns < times->ns[0][0] * HOPELESS_TIME &&
-                  (double)timing->dummy.timed_ns + ns < TIMING_BUDGET_NS;
+        /* Whatever the budget: on crowded cores, a wide team makes a quick model look slow. */
+        goes_on = ns < wider_ns || (ns < wider_ns * HOPELESS_TIME &&
+                                    (double)timing->dummy.timed_ns + ns < TIMING_BUDGET_NS);
+        wider_ns = ns;
     }
     while (++times->rounds < TUNER_SAMPLES && times->level_count > 1 &&
            timing->dummy.timed_ns < TIMING_BUDGET_NS)

@@ -79,7 +79,7 @@ def test_the_choice_follows_from_the_timings_that_are_logged(identities, tmp_pat
         assert (described["lone_threads"], described["workers"]) == (int(threads), int(workers))
         times = {team: float(ms) for ms, team in re.findall(r"([\d.e+]+) ms on (\d)", reasons)}
         assert "4" in times and times[threads] <= 1.17 * min(times.values())
-        assert workers == "4"
+        assert len(times) > 1 and (workers == "4" or min(times.values()) >= 150), reasons
         assert_close(at_once(daemon, arrays, model="small"), network(arrays))
 
         # One with no example is timed on its first real input, while others wait.
