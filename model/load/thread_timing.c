@@ -5,6 +5,8 @@
 #include "model/load/warmup.h"
 #include "runtime/os/clock.h"
 
+#include <math.h>
+
 /* It delays the start, and the tuner can still correct a choice. */
 #define TIMING_BUDGET_NS (NS_PER_S / 10)
 /* A shorter run is repeated, since waking the team and filling its caches would show in it. */
