@@ -40,6 +40,7 @@ add libxxhash xxhash xxhash.h
 add libprotobuf-c protobuf-c protobuf-c
 mkdir $kit/protobuf
 protoc-c --proto_path=/usr/include/onnx --c_out=$kit/protobuf onnx.proto
+protoc-c --proto_path=proto/grpc --c_out=$kit/protobuf inference.proto health.proto
 if pkg-config --exists libllhttp; then
     add libllhttp llhttp llhttp.h
 else

@@ -256,6 +256,7 @@ static enum status start(struct server *server, struct error *error) {
     service->on_gpu_lost = on_gpu_lost;
     service->on_progress = on_progress;
     service->context = server;
+    service->loop = &server->loop;
     TRY(service_configure(service, settings, error));
     struct route_index routes = {route_count(), route_number, route_name, route_runs_models};
     TRY(metrics_create(settings, routes, &service->metrics, error));

@@ -32,6 +32,7 @@ struct service {
     struct registry registry;
     struct watchdog watchdog;
     struct dispatcher dispatcher;
+    uv_loop_t *loop;       /* of a daemon, which has clients even if it fails to start */
     struct access *access; /* these two are made by a daemon, and are otherwise NULL */
     struct metrics *metrics;
     bool is_reload_pending;

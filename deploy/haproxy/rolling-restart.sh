@@ -26,9 +26,12 @@ change() {
     [ -z "$refusal" ] || fail "HAProxy refused to set $1's $2: $refusal"
 }
 
-# Prints each server's name, its requests under way, and its status.
+# Prints each server's name, its requests under way, including those of gRPC, and its status.
 servers() {
-    ask "show stat $backend 4 -1" | awk -F, 'NR > 1 && NF > 17 { print $2, $5, $18 }'
+    ask "show stat -1 4 -1" | awk -F, -v backend="$backend" '
+        $1 == backend { names[++count] = $2; status[$2] = $18 }
+        $1 == backend || $1 == backend "-grpc" { requests[$2] += $5 }
+        END { for (i = 1; i <= count; i++) print names[i], requests[names[i]], status[names[i]] }'
 }
 
 # has SERVER PATTERN, which is matched with the requests and the status.

@@ -23,6 +23,7 @@ struct http_request {
     uint64_t content_length; /* 0 if chunked */
     bool chunked;            /* or in HTTP/2, with a body of no stated length */
     bool keep_alive, expects_continue, http_1_0, http_2;
+    bool is_protobuf; /* it stands for a gRPC message, which is its body, and wants one back */
 };
 
 enum http_event {

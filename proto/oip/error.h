@@ -5,8 +5,10 @@
 #include "proto/core/buffer.h"
 #include "proto/core/status.h"
 
-/* The usual JSON. Triton's clients know an unknown model by how its sentence begins, so ours begins
+/* Triton's clients know an unknown model by how its sentence begins, so ours begins
  * likewise. */
+void oip_word_error(struct error *error);
+/* The usual JSON, so worded. */
 void oip_write_error(struct buffer *out, const struct error *error);
 
 #endif

@@ -17,7 +17,7 @@ struct oip_input {
     bool is_lone_file;     /* BYTES of one element, with no length before it */
     struct slice json;     /* the text of "data" */
     struct slice values;   /* of all elements, and for BYTES in the binary form */
-    struct buffer decoded; /* BYTES that came as base64 in JSON */
+    struct buffer decoded; /* BYTES that came as base64 in JSON, or gRPC's typed contents */
 };
 
 /* In the binary form, each element of BYTES follows its length. False if none is whole. */

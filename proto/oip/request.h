@@ -40,4 +40,20 @@ enum status oip_request_read(struct slice json, struct slice tail, struct alloca
                              struct oip_request *request, struct error *error);
 void oip_request_dispose(struct oip_request *request);
 
+/* What any reader builds it with. A new input or output is zeroed, and is checked once it has its
+ * name. A parameter is copied, or skipped if its name is too long to be ours. */
+enum status oip_request_add_input(struct oip_request *request, struct oip_input **input,
+                                  struct error *error);
+enum status oip_request_check_input(const struct oip_request *request, struct error *error);
+enum status oip_request_add_output(struct oip_request *request, struct oip_output **output,
+                                   struct error *error);
+enum status oip_request_check_output(const struct oip_request *request, struct error *error);
+enum status oip_request_add_parameter(struct oip_request *request, const char *name,
+                                      const char *value, struct error *error);
+enum status oip_input_set_datatype(struct oip_input *input, const char *name, struct error *error);
+
+#define OIP_SHARED_MEMORY "shared_memory_region"
+enum status oip_refuse_shared_memory(struct error *error);
+enum status oip_refuse_shape(struct error *error);
+
 #endif

@@ -13,6 +13,10 @@ static struct request *request_of(const struct client_clock *clock) {
     return clock->timer.data;
 }
 
+static size_t held_bytes(const struct client_clock *clock) {
+    return request_of(clock)->share.bytes + request_of(clock)->subrequest_bytes;
+}
+
 static uint64_t now_ms(const struct client_clock *clock) {
     return uv_now(clock->timer.loop);
 }
@@ -101,7 +105,7 @@ static bool lags(struct client_clock *clock) {
     struct clock_progress before = clock->progress;
     int64_t moved = (int64_t)request->exchange.received_bytes + request_delivered_bytes(request);
     clock->progress = (struct clock_progress){now_ms(clock), moved};
-    double share = (double)(moved - before.moved_bytes) / (double)request->share.bytes;
+    double share = (double)(moved - before.moved_bytes) / (double)held_bytes(clock);
     return before.since_ms && share * HURRIED_MS < (double)(now_ms(clock) - before.since_ms);
 }
 
@@ -118,7 +122,7 @@ void client_clocks_hurry(void *clocks) {
     if (uv_now(all->loop) - all->hurried_ms < HURRY_EVERY_MS) return;
     all->hurried_ms = uv_now(all->loop);
     for (struct client_clock *clock = LIST_FIRST(&all->list); clock; clock = LIST_NEXT(clock, link))
-        if (request_of(clock)->share.bytes >= HURRIED_BYTES &&
-            uv_is_active((uv_handle_t *)&clock->timer) && lags(clock))
+        if (held_bytes(clock) >= HURRIED_BYTES && uv_is_active((uv_handle_t *)&clock->timer) &&
+            lags(clock))
             uv_timer_start(&clock->timer, on_hurried, 0, 0);
 }

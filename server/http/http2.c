@@ -362,6 +362,7 @@ bool http2_open(struct connection *connection) {
     }
     http->connection = connection;
     connection_hold(connection);
+    getpeername(connection->descriptor, &http->peer.any, &(socklen_t){sizeof http->peer});
     uv_timer_init(connection->all->loop, &http->timer);
     uv_idle_init(connection->all->loop, &http->idle);
     http->timer.data = http->idle.data = http;

@@ -56,6 +56,7 @@ struct batch {
 struct http2 {
     struct connection *connection;
     nghttp2_session *session;
+    union peer peer;
     struct frame_meter meter;
     uv_timer_t timer;
     uv_idle_t idle; /* begins a round */

@@ -1,6 +1,8 @@
 /* The writing side of a stream: a whole reply, or one in parts. */
 #include "server/http/http2_private.h"
 
+#include "proto/grpc/framing.h"
+
 enum { MAX_FIELDS = 48 };
 
 static void submit_trailers(struct stream *stream) {
@@ -87,6 +89,14 @@ static void begin_last_part(struct stream *stream) {
     stream->has_last_part = true;
 }
 
+/* gRPC's clients read no other status than 200, whoever has refused the call. */
+static void make_grpc_error(struct stream *stream) {
+    struct request *request = &stream->request;
+    http_response_free(&stream->response);
+    stream->response = (struct http_response){200, GRPC_MEDIA_TYPE, .framing = HTTP_BY_CLOSING};
+    grpc_write_status(&request->trailers, request->exchange.outcome, request->exchange.sentence);
+}
+
 /* No unread body stands in the way of a reply here. */
 void stream_reply(struct request *request, struct http_response response, enum unread_body unread) {
     (void)unread;
@@ -94,6 +104,7 @@ void stream_reply(struct request *request, struct http_response response, enum u
     stream->response = response;
     if (stream->state == STREAM_CLOSED) return;
     request->exchange.http_status = response.status;
+    if (response.status != 200 && grpc_is_call(&stream->head)) make_grpc_error(stream);
     begin_last_part(stream);
     stream->unframed = (struct slice){stream->response.body.data, stream->response.body.size};
     stream->later_bytes = parts_size(&stream->response.rest);

@@ -197,6 +197,7 @@ bool stream_open(struct http2 *http, int32_t id) {
     if (!stream) return false;
     stream->http = http;
     stream->id = id;
+    stream->request.exchange.peer = http->peer;
     http->references++;
     connection_init_request(http->connection, &stream->request, &transport);
     client_clock_open(&stream->clock, &http->connection->all->clocks, &stream->request, give_up);

@@ -16,6 +16,7 @@ struct exchange {
     /* For whichever reply it gets, each ending in CR LF. Anyone may add some. */
     struct buffer headers;
     error_writer *write_error; /* for a route whose clients expect errors of another form */
+    bool is_counted_in_parts;  /* as a gRPC call is, by its messages */
 
     /* From the connection. */
     int socket;

@@ -52,6 +52,10 @@ static bool is_logged(struct metrics *metrics, enum status outcome,
 
 void metrics_end_exchange(struct metrics *metrics, struct exchange *exchange,
                           const struct http_request *request) {
+    if (exchange->is_counted_in_parts) {
+        exchange_reset(exchange);
+        return;
+    }
     uint64_t now_ns = clock_now_ns();
     bool is_open = exchange->outcome == ST_OK;
     exchange_end(exchange, now_ns);

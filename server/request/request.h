@@ -59,6 +59,7 @@ struct request {
 
     struct exchange exchange;
     struct backlog_share share; /* the route sets it for the body, and the reply takes it over */
+    size_t subrequest_bytes;    /* the shares of any requests that the route makes of it */
     struct responder responder; /* a route that does not reply at once must set it */
     struct body_reader reader;
     struct buffer trailers; /* HTTP/2 ends the reply with these, each ending in CR LF */

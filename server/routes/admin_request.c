@@ -26,12 +26,15 @@ static void finish(void *context, const struct error *outcome) {
 }
 
 /* Triton's clients put a whole model in the body of a load. */
-static enum status check_size(uint64_t bytes, struct error *error) {
-    if (bytes <= ADMIN_MAX_BODY_BYTES) return ST_OK;
+enum status admin_refuse_size(struct error *error) {
     return FAIL(error, ST_BODY_TOO_LARGE,
                 "this route takes a body of at most %d KiB; a request can never supply a model, "
                 "as with Triton's parameters config and file:, so put it in the served folder",
                 ADMIN_MAX_BODY_BYTES >> 10);
+}
+
+static enum status check_size(uint64_t bytes, struct error *error) {
+    return bytes <= ADMIN_MAX_BODY_BYTES ? ST_OK : admin_refuse_size(error);
 }
 
 static void on_data(void *context, struct slice data) {

@@ -29,6 +29,9 @@ struct admin_request_steps {
                            struct error *error);
 };
 
+/* For a body over ADMIN_MAX_BODY_BYTES. */
+enum status admin_refuse_size(struct error *error);
+
 /* Takes over the request. */
 void admin_request_start(struct service *service, struct request *request,
                          const struct admin_request_steps *steps);

@@ -1,6 +1,7 @@
 /* The table of routes. */
 #include "server/routes/routes.h"
 
+#include "proto/grpc/framing.h"
 #include "proto/http/path.h"
 #include "proto/http/query.h"
 #include "proto/oip/error.h"
@@ -175,6 +176,11 @@ static void refuse_path(struct request *request) {
 }
 
 void route_request(struct service *service, struct request *request) {
+    if (grpc_is_call(request->head)) {
+        if (admit(service, request, route_grpc_level(request->head->path)))
+            route_grpc(service, request);
+        return;
+    }
     int number = route_number(request->head->path);
     const struct route *route = number < LENGTH(routes) ? &routes[number] : NULL;
     if (route) request->exchange.write_error = route->write_error;

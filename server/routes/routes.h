@@ -2,6 +2,7 @@
 #ifndef SACCADE_SERVER_ROUTES_ROUTES_H
 #define SACCADE_SERVER_ROUTES_ROUTES_H
 
+#include "server/access/access.h"
 #include "server/request/inference.h"
 #include "server/service.h"
 
@@ -42,6 +43,10 @@ route_fn route_oip_server, route_oip_live, route_oip_ready;
 route_fn route_oip_model, route_oip_model_ready, route_oip_config, route_oip_stats;
 route_fn route_oip_index, route_oip_load, route_oip_unload;
 route_fn route_oip_infer;
+
+/* For any gRPC call. It makes requests of the /v2 routes. */
+route_fn route_grpc;
+enum access_level route_grpc_level(const char *path);
 
 route_fn route_torchserve_ping, route_torchserve_predict;
 

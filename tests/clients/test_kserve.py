@@ -1,19 +1,31 @@
-"""KServe's InferenceRESTClient, unmodified, against eager PyTorch."""
+"""KServe's REST and gRPC clients, unmodified, against eager PyTorch."""
 
 import asyncio
 import base64
 import warnings
+from unittest import mock
 
 import httpx
 import numpy as np
 import pytest
 import zoo
+from google.protobuf import descriptor_pool
 
 from support.daemon import PATIENCE_S
 from support.pictures import encode, scene
 
-with warnings.catch_warnings(action="ignore"):  # of what its own dependencies have deprecated
-    from kserve import InferenceRESTClient, InferInput, InferRequest, RESTConfig
+with (
+    warnings.catch_warnings(action="ignore"),  # of what its own dependencies have deprecated
+    # Its messages have the same names as tritonclient's, so they cannot share a pool.
+    mock.patch.object(descriptor_pool, "Default", return_value=descriptor_pool.DescriptorPool()),
+):
+    from kserve import (
+        InferenceGRPCClient,
+        InferenceRESTClient,
+        InferInput,
+        InferRequest,
+        RESTConfig,
+    )
     from kserve.protocol.infer_type import RequestedOutput
 
 BOTH_FORMS = pytest.mark.parametrize("binary", [True, False], ids=["binary", "json"])
@@ -73,3 +85,20 @@ def test_an_image_file_and_chosen_outputs(call, binary):
 def test_an_error_carries_the_servers_sentence(call):
     with pytest.raises(httpx.HTTPStatusError, match=r"there is no input 'x'.*400"):
         infer(call, "net", "x", "FP32", zoo.pixels(1), binary=True)
+
+
+@pytest.mark.parametrize("binary", [True, False], ids=["raw", "typed"])
+def test_the_grpc_client(zoo_daemon, binary):
+    batch = zoo.pixels(3)
+    tensor = InferInput("image", list(batch.shape), "FP32")
+    tensor.set_data_from_numpy(batch, binary)
+
+    async def run():
+        async with InferenceGRPCClient("{}:{}".format(*zoo_daemon.address)) as client:
+            assert await client.is_server_live() and await client.is_server_ready()
+            assert await client.is_model_ready("net") and not await client.is_model_ready("none")
+            return await client.infer(InferRequest("net", [tensor], "the-id"))
+
+    reply = asyncio.run(run())
+    assert (reply.id, reply.model_name) == ("the-id", "net")
+    zoo.assert_is_eager({output.name: output.as_numpy() for output in reply.outputs}.get, batch)

@@ -65,8 +65,12 @@ def analyze(zoo_daemon, tmp_path):
         (1, ["-x", 1]),
         (2, ["--async", "--concurrency-range", 3]),
         (3, ["--input-tensor-format", "json", "--output-tensor-format", "json"]),
+        (1, ["-i", "grpc"]),
+        (2, ["-i", "grpc", "--async", "--concurrency-range", 3]),
+        (2, ["-i", "grpc", "--async", "--streaming", "--concurrency-range", 3]),
+        (3, ["-i", "grpc", "--grpc-compression-algorithm", "gzip"]),
     ],
-    ids=["sync", "async", "json"],
+    ids=["sync", "async", "json", "grpc", "grpc async", "grpc streaming", "grpc gzip"],
 )
 def test_it_gets_the_answers_and_the_statistics(analyze, batch, options):
     item = zoo.pixels(1, 2, 3)

@@ -10,12 +10,13 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from support import streams
+from support import grpc, http2, streams
 from support.daemon import PATIENCE_S, REPOSITORY, Daemon, Reply, npy, send, wait_until
 from support.namespaces import run
 from support.unpacked import add_user, installed, replace_file, running
@@ -25,6 +26,7 @@ RESTART = SHIPPED / "rolling-restart.sh"
 PUBLIC = "vision.example"
 SERVERS = {"vision-1": "127.0.0.11", "vision-2": "127.0.0.12", "vision-3": "127.0.0.13"}
 TOKEN = {"Authorization": "Bearer 3f9c1d0a6b7e48c2a5d4f8e1907b3c66"}
+METADATA = {"authorization": TOKEN["Authorization"]}
 
 pytestmark = pytest.mark.usefixtures("inside")
 
@@ -42,8 +44,10 @@ def tell(command):
             return answer.read()
 
 
-def column(name):
-    head, *rows = (line.split(",") for line in tell("show stat saccade 4 -1").strip().split("\n"))
+def column(name, backend="saccade"):
+    head, *rows = (
+        line.split(",") for line in tell(f"show stat {backend} 4 -1").strip().split("\n")
+    )
     return {row[1]: row[head.index(name)] for row in rows}
 
 
@@ -74,6 +78,10 @@ class Fleet:
     def connect(self):
         context = ssl.create_default_context(cafile=self.folder / "certificate")
         return http.client.HTTPSConnection(PUBLIC, context=context, timeout=PATIENCE_S)
+
+    def connect_for_grpc(self):
+        ca_file = self.folder / "certificate"
+        return http2.Connection(SimpleNamespace(address=(PUBLIC, 443), tls=True, ca_file=ca_file))
 
     def request(self, method, path, body=None, headers=TOKEN):
         with contextlib.closing(self.connect()) as connection:
@@ -151,10 +159,21 @@ class Stream:
 class Load:
     """Clients that never retry, each on one connection, with bodies of up to 4 MB."""
 
-    def __init__(self, fleet):
+    def __init__(self, fleet, with_grpc=False):
         self.fleet, self.stop, self.answers = fleet, threading.Event(), 0
-        self.pool = ThreadPoolExecutor()
+        self.pool = ThreadPoolExecutor(5)
         self.clients = [self.pool.submit(self.post, size) for size in (4, 4, 50_000, 1_000_000)]
+        self.clients += [self.pool.submit(self.call)] if with_grpc else []
+
+    def call(self):
+        array = np.zeros((1, 50_000), np.float32)
+        with self.fleet.connect_for_grpc() as connection:
+            while not self.stop.wait(0.02):
+                array += 1
+                body = grpc.framed(grpc.inference("doubles", array, "x"))
+                outcome = grpc.call(connection, "ModelInfer", body, METADATA)
+                assert outcome.status == grpc.OK, outcome
+                assert np.array_equal(grpc.raw_output(*outcome.messages, np.float32), 2 * array[0])
 
     def post(self, size):
         array = np.random.default_rng(size).random(size, np.float32)
@@ -200,7 +219,7 @@ def test_a_rolling_restart_under_load_loses_no_request(fleet):
             stream = last.enter_context(Stream(fleet))
             (name,) = {n for n, count in column("scur").items() if count == "1"} - set(open_streams)
             open_streams[name] = stream, last
-        load = stack.enter_context(Load(fleet))
+        load = stack.enter_context(Load(fleet, with_grpc=True))
         script = stack.enter_context(subprocess.Popen(command, **pipes))
         stack.callback(script.kill)
         for line in script.stdout:
@@ -236,6 +255,23 @@ def test_requests_for_a_daemon_that_has_gone_unnoticed_go_to_another(fleet):
         fleet.start("vision-2")
         fleet.daemons["vision-2"].wait_until_ready()
         tell("enable health saccade/vision-2")
+
+
+def test_a_grpc_stream_passes_and_a_restart_waits_for_it(fleet):
+    with fleet.connect_for_grpc() as connection:
+        assert (
+            grpc.call(connection, "ServerMetadata", grpc.framed(b"")).status == grpc.UNAUTHENTICATED
+        )
+        stream = grpc.begin(connection, "ModelStreamInfer", METADATA)
+        connection.send(stream, grpc.framed(grpc.inference("doubles", np.int32([[4]]), "x")), False)
+        connection.wait(lambda: grpc.messages(stream.body))
+        (busy,) = (name for name, count in column("scur", "saccade-grpc").items() if count == "1")
+        tell(f"set server saccade/{busy} state drain")
+        result = run(RESTART, "false", "{}", check=False, env=os.environ | {"WAIT_S": "0"})
+        assert result.returncode == 1 and f"{busy} still has requests" in result.stderr
+        connection.send(stream, b"")
+        (message,) = grpc.finish(connection, stream).messages
+        assert grpc.raw_output(grpc.streamed(message)[1]).tolist() == [8]
 
 
 def test_the_script_stops_before_it_does_harm(fleet):

@@ -17,7 +17,7 @@ import pytest
 import torch
 import yaml
 
-from support import oip
+from support import grpc, http2, oip
 from support.daemon import BINARY, PATIENCE_S, REPOSITORY, Daemon, npy, wait_until
 from support.gate import Gate, number
 from support.metrics import Metrics
@@ -274,6 +274,10 @@ def test_a_pod_is_scraped_with_no_token_and_follows_its_secret(built, tmp_path, 
         assert daemon.request("GET", "/metrics", headers=through_an_ingress).status == 401
         assert daemon.request("GET", "/v2").status == 401
         assert daemon.request("GET", "/v2", headers=BEARER).status == 200
+        with http2.Connection(daemon) as connection:
+            metadata = {"authorization": BEARER["Authorization"]}
+            outcome = grpc.call(connection, "ServerMetadata", grpc.framed(b""), metadata)
+            assert outcome.messages[0][1] == [b"saccade"]
         project(daemon.secret, TOKEN[::-1])
         poll(lambda: daemon.request("GET", "/v2", headers=BEARER).status == 401, "the new Secret")
         new = {"Authorization": f"Bearer {TOKEN[::-1]}"}

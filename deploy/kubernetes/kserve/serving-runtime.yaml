@@ -11,7 +11,7 @@ spec:
   supportedModelFormats:
     - {name: pytorch}
     - {name: triton}
-  protocolVersions: [v2]
+  protocolVersions: [v2, grpc-v2]
   containers:
     - name: kserve-container
       image: saccade
@@ -30,7 +30,8 @@ spec:
         - {name: SACCADE_LOG_FORMAT, value: json}
         - {name: SACCADE_MAX_SPILL, value: 4G}
       ports:
-        - {containerPort: 8080, protocol: TCP}
+        # The name has gateways and Knative use HTTP/2, which carries both REST and gRPC.
+        - {name: h2c, containerPort: 8080, protocol: TCP}
       readinessProbe:
         httpGet: {path: /v2/health/ready, port: 8080}
         periodSeconds: 5

@@ -1,6 +1,7 @@
 /* POST /v2/models/NAME/infer: a thin translation from the Open Inference Protocol to a batch
  * request. */
 #include "proto/core/text.h"
+#include "proto/grpc/infer_request.h"
 #include "server/routes/oip/classification.h"
 #include "server/routes/oip/items.h"
 #include "server/routes/oip/reply.h"
@@ -11,11 +12,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { ALL_JSON = -1, US_PER_MS = 1000 };
+enum { ALL_JSON = -1, US_PER_MS = 1000, COST_OF_FIELDS = 50 /* for each byte of protobuf */ };
 
 #define MAX_EXACT_INTEGER ((INT64_C(1) << 53) - 1)
 
 struct oip_state {
+    bool is_protobuf;
     int64_t json_bytes; /* or ALL_JSON */
     struct oip_request request;
 };
@@ -121,6 +123,7 @@ static enum status read_head(struct batch_request *batch, const struct http_requ
                              struct error *error) {
     struct oip_state *state = batch->state;
     const char *length = http_header(request, OIP_JSON_LENGTH_HEADER);
+    state->is_protobuf = request->is_protobuf;
     state->json_bytes = ALL_JSON;
     if (!length || text_to_integer(length, 0, MAX_EXACT_INTEGER, &state->json_bytes)) return ST_OK;
     return FAIL(error, ST_BAD_REQUEST,
@@ -129,6 +132,9 @@ static enum status read_head(struct batch_request *batch, const struct http_requ
 
 static size_t decode_cost(const struct batch_request *batch) {
     const struct oip_state *state = batch->state;
+    if (state->is_protobuf)
+        return infer_request_parsed_bytes((struct slice){batch->body.data, batch->body.size}) *
+               COST_OF_FIELDS;
     return (state->json_bytes == ALL_JSON ? batch->body.size : (size_t)state->json_bytes) *
            COST_OF_TEXT;
 }
@@ -136,6 +142,8 @@ static size_t decode_cost(const struct batch_request *batch) {
 static enum status read_body(struct batch_request *batch, struct error *error) {
     struct oip_state *state = batch->state;
     struct slice tail = {batch->body.data, batch->body.size};
+    if (state->is_protobuf)
+        return infer_request_read(tail, batch->allocator, &state->request, error);
     if (!tail.size)
         return FAIL(error, ST_EMPTY_BODY,
                     "the body is empty; send JSON such as {\"inputs\": [{\"name\", \"shape\", "
@@ -157,8 +165,9 @@ static enum status decode(struct batch_request *batch, struct error *error) {
     TRY(oip_items_read(batch->model, request, batch->allocator, &batch->count, error));
     bool needs_body = false;
     for (int i = 0; i < request->input_count; i++) {
-        needs_body |= request->inputs[i].is_binary;
-        if (!request->inputs[i].is_binary) batch->decoded_bytes += request->inputs[i].values.size;
+        bool is_in_body = request->inputs[i].is_binary && !request->inputs[i].decoded.data;
+        needs_body |= is_in_body;
+        if (!is_in_body) batch->decoded_bytes += request->inputs[i].values.size;
     }
     if (!needs_body) buffer_free(&batch->body);
     return parameters_check_latest(&batch->options, batch->count, error);
@@ -173,9 +182,10 @@ static size_t encode_cost(const struct batch_request *batch) {
 }
 
 static enum status encode(struct batch_request *batch, struct error *error) {
-    struct oip_request *request = &((struct oip_state *)batch->state)->request;
+    struct oip_state *state = batch->state;
+    struct oip_request *request = &state->request;
     for (int i = 0; i < request->input_count; i++) oip_input_dispose(&request->inputs[i]);
-    return oip_reply_write(batch, request, error);
+    return oip_reply_write(batch, request, state->is_protobuf, error);
 }
 
 static void dispose(struct batch_request *batch) {

@@ -1,6 +1,7 @@
 #include "server/routes/oip/reply.h"
 
 #include "proto/core/float16.h"
+#include "proto/grpc/infer_response.h"
 #include "proto/json/write.h"
 #include "server/routes/oip/classification.h"
 
@@ -164,16 +165,21 @@ static void write_binary(const struct batch_request *batch, const struct column 
 }
 
 /* A parameter cannot be a list or an object, so this one is JSON in a string. */
-static void write_images(const struct batch_request *batch, struct buffer *out) {
+static void write_images(const struct batch_request *batch, struct buffer *out,
+                         void (*write)(struct buffer *out, const char *name, const char *value)) {
     if (!batch->results->image.input.width &&
         !results_have_other_frames(batch->results, batch->count))
         return;
     struct buffer text = {0};
     results_write_images(batch->results, batch->count, &text);
-    buffer_append_text(out, ",\"images\":");
-    json_write_string(out, buffer_text(&text));
+    write(out, "images", buffer_text(&text));
     out->failed |= text.failed;
     buffer_free(&text);
+}
+
+static void write_json_parameter(struct buffer *out, const char *name, const char *value) {
+    buffer_printf(out, ",\"%s\":", name);
+    json_write_string(out, value);
 }
 
 static void write_opening(const struct batch_request *batch, const char *id, struct buffer *out) {
@@ -187,12 +193,12 @@ static void write_opening(const struct batch_request *batch, const char *id, str
         json_write_string(out, id);
     }
     buffer_printf(out, ",\"parameters\":{\"digest\":\"%s\"", model->digest);
-    write_images(batch, out);
+    write_images(batch, out, write_json_parameter);
     buffer_append_text(out, "},\"outputs\":[");
 }
 
-static enum status write_columns(struct batch_request *batch, const struct oip_request *request,
-                                 struct column *columns, struct error *error) {
+static void write_json(struct batch_request *batch, const struct oip_request *request,
+                       const struct column *columns) {
     enum { OPENING_BYTES = 1024 };
     struct http_response *response = &batch->response;
     struct buffer *out = &response->body;
@@ -200,8 +206,6 @@ static enum status write_columns(struct batch_request *batch, const struct oip_r
     size_t bytes = OPENING_BYTES;
     bool has_tail = false;
     for (int i = 0; i < count; i++) {
-        columns[i] = (struct column){wish_for(batch, request, i), .strings = {batch->allocator}};
-        TRY(gather(batch, &columns[i], error));
         bytes += likely_json_bytes(batch, &columns[i]);
         has_tail |= columns[i].wish.is_binary;
     }
@@ -216,7 +220,26 @@ static enum status write_columns(struct batch_request *batch, const struct oip_r
     if (has_tail) buffer_printf(&response->headers, OIP_JSON_LENGTH_HEADER ": %zu\r\n", out->size);
     for (int i = 0; i < count; i++)
         if (columns[i].wish.is_binary) write_binary(batch, &columns[i], &response->rest);
-    return ST_OK;
+}
+
+static void write_protobuf(struct batch_request *batch, const struct oip_request *request,
+                           const struct column *columns) {
+    const struct model *model = batch->model;
+    struct http_response *response = &batch->response;
+    int has_batch_axis = model->interface.max_batch_size > 0;
+    infer_response_write_opening(&response->body, model->name, model->version, request->id);
+    infer_response_write_parameter(&response->body, "digest", model->digest);
+    write_images(batch, &response->body, infer_response_write_parameter);
+    for (const struct column *column = columns, *end = columns + column_count(batch, request);
+         column < end; column++) {
+        int64_t shape[1 + TENSOR_MAX_RANK] = {batch->count};
+        memcpy(shape + has_batch_axis, column->layout.shape, sizeof column->layout.shape);
+        infer_response_write_output(&response->body, column->wish.name, column->datatype, shape,
+                                    has_batch_axis + column->layout.rank);
+        parts_reserve(&response->rest, INFER_CONTENTS_KEY_BYTES);
+        infer_response_begin_contents(&response->rest.last, binary_bytes(batch, column));
+        write_binary(batch, column, &response->rest);
+    }
 }
 
 size_t oip_reply_cost(const struct batch_request *batch, const struct oip_request *request) {
@@ -233,11 +256,16 @@ size_t oip_reply_cost(const struct batch_request *batch, const struct oip_reques
 }
 
 enum status oip_reply_write(struct batch_request *batch, const struct oip_request *request,
-                            struct error *error) {
+                            bool as_protobuf, struct error *error) {
     int count = column_count(batch, request);
     struct column *columns = calloc(count + 1, sizeof *columns);
     if (!columns) return FAIL_MEMORY(error);
-    enum status status = write_columns(batch, request, columns, error);
+    enum status status = ST_OK;
+    for (int i = 0; i < count && status == ST_OK; i++) {
+        columns[i] = (struct column){wish_for(batch, request, i), .strings = {batch->allocator}};
+        status = gather(batch, &columns[i], error);
+    }
+    if (status == ST_OK) (as_protobuf ? write_protobuf : write_json)(batch, request, columns);
     for (int i = 0; i < count; i++) buffer_free(&columns[i].strings);
     free(columns);
     return status;

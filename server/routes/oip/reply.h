@@ -9,6 +9,6 @@
 
 size_t oip_reply_cost(const struct batch_request *batch, const struct oip_request *request);
 enum status oip_reply_write(struct batch_request *batch, const struct oip_request *request,
-                            struct error *error);
+                            bool as_protobuf, struct error *error);
 
 #endif
