@@ -2,6 +2,7 @@
 #ifndef SACCADE_RUNTIME_CPU_FILTER_H
 #define SACCADE_RUNTIME_CPU_FILTER_H
 
+#include "runtime/cpu/counting.h"
 #include "runtime/cpu/shape.h"
 
 enum { MAX_WINOGRAD_IN = 8, STEM_MAX_CHANNELS = 3 };
@@ -17,18 +18,34 @@ struct conv_filter {
     int groups;              /* 1 for that method */
     int group_in, group_out; /* the channels that an output reads, and that a group writes */
     int group_panels;        /* for the register tile */
-    int padded_out;          /* each group's outputs in whole vectors */
+    int padded_group_out;    /* in whole vectors */
+    int padded_out;          /* of all groups */
     /* bias, scale and shift, padded_out each, then the panels */
     _Alignas(KERNEL_ALIGNMENT) float data[];
 };
 
 /* Whole cache lines, so that no row of a panel straddles more of them than it must. */
 static inline size_t filter_head_floats(int padded_out) {
-    return (3 * (size_t)padded_out + 15) / 16 * 16;
+    return round_up(3 * (size_t)padded_out, CACHE_LINE_FLOATS);
 }
 
 static inline const float *filter_panels(const struct conv_filter *filter) {
     return filter->data + filter_head_floats(filter->padded_out);
+}
+
+struct panel_place {
+    int channel, channels; /* its first output, and how many it has */
+    int packed_channel;    /* as though each group's were padded to whole vectors */
+    int first_input;
+};
+
+static inline struct panel_place filter_panel_place(const struct conv_filter *filter, int panel,
+                                                    int panel_width) {
+    int group = panel < filter->group_panels ? 0 : panel / filter->group_panels;
+    int first = (panel - group * filter->group_panels) * panel_width;
+    return (struct panel_place){group * filter->group_out + first,
+                                min_int(panel_width, filter->group_out - first),
+                                group * filter->padded_group_out + first, group * filter->group_in};
 }
 
 /* The side of the output tile, or 0 for a method that is not Winograd's. */

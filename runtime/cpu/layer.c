@@ -55,8 +55,9 @@ static struct winograd_room winograd_room(const struct conv_filter *filter) {
     size_t side = winograd_side(filter->method);
     size_t inputs = filter->shape.in_channels;
     size_t lanes = kernel_table(filter->tier)->lanes;
-    struct winograd_room room = {.tile_stride =
-                                     max_size(round_up(inputs, lanes), filter->padded_out)};
+    /* The last group's last vector may reach past the channels. */
+    size_t outputs = filter->shape.out_channels + (filter->groups > 1 ? lanes : 0);
+    struct winograd_room room = {.tile_stride = round_up(max_size(inputs, outputs), lanes)};
     if (room.tile_stride % 256 == 0) room.tile_stride = skewed(room.tile_stride);
     room.task_tiles = task_units(WINOGRAD_FLOATS / ((side + 2) * (side + 2) * room.tile_stride),
                                  LEAST_TILES, MAX_TASK_TILES);
@@ -141,9 +142,7 @@ static size_t panel_count(const struct conv_filter *filter) {
 
 static size_t first_vector(const struct conv_filter *filter, size_t panel) {
     const struct kernel_table *table = kernel_table(filter->tier);
-    size_t group = panel / filter->group_panels, within = panel % filter->group_panels;
-    return (group * filter->padded_out / filter->groups + within * table->panel_width) /
-           table->lanes;
+    return filter_panel_place(filter, (int)panel, table->panel_width).packed_channel / table->lanes;
 }
 
 /* Roughly the slowest thread's cycles, if the threads divide the panels into that many parts and
@@ -159,7 +158,8 @@ static double cycles_in_parts(const struct layer_plan *plan, size_t threads, siz
                                         first_vector(filter, panels * part / parts));
     double units = (double)divide_up(plan->units, threads / parts);
     double depth = (double)shape_depth(&filter->shape), products = units * depth;
-    double inputs = filter->groups > 1 ? 0 : units * filter->shape.in_channels;
+    bool reads_all = filter->groups == 1 || filter->method != CONV_DIRECT;
+    double inputs = reads_all ? units * filter->shape.in_channels : 0;
     if (filter->method == CONV_DEPTHWISE) {
         const struct conv_axis *y = &filter->shape.y;
         double rows = units * y->stride + (parts < threads ? axis_reach(y) - y->stride : 0);

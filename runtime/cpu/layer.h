@@ -10,8 +10,8 @@
 #include "runtime/cpu/filter.h"
 
 enum {
-    TILE_ROWS = 6,                  /* units in the register tile */
-    TALL_TILE_ROWS = 2 * TILE_ROWS, /* in one that is a single vector wide */
+    TILE_ROWS = 6,      /* units in the register tile */
+    TALL_TILE_ROWS = 9, /* in one that is a single vector wide */
     MAX_TASK_TILES = 16 * TILE_ROWS,
     MAX_TASK_PIXELS = 44 * TILE_ROWS,
     DEPTHWISE_PIXELS = 7, /* computed at once along a row */

@@ -17,7 +17,8 @@ static bool has_groups_in_vectors(const struct conv_shape *shape, int lanes) {
 static struct conv_filter describe(enum tier tier, const struct conv_shape *shape,
                                    enum conv_method method) {
     const struct kernel_table *table = kernel_table(tier);
-    if (has_groups_in_vectors(shape, table->lanes)) method = CONV_DEPTHWISE;
+    if (method == CONV_DIRECT && has_groups_in_vectors(shape, table->lanes))
+        method = CONV_DEPTHWISE;
     int groups = method == CONV_DEPTHWISE ? 1 : shape_groups(shape);
     int group_out = shape->out_channels / groups;
     return (struct conv_filter){.shape = *shape,
@@ -27,12 +28,13 @@ static struct conv_filter describe(enum tier tier, const struct conv_shape *shap
                                 .group_in = shape->in_channels / shape_groups(shape),
                                 .group_out = group_out,
                                 .group_panels = (int)divide_up(group_out, table->panel_width),
+                                .padded_group_out = (int)round_up(group_out, table->lanes),
                                 .padded_out = groups * (int)round_up(group_out, table->lanes)};
 }
 
 size_t conv_filter_bytes(enum tier tier, const struct conv_shape *shape, enum conv_method method) {
     size_t side = winograd_side(method);
-    size_t depth = side ? (side + 2) * (side + 2) * shape->in_channels : shape_depth(shape);
+    size_t depth = side ? shape_depth(shape) / 9 * (side + 2) * (side + 2) : shape_depth(shape);
     int width = describe(tier, shape, method).padded_out;
     return sizeof(struct conv_filter) + (filter_head_floats(width) + depth * width) * sizeof(float);
 }
@@ -97,7 +99,7 @@ static void transform_taps(int side, double taps[9][MAX_PANEL_WIDTH], int width,
 }
 
 static void pack_winograd(const struct conv_filter *filter, const struct panel *panel) {
-    size_t inputs = filter->shape.in_channels;
+    size_t inputs = filter->group_in;
     double taps[9][MAX_PANEL_WIDTH] = {0};
     for (size_t in = 0; in < inputs; in++) {
         for (int out = 0; out < panel->count; out++)
@@ -111,8 +113,8 @@ static void pack_winograd(const struct conv_filter *filter, const struct panel *
 static void pack_group(struct conv_filter *filter, int group, const struct conv_weights *weights) {
     const struct conv_shape *shape = &filter->shape;
     const struct kernel_table *table = kernel_table(filter->tier);
-    size_t width = filter->padded_out / filter->groups, skipped = (size_t)group * filter->group_out;
-    float *bias = filter->data + group * width;
+    size_t width = filter->padded_group_out, skipped = (size_t)group * filter->group_out;
+    float *bias = filter->data + skipped;
     float *scale = bias + filter->padded_out;
     float *shift = scale + filter->padded_out;
     for (int out = 0; out < filter->group_out; out++) {
@@ -121,7 +123,7 @@ static void pack_group(struct conv_filter *filter, int group, const struct conv_
         shift[out] = shape->scales ? weights->shift[skipped + out] : 0.0F;
     }
     int panel_width = filter->method == CONV_DEPTHWISE ? table->lanes : table->panel_width;
-    size_t depth = winograd_side(filter->method) ? (size_t)shape->in_channels : shape_depth(shape);
+    size_t depth = winograd_side(filter->method) ? (size_t)filter->group_in : shape_depth(shape);
     float *panels = filter->data + filter_head_floats(filter->padded_out) + group * width * depth;
     for (int first = 0; first < (int)width; first += panel_width) {
         struct panel panel = {.taps = weights->taps + (skipped + first) * shape_depth(shape),

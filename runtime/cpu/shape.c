@@ -39,8 +39,7 @@ bool conv_supported(const struct conv_shape *shape) {
 bool conv_method_suits(const struct conv_shape *shape, enum conv_method method) {
     if (shape->depthwise || method == CONV_DEPTHWISE)
         return shape->depthwise && method == CONV_DEPTHWISE;
-    return method == CONV_DIRECT ||
-           (is_plain_three(&shape->y) && is_plain_three(&shape->x) && shape->groups <= 1);
+    return method == CONV_DIRECT || (is_plain_three(&shape->y) && is_plain_three(&shape->x));
 }
 
 bool conv_reads_planes(const struct conv_filter *filter) {
@@ -78,10 +77,15 @@ double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_m
     size_t side = winograd_side(method);
     size_t units = side ? divide_up(rows, side) * divide_up(columns, side) : rows * columns;
     double points = side ? (double)((side + 2) * (side + 2)) : 1;
-    double depth = side ? shape->in_channels : (double)shape_depth(shape);
+    double depth = (double)shape_depth(shape) / (side ? 9 : 1);
+    /* Each group's outputs take whole vectors, unless the direct method fits groups into one. */
+    size_t groups = shape->depthwise ? 1 : shape_groups(shape),
+           outputs = shape->out_channels / groups;
+    double vectors =
+        !side && lanes % outputs == 0 ? out_vectors : (double)(groups * divide_up(outputs, lanes));
 
-    double products = (double)round_up(max_size(units, 4), 2) * depth * out_vectors * multiply;
-    double weights = depth * shape->out_channels * fetch;
+    double products = (double)round_up(max_size(units, 4), 2) * depth * vectors * multiply;
+    double weights = depth * vectors * (double)lanes * fetch;
     double rest = side ? (in_vectors + out_vectors) * transform : out_vectors * store;
     return points * (overlapped(products, weights) + (double)units * rest);
 }

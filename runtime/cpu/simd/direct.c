@@ -14,7 +14,7 @@ struct product {
     const float *panel, *bias;
     const float *upcoming; /* the next panel, which is fetched evenly during this one */
     size_t fetch_step;
-    int channel;          /* among the filter's padded ones */
+    int channel;
     int last_lanes;       /* in use, of the last vector */
     struct target target; /* from the panel's first channel */
     struct epilogue epilogue;
@@ -108,26 +108,19 @@ void TIERED(patches_multiply)(struct patches *patches, struct range panels,
     repeat_last(patches, product.table_stride);
     size_t depth = product.runs * product.run_depth;
     for (int panel = panels.first; panel < panels.end; panel++) {
-        int group = panel / filter->group_panels,
-            first = panel % filter->group_panels * PANEL_WIDTH;
-        int width = min_int(PANEL_WIDTH, filter->group_out - first);
-        int vectors = (int)divide_up(width, LANES), out = group * filter->group_out + first;
-        product.channel = group * (int)round_up(filter->group_out, LANES) + first;
-        product.skipped = (size_t)group * filter->group_in;
-        product.panel = filter_panels(filter) + product.channel * depth;
+        struct panel_place place = filter_panel_place(filter, panel, PANEL_WIDTH);
+        int vectors = (int)divide_up(place.channels, LANES);
+        product.channel = place.channel;
+        product.skipped = place.first_input;
+        product.panel = filter_panels(filter) + place.packed_channel * depth;
         product.upcoming = product.panel + depth * vectors * LANES;
-        product.bias = filter->data + product.channel;
-        product.last_lanes = target->is_padded ? LANES : width - (vectors - 1) * LANES;
-        product.target.output =
-            target->output + (out - target->first_channel) * target->vector_stride / LANES;
-        if (target->residual) product.target.residual = target->residual + out;
+        product.bias = filter->data + place.channel;
+        product.last_lanes = target->is_padded ? LANES : place.channels - (vectors - 1) * LANES;
+        product.target.output = target->output + (place.channel - target->first_channel) *
+                                                     target->vector_stride / LANES;
+        if (target->residual) product.target.residual = target->residual + place.channel;
         multiply(vectors, &product);
     }
-}
-
-static int first_channel(const struct conv_filter *filter, int panel) {
-    return panel / filter->group_panels * filter->group_out +
-           panel % filter->group_panels * PANEL_WIDTH;
 }
 
 /* A span's two rows follow one another in the scratch memory. */
@@ -141,8 +134,8 @@ static void convolve_and_pool(const struct layer_plan *plan, struct layer_task t
         (patches, (struct span){span.item, y, 2 * span.x, 2 * span.count}, patches->count);
     }
     TIERED(patches_multiply)(patches, task.panels, &(struct target){unpooled, channels, LANES});
-    int first = first_channel(patches->filter, task.panels.first);
-    int end = first_channel(patches->filter, task.panels.end);
+    int first = filter_panel_place(patches->filter, task.panels.first, PANEL_WIDTH).channel;
+    int end = filter_panel_place(patches->filter, task.panels.end, PANEL_WIDTH).channel;
     while (task.first < task.end) {
         struct span span = layer_take_span(plan, &task);
         float *to = map_pixel(output, span.item, span.y, span.x);

@@ -56,7 +56,7 @@ INLINE void epilogue_activate(const struct epilogue *epilogue, int count, vec va
     }
 }
 
-/* The values are [rows][vectors], from that one of the filter's padded channels. */
+/* The values are [rows][vectors], from that channel on. */
 INLINE void epilogue_scale(const struct epilogue *epilogue, int channel, int rows, int vectors,
                            vec values[]) {
     if (!epilogue->scale) return;

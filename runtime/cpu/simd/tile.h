@@ -69,11 +69,9 @@ INLINE size_t fetch_step_for(int vectors, int rows) {
 INLINE void tile_multiply(struct tile *tile, int rows, int vectors, const float *const left[],
                           const float *panel, size_t depth, const float **upcoming,
                           size_t fetch_step) {
-    /* A tall tile's pointers leave no register for it. */
-    int fetches = rows > TILE_ROWS ? 0 : fetches_in_step(vectors);
     _Pragma("GCC unroll 2") for (size_t k = 0; k < depth; k++) {
         UNROLL
-        for (int i = 0; i < fetches; i++) {
+        for (int i = 0; i < fetches_in_step(vectors); i++) {
             __builtin_prefetch(*upcoming, 0, 2);
             *upcoming += fetch_step;
         }

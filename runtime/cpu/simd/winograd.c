@@ -165,7 +165,7 @@ INLINE void finish_tiles(int side, bool pool, const struct winograd_work *work) 
     const struct map output = layer->output;
     struct range channels = work->task.channels;
     int span = pool ? side / 2 : side;
-    int whole_end = min_int(channels.end, output.channels / LANES * LANES);
+    int whole_end = channels.end - LANES + 1;
     struct window window = {.bias = layer->filter->data,
                             .point_stride = work->room.point_stride,
                             .pixel_stride = output.stride,
@@ -186,16 +186,18 @@ INLINE void finish_tiles(int side, bool pool, const struct winograd_work *work) 
             for (; columns == span && c < whole_end; c += LANES)
                 finish_lanes(side, pool, &window, c, span, LANES);
             for (; c < channels.end; c += LANES)
-                finish_lanes(side, pool, &window, c, columns, output.channels - c);
+                finish_lanes(side, pool, &window, c, columns, channels.end - c);
         }
     }
 }
 
 static void find_tiles(const struct layer_plan *plan, size_t number, struct winograd_task *found) {
     struct layer_task task = layer_find_task(plan, number);
+    const struct conv_filter *filter = plan->layer.filter;
+    found->panels = task.panels;
     found->channels =
-        (struct range){task.panels.first * PANEL_WIDTH,
-                       min_int(task.panels.end * PANEL_WIDTH, plan->layer.filter->padded_out)};
+        (struct range){filter_panel_place(filter, task.panels.first, PANEL_WIDTH).channel,
+                       filter_panel_place(filter, task.panels.end, PANEL_WIDTH).channel};
     found->count = 0;
     do {
         struct span span = layer_take_span(plan, &task);

@@ -16,7 +16,7 @@ struct place {
 struct winograd_task {
     int count;
     struct place places[MAX_TASK_TILES];
-    struct range channels;
+    struct range panels, channels;
 };
 
 struct winograd_work {

@@ -46,7 +46,7 @@ static struct lookahead look_ahead(const struct winograd_work *work, int side) {
     const struct winograd_task *task = &work->task;
     struct place first = task->places[0], last = task->places[task->count - 1];
     struct lookahead ahead = {.floats = (size_t)task->count * side * layer->input.channels};
-    size_t panels = divide_up(task->channels.end - task->channels.first, PANEL_WIDTH);
+    size_t panels = task->panels.end - task->panels.first;
     ahead.step = divide_up(ahead.floats, panels * (side + 2) * (side + 2));
     if (layer->chosen || layer->stem) return ahead;
     for (int y = 0; y <= side; y++)
@@ -69,24 +69,29 @@ void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
     int points = (side + 2) * (side + 2);
     struct lookahead ahead = look_ahead(work, side);
     const struct conv_filter *filter = work->layer->filter;
-    struct range channels = work->task.channels;
-    size_t depth = filter->shape.in_channels;
-    struct product product = {
-        .depth = depth, .tile_stride = work->room.tile_stride, .tiles = work->task.count};
-    product.fetch_step = fetch_step_for(PANEL_VECTORS, product.tiles);
-    for (size_t point = 0; point < (size_t)points; point++) {
-        const float *panels = filter_panels(filter) + point * depth * filter->padded_out;
-        float *products = work->points + point * work->room.point_stride;
-        product.inputs = products + work->room.point_stride;
-        for (int channel = channels.first; channel < channels.end; channel += PANEL_WIDTH) {
-            int next = channel + PANEL_WIDTH;
-            if (next >= channels.end) next = filter->padded_out + channels.first;
+    struct range panels = work->task.panels;
+    size_t depth = filter->group_in, point_floats = depth * filter->padded_out;
+    struct product product = {.depth = depth,
+                              .tile_stride = work->room.tile_stride,
+                              .fetch_step = fetch_step_for(PANEL_VECTORS, work->task.count),
+                              .tiles = work->task.count};
+    const struct panel_place first = filter_panel_place(filter, panels.first, PANEL_WIDTH);
+    const float *weights = filter_panels(filter);
+    float *products = work->points;
+    for (int point = 0; point < points; point++) {
+        /* In this order, a group overwrites what the one before has stored past its channels. */
+        struct panel_place place = first, next;
+        for (int panel = panels.first; panel < panels.end; panel++, place = next) {
+            bool is_last = panel + 1 == panels.end;
+            next = is_last ? first : filter_panel_place(filter, panel + 1, PANEL_WIDTH);
             fetch_some(&ahead);
-            product.panel = panels + channel * depth;
-            product.upcoming = panels + next * depth;
-            product.products = products + channel;
-            WITH_CONSTANT_VECTORS(min_int(PANEL_WIDTH, channels.end - channel) / LANES,
-                                  multiply_panel, product);
+            product.inputs = products + work->room.point_stride + place.first_input;
+            product.panel = weights + place.packed_channel * depth;
+            product.upcoming = weights + (is_last ? point_floats : 0) + next.packed_channel * depth;
+            product.products = products + place.channel;
+            WITH_CONSTANT_VECTORS((place.channels + LANES - 1) / LANES, multiply_panel, product);
         }
+        weights += point_floats;
+        products += work->room.point_stride;
     }
 }
