@@ -118,7 +118,8 @@ int layer_unit_side(const struct conv_filter *filter);
 struct range layer_rows_read(const struct layer *layer, struct range rows);
 struct range layer_columns_read(const struct layer *layer, struct range columns);
 
-size_t layer_thread_floats(const struct layer *layer);
+/* Fills in the room for the plan's layer, and returns the floats of a thread's scratch memory. */
+size_t layer_find_room(struct layer_plan *plan);
 void layer_run(const struct layer *layer, struct team team, float *scratch, size_t thread_floats);
 
 /* For the tiers. */

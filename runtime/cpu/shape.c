@@ -52,8 +52,8 @@ bool conv_is_stem(const struct conv_filter *first, const struct conv_filter *sec
     const struct conv_shape *shape = &first->shape;
     if (first->method != CONV_DIRECT || shape->pool || shape->groups > 1) return false;
     if (second->method == CONV_DEPTHWISE) return true;
-    return winograd_side(second->method) && conv_method_suits(shape, CONV_WINOGRAD_2) &&
-           shape->in_channels <= STEM_MAX_CHANNELS;
+    return winograd_side(second->method) && second->groups == 1 &&
+           conv_method_suits(shape, CONV_WINOGRAD_2) && shape->in_channels <= STEM_MAX_CHANNELS;
 }
 
 int conv_output_height(const struct conv_shape *shape, int input_height) {

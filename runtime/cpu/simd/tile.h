@@ -54,6 +54,11 @@ INLINE bool suits_short_tile(int left, int rows, int short_rows) {
         }                                                                                          \
     } while (0)
 
+/* Far enough for the trip from memory. */
+INLINE size_t panels_ahead(size_t panel_floats) {
+    return divide_up(4 << 10, panel_floats);
+}
+
 INLINE int fetches_in_step(int vectors) {
     return vectors * LANES > 2 * CACHE_LINE_FLOATS ? 2 : 1;
 }

@@ -22,7 +22,7 @@ INLINE void transform_lanes_down(int side, const float *const from[], size_t at,
 INLINE void fill_strip(int side, const struct winograd_work *work, struct place at, int tiles) {
     const struct layer *layer = work->layer;
     const struct conv_shape *shape = &layer->filter->shape;
-    size_t channels = shape->in_channels;
+    size_t channels = work->task.inputs.end - work->task.inputs.first;
     size_t stride = work->room.strip_stride;
     int top = at.y * side - shape->y.padding;
     int left = at.x * side - shape->x.padding;
@@ -39,7 +39,8 @@ INLINE void fill_strip(int side, const struct winograd_work *work, struct place 
             memset(work->strip + y * stride, 0, width * channels * sizeof(float));
         from[y] = inside + y * stride;
         if (!has_row || layer->stem) continue;
-        const float *row = map_pixel(&layer->input, at.item, top + y, columns.first);
+        const float *row =
+            map_pixel(&layer->input, at.item, top + y, columns.first) + work->task.inputs.first;
         if (layer->input.stride == channels)
             from[y] = row;
         else
@@ -57,7 +58,7 @@ INLINE void fill_strip(int side, const struct winograd_work *work, struct place 
 /* A last vector may reach into the next pixel. Those lanes are never multiplied. */
 INLINE void transform_across(int side, const struct winograd_work *work, int first_tile,
                              int tiles) {
-    size_t channels = work->layer->filter->shape.in_channels;
+    size_t channels = work->task.inputs.end - work->task.inputs.first;
     size_t point_stride = work->room.point_stride;
     for (size_t y = 0; y < (size_t)side + 2; y++) {
         const float *from = work->strip + y * work->room.strip_stride;
@@ -173,7 +174,7 @@ INLINE void finish_tiles(int side, bool pool, const struct winograd_work *work) 
                             .epilogue = epilogue_of(layer->filter)};
     for (int tile = 0; tile < work->task.count; tile++) {
         struct place at = work->task.places[tile];
-        float *products = work->points + tile * work->room.tile_stride;
+        float *products = work->points + tile * work->room.tile_stride - channels.first;
         transform_back_down(side, products, window.point_stride, channels);
         int columns = min_int(span, output.width - at.x * span);
         for (int y = 0; y < min_int(span, output.height - at.y * span); y++) {
@@ -195,9 +196,10 @@ static void find_tiles(const struct layer_plan *plan, size_t number, struct wino
     struct layer_task task = layer_find_task(plan, number);
     const struct conv_filter *filter = plan->layer.filter;
     found->panels = task.panels;
-    found->channels =
-        (struct range){filter_panel_place(filter, task.panels.first, PANEL_WIDTH).channel,
-                       filter_panel_place(filter, task.panels.end, PANEL_WIDTH).channel};
+    struct panel_place first = filter_panel_place(filter, task.panels.first, PANEL_WIDTH);
+    struct panel_place last = filter_panel_place(filter, task.panels.end - 1, PANEL_WIDTH);
+    found->channels = (struct range){first.channel, last.channel + last.channels};
+    found->inputs = (struct range){first.first_input, last.first_input + filter->group_in};
     found->count = 0;
     do {
         struct span span = layer_take_span(plan, &task);

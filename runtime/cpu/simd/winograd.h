@@ -17,6 +17,7 @@ struct winograd_task {
     int count;
     struct place places[MAX_TASK_TILES];
     struct range panels, channels;
+    struct range inputs; /* the channels that those read; `points` holds only these two ranges */
 };
 
 struct winograd_work {

@@ -48,7 +48,7 @@ static struct lookahead look_ahead(const struct winograd_work *work, int side) {
     struct lookahead ahead = {.floats = (size_t)task->count * side * layer->input.channels};
     size_t panels = task->panels.end - task->panels.first;
     ahead.step = divide_up(ahead.floats, panels * (side + 2) * (side + 2));
-    if (layer->chosen || layer->stem) return ahead;
+    if (layer->chosen || layer->stem || layer->filter->groups > 1) return ahead;
     for (int y = 0; y <= side; y++)
         ahead.rows[ahead.count++] =
             map_pixel(&layer->input, last.item, last.y * side + y, last.x * side);
@@ -75,21 +75,27 @@ void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
                               .tile_stride = work->room.tile_stride,
                               .fetch_step = fetch_step_for(PANEL_VECTORS, work->task.count),
                               .tiles = work->task.count};
-    const struct panel_place first = filter_panel_place(filter, panels.first, PANEL_WIDTH);
-    const float *weights = filter_panels(filter);
+    size_t count = panels.end - panels.first;
+    size_t lead = panels_ahead(depth * min_int(PANEL_WIDTH, filter->padded_group_out));
+    const float *weights = filter_panels(filter), *fetched = weights + lead / count * point_floats;
+    int fetched_panel = panels.first + (int)(lead % count);
     float *products = work->points;
     for (int point = 0; point < points; point++) {
         /* In this order, a group overwrites what the one before has stored past its channels. */
-        struct panel_place place = first, next;
-        for (int panel = panels.first; panel < panels.end; panel++, place = next) {
-            bool is_last = panel + 1 == panels.end;
-            next = is_last ? first : filter_panel_place(filter, panel + 1, PANEL_WIDTH);
+        for (int panel = panels.first; panel < panels.end; panel++) {
+            struct panel_place place = filter_panel_place(filter, panel, PANEL_WIDTH);
             fetch_some(&ahead);
-            product.inputs = products + work->room.point_stride + place.first_input;
+            product.inputs =
+                products + work->room.point_stride + (place.first_input - work->task.inputs.first);
             product.panel = weights + place.packed_channel * depth;
-            product.upcoming = weights + (is_last ? point_floats : 0) + next.packed_channel * depth;
-            product.products = products + place.channel;
+            product.upcoming =
+                fetched +
+                filter_panel_place(filter, fetched_panel, PANEL_WIDTH).packed_channel * depth;
+            product.products = products + (place.channel - work->task.channels.first);
             WITH_CONSTANT_VECTORS((place.channels + LANES - 1) / LANES, multiply_panel, product);
+            if (++fetched_panel < panels.end) continue;
+            fetched_panel = panels.first;
+            fetched += point_floats;
         }
         weights += point_floats;
         products += work->room.point_stride;
