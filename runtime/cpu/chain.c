@@ -151,7 +151,8 @@ static void make_plan(const struct conv_chain *chain, struct chain_plan *plan) {
     list_stages(plan);
     size_t thread_floats = 0;
     for (int i = 0; i < plan->count; i++)
-        thread_floats = max_size(thread_floats, layer_find_room(&(struct layer_plan){plan->stages[i].layer}));
+        thread_floats =
+            max_size(thread_floats, layer_find_room(&(struct layer_plan){plan->stages[i].layer}));
     plan->thread_floats = round_up(thread_floats, THREAD_FLOATS_STEP);
     plan->thread_scratch = take(plan, plan->thread_floats * chain->team.threads * sizeof(float));
     place_maps(plan);

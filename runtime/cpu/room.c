@@ -104,4 +104,3 @@ size_t layer_find_room(struct layer_plan *plan) {
     plan->winograd = winograd_room(filter);
     return (side * side + 1) * plan->winograd.point_stride + side * plan->winograd.strip_stride;
 }
-

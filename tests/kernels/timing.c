@@ -1,4 +1,5 @@
-/* Times each method on layers of SuperPoint, ResNet-18 and MobileNetV3, on the best tier. */
+/* Times each method on layers of well-known models, on the best tier. */
+#include "runtime/cpu/shape.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/layers.h"
 
@@ -11,6 +12,8 @@ enum { RUNS = 9 };
 static const struct layer {
     int height, width, in, out, size, stride;
     enum { PLAIN, POOL, POOL_AFTER_STEM, DEPTHWISE } form;
+    int groups;
+    enum activation_kind curve; /* or else ReLU */
 } layers[] = {
     {480, 640, 64, 64, 3, 1, POOL_AFTER_STEM},
     {240, 320, 64, 64, 3, 1},
@@ -33,6 +36,12 @@ static const struct layer {
     {112, 112, 16, 16, 3, 1, DEPTHWISE},
     {28, 28, 120, 120, 5, 1, DEPTHWISE},
     {7, 7, 960, 960, 5, 1, DEPTHWISE},
+    {56, 56, 144, 144, 5, 2, DEPTHWISE, .curve = ACT_SILU},
+    {14, 14, 384, 384, 7, 1, DEPTHWISE},
+    {56, 56, 128, 128, 3, 1, .groups = 32},
+    {14, 14, 336, 336, 3, 1, .groups = 14},
+    {197, 1, 384, 1536, 1, 1, .curve = ACT_GELU},
+    {197, 1, 1536, 384, 1, 1},
 };
 
 static double best_time_ms(const struct conv_chain *chain) {
@@ -49,8 +58,7 @@ static double best_time_ms(const struct conv_chain *chain) {
 }
 
 static size_t taps_in(const struct conv_shape *shape) {
-    return (size_t)shape->out_channels * (shape->depthwise ? 1 : shape->in_channels) *
-           shape->y.size * shape->x.size;
+    return shape->out_channels * shape_depth(shape);
 }
 
 static void append(struct conv_chain *chain, struct conv_shape shape, enum conv_method method) {
@@ -91,14 +99,16 @@ void time_layers(int threads) {
            RUNS, threads, tier_name(tier_best()));
     for (const struct layer *layer = layers; layer < layers + LENGTH(layers); layer++) {
         struct conv_axis axis = {layer->size, layer->stride, 1, layer->size / 2};
-        struct conv_shape shape = {layer->in,
-                                   layer->out,
-                                   axis,
-                                   axis,
-                                   .depthwise = layer->form == DEPTHWISE,
-                                   .activation = {ACT_CLAMP, 0, INFINITY},
-                                   .pool = layer->form == POOL || layer->form == POOL_AFTER_STEM};
-        printf("%3dx%-3d %3d to %3d, %dx%d/%d", layer->height, layer->width, layer->in, layer->out,
+        struct conv_shape shape = {
+            layer->in,
+            layer->out,
+            axis,
+            axis,
+            .depthwise = layer->form == DEPTHWISE,
+            .groups = layer->groups,
+            .activation = {layer->curve ? layer->curve : ACT_CLAMP, 0, INFINITY},
+            .pool = layer->form == POOL || layer->form == POOL_AFTER_STEM};
+        printf("%3dx%-3d %4d to %4d, %dx%d/%d", layer->height, layer->width, layer->in, layer->out,
                layer->size, layer->size, layer->stride);
         for (enum conv_method method = 0; method < CONV_METHOD_COUNT; method++)
             if (conv_method_suits(&shape, method)) time_method(layer, shape, method, threads);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { LIBTORCH = CONV_METHOD_COUNT, LEAST_ROUNDS = 2, MOST_ROUNDS = 8, MAX_VERDICTS = 4096 };
-enum { IMAGE_CHANNELS = 3 };
+enum { IMAGE_CHANNELS = 3, CACHED_BYTES = 1 << 20 };
 #define TIMING_BUDGET_NS (500 * NS_PER_MS)
 
 static const double closest_rival = 1.35; /* of the lowest estimate; a dearer method is not timed */
@@ -37,6 +37,20 @@ static bool may_lose_to_libtorch(const struct conv_shape *shape, enum tier tier)
     return tier == TIER_PORTABLE || shape->out_channels < 8;
 }
 
+/* Timing one layer keeps its weights in the cache, which flatters a method that has more of them.
+ */
+static void drop_unlikely(struct candidates *found, const struct conv_shape *shape,
+                          enum tier tier) {
+    const struct candidate favourite = found->list[0];
+    size_t most_bytes = max_size(conv_filter_bytes(tier, shape, favourite.method), CACHED_BYTES);
+    int kept = 0;
+    for (const struct candidate *one = found->list; one < found->list + found->count; one++)
+        if (one->estimate <= favourite.estimate * closest_rival &&
+            conv_filter_bytes(tier, shape, one->method) <= most_bytes)
+            found->list[kept++] = *one;
+    found->count = kept;
+}
+
 static struct candidates list_candidates(const struct layer *layer,
                                          const struct engine_tuning *tuning) {
     struct candidates found = {0};
@@ -51,8 +65,7 @@ static struct candidates list_candidates(const struct layer *layer,
             found.list[at] = found.list[at - 1];
         found.list[at] = own;
     }
-    while (found.list[found.count - 1].estimate > found.list[0].estimate * closest_rival)
-        found.count--;
+    drop_unlikely(&found, &layer->shape, tuning->tier);
     if (may_lose_to_libtorch(&layer->shape, tuning->tier) && !layer_spreads(&layer->form))
         found.list[found.count++].method = LIBTORCH;
     return found;
