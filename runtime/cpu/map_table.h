@@ -14,6 +14,14 @@ enum {
     ATTENTION_KEY_BLOCK = 72, /* so that their scores stay in the first cache */
 };
 
+/* A few queries that would fill little of one more vector, as a class token's, are taken singly. */
+static inline int attention_queries_in_lanes(const struct attention *call, int lanes) {
+    int rest = call->queries % lanes;
+    bool is_few = call->key.data && call->value.column_stride == 1 && call->queries > lanes &&
+                  3 * rest <= lanes;
+    return call->queries - (is_few ? rest : 0);
+}
+
 struct copy_plan {
     const float *from;
     float *to;

@@ -15,6 +15,8 @@ static pass_fn *const simplifying[] = {
     name_activation,
     join_split_pieces,
     spell_out_transformer,
+    sink_permute,
+    fold_constants,
 };
 
 static pass_fn *const fusing_layers[] = {fuse_layer, fuse_means, fuse_stem, fuse_chain};

@@ -32,6 +32,7 @@ class Attention(nn.Module):
             F.scaled_dot_product_attention(q, k, v, bias),
             F.scaled_dot_product_attention(q, k, v, hidden),  # Some queries see nothing.
             (bias + (q * 0.5) @ k.transpose(-2, -1)).softmax(-1) @ v,
+            F.scaled_dot_product_attention(q, k, v, torch.ones(q.shape[2], k.shape[2]) > 0),
             columns,
             (q @ k.transpose(-2, -1)).relu() @ v,
             torch.bmm(torch.bmm(flat[0], flat[1]).softmax(2), flat[2]),
@@ -72,6 +73,17 @@ class Encoder(nn.Module):
     def forward(self, x):
         x = x[:, :, ::4, ::4].flatten(2).transpose(1, 2)
         return self.after(self.before(self.attention(x, x, x, need_weights=False)[0]))
+
+
+class Block(nn.Module):
+    """ConvNeXt's, whose linear layer takes in the steps after a permute."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear, self.gain = nn.Linear(10, 10), nn.Parameter(torch.randn(10, 1, 1))
+
+    def forward(self, x):
+        return self.gain * self.linear(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) + x
 
 
 class Norms(nn.Module):
@@ -142,7 +154,9 @@ class Dense(nn.Module):
 def transformers():
     # Without gradients, a trace records one operator for each of its three parts.
     encoder = varied(Encoder()).eval().requires_grad_(False)
-    return Branches(Attention(), Windows(), torch.jit.trace(encoder, torch.rand(1, 10, 8, 8)))
+    return Branches(
+        Attention(), Windows(), Block(), torch.jit.trace(encoder, torch.rand(1, 10, 8, 8))
+    )
 
 
 def norms():
@@ -177,7 +191,7 @@ def maps():
 
 
 # Each with the number of its layers.
-MODELS = {"transformers": (transformers, 12), "norms": (norms, 1), "maps": (maps, 2)}
+MODELS = {"transformers": (transformers, 13), "norms": (norms, 1), "maps": (maps, 2)}
 KERNELS = {"scaled_dot_product_attention", "softmax", "layer_norm", "rms_norm", "normalize"}
 KERNELS |= {"group_norm", "instance_norm", "batch_norm", "avg_pool2d", "upsample_nearest2d"}
 KERNELS |= {"add", "gelu", "reshape", "cat", "roll", "pad", "matmul", "prelu", "sum", "amax"}

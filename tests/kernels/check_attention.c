@@ -11,7 +11,7 @@ enum { MAX_KEYS = 160 };
 /* Heads lie side by side in a row, as a linear layer writes them, or one after another. */
 static struct head_matrices random_matrices(const struct attention *call, int items, int rows,
                                             int columns, size_t *span) {
-    struct head_matrices matrices = {.items = items};
+    struct head_matrices matrices = {.items = items, .column_stride = 1};
     if (random_between(0, 1)) {
         matrices.head_stride = columns + random_gap();
         matrices.row_stride = matrices.head_stride * call->heads;
@@ -24,6 +24,16 @@ static struct head_matrices random_matrices(const struct attention *call, int it
     *span = (items - 1) * matrices.item_stride + (call->heads - 1) * matrices.head_stride +
             (rows - 1) * matrices.row_stride + columns;
     matrices.data = random_floats(*span);
+    return matrices;
+}
+
+/* The same, with the floats of a column adjacent. */
+static struct head_matrices random_columns(const struct attention *call, int items, int height,
+                                           int width) {
+    size_t span;
+    struct head_matrices matrices = random_matrices(call, items, width, height, &span);
+    matrices.column_stride = matrices.row_stride;
+    matrices.row_stride = 1;
     return matrices;
 }
 
@@ -41,7 +51,9 @@ static void attend(const struct attention *call, int item, int head, int query) 
         for (int i = 0; i < call->depth; i++)
             scores[key] += (double)call->scale * asked[i] * offered[i];
         for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
-            if (call->masks[i].data) scores[key] += row_at(&call->masks[i], item, head, query)[key];
+            if (call->masks[i].data)
+                scores[key] +=
+                    row_at(&call->masks[i], item, head, query)[key * call->masks[i].column_stride];
         largest = fmax(largest, scores[key]);
     }
     for (int key = 0; key < call->keys; key++) total += scores[key] = exp(scores[key] - largest);
@@ -56,11 +68,10 @@ static void attend(const struct attention *call, int item, int head, int query) 
 }
 
 static void add_mask(struct attention *call, struct head_matrices *mask) {
-    size_t span;
-    *mask = random_matrices(call, random_between(1, 2), call->queries, call->keys, &span);
-    float *row = row_at(mask, 0, 0, random_between(0, call->queries - 1));
+    *mask = random_columns(call, random_between(1, 2), call->queries, call->keys);
+    float *row = row_at(mask, 0, 0, random_between(0, 1) ? call->queries - 1 : 0);
     int hidden = random_between(0, 1) ? call->keys : random_between(0, call->keys);
-    for (int key = 0; key < hidden; key++) row[key] = -INFINITY;
+    for (int key = 0; key < hidden; key++) row[key * mask->column_stride] = -INFINITY;
     if (random_between(0, 3) == 0) mask->row_stride = 0;
 }
 
@@ -79,7 +90,6 @@ void check_attention(void) {
                              .keys = random_between(1, random_between(0, 2) ? 20 : MAX_KEYS),
                              .depth = random_between(1, 34),
                              .value_depth = random_between(1, 34),
-                             .value_step = 1,
                              .scale = ldexpf(1, random_between(-3, 2)),
                              .zero_if_masked = random_between(0, 1)};
     size_t span;
@@ -113,14 +123,10 @@ void check_products(void) {
                              .keys = random_between(1, random_between(0, 2) ? 20 : MAX_KEYS),
                              .value_depth = random_between(1, 34)};
     size_t span;
-    ptrdiff_t step = 1;
     call.query = random_matrices(&call, call.batch, call.queries, call.keys, &span);
     call.value = random_matrices(&call, call.batch, call.keys, call.value_depth, &span);
-    if (random_between(0, 1)) {
-        call.value = random_matrices(&call, call.batch, call.value_depth, call.keys, &span);
-        step = call.value.row_stride;
-        call.value.row_stride = 1;
-    }
+    if (random_between(0, 1))
+        call.value = random_columns(&call, call.batch, call.keys, call.value_depth);
     call.output = random_matrices(&call, call.batch, call.queries, call.value_depth, &span);
     float *expected = call.output.data = floats(span);
     for (int i = 0; i < call.batch * call.heads * call.queries; i++) {
@@ -130,11 +136,11 @@ void check_products(void) {
         for (int x = 0; x < call.value_depth; x++) {
             double sum = 0;
             for (int k = 0; k < call.keys; k++)
-                sum += (double)left[k] * right[k * call.value.row_stride + x * step];
+                sum += (double)left[k] *
+                       right[k * call.value.row_stride + x * call.value.column_stride];
             row_at(&call.output, item, head, i % call.queries)[x] = (float)sum;
         }
     }
-    call.value_step = step;
     FOR_EACH_TIER(tier) {
         call.tier = tier;
         if (!judge(tier, "products",

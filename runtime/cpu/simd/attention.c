@@ -82,26 +82,40 @@ static float *row_at(const struct head_matrices *matrices, const struct panel *p
            panel->head * matrices->head_stride + row * matrices->row_stride;
 }
 
-/* Adds some columns of the panel's rows of a matrix, times a scale, to as many rows of vectors. */
-static void add_transposed(const struct head_matrices *matrices, const struct panel *panel,
-                           struct range columns, float scale, bool is_first, vec *to) {
-    ptrdiff_t stride = matrices->row_stride, vectors = panel->vectors;
-    const float *from = row_at(matrices, panel, panel->first_query) + columns.first;
+/* Some columns of the panel's queries, times a scale, as that many rows of vectors. */
+static void pack_queries(const struct attention *call, const struct panel *panel,
+                         struct range columns, float scale, vec *to) {
+    ptrdiff_t stride = call->query.row_stride, vectors = panel->vectors;
+    const float *from = row_at(&call->query, panel, panel->first_query) + columns.first;
     for (int v = 0; v < vectors; v++, from += LANES * stride) {
         int rows = panel->queries - v * LANES;
         for (int x = 0, left; (left = columns.end - columns.first - x) > 0; x += LANES) {
             vec lines[LANES];
-            load_transposed(from + x, stride, rows, left, lines);
+            if (rows >= LANES && left >= LANES)
+                load_transposed(from + x, stride, LANES, LANES, lines);
+            else
+                load_transposed(from + x, stride, rows, left, lines);
             vec *at = to + x * vectors + v;
             UNROLL_16
-            for (int i = 0; i < LANES; i++, at += vectors) {
-                if (i >= left) break;
-                if (is_first)
-                    *at = scale * lines[i];
-                else
-                    *at = vec_scale_add(scale, lines[i], *at);
-            }
+            for (int i = 0; i < LANES; i++, at += vectors)
+                if (i < left) *at = scale * lines[i];
         }
+    }
+}
+
+static void add_mask(const struct head_matrices *mask, const struct panel *panel, struct range keys,
+                     vec *scores) {
+    ptrdiff_t stride = mask->column_stride, vectors = panel->vectors,
+              end = (keys.end - keys.first) * vectors;
+    for (int v = 0; v < vectors; v++) {
+        const float *from =
+            row_at(mask, panel, panel->first_query + v * LANES) + keys.first * stride;
+        int lanes = panel->queries - v * LANES;
+        if (mask->row_stride)
+            for (ptrdiff_t i = v; i < end; i += vectors, from += stride)
+                scores[i] += vec_load_upto(from, lanes);
+        else
+            for (ptrdiff_t i = v; i < end; i += vectors, from += stride) scores[i] += *from;
     }
 }
 
@@ -139,19 +153,98 @@ static void store_output(const struct attention *call, const struct panel *panel
         vec share = 1.0F / panel->total[v];
         if (call->zero_if_masked) share = vec_choose(panel->total[v] == 0.0F, vec_splat(0), share);
         for (int i = 0; i < call->value_depth; i++) sums[i * vectors + v] *= share;
-        for (int x = 0; x < call->value_depth; x += LANES)
-            transpose_lanes((const float *)&sums[x * vectors + v], vectors * LANES,
-                            call->value_depth - x, panel->queries - v * LANES, to + x, stride);
+        int rows = panel->queries - v * LANES;
+        for (int x = 0, left; (left = call->value_depth - x) > 0; x += LANES) {
+            const float *from = (const float *)&sums[x * vectors + v];
+            if (rows >= LANES && left >= LANES)
+                transpose_lanes(from, vectors * LANES, LANES, LANES, to + x, stride);
+            else
+                transpose_lanes(from, vectors * LANES, left, rows, to + x, stride);
+        }
     }
 }
 
 /* A head's vectors are shared evenly among its panels, since a narrow one multiplies slowly. */
 static struct panel panel_of(const struct attention *call, size_t task) {
-    size_t vectors = divide_up(call->queries, LANES), panels = divide_up(vectors, PANEL_VECTORS);
+    int queries = attention_queries_in_lanes(call, LANES);
+    size_t vectors = divide_up(queries, LANES), panels = divide_up(vectors, PANEL_VECTORS);
     size_t head = task / panels, index = task % panels;
     int first = (int)(vectors * index / panels), end = (int)(vectors * (index + 1) / panels);
     return (struct panel){(int)(head / call->heads), (int)(head % call->heads), first * LANES,
-                          min_int(end * LANES, call->queries) - first * LANES, end - first};
+                          min_int(end * LANES, queries) - first * LANES, end - first};
+}
+
+/* Of up to LANES keys, with lanes along the depth. */
+INLINE vec score_singly(const struct attention *call, const float *query, const float *key,
+                        int keys) {
+    vec sums[LANES] = {0};
+    for (int at = 0; at < call->depth; at += LANES) {
+        int lanes = call->depth - at;
+        vec asked = vec_load_upto(query + at, lanes);
+        UNROLL_16
+        for (int k = 0; k < LANES; k++)
+            if (k < keys)
+                sums[k] = vec_fma(asked, vec_load_upto(key + k * call->key.row_stride + at, lanes),
+                                  sums[k]);
+    }
+    return vec_totals(sums) * call->scale;
+}
+
+/* Gives their total. */
+static float weigh_singly(const struct attention *call, const struct panel *panel, int query,
+                          float *weights) {
+    const float *asked = row_at(&call->query, panel, query), *keys = row_at(&call->key, panel, 0);
+    for (int at = 0, left; (left = call->keys - at) > 0; at += LANES) {
+        const float *from = keys + at * call->key.row_stride;
+        if (left >= LANES)
+            vec_store(weights + at, score_singly(call, asked, from, LANES));
+        else
+            vec_store(weights + at, vec_first_or(score_singly(call, asked, from, left), left,
+                                                 vec_splat(-INFINITY)));
+    }
+    for (const struct head_matrices *mask = call->masks; mask < call->masks + ATTENTION_MAX_MASKS;
+         mask++) {
+        if (!mask->data) continue;
+        const float *from = row_at(mask, panel, query);
+        for (int key = 0; key < call->keys; key++) weights[key] += from[key * mask->column_stride];
+    }
+    vec largest = vec_splat(-FLT_MAX), total = vec_splat(0);
+    for (int at = 0; at < call->keys; at += LANES)
+        largest = vec_max(largest, vec_load(weights + at));
+    largest = vec_splat(vec_largest(largest));
+    for (int at = 0; at < call->keys; at += LANES) {
+        vec weight = weight_of(vec_load(weights + at) - largest);
+        vec_store(weights + at, weight);
+        total += weight;
+    }
+    return vec_total(total);
+}
+
+static void attend_singly(const struct attention *call, const struct panel *panel, int query,
+                          float *weights) {
+    enum { WAYS = 4 }; /* keys with sums of their own, so that none waits for the last */
+    float total = weigh_singly(call, panel, query, weights);
+    float share = total == 0 && call->zero_if_masked ? 0 : 1 / total;
+    const float *values = row_at(&call->value, panel, 0);
+    float *output = row_at(&call->output, panel, query);
+    ptrdiff_t stride = call->value.row_stride, keys = call->keys;
+    for (int at = 0; at < call->value_depth; at += LANES) {
+        int lanes = call->value_depth - at;
+        vec sums[WAYS] = {0};
+        ptrdiff_t key = 0;
+        for (; key + WAYS <= keys; key += WAYS) {
+            UNROLL
+            for (int i = 0; i < WAYS; i++)
+                sums[i] =
+                    vec_scale_add(weights[key + i],
+                                  vec_load_upto(values + (key + i) * stride + at, lanes), sums[i]);
+        }
+        vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        for (; key < keys; key++)
+            sum =
+                vec_scale_add(weights[key], vec_load_upto(values + key * stride + at, lanes), sum);
+        vec_store_upto(output + at, sum * share, lanes);
+    }
 }
 
 static void score_keys(const struct attention *call, const struct panel *panel, const vec *queries,
@@ -160,7 +253,7 @@ static void score_keys(const struct attention *call, const struct panel *panel, 
              (struct product){row_at(&call->key, panel, keys.first), call->key.row_stride, 1,
                               keys.end - keys.first, call->depth, queries, NULL, scores});
     for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
-        if (call->masks[i].data) add_transposed(&call->masks[i], panel, keys, 1, false, scores);
+        if (call->masks[i].data) add_mask(&call->masks[i], panel, keys, scores);
 }
 
 void TIERED(attention_task)(const void *plan, size_t task, float *scratch) {
@@ -173,8 +266,7 @@ void TIERED(attention_task)(const void *plan, size_t task, float *scratch) {
         panel.total[v] = vec_splat(call->key.data ? 0 : 1);
         shrinking[v] = vec_splat(1);
     }
-    add_transposed(&call->query, &panel, (struct range){0, call->depth}, call->scale, true,
-                   queries);
+    pack_queries(call, &panel, (struct range){0, call->depth}, call->scale, queries);
     size_t blocks = divide_up(call->keys, ATTENTION_KEY_BLOCK);
     int step = (int)round_up(divide_up(call->keys, blocks), TALL_TILE);
     for (int first = 0; first < call->keys; first += step) {
@@ -183,12 +275,15 @@ void TIERED(attention_task)(const void *plan, size_t task, float *scratch) {
             score_keys(call, &panel, queries, keys, scores);
             weigh_scores(&panel, scores, keys.end - first, shrinking);
         } else {
-            add_transposed(&call->query, &panel, keys, 1, true, scores);
+            pack_queries(call, &panel, keys, 1, scores);
         }
         multiply(panel.vectors,
-                 (struct product){row_at(&call->value, &panel, first), call->value_step,
+                 (struct product){row_at(&call->value, &panel, first), call->value.column_stride,
                                   call->value.row_stride, call->value_depth, keys.end - first,
                                   scores, first ? shrinking : NULL, sums});
     }
     store_output(call, &panel, sums);
+    int query = panel.first_query + panel.queries;
+    if (query != attention_queries_in_lanes(call, LANES)) return;
+    for (; query < call->queries; query++) attend_singly(call, &panel, query, scratch);
 }

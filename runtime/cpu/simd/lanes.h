@@ -63,6 +63,28 @@ INLINE float vec_largest(vec x) {
     return x[0];
 }
 
+/* Lane i is the total of rows[i]. Each step halves the rows, and the lanes that a total is spread
+ * over. */
+INLINE vec vec_totals(const vec rows[LANES]) {
+    vec sums[LANES];
+    UNROLL_16
+    for (int i = 0; i < LANES; i++) sums[i] = rows[i];
+#define ADD_HALVES(d)                                                                              \
+    UNROLL_16 for (int i = 0; i < (d) % LANES; i++) {                                              \
+        vec upper = sums[i], lower = sums[i + (d) % LANES];                                        \
+        sums[i] = PICK_LANES(upper, lower, UPPER_ROW_LANE, d) +                                    \
+                  PICK_LANES(upper, lower, LOWER_ROW_LANE, d);                                     \
+    }
+    FOR_EACH_DISTANCE(ADD_HALVES);
+    return sums[0];
+}
+
+INLINE vec vec_roots(vec x) {
+    UNROLL_16
+    for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrtf(x[i]);
+    return x;
+}
+
 /* Swaps the corners of ever smaller squares. */
 INLINE void vec_transpose(vec rows[LANES]) {
 #define SWAP_CORNERS(d)                                                                            \

@@ -9,7 +9,15 @@
 
 #include <math.h>
 
-enum { QUERY, KEY, VALUE, MASKS, SCALES = MASKS + ATTENTION_MAX_MASKS, INPUT_COUNT = SCALES + 3 };
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    MASKS,
+    SCALES = MASKS + ATTENTION_MAX_MASKS,
+    MASK_USES = SCALES + 3, /* for each: None, or whether it holds anything but zeros */
+    INPUT_COUNT = MASK_USES + ATTENTION_MAX_MASKS,
+};
 enum { MAX_DEPTH = 4096 }; /* which bounds the scratch memory */
 
 struct attention_kernel {
@@ -65,7 +73,7 @@ static float scale_of(const struct attention_kernel *own, const struct view inpu
     if (own->is_named && !inputs[SCALES].data)
         return (float)(1 / sqrt((double)view_length(inputs, -1)));
     double scale = 1;
-    for (int i = SCALES; i < INPUT_COUNT; i++) {
+    for (int i = SCALES; i < MASK_USES; i++) {
         if (inputs[i].rank > inputs[QUERY].rank) return NAN;
         if (inputs[i].data)
             scale *= own->divides[i] ? 1 / input_number(&inputs[i]) : input_number(&inputs[i]);
@@ -90,21 +98,35 @@ static bool shape_attention(const struct kernel *kernel, struct kernel_call *cal
 }
 
 static struct head_matrices as_matrices(const struct view *view) {
-    return (struct head_matrices){view->data, (int)view->shape[0], view->strides[0],
-                                  view->strides[1], view->strides[2]};
+    return (struct head_matrices){view->data,
+                                  (int)view->shape[0],
+                                  view->strides[0],
+                                  view->strides[1],
+                                  view->shape[2] > 1 ? view->strides[2] : 0,
+                                  view->shape[3] > 1 ? view->strides[3] : 1};
 }
 
 /* With adjacent floats in each row, if need be by a copy. */
+static struct view with_rows(struct kernel_call *call, struct view view) {
+    if (view.shape[3] == 1 || view.strides[3] == 1) return view;
+    struct view full = view;
+    for (int axis = 0; axis < 3; axis++)
+        if (!view.strides[axis]) view.shape[axis] = 1;
+    view = call_rearrange(call, &view, view_set_dense);
+    view_broadcast(&view, &full);
+    return view;
+}
+
 static struct head_matrices matrices_of(struct kernel_call *call, struct view view) {
-    if (!view.data) return (struct head_matrices){0};
-    if (view.shape[3] > 1 && view.strides[3] != 1) {
-        struct view full = view;
-        for (int axis = 0; axis < 3; axis++)
-            if (!view.strides[axis]) view.shape[axis] = 1;
-        view = call_rearrange(call, &view, view_set_dense);
-        view_broadcast(&view, &full);
-    }
+    view = with_rows(call, view);
     return as_matrices(&view);
+}
+
+static struct head_matrices mask_of(struct kernel_call *call, struct view mask, int index) {
+    if (!mask.data || input_number(&call->inputs[MASK_USES + index]) == 0)
+        return (struct head_matrices){0};
+    if (mask.strides[2]) mask = transposed(with_rows(call, transposed(mask)));
+    return as_matrices(&mask);
 }
 
 static void run_attention(const struct kernel *kernel, struct kernel_call *call) {
@@ -126,12 +148,11 @@ static void run_attention(const struct kernel *kernel, struct kernel_call *call)
                                   .key = matrices_of(call, inputs[KEY]),
                                   .value = matrices_of(call, inputs[VALUE]),
                                   .output = as_matrices(&output),
-                                  .value_step = 1,
                                   .scale = scale_of(own, call->inputs),
                                   .zero_if_masked = own->is_named,
                                   .team = call->team};
     for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
-        attention.masks[i] = matrices_of(call, inputs[MASKS + i]);
+        attention.masks[i] = mask_of(call, inputs[MASKS + i], i);
     attention.scratch = call->scratch(call, attention_scratch_bytes(&attention));
     attention_run(&attention);
 }
@@ -195,7 +216,6 @@ static void run_products(const struct kernel *kernel, struct kernel_call *call) 
                                  .query = matrices_of(call, factors[0]),
                                  .value = as_matrices(&right),
                                  .output = as_matrices(&output),
-                                 .value_step = right.strides[3],
                                  .team = call->team};
     products.scratch = call->scratch(call, attention_scratch_bytes(&products));
     attention_run(&products);
@@ -227,16 +247,11 @@ struct matcher {
 };
 
 static bool match_named(struct matcher *matcher, struct node *node) {
-    struct graph *graph = matcher->optimiser->graph;
     if (!is_false(node_argument(node, "is_causal")) ||
         constant_number(matcher->optimiser, node_argument(node, "dropout_p")) != 0)
         return false;
     for (int i = QUERY; i <= VALUE; i++) matcher->inputs[i] = node_input(node, i);
-    struct value *mask = node_argument(node, "attn_mask");
-    if (mask->view && mask->view->type == SCALAR_BOOL)
-        mask = insert_call(matcher->optimiser, node, "aten::where.Scalar",
-                           VALUES(mask, graph_float(graph, 0), graph_float(graph, -INFINITY)));
-    matcher->inputs[MASKS] = mask;
+    matcher->inputs[MASKS] = node_argument(node, "attn_mask");
     matcher->inputs[SCALES] = node_argument(node, "scale");
     return matcher->kernel.is_named = true;
 }
@@ -253,7 +268,7 @@ static bool was_number(const struct value *value) {
 /* What was scaled to give the value; or the value itself. */
 static struct value *take_scale(struct matcher *matcher, struct value *value) {
     const struct node *node = value_from(value, "mul div");
-    if (!is_plain_arithmetic(matcher->optimiser, node) || SCALES + matcher->scales == INPUT_COUNT)
+    if (!is_plain_arithmetic(matcher->optimiser, node) || SCALES + matcher->scales == MASK_USES)
         return value;
     bool is_first = !was_number(node_input(node, 1));
     if ((is_first && (node_is(node, "div") || !was_number(node_input(node, 0)))) ||
@@ -337,6 +352,24 @@ static bool match_spelt_out(struct matcher *matcher, const struct node *node) {
            match_scores(matcher, node_input(softmax, 0));
 }
 
+/* A mask that is the same at every run is put once in the order that the kernel reads. One that
+ * hides nothing, as transformers' exports have, is then never read. */
+static void prepare_mask(struct matcher *matcher, struct node *before, int index) {
+#define INSERT(name, ...) insert_call(matcher->optimiser, before, name, VALUES(__VA_ARGS__))
+    struct graph *graph = before->block->graph;
+    struct value **mask = &matcher->inputs[MASKS + index];
+    const struct view *view = *mask ? (*mask)->view : NULL;
+    if (!view) return;
+    bool is_fixed = !(*mask)->is_written && ((*mask)->kind == VALUE_TENSOR ||
+                                             ((*mask)->node && (*mask)->node->follows_sizes));
+    if (view->type == SCALAR_BOOL && matcher->kernel.is_named)
+        *mask = INSERT("aten::where.Scalar", *mask, graph_float(graph, 0),
+                       graph_float(graph, -INFINITY));
+    if (!is_fixed || view->rank < 2) return;
+    matcher->inputs[MASK_USES + index] = INSERT("aten::any", *mask);
+    *mask = INSERT("aten::mT", INSERT("aten::contiguous", INSERT("aten::mT", *mask)));
+}
+
 void fuse_attention(struct optimiser *optimiser, struct node *node) {
     bool is_named = node_is(node, "scaled_dot_product_attention");
     if (!is_named && !node_is(node, "matmul bmm")) return;
@@ -348,6 +381,7 @@ void fuse_attention(struct optimiser *optimiser, struct node *node) {
     if (!(is_named ? match_named(&matcher, node) : match_spelt_out(&matcher, node)) ||
         !can_fuse(&matcher.fusion))
         return;
+    for (int i = 0; i < ATTENTION_MAX_MASKS; i++) prepare_mask(&matcher, node, i);
     for (int i = 0; i < INPUT_COUNT; i++)
         if (!matcher.inputs[i]) matcher.inputs[i] = graph_none(optimiser->graph);
     fuse(optimiser, &matcher.fusion, KEEP(optimiser, matcher.kernel), matcher.inputs, INPUT_COUNT);

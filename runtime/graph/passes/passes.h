@@ -19,6 +19,8 @@ pass_fn fold_into_weights;
 pass_fn join_split_pieces, fuse_concatenation, place_concatenation;
 /* transformer.c */
 pass_fn spell_out_transformer;
+/* permutes.c */
+pass_fn sink_permute;
 /* attention.c */
 pass_fn fuse_attention, fuse_products;
 /* norms.c */
