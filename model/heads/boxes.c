@@ -16,21 +16,6 @@ static void set_layout_defaults(struct boxes_options *options) {
     if (isnan(options->iou)) options->iou = detr || options->is_end_to_end ? 1 : 0.45;
 }
 
-static float area_of(struct box box) {
-    return (box.x1 - box.x0) * (box.y1 - box.y0);
-}
-
-static float shared_length(float start_a, float end_a, float start_b, float end_b) {
-    float length = (end_a < end_b ? end_a : end_b) - (start_a > start_b ? start_a : start_b);
-    return length > 0 ? length : 0;
-}
-
-/* In float32, as torchvision has it, so that a pair at the limit falls on the same side. */
-static bool overlap_exceeds(struct box a, struct box b, double iou) {
-    float shared = shared_length(a.x0, a.x1, b.x0, b.x1) * shared_length(a.y0, a.y1, b.y0, b.y1);
-    return shared > 0 && shared / (area_of(a) + area_of(b) - shared) > iou;
-}
-
 /* Cuts the sorted ranking down to the survivors, and puts their boxes in `kept`. */
 static void suppress_boxes(const struct detections *detections, const struct boxes_options *options,
                            struct ranking *ranking, struct box *kept) {
@@ -41,7 +26,7 @@ static void suppress_boxes(const struct detections *detections, const struct box
         bool covered = false;
         for (size_t k = 0; options->iou < 1 && k < count && !covered; k++)
             covered = (!options->per_class || entries[k].class_index == entries[i].class_index) &&
-                      overlap_exceeds(kept[k], box, options->iou);
+                      box_overlap(kept[k], box) > options->iou;
         if (covered) continue;
         kept[count] = box;
         entries[count++] = entries[i];

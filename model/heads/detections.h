@@ -3,13 +3,10 @@
 #define SACCADE_MODEL_HEADS_DETECTIONS_H
 
 #include "model/heads/scores.h"
+#include "runtime/cpu/boxes.h"
 
 enum { BOX_VALUES = 4 };
 #define MAX_FRACTION 2.0F /* a box may reach past the input's edge */
-
-struct box {
-    float x0, y0, x1, y1;
-};
 
 /* Borrowed values, with a row for each anchor or query. */
 struct columns {

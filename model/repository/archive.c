@@ -3,6 +3,7 @@
 #include "proto/archive/zip.h"
 #include "proto/core/text.h"
 #include "proto/json/read.h"
+#include "runtime/graph/onnx/onnx.h"
 #include "runtime/os/file.h"
 
 #include <errno.h>
@@ -28,14 +29,17 @@ static const struct parsed_members {
     {".pkl", "pickled data", 256 << 20},
 };
 
+static bool may_be_model(const struct buffer *start) {
+    return zip_recognise(start->data, start->size) || onnx_begins(start->data, start->size);
+}
+
 int archive_read(const char *path, size_t room_bytes, struct buffer *archive) {
     size_t max_bytes = room_bytes < MAX_ARCHIVE_BYTES ? room_bytes : MAX_ARCHIVE_BYTES;
     struct file file;
     int failure = file_open(path, &file);
     if (failure) return failure;
     failure = file_read_up_to(&file, FIRST_BYTES, archive);
-    if (!failure && zip_recognise(archive->data, archive->size))
-        failure = file_read_rest(&file, max_bytes, archive);
+    if (!failure && may_be_model(archive)) failure = file_read_rest(&file, max_bytes, archive);
     if (failure == EFBIG && file.size <= MAX_ARCHIVE_BYTES && max_bytes == room_bytes)
         failure = ENOMEM;
     file_close(&file);
@@ -53,7 +57,7 @@ bool archive_hash(const char *path, size_t max_bytes, uint64_t seed, uint64_t *h
     for (size_t done = 0; !is_whole && file.size <= max_bytes && done <= max_bytes;) {
         piece.size = 0;
         if (file_read_up_to(&file, HASHED_BYTES, &piece) != 0) break;
-        if (!done && !zip_recognise(piece.data, piece.size)) break;
+        if (!done && !may_be_model(&piece)) break;
         XXH3_64bits_update(&state, piece.data, piece.size);
         done += piece.size;
         is_whole = piece.size < HASHED_BYTES;

@@ -1,4 +1,4 @@
-/* A model's own file, which is a zip archive, and the limits on it. Any thread; these block. */
+/* A model's own file, a zip archive or ONNX, and the limits on it. Any thread; these block. */
 #ifndef SACCADE_MODEL_REPOSITORY_ARCHIVE_H
 #define SACCADE_MODEL_REPOSITORY_ARCHIVE_H
 
@@ -6,7 +6,7 @@
 
 #define MAX_ARCHIVE_BYTES ((size_t)16 << 30)
 
-/* Fills an empty buffer. Of a file that is no zip archive it takes only the first bytes, by which
+/* Fills an empty buffer. Of a file that is neither it takes only the first bytes, by which
  * the engine tells what it is. Returns as file_read does, and ENOMEM past room_bytes. */
 int archive_read(const char *path, size_t room_bytes, struct buffer *archive);
 

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 /* Where one model is there in several formats, the first of these wins. */
-static const char *const extensions[] = {".pt", ".pt2", ".torchscript", ".ptl"};
+static const char *const extensions[] = {".pt", ".pt2", ".torchscript", ".ptl", ".onnx"};
 
 struct scan {
     struct catalog *catalog;
@@ -118,7 +118,7 @@ static bool has_rival(const char *path) {
 }
 
 static bool is_wanted(struct scan *scan, const char *path) {
-    static const char *const others[] = {".pth", ".ts", ".jit", ".ptl", ".onnx", ".safetensors"};
+    static const char *const others[] = {".pth", ".ts", ".jit", ".ptl", ".safetensors"};
     int stem = model_stem_length(path);
     if (is_among(path + stem, others, LENGTH(others)))
         remark(scan, "%s is left out; to try it, name the file", path);
@@ -171,9 +171,7 @@ static enum status scan_entry(struct scan *scan, const char *folder, const char 
     if (level == LEVEL_GIVEN) return is_wanted(scan, path) ? add_model(scan, path, NULL) : ST_OK;
     if (strncmp(name, "model.", 6) != 0) return ST_OK;
     /* Triton's other backends are named, so that nobody waits for a model that was passed over. */
-    if (strcmp(name, "model.onnx") != 0 && strcmp(name, "model.plan") != 0 &&
-        !is_wanted(scan, path))
-        return ST_OK;
+    if (strcmp(name, "model.plan") != 0 && !is_wanted(scan, path)) return ST_OK;
     if (level == LEVEL_VERSION) return add_model(scan, path, NULL);
     remark(scan, "%s is left out; move it into a version's folder, such as 1", path);
     return ST_OK;
@@ -234,7 +232,7 @@ static enum status scan_versions(struct scan *scan, const char *given, enum leve
 
 static enum status scan_folder(struct scan *scan, const char *folder, enum level level) {
     static const struct error empty = {
-        ST_BAD_MODEL, "the folder holds no NAME.pt, NAME.pt2 or NAME/VERSION/model.pt"};
+        ST_BAD_MODEL, "the folder holds no NAME.pt, NAME.pt2, NAME.onnx or NAME/VERSION/model.pt"};
     struct dirent **entries;
     int before = scan->finds;
     int count = scandir(folder, &entries, is_visible, versionsort);

@@ -5,6 +5,7 @@
 #include "model/repository/paths.h"
 #include "model/repository/triton/folder.h"
 #include "proto/json/read.h"
+#include "runtime/graph/onnx/onnx.h"
 #include "runtime/os/file.h"
 
 #include <errno.h>
@@ -26,11 +27,23 @@ static void name_sidecar(const char *path, struct sidecar *sidecar) {
     snprintf(sidecar->path, sizeof sidecar->path, "%.*s.json", model_stem_length(path), path);
 }
 
+/* The names that exporters give to an ONNX file's external data. */
+static uint64_t stamp_external_data(const char *path, uint64_t stamp) {
+    static const char *const endings[] = {".onnx.data", ".onnx_data", ".data"};
+    int stem = model_stem_length(path);
+    for (int i = 0; i < LENGTH(endings) && strcmp(path + stem, ".onnx") == 0; i++) {
+        char data[PATH_MAX + 16];
+        snprintf(data, sizeof data, "%.*s%s", stem, path, endings[i]);
+        stamp = file_stamp(data, stamp);
+    }
+    return stamp;
+}
+
 uint64_t files_stamp(const char *path) {
     if (!path) return 0;
     struct sidecar sidecar;
     name_sidecar(path, &sidecar);
-    uint64_t stamp = file_stamp(path, XXH3_64bits(path, strlen(path)));
+    uint64_t stamp = stamp_external_data(path, file_stamp(path, XXH3_64bits(path, strlen(path))));
     return triton_stamp(path, file_stamp(sidecar.path, stamp));
 }
 
@@ -38,7 +51,7 @@ enum status files_refuse_path(int failure, struct error *error) {
     char text[FILE_FAILURE_BYTES];
     if (failure == ENOMEM) return FAIL_MEMORY(error);
     return FAIL(error, ST_BAD_MODEL,
-                "%s; give the path of a .pt or .pt2 file, or of a folder of them",
+                "%s; give the path of a .pt, .pt2 or .onnx file, or of a folder of them",
                 file_explain(failure, MAX_ARCHIVE_BYTES, text));
 }
 
@@ -84,6 +97,8 @@ enum status files_read(const char *path, size_t room_bytes, struct buffer *archi
         TRY(read_all(path, room_bytes, archive, sidecar, &seed, error));
         if (stamp == files_stamp(path)) {
             *fingerprint = XXH3_64bits_withSeed(archive->data, archive->size, seed);
+            /* Its bytes do not show whether that has changed, so it is never taken for the same. */
+            *fingerprint += onnx_may_have_external_data(archive->data, archive->size);
             return archive_check_sizes(archive, room_bytes, error);
         }
         buffer_free(archive);

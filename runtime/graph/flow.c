@@ -116,7 +116,7 @@ static bool decides_by_value(const struct walk *walk, const struct node *node) {
     if (node_is(node, "index")) return marks_of(walk, node, "indices") & FROM_INPUTS;
     return node_is(node, "nonzero nonzero_numpy argwhere masked_select _unique2 unique_dim "
                          "unique_consecutive bincount Bool Int Float item is_nonzero "
-                         "_local_scalar_dense") ||
+                         "_local_scalar_dense saccade::int_list saccade::non_max_suppression") ||
            strstr(node->name, "nms") || (node_is(node, "where") && node->argument_count == 1);
 }
 

@@ -123,7 +123,7 @@ static void inspect_operators(const struct graph *graph, struct engine_facts *fa
                          "eval() on the model before exporting it, and give F.dropout "
                          "training=self.training",
                          strrchr(node->name, ':') + 1);
-        facts->sorts |= node_is(node, "topk sort argsort kthvalue");
+        facts->sorts |= node_is(node, "topk sort argsort kthvalue saccade::stable_topk");
         if (facts->hints.ends_in_layer) continue;
         facts->hints.has_sigmoid |= strstr(node->name, "sigmoid") || strstr(node->name, "expit");
         facts->hints.has_softmax |= strstr(node->name, "softmax") != NULL;

@@ -85,11 +85,9 @@ constexpr const char *how_to_export =
                                 has(0, "\x80") ? "a pickle" : "safetensors",
                                 ", and not the model's code; ", how_to_export));
     if (has(4, "PTMF")) refuse_bytecode();
-    // ONNX has no signature, but begins with its version, as protobuf's field 1.
     const char *format = has(4, "TFL3")      ? "TensorFlow Lite"
                          : has(0, "\x89HDF") ? "Keras"
                          : has(0, "ftrt")    ? "TensorRT"
-                         : has(0, "\x08")    ? "ONNX"
                                              : nullptr;
     if (format)
         throw BadModel(c10::str("it is a model for ", format,

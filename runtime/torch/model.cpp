@@ -6,6 +6,7 @@
 #include "runtime/torch/gpu/keypoints.hpp"
 #include "runtime/torch/outputs.hpp"
 #include "runtime/torch/program.hpp"
+#include "runtime/torch/vision_ops.hpp"
 #include "runtime/torch/watching.hpp"
 
 #include <c10/core/InferenceMode.h>
@@ -17,9 +18,10 @@ static void check_items_apart(const Layout &layout, int64_t items) {
 }
 
 void engine_model::open(const model_file &file, engine_facts &facts) {
-    if (export_recognise(&file)) {
-        facts.format = FORMAT_EXPORT;
-        network_ = load_program(export_read, file, facts);
+    provide_torchvision();
+    if (bool is_onnx = onnx_begins(file.bytes, file.size); is_onnx || export_recognise(&file)) {
+        facts.format = is_onnx ? FORMAT_ONNX : FORMAT_EXPORT;
+        network_ = load_program(is_onnx ? onnx_read : export_read, file, facts);
         return;
     }
     Archive archive = open_archive({static_cast<const char *>(file.bytes), file.size});

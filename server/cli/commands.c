@@ -70,7 +70,7 @@ void commands_print_help(FILE *out) {
         for (const struct command_flag *flag = command->flags; flag->spelling; flag++)
             fprintf(out, "    %s: %s\n", flag->spelling, flag->help);
     }
-    fputs("\nA PATH is a .pt or .pt2 file, or a folder of them; with none, the built-in "
+    fputs("\nA PATH is a .pt, .pt2 or .onnx file, or a folder of them; with none, the built-in "
           "superpoint-slim.\n\n"
           "A flag such as --max-batch is also the variable SACCADE_MAX_BATCH and the key\n"
           "\"max_batch\" in --config, in that order of precedence. A SIZE is like 64M or 2G.\n\n",

@@ -43,7 +43,7 @@ def with_bytes(data):
 
 def write_unknown_operator(path):
     save(nn.Tanh(), path)
-    rewrite_archive(path, b"torch.tanh(", b"ops.torchvision.nms(")
+    rewrite_archive(path, b"torch.tanh(", b"ops.torchvision.roi_pool(")
 
 
 def write_bad_json(path):
@@ -59,14 +59,14 @@ BROKEN = {
     "text": (with_bytes(b"<html>"), "not a model in a format"),
     "pointer": (with_bytes(b"version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
     "cut": (with_bytes(BUILTIN_FILE.read_bytes()[:100_000]), "cut short"),
-    "onnx": (with_bytes(b"\x08\x08\x12\x07pytorch\x1a\x052.1.0"), "for ONNX"),
+    "onnx": (with_bytes(b"\x08\x08\x12\x07pytorch\x1a\x052.1.0"), "ONNX file.*cut off"),
     "safetensors": (with_bytes(len(HEADER).to_bytes(8, "little") + HEADER), "as safetensors"),
     "state_dict": (lambda path: torch.save(WEIGHTS, path), "state dict"),
     "old_state_dict": (
         lambda path: torch.save(WEIGHTS, path, _use_new_zipfile_serialization=False),
         "only weights",
     ),
-    "operator": (write_unknown_operator, "torchvision::nms.*--op-library"),
+    "operator": (write_unknown_operator, "torchvision::roi_pool.*--op-library"),
     "text_input": (lambda path: save(TakesText(), path), "mode is a str.*give it a default"),
     "text_output": (with_manifest(ReturnsText(), input={"color": "rgb"}), "not a tensor"),
     "syntax": (write_bad_json, "syntax.json.*line 2, column 18"),

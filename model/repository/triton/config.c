@@ -11,19 +11,25 @@ static bool says(const struct pbtxt *message, const char *key, const char *text)
 static enum status refuse_backend(const struct pbtxt *root, const char *key, struct error *error) {
     const struct pbtxt *field = pbtxt_find(root, key);
     return FAIL_AT(error, field,
-                   "%s \"%.64s\" is not supported: saccade runs only TorchScript and AOTInductor "
-                   "files, so export the model as one",
+                   "%s \"%.64s\" is not supported: saccade runs only PyTorch's files and ONNX, so "
+                   "export the model as one of those",
                    key, field->text);
+}
+
+static bool is_for_onnx(const struct pbtxt *root) {
+    return says(root, "backend", "onnxruntime") || says(root, "platform", "onnxruntime_onnx");
 }
 
 /* Before the other keys, since no change to those would help. */
 static enum status check_backend(const struct pbtxt *root, struct error *error) {
-    if (!says(root, "backend", "") && !says(root, "backend", "pytorch"))
+    if (!says(root, "backend", "") && !says(root, "backend", "pytorch") &&
+        !says(root, "backend", "onnxruntime"))
         return refuse_backend(root, "backend", error);
-    if (says(root, "backend", "") && !says(root, "platform", "") &&
+    if (says(root, "backend", "") && !says(root, "platform", "") && !is_for_onnx(root) &&
         !says(root, "platform", "pytorch_libtorch") && !says(root, "platform", "torch_aoti"))
         return refuse_backend(root, "platform", error);
-    if (!says(root, "runtime", "") && !says(root, "runtime", "libtriton_pytorch.so"))
+    if (!says(root, "runtime", "") && !says(root, "runtime", "libtriton_pytorch.so") &&
+        !says(root, "runtime", "libtriton_onnxruntime.so"))
         return refuse_backend(root, "runtime", error);
     return ST_OK;
 }
@@ -95,7 +101,7 @@ static enum status read_tensors(struct triton_config *config, struct error *erro
     }
     struct io_binding *io_binding = &config->io_binding;
     io_binding->is_unbatched = inputs->count && !config->max_batch_size;
-    io_binding->numbers_outputs = outputs->are_numbered;
+    io_binding->numbers_outputs = outputs->are_numbered && !config->is_onnx;
     io_binding->input_count = inputs->count;
     io_binding->output_count = outputs->count;
     for (int i = 0; i < inputs->count; i++) io_binding->inputs[i] = &inputs->items[i].terms;
@@ -113,6 +119,7 @@ static enum status read_config(struct triton_config *config, struct error *error
     TRY(check_policy(pbtxt_find(root, "version_policy"), error));
     config->name = pbtxt_text(root, "name");
     config->is_compiled = says(root, "platform", "torch_aoti");
+    config->is_onnx = is_for_onnx(root);
     config->max_batch_size = schema_integer(root, "max_batch_size");
     TRY(read_model_file(config, error));
     TRY(read_parameters(config, error));

@@ -9,6 +9,7 @@ struct triton_config {
     struct pbtxt *tree;
     const char *name, *model_file; /* in the tree; empty if they are not given */
     bool is_compiled;              /* for AOTInductor, whose file is model.pt2 by default */
+    bool is_onnx;                  /* and so model.onnx */
     int64_t max_batch_size;
     enum device_wish device;
     struct triton_tensors inputs, outputs;

@@ -14,8 +14,11 @@ static bool try_file(const char *folder, const char *name, char file[PATH_MAX]) 
 static bool choose_file(const char *folder, const struct triton_config *config,
                         char file[PATH_MAX]) {
     if (config && *config->model_file) return try_file(folder, config->model_file, file);
-    const char *usual = config && config->is_compiled ? "model.pt2" : "model.pt";
-    const char *names[] = {usual, "model.pt", "model.pt2", "model.torchscript", usual};
+    const char *usual = config && config->is_compiled ? "model.pt2"
+                        : config && config->is_onnx   ? "model.onnx"
+                                                      : "model.pt";
+    const char *names[] = {usual,        "model.pt", "model.pt2", "model.torchscript",
+                           "model.onnx", usual};
     for (int i = 0; i < LENGTH(names); i++)
         if (try_file(folder, names[i], file)) return true;
     return false;

@@ -14,7 +14,7 @@ static struct triton_config *parse(const char *text) {
 
 TEST(mistakes_and_what_is_not_supported_are_named) {
     static const char *const cases[][2] = {
-        {"platform: 'onnxruntime_onnx'", "platform \"onnxruntime_onnx\" is not supported"},
+        {"platform: 'tensorrt_plan'", "platform \"tensorrt_plan\" is not supported"},
         {"backend: 'pytorch' runtime: 'model.py'", "runtime \"model.py\" is not supported"},
         {"batch_input { kind: BATCH_ELEMENT_COUNT }", "batch_input is not supported"},
         {"batch_output [{}]", "batch_output is not supported"},
