@@ -8,7 +8,7 @@ function(add_codec name)
   endif()
   if(NOT TARGET PkgConfig::CODEC_${name})
     if(NOT SACCADE_KIT)
-      message(WARNING "This build will refuse ${name} images, for want of ${ARGN}.")
+      message(WARNING "This build will refuse ${name} files, for want of ${ARGN}.")
     endif()
     file(REMOVE ${PROJECT_BINARY_DIR}/libsaccade_${name}.so)
     return()
@@ -24,6 +24,7 @@ endfunction()
 add_codec(avif libavif>=0.11)
 add_codec(jpeg2000 libopenjp2>=2.5) # the first that refuses a file that is cut short
 add_codec(tiff libtiff-4>=4.5) # the first with an error handler for each file
+add_codec(video libavformat>=59 libavcodec libavutil libswscale) # FFmpeg 5
 add_codec(webp libwebp libwebpdemux)
 
 # Only these two may come from the folder that make fetched, which also holds what they link.

@@ -7,6 +7,7 @@
 #include "model/preprocess/gpu_picture.h"
 #include "model/preprocess/input.h"
 #include "proto/array/stored_array.h"
+#include "proto/image/frame.h"
 
 enum orient { ORIENT_EXIF, ORIENT_STORED };
 enum reply_dtype { REPLY_FLOAT32, REPLY_FLOAT16 };
@@ -46,6 +47,7 @@ struct job {
     struct model *model;
     struct job_options options;
     struct buffer body;
+    struct frame frame;        /* that the body stands for */
     struct given_input *given; /* in place of a body, if there are any; borrowed */
     int given_count;
     bool follows_metadata; /* an array that is as the model's metadata says is not preprocessed */

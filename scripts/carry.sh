@@ -150,7 +150,8 @@ carry_the_rest() {
 
 touch "$scratch/carried"
 find "$home" -maxdepth 1 -type f \( -name saccade -o -name 'libsaccade_*.so' \) >"$scratch/ours"
-grep -vE "$needs_libtorch" "$scratch/ours" >"$scratch/others"
+# Distributions build FFmpeg under the GPL, so the video module always uses the machine's own.
+grep -vE "$needs_libtorch|/libsaccade_video\.so$" "$scratch/ours" >"$scratch/others"
 case $carry in
 nvjpeg) carry_nvjpeg ;;
 libtorch | all) carry_libtorch ;;

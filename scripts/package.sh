@@ -25,11 +25,12 @@ stage_form() {
 }
 
 # dpkg-shlibdeps insists on the layout of a source package. It leaves out what the package carries.
+# dependencies FILE...
 dependencies() (
     cd "$stage"
     touch debian/control
     dpkg-shlibdeps -O --warnings=0 --ignore-missing-info -l"$root/usr/lib/saccade/torch" \
-        "$root/usr/lib/saccade/saccade" "$root"/usr/lib/saccade/*.so >depends 2>warnings ||
+        "$@" >depends 2>warnings ||
         { cat warnings >&2 && exit 1; }
     sed -n 's/^shlibs:Depends=//p' depends
 )
@@ -48,7 +49,14 @@ deb() {
     find "$root/usr/share" -path '*/man1/*' -exec gzip -9n {} +
     mv "$root/usr/share/doc/saccade/LICENSE" "$root/usr/share/doc/saccade/copyright"
 
-    depends=$(dependencies)
+    # FFmpeg brings 50 packages, and only video needs it.
+    video=$root/usr/lib/saccade/libsaccade_video.so recommends=
+    set -- "$root/usr/lib/saccade/saccade"
+    for module in "$root"/usr/lib/saccade/*.so; do
+        [ "$module" = "$video" ] || set -- "$@" "$module"
+    done
+    depends=$(dependencies "$@")
+    [ ! -e "$video" ] || recommends=$(dependencies "$video")
     {
         echo "Package: saccade"
         echo "Version: $version"
@@ -56,6 +64,7 @@ deb() {
         echo "Maintainer: ${DEBFULLNAME:-$(id -un)} <${DEBEMAIL:-$(id -un)@localhost}>"
         echo "Installed-Size: $(du -sk --apparent-size "$root" | cut -f1)"
         echo "Depends: $depends"
+        [ -z "$recommends" ] || echo "Recommends: $recommends"
         cat "$debian/control"
     } >"$root/DEBIAN/control"
     install -m 755 "$debian/postinst" "$debian/prerm" "$debian/postrm" "$root/DEBIAN"

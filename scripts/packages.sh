@@ -69,6 +69,8 @@ for group in "$@"; do
         need libgif-dev giflib has_header gif_lib.h
         need libavif-dev libavif pkg-config --exists libavif
         need libopenjp2-7-dev OpenJPEG pkg-config --exists libopenjp2
+        need libavformat-dev "FFmpeg's libavformat" pkg-config --exists libavformat
+        need libswscale-dev "FFmpeg's libswscale" pkg-config --exists libswscale
         need zlib1g-dev zlib pkg-config --exists zlib
         need libdeflate-dev libdeflate pkg-config --exists libdeflate
         need libxxhash-dev xxHash pkg-config --exists libxxhash
@@ -84,6 +86,7 @@ for group in "$@"; do
         need check Check pkg-config --exists check
         need curl curl command -v curl
         need openssl "the openssl command" command -v openssl
+        need ffmpeg ffmpeg command -v ffmpeg
         need git git command -v git
         if is_debian && ! command -v promtool >/dev/null && [ ! -x "$tools/promtool" ]; then
             lacks_promtool=yes

@@ -139,9 +139,11 @@ static enum status decode_on_cpu(struct job *job, struct slice file, uint64_t ma
                                      job->options.decode == DECODE_REDUCED ? &reduction : NULL,
                                      .progress = job_progress(job),
                                      .channels = channels,
-                                     .use = &use};
+                                     .use = &use,
+                                     .page = job->frame.page};
     enum status status = decode_image(&request, &image->decoded, &job->error);
     job->had_damaged_jpeg |= status == ST_BAD_IMAGE;
+    if (job->frame.orientation) image->decoded.orientation = job->frame.orientation;
     if (status != ST_OK || !image->decoded.full.divisor || job->options.format != RESULT_PNG)
         return status;
     /* A drawing shows the same result as any other format, on the image as sent. */

@@ -19,6 +19,8 @@ struct member_event {
     uint64_t claimed_bytes; /* 0 if unknown */
     bool is_field;          /* a part of a form that has a name and no file name */
     const char *refusal;    /* why its bytes are not a file's, and the remedy; or NULL */
+    bool is_frame;          /* of MJPEG */
+    double stamp_s;         /* a frame's, by the camera's clock; NaN if it has none */
 };
 
 /* What the first bytes of a body say about its format. More bytes never change a yes or a no. */

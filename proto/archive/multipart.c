@@ -2,6 +2,8 @@
 
 #include "proto/http/header_parameter.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <strings.h>
 
 static enum status malformed(struct error *error, const char *cause) {
@@ -11,8 +13,9 @@ static enum status malformed(struct error *error, const char *cause) {
 
 void multipart_declared_boundary(const char *content_type,
                                  char boundary[MULTIPART_BOUNDARY_BYTES]) {
-    header_parameter(content_type ? content_type : "", "boundary", boundary,
-                     MULTIPART_BOUNDARY_BYTES);
+    /* Cameras often misstate theirs. */
+    bool is_given = content_type && !strcasestr(content_type, "multipart/x-mixed-replace");
+    header_parameter(is_given ? content_type : "", "boundary", boundary, MULTIPART_BOUNDARY_BYTES);
 }
 
 static bool is_blank(char byte) {
@@ -67,9 +70,10 @@ enum recognition multipart_recognise(struct slice start, const char *declared_bo
             boundary.size = strlen(declared_boundary);
         else if (rest.size < strlen(header) || strncasecmp(rest.data, header, strlen(header)) != 0)
             continue;
-        if (reader)
-            prepare(reader, boundary, (size_t)(line.data - start.data),
-                    line.data[line.size - 1] == '\r');
+        if (!reader) return RECOGNISED_YES;
+        prepare(reader, boundary, (size_t)(line.data - start.data),
+                line.data[line.size - 1] == '\r');
+        reader->is_declared = *declared_boundary;
         return RECOGNISED_YES;
     }
     return start.size < MULTIPART_OPENING_BYTES ? RECOGNISED_NOT_YET : RECOGNISED_NO;
@@ -86,12 +90,12 @@ static bool begin_nested(struct multipart_reader *reader, const char *content_ty
     reader->outer = reader->delimiter;
     set_delimiter(&reader->delimiter, (struct slice){boundary, strlen(boundary)}, has_returns);
     reader->matched = 1 + has_returns; /* the blank line's end may be the delimiter's too */
-    reader->state = MULTIPART_AROUND_NESTED;
+    reader->state = MULTIPART_SKIPPING;
     return true;
 }
 
 static void end_parts(struct multipart_reader *reader) {
-    reader->state = reader->outer.size ? MULTIPART_AROUND_NESTED : MULTIPART_EPILOGUE;
+    reader->state = reader->outer.size ? MULTIPART_SKIPPING : MULTIPART_EPILOGUE;
     reader->delimiter = reader->outer;
     reader->outer.size = 0;
 }
@@ -115,13 +119,25 @@ static void note_header(const char *line, const char *name, const char **value) 
     if (strncasecmp(line, name, length) == 0) *value = line + length + strspn(line + length, " \t");
 }
 
+/* A frame that gives its length is whole without waiting for the next one's boundary. */
+static void begin_frame(struct multipart_reader *reader, const char *length, const char *stamp,
+                        struct member_event *event) {
+    reader->is_mjpeg = event->is_frame = true;
+    event->stamp_s = isdigit((unsigned char)*stamp) ? strtod(stamp, NULL) : NAN;
+    event->claimed_bytes = reader->frame_bytes =
+        isdigit((unsigned char)*length) ? strtoull(length, NULL, 10) : 0;
+    if (reader->frame_bytes) reader->state = MULTIPART_COUNTED_FRAME;
+}
+
 static void begin_part(struct multipart_reader *reader, struct member_event *event) {
-    const char *disposition = "", *content_type = "";
+    const char *disposition = "", *content_type = "", *length = "", *stamp = "";
     reader->head[reader->head_size] = '\0';
     reader->head_size = 0;
     for (char *rest = reader->head, *line; (line = strsep(&rest, "\n"));) {
         note_header(line, "Content-Disposition:", &disposition);
         note_header(line, "Content-Type:", &content_type);
+        note_header(line, "Content-Length:", &length);
+        note_header(line, "X-Timestamp:", &stamp);
     }
     if (begin_nested(reader, content_type)) return;
     char *name = reader->name;
@@ -129,6 +145,8 @@ static void begin_part(struct multipart_reader *reader, struct member_event *eve
                     header_parameter_name(disposition, "name", name, MEMBER_NAME_BYTES);
     *event = (struct member_event){.step = MEMBER_BEGINS, .name = name, .is_field = is_field};
     reader->state = MULTIPART_CONTENT;
+    if (!reader->is_declared && !*disposition && strncasecmp(content_type, "image/jpeg", 10) == 0)
+        begin_frame(reader, length, stamp, event);
 }
 
 /* The headers are kept without carriage returns, and with folded lines joined. */
@@ -179,9 +197,20 @@ static void read_content(struct multipart_reader *reader, struct slice *input,
     if (content.size) *event = (struct member_event){.step = MEMBER_DATA, .data = content};
 }
 
+static void read_counted_frame(struct multipart_reader *reader, struct slice *input,
+                               struct member_event *event) {
+    *event = (struct member_event){MEMBER_DATA, slice_take(input, reader->frame_bytes)};
+    reader->frame_bytes -= event->data.size;
+}
+
 enum status multipart_read(struct multipart_reader *reader, struct slice *input,
                            struct member_event *event, struct error *error) {
     *event = (struct member_event){.step = MEMBER_NEEDS_INPUT};
+    if (reader->state == MULTIPART_COUNTED_FRAME && !reader->frame_bytes) {
+        reader->matched = 1 + (*reader->delimiter.text == '\r'); /* Some put no line end here. */
+        reader->state = MULTIPART_SKIPPING;
+        event->step = MEMBER_ENDS;
+    }
     while (input->size && event->step == MEMBER_NEEDS_INPUT) {
         switch (reader->state) {
         case MULTIPART_PREAMBLE:
@@ -196,13 +225,22 @@ enum status multipart_read(struct multipart_reader *reader, struct slice *input,
             TRY(read_head(reader, *slice_take(input, 1).data, event, error));
             break;
         case MULTIPART_CONTENT: read_content(reader, input, event); break;
-        case MULTIPART_AROUND_NESTED: read_content(reader, input, &(struct member_event){0}); break;
+        case MULTIPART_COUNTED_FRAME: read_counted_frame(reader, input, event); break;
+        case MULTIPART_SKIPPING: read_content(reader, input, &(struct member_event){0}); break;
         case MULTIPART_EPILOGUE: slice_take(input, input->size); break;
         }
     }
     return ST_OK;
 }
 
+bool multipart_end_frame(struct multipart_reader *reader) {
+    if (!reader->is_mjpeg || reader->state != MULTIPART_CONTENT) return false;
+    reader->state = MULTIPART_EPILOGUE;
+    return true;
+}
+
 bool multipart_is_complete(const struct multipart_reader *reader) {
-    return reader->state == MULTIPART_EPILOGUE;
+    bool is_inside_part = reader->state == MULTIPART_CONTENT ||
+                          reader->state == MULTIPART_COUNTED_FRAME || reader->head_size;
+    return reader->state == MULTIPART_EPILOGUE || (reader->is_mjpeg && !is_inside_part);
 }

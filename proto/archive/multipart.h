@@ -1,4 +1,5 @@
-/* Multipart bodies (RFC 2046 and 7578) as streams. One thread at a time; no I/O. */
+/* Multipart bodies (RFC 2046 and 7578) as streams. That includes MJPEG, whose parts are JPEGs with
+ * no disposition, and which has no closing boundary. One thread at a time; no I/O. */
 #ifndef SACCADE_PROTO_ARCHIVE_MULTIPART_H
 #define SACCADE_PROTO_ARCHIVE_MULTIPART_H
 
@@ -18,7 +19,9 @@ struct multipart_reader {
         MULTIPART_AFTER_DASH,
         MULTIPART_HEAD,
         MULTIPART_CONTENT,
-        MULTIPART_AROUND_NESTED, /* a nested body's preamble or epilogue */
+        MULTIPART_COUNTED_FRAME,
+        MULTIPART_SKIPPING, /* a nested body's preamble or epilogue, or what follows a counted frame
+                             */
         MULTIPART_EPILOGUE
     } state;
     struct multipart_delimiter {
@@ -27,12 +30,14 @@ struct multipart_reader {
     } delimiter, outer; /* outer is empty except inside a nested body */
     size_t matched;     /* bytes that are held back, since they may begin the delimiter */
     size_t preamble_bytes;
+    bool is_declared, is_mjpeg;
+    uint64_t frame_bytes; /* that are left */
     char head[MULTIPART_HEAD_BYTES];
     size_t head_size, line_size;
     char name[MEMBER_NAME_BYTES];
 };
 
-/* The boundary that a Content-Type declares, or "". content_type may be NULL. */
+/* The boundary that a Content-Type other than MJPEG's declares, or "". content_type may be NULL. */
 void multipart_declared_boundary(const char *content_type, char boundary[MULTIPART_BOUNDARY_BYTES]);
 
 /* Looks in the text that a body begins with for the declared boundary, or for any other that a
@@ -44,7 +49,10 @@ enum recognition multipart_recognise(struct slice start, const char *declared_bo
 enum status multipart_read(struct multipart_reader *reader, struct slice *input,
                            struct member_event *event, struct error *error);
 
-/* Whether the closing boundary has been read. */
+/* At the body's end: true if that ends a frame which gave no length. */
+bool multipart_end_frame(struct multipart_reader *reader);
+
+/* Whether the closing boundary has been read, or MJPEG is between frames. */
 bool multipart_is_complete(const struct multipart_reader *reader);
 
 #endif

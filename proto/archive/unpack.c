@@ -40,6 +40,7 @@ struct unpacker {
         enum { FILE_NONE, FILE_ARRIVING, FILE_INFLATING, FILE_READY } state;
         char name[MEMBER_NAME_BYTES];
         bool is_field;
+        struct frame frame;
         uint64_t claimed_bytes;
         struct buffer bytes;
         struct gzip_file gzip;
@@ -158,6 +159,7 @@ static void begin_file(struct unpacker *unpacker, const struct member_event *mem
     unpacker->file.state = FILE_ARRIVING;
     snprintf(unpacker->file.name, sizeof unpacker->file.name, "%s", member->name);
     unpacker->file.is_field = member->is_field;
+    unpacker->file.frame = (struct frame){member->is_frame, member->stamp_s};
     unpacker->file.claimed_bytes = member->claimed_bytes;
     unpacker->file.error.status = ST_OK;
     if (member->refusal)
@@ -250,6 +252,7 @@ static enum unpack_step hand_over(struct unpacker *unpacker, struct unpacked_fil
     if (!file->name) return UNPACK_NEEDS_MEMORY;
     file->bytes = buffer_take(&unpacker->file.bytes);
     file->error = unpacker->file.error;
+    file->frame = unpacker->file.frame;
     unpacker->file.state = FILE_NONE;
     unpacker->ended = !unpacker_is_stream(unpacker);
     unpacker->given_files++;
@@ -279,7 +282,9 @@ static enum unpack_step read_member(struct unpacker *unpacker) {
 }
 
 static void end_body(struct unpacker *unpacker) {
-    if (unpacker->kind == BODY_FILE) {
+    bool ends_frame =
+        unpacker->file.state == FILE_ARRIVING && multipart_end_frame(&unpacker->multipart);
+    if (unpacker->kind == BODY_FILE || ends_frame) {
         end_file(unpacker);
         return;
     }
@@ -289,6 +294,8 @@ static void end_body(struct unpacker *unpacker) {
     if (unpacker->kind == BODY_IMAGES) return; /* One that is cut short has its own line. */
     if (unpacker->input_error.status != ST_OK)
         unpacker->outcome = unpacker->input_error;
+    else if (unpacker->file.state == FILE_ARRIVING && unpacker->file.frame.has_time)
+        error_set(&unpacker->outcome, ST_BAD_STREAM, "the video is cut short; send all of it");
     else if (unpacker->file.state == FILE_ARRIVING)
         error_set(&unpacker->outcome, ST_BAD_STREAM,
                   "the %s is cut short inside '%.256s'; send all of it", what, unpacker->file.name);

@@ -6,6 +6,7 @@
 
 #include "proto/archive/multipart.h"
 #include "proto/core/buffer.h"
+#include "proto/image/frame.h"
 #include "proto/image/sequence.h"
 
 struct unpack_options {
@@ -24,6 +25,7 @@ struct unpacked_file {
     char *name;
     struct buffer bytes;
     struct error error;
+    struct frame frame;
 };
 
 enum unpack_step {

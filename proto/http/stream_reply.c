@@ -15,6 +15,10 @@ const char *stream_reply_media_type(const struct stream_reply *reply) {
     return reply->format == RESULT_JSON ? "application/x-ndjson" : "application/x-tar";
 }
 
+static uint64_t next_index(const struct stream_reply *reply) {
+    return reply->items + reply->skipped;
+}
+
 /* "../a b.jpg" gives "000007-a_b.npz": unique, in order, and safe to extract anywhere. */
 static void name_member(const struct stream_reply *reply, const char *name,
                         enum result_format format, char member[TAR_SHORT_NAME_BYTES]) {
@@ -24,12 +28,14 @@ static void name_member(const struct stream_reply *reply, const char *name,
     char stem[STEM_BYTES] = {0};
     for (size_t i = 0; i < length && i < STEM_BYTES - 1; i++)
         stem[i] = (char)(isalnum((unsigned char)base[i]) || base[i] == '-' ? base[i] : '_');
-    snprintf(member, TAR_SHORT_NAME_BYTES, "%06" PRIu64 "%s%s.%s", reply->items, *stem ? "-" : "",
-             stem, extensions[format]);
+    snprintf(member, TAR_SHORT_NAME_BYTES, "%06" PRIu64 "%s%s.%s", next_index(reply),
+             *stem ? "-" : "", stem, extensions[format]);
 }
 
 static void begin_line(const struct stream_reply *reply, const char *name, struct buffer *line) {
-    buffer_printf(line, "{\"index\":%" PRIu64 ",\"name\":", reply->items);
+    buffer_printf(line, "{\"index\":%" PRIu64 ",", next_index(reply));
+    if (reply->has_time) buffer_printf(line, "\"time\":%.6f,", reply->time_s);
+    buffer_append_text(line, "\"name\":");
     json_write_string(line, name);
     buffer_append_text(line, ",");
 }
@@ -105,8 +111,8 @@ void stream_reply_end(const struct stream_reply *reply, const struct error *outc
         buffer_append_text(&line, "}\n");
     } else {
         struct error error = *outcome;
-        uint64_t index = first_doubtful < reply->items ? first_doubtful : reply->items;
-        if (index < reply->items)
+        uint64_t index = first_doubtful < next_index(reply) ? first_doubtful : next_index(reply);
+        if (index < next_index(reply))
             error_set(&error, error.status,
                       "%s; the results from index %" PRIu64 " on may be wrong, since their files "
                       "did not pass gzip's checksum, so discard them",

@@ -7,11 +7,14 @@
 
 #include <time.h>
 
-/* The owner sets the first two and zeroes the rest. */
+/* The owner sets the first two, and may set the last three before each item. */
 struct stream_reply {
     enum result_format format;
     time_t began;
     uint64_t items, failed;
+    uint64_t skipped; /* items that have no line */
+    bool has_time;
+    double time_s; /* of the next item, if it has one */
 };
 
 /* A result goes out as `before`, its encoded bytes from `skipped_bytes` on, and `after`, so that a

@@ -4,6 +4,7 @@
 
 #include "proto/core/progress.h"
 #include "proto/image/image.h"
+#include "proto/image/tiff_pages.h"
 
 /* Lets a JPEG be decoded at a fraction of its size. Other formats ignore it. */
 struct reduction {
@@ -43,6 +44,7 @@ struct decode_request {
     int channels;                      /* that the model takes, or 0 if that is not known */
     size_t *reserved_bytes;            /* decode_image's own */
     const struct decode_use *use;      /* NULL if it is not known */
+    struct tiff_page page;             /* zeroed for the first */
 };
 
 /* Each pixel of a reduced image stands for a square of divisor x divisor in the file, and those of

@@ -6,7 +6,9 @@
     { "a camera's raw file" kind, "develop it first, and send the JPEG or TIFF that comes of it" }
 #define RAW_TIFF RAW(" (DNG, NEF, ARW or the like)")
 #define VIDEO(kind)                                                                                \
-    { "a video" kind, "send its frames as images" }
+    { "a video" kind, "convert it, as in ffmpeg -i FILE -f matroska - | curl -T - URL/infer" }
+#define READ_VIDEO(kind)                                                                           \
+    { "a video" kind, "send it to /infer as the whole body, uncompressed, as in curl -T clip.mp4" }
 #define ARRAY(name)                                                                                \
     { name, "send its values as a .npy array" }
 #define COMPRESSED(tool)                                                                           \
@@ -85,13 +87,13 @@ static const struct entry others[] = {
 
     {SIGNATURE(4, "ftypM4A "), {"a sound (M4A)"}},
     {SIGNATURE(8, "WAVE"), {"a sound (WAV)"}},
-    {SIGNATURE(4, "ftypqt  "), VIDEO(" (QuickTime MOV)")},
-    {SIGNATURE(4, "ftyp"), VIDEO(" (MP4)")},
-    {SIGNATURE(4, "moov"), VIDEO(" (QuickTime MOV)")},
-    {SIGNATURE(4, "mdat"), VIDEO(" (QuickTime MOV)")},
-    {SIGNATURE(4, "wide\0"), VIDEO(" (QuickTime MOV)")},
-    {SIGNATURE(0, "\x1a\x45\xdf\xa3"), VIDEO(" (Matroska or WebM)")},
-    {SIGNATURE(8, "AVI "), VIDEO(" (AVI)")},
+    {SIGNATURE(4, "ftypqt  "), READ_VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(4, "ftyp"), READ_VIDEO(" (MP4)")},
+    {SIGNATURE(4, "moov"), READ_VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(4, "mdat"), READ_VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(4, "wide\0"), READ_VIDEO(" (QuickTime MOV)")},
+    {SIGNATURE(0, "\x1a\x45\xdf\xa3"), READ_VIDEO(" (Matroska or WebM)")},
+    {SIGNATURE(8, "AVI "), READ_VIDEO(" (AVI)")},
     {SIGNATURE(0, "FLV\1"), VIDEO(" (FLV)")},
     {SIGNATURE(0, "\x30\x26\xb2\x75"), VIDEO(" (WMV)")},
     {SIGNATURE(0, "OggS"), VIDEO(" or a sound (Ogg)")},
@@ -167,7 +169,7 @@ struct other_format other_format(const uint8_t *data, size_t size) {
         return (struct other_format){is_svg ? "an SVG" : "text"};
     }
     if (is_targa(data, size)) return (struct other_format){"a Targa image (TGA)"};
-    return is_transport_stream(data, size) ? (struct other_format)VIDEO(" (MPEG-TS)") : format;
+    return is_transport_stream(data, size) ? (struct other_format)READ_VIDEO(" (MPEG-TS)") : format;
 }
 
 enum status other_format_refuse(struct other_format format, struct error *error) {

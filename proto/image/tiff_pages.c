@@ -140,6 +140,7 @@ struct search {
     struct directory first, page; /* of the file, and of its pages */
     uint64_t most_pixels, pages;
     bool is_raw;
+    struct buffer *list; /* or NULL */
 };
 
 typedef void visitor(struct search *search, const struct directory *directory, bool is_child);
@@ -185,22 +186,33 @@ static void count_page(struct search *search, const struct directory *directory,
     else if (is_child || is_level_of(&search->page, directory))
         return;
     search->pages++;
+    struct tiff_page page = {directory->offset, directory->tag_bytes};
+    if (search->list && !search->is_raw) buffer_append(search->list, &page, sizeof page);
 }
 
-struct tiff_pages tiff_find_pages(const uint8_t *data, size_t size) {
+static struct tiff_pages search_file(const uint8_t *data, size_t size, struct buffer *list) {
     struct file file = {data, size, size && data[0] == 'M', 4, 2, size};
     if (number(&file, 2, 2) == 43) file.word = file.count_bytes = 8;
     uint64_t first = number(&file, file.word, file.word);
     uint64_t length = chain_length(&file, first);
-    struct search search = {0};
+    struct search search = {.list = list};
     visit_all(file, first, length, measure, &search);
     search.page = search.first;
     visit_all(file, first, length, count_page, &search);
     uint64_t count = search.pages > 1 ? search.pages : search.page.slices;
-    return (struct tiff_pages){search.is_raw,
-                               count < 1           ? 1
-                               : count > INT32_MAX ? INT32_MAX
-                                                   : (int)count,
-                               search.page.offset == first ? 0 : search.page.offset,
-                               search.page.tag_bytes};
+    return (struct tiff_pages){
+        search.is_raw,
+        count < 1           ? 1
+        : count > INT32_MAX ? INT32_MAX
+                            : (int)count,
+        {search.page.offset == first ? 0 : search.page.offset, search.page.tag_bytes}};
+}
+
+struct tiff_pages tiff_find_pages(const uint8_t *data, size_t size) {
+    return search_file(data, size, NULL);
+}
+
+int tiff_list_pages(const uint8_t *data, size_t size, struct buffer *list) {
+    bool is_tiff = size >= 2 && (memcmp(data, "II", 2) == 0 || memcmp(data, "MM", 2) == 0);
+    return is_tiff ? search_file(data, size, list).count : 1;
 }

@@ -1,5 +1,6 @@
 /* The source whose items are the files in a request's body. A body of several makes the request a
- * stream if its protocol has a stream_sink. Otherwise the body is one file, just as it was sent. */
+ * stream if its protocol has a stream_sink. Otherwise the body is one file, just as it was sent.
+ * With frame options, it gives way to the source for a video or for pages. */
 #ifndef SACCADE_SERVER_REQUEST_FILE_SOURCE_H
 #define SACCADE_SERVER_REQUEST_FILE_SOURCE_H
 

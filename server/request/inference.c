@@ -21,7 +21,7 @@ static void close_source(struct inference *inference) {
     if (!inference->has_source) return;
     inference->has_source = inference->awaits_memory = false;
     if (is_stream(inference)) inference->window.source_bytes = 0;
-    inference->protocol.source->close(inference);
+    if (inference->protocol.source->close) inference->protocol.source->close(inference);
 }
 
 static void end_items(struct inference *inference, const struct error *cause) {
@@ -43,6 +43,7 @@ static void detach(struct inference *inference) {
 
 static void destroy_if_unused(struct inference *inference) {
     if (inference->window.submitted || inference->is_offloaded) return;
+    if (inference->protocol.source->dispose) inference->protocol.source->dispose(inference);
     if (inference->protocol.dispose) inference->protocol.dispose(inference);
     model_ref_release(dispatcher_of(inference)->registry, &inference->ref);
     free(inference);

@@ -12,6 +12,8 @@
 
 struct inference;
 
+enum frames { FRAMES_FIRST, FRAMES_ALL }; /* of a TIFF or a GIF */
+
 enum source_step {
     SOURCE_PENDING, /* it calls inference_advance when it may have more */
     SOURCE_ITEM,
@@ -26,8 +28,10 @@ struct item_source {
                              struct error *error);
     /* Optional. What the job borrows must last until the protocol's dispose. */
     void (*fill)(struct inference *inference, int64_t index, struct job *job);
-    /* Once, after open has succeeded, when no more items are wanted. */
+    /* Optional. Once, after open has succeeded, when no more items are wanted. */
     void (*close)(struct inference *inference);
+    /* Optional: frees what its items borrow, once no job or offload can use it. */
+    void (*dispose)(struct inference *inference);
 };
 
 /* A failure from any of these ends the request's items. If no part of a reply has left by then, the
@@ -47,7 +51,7 @@ struct protocol {
     /* Once the model is loaded, and before the body is read. The options have its defaults. */
     enum status (*read_options)(struct inference *inference, const struct query *query,
                                 struct error *error);
-    const struct item_source *source;
+    const struct item_source *source; /* which may put another in its place */
     const struct result_sink *sink;
     const struct result_sink *stream_sink; /* if the source may call inference_become_stream */
     size_t state_bytes;
@@ -64,7 +68,14 @@ struct inference {
     void *source_state, *sink_state; /* their own */
     struct error outcome;            /* ST_OK unless its items have ended early */
 
+    /* For read_options to set. Zeroed, the source takes no video. */
+    struct frame_options {
+        int64_t every;
+        int64_t frames; /* enum frames */
+    } frames;
+
     /* For the source to set. */
+    double first_stamp_s;    /* of MJPEG */
     bool is_untimed;         /* while it may be a stream, whose items each get their own deadline */
     bool awaits_memory;      /* the client may then wait for it */
     uint64_t first_doubtful; /* the first item that may be wrong, though it has a result */

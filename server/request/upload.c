@@ -26,9 +26,10 @@ struct upload {
     struct attempt attempt; /* the last turn */
     uint64_t refused_ns;    /* since when this file has waited for others' memory */
     uint64_t retry_ns;
-    bool declares_gzip, is_stream, is_lone, busy, destroyed;
+    bool declares_gzip, is_stream, is_lone, is_video, busy, destroyed;
 
     enum body_kind kind;
+    struct container container;
     struct buffer arrived, plain_file;
     struct image_sequence watch;
     bool ended;
@@ -133,6 +134,15 @@ static enum status recognise(struct upload *upload, struct slice start, struct e
         return FAIL(error, ST_BAD_STREAM,
                     "Content-Encoding says gzip, but the body is not gzip data; compress it, or "
                     "drop the header");
+    enum recognition video =
+        upload->kind == BODY_FILE && upload->plan.takes_video
+            ? container_recognise(start, upload->ended, upload->plan.takes_gif, &upload->container)
+            : RECOGNISED_NO;
+    upload->is_video = video == RECOGNISED_YES;
+    if (video != RECOGNISED_NO) {
+        upload->kind = BODY_UNKNOWN_YET; /* so that its bytes stay in `arrived` */
+        return ST_OK;
+    }
     upload->is_lone = upload->kind == BODY_FILE;
     if (upload->is_lone) return ST_OK;
     upload->unpacker = unpacker_create(&upload->options, upload->kind);
@@ -306,6 +316,13 @@ enum upload_state upload_next(struct upload *upload, size_t callers_bytes,
     if (!upload->ended || upload->outcome.status != ST_OK) return wait_or_fail(upload, error);
     *file = (struct unpacked_file){.bytes = buffer_take(&upload->plain_file)};
     return UPLOAD_FILE;
+}
+
+bool upload_take_video(struct upload *upload, struct video_start *start) {
+    if (!upload->is_video || upload->arrived.failed) return false;
+    *start =
+        (struct video_start){upload->container, buffer_take(&upload->arrived), upload->outcome};
+    return true;
 }
 
 bool upload_is_stream(const struct upload *upload) {

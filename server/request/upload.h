@@ -4,6 +4,7 @@
 #define SACCADE_SERVER_REQUEST_UPLOAD_H
 
 #include "proto/archive/unpack.h"
+#include "proto/video/container.h"
 #include "server/request/dispatcher.h"
 #include "server/request/request.h"
 
@@ -20,6 +21,14 @@ struct upload_plan {
     bool is_opaque;                   /* the body is given out as one file, just as it was sent */
     void (*on_change)(void *context); /* which may destroy the upload */
     void *context;
+    bool takes_video, takes_gif; /* the second as a video */
+};
+
+/* What has arrived of a body that is a video. */
+struct video_start {
+    struct container container;
+    struct buffer bytes;
+    struct error outcome; /* if the body has ended */
 };
 
 struct upload;
@@ -35,6 +44,10 @@ void upload_destroy(struct upload *upload);
 /* While the caller holds anything, the upload gathers only what fits beside it in one window. */
 enum upload_state upload_next(struct upload *upload, size_t callers_bytes,
                               struct unpacked_file *file, struct error *error);
+
+/* True if the body is a video, which gives no file: the caller then holds its start, and destroys
+ * the upload to read the rest itself. */
+bool upload_take_video(struct upload *upload, struct video_start *start);
 
 /* True from before the first file of a tar, a form or several images is given out. */
 bool upload_is_stream(const struct upload *upload);

@@ -113,6 +113,7 @@ static enum status submit(struct item *item, struct error *error) {
     job->deadline_ns = is_stream(window) ? item->deadline_ns : window->deadline_ns;
     job->is_exclusive = item->tries.mode != RUN_SHARED;
     job->body = gives_file ? item->file.bytes : buffer_borrow(&item->file.bytes);
+    job->frame = item->file.frame;
     job->given = item->given;
     if (window->fill) window->fill(window, item->index, job);
     tries_begin(&item->tries, window->dispatcher, holdings_of(item));
@@ -188,14 +189,18 @@ enum status window_advance(struct window *window, struct error *error) {
     return ST_OK;
 }
 
+void window_explain_superseded(struct error *error) {
+    error_set(error, ST_SUPERSEDED,
+              "a newer file of this stream took its place, as latest asks; there is no need to "
+              "send it again");
+}
+
 /* The scheduler can replace only the items that it has. */
 static void supersede_waiting(struct window *window) {
     struct error replaced;
     for (struct item *item = TAILQ_FIRST(&window->items); item; item = TAILQ_NEXT(item, link)) {
         if (item->state != ITEM_WAITING && item->state != ITEM_REFUSED) continue;
-        error_set(&replaced, ST_SUPERSEDED,
-                  "a newer file of this stream took its place, as latest asks; there is no need to "
-                  "send it again");
+        window_explain_superseded(&replaced);
         conclude(item, &replaced);
     }
 }

@@ -58,6 +58,14 @@ size_t window_held_bytes(const struct window *window);
 bool window_has_room(const struct window *window);
 bool window_has_unsubmitted(const struct window *window);
 
+/* The next item gets this index, which is no lower than `added`. */
+static inline void window_skip_to(struct window *window, int64_t index) {
+    window->added = index;
+}
+
+/* The outcome of an item that `latest` replaces. Any thread. */
+void window_explain_superseded(struct error *error);
+
 /* Takes the file whatever the outcome. */
 enum status window_add(struct window *window, struct unpacked_file *file, struct error *error);
 

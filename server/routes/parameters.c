@@ -39,8 +39,8 @@ static enum status refuse_parameter(const struct model *model, const char *name,
     return ST_BAD_PARAMETER;
 }
 
-static enum status set_field(const struct field *field, void *values, const char *text,
-                             struct error *error) {
+enum status parameter_set_field(const struct field *field, void *values, const char *text,
+                                struct error *error) {
     if (field_set_text(field, values, text, error) == ST_OK) return ST_OK;
     error_prefix(error, "%s", field->name);
     return ST_BAD_PARAMETER;
@@ -71,8 +71,8 @@ bool parameter_names_encoding(const char *name) {
 bool parameter_chooses_encoding(struct parameter parameter) {
     struct job_options options = {0};
     struct error error;
-    return set_field(field_find(parameters, parameter.name), &options, parameter.value, &error) ==
-               ST_OK &&
+    return parameter_set_field(field_find(parameters, parameter.name), &options, parameter.value,
+                               &error) == ST_OK &&
            (options.format != RESULT_JSON || options.dtype != REPLY_FLOAT32);
 }
 
@@ -86,7 +86,8 @@ enum status parameter_set(const struct model *model, struct job_options *options
     if (number >= 0)
         return numbers_set_text(numbers, number, parameter.value, &options->numbers, error);
     if (!field) return refuse_parameter(model, parameter.name, also_known, error);
-    return set_field(field, common ? (void *)options : &options->head, parameter.value, error);
+    return parameter_set_field(field, common ? (void *)options : &options->head, parameter.value,
+                               error);
 }
 
 enum status parameters_check_latest(const struct job_options *options, int item_count,
@@ -101,7 +102,7 @@ enum status parameters_read_timeout(const struct query *query, int64_t *timeout_
                                     struct error *error) {
     struct job_options options = {0};
     const char *text = query_get(query, "timeout_ms");
-    if (text) TRY(set_field(field_find(parameters, "timeout_ms"), &options, text, error));
+    if (text) TRY(parameter_set_field(field_find(parameters, "timeout_ms"), &options, text, error));
     *timeout_ms = options.timeout_ms;
     return ST_OK;
 }

@@ -15,6 +15,10 @@ bool parameter_is_known(const struct model *model, const char *name);
 enum status parameter_set(const struct model *model, struct job_options *options,
                           struct parameter parameter, const char *also_known, struct error *error);
 
+/* Likewise for a route's own, which is a field of `values`. */
+enum status parameter_set_field(const struct field *field, void *values, const char *text,
+                                struct error *error);
+
 /* Other servers' clients send names that are meant for a handler or a proxy, and those are skipped.
  * This is false for them, and true for ours. It is also true for a misspelling of one that changes
  * the answer, so that parameter_set refuses it. */

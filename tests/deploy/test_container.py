@@ -72,6 +72,7 @@ def test_buildah_runs_it_and_every_modules_libraries_are_there(store, image, ins
     home = "/usr/local/lib/saccade"
     modules = [f"{home}/{path.name}" for path in (image.root / home[1:]).glob("libsaccade_*.so")]
     assert (f"{home}/libsaccade_torch_cuda.so" in modules) == (TARGET == "cuda")
+    modules.remove(f"{home}/libsaccade_video.so")  # FFmpeg is under the GPL, and is not carried.
     assert "not found" not in store.run("ldd", *modules)
     assert "libtorch 2." in store.run("saccade", "--version")
 

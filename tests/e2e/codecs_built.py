@@ -5,7 +5,7 @@ import pytest
 from support.daemon import BUILD
 
 MODULES = {"AVIF": "avif", "GIF": "gif", "HEIF": "heic", "TIFF": "tiff", "WEBP": "webp"}
-MODULES |= {"JPEG2000": "jpeg2000", "JXL": "jxl"}
+MODULES |= {"JPEG2000": "jpeg2000", "JXL": "jxl", "VIDEO": "video"}
 
 
 def needs_codec(kind):

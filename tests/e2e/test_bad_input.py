@@ -37,7 +37,7 @@ CASES = {
     "text": (b"photo.jpg", 415, "unsupported_format", "text"),
     "noise": (bytes(range(256)), 415, "unsupported_format", "unknown format"),
     "pdf": (b"%PDF-1.7\n", 415, "unsupported_format", "a PDF", "WebP"),
-    "video": (b"\0\0\0\x14ftypisom\0\0\0\0mp41", 415, "unsupported_format", "video"),
+    "video": (b"FLV\1" + bytes(16), 415, "unsupported_format", "video"),
     "text like a bmp": (b"BMW.jpg", 415, "unsupported_format", "text"),
     "tiny": (encode(scene(7, 100)), 400, "image_too_small", "7x100"),
     "thin once scaled": (encode(scene(4000, 9)), 400, "image_too_small", "max_side"),

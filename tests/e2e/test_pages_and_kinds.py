@@ -13,6 +13,7 @@ from codecs_built import needs_codec
 from support import image_files as files
 from support.image_files import tiff
 from support.pictures import as_given, decode, encode, scene
+from support.streams import lines, tar
 
 pytestmark = pytest.mark.pixels
 tifffile = pytest.importorskip("tifffile")
@@ -162,11 +163,6 @@ OTHERS = {
     "JPEG XR": lambda: b"II\xbc\1\x20\0\0\0" + bytes(40),
     "NIfTI": lambda: struct.pack("<I340x4s8x", 348, b"n+1"),
     "SVG": lambda: b'<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"/>',
-    "MP4": lambda: b"\0\0\0\x18ftypisom\0\0\2\0isomavc1" + bytes(40),
-    "MOV": lambda: b"\0\0\0\x14ftypqt  \0\0\0\0qt  " + bytes(40),
-    "WebM": lambda: b"\x1a\x45\xdf\xa3" + bytes(40),
-    "AVI": lambda: b"RIFF\0\1\0\0AVI LIST" + bytes(40),
-    "MPEG-TS": lambda: b"\x47\x40\x11\x10".ljust(188, b"\xff")[:5].ljust(188, b"\0") * 5,
     "Lab": lambda: tiff(PIXELS, files.LAB),
     "JPEG XL": tiff_with(files.COMPRESSION, 50002),
     "complex": lambda: written((PIXELS[..., 0].astype(np.complex64), {})),
@@ -184,6 +180,21 @@ def test_a_kind_that_is_not_read_is_named(echo, name):
     reply = echo.post(OTHERS[name](), model="rgb")
     assert_error(reply, *UNSUPPORTED)
     assert name in reply.json()["error"].split(";")[0]
+
+
+VIDEOS = {
+    "MP4": lambda: b"\0\0\0\x18ftypisom\0\0\2\0isomavc1" + bytes(40),
+    "MOV": lambda: b"\0\0\0\x14ftypqt  \0\0\0\0qt  " + bytes(40),
+    "WebM": lambda: b"\x1a\x45\xdf\xa3" + bytes(40),
+    "AVI": lambda: b"RIFF\0\1\0\0AVI LIST" + bytes(40),
+    "MPEG-TS": lambda: b"\x47\x40\x11\x10".ljust(188, b"\xff")[:5].ljust(188, b"\0") * 5,
+}
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_a_video_inside_a_tar_is_named(echo, name):
+    line = lines(echo.post(tar([VIDEOS[name]()]), model="rgb").body)[0]
+    assert line["code"] == "unsupported_format" and name in line["error"].split(";")[0]
 
 
 def shared_strips(stream, rows=400):

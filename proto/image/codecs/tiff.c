@@ -334,10 +334,11 @@ static enum status read_page(const struct tiff_file *file, struct decoded_image 
 static enum status decode_tiff(const struct decode_request *request, struct decoded_image *decoded,
                                struct error *error) {
     struct tiff_file file;
-    struct tiff_pages pages = tiff_find_pages(request->data, request->size);
+    struct tiff_pages pages = request->page.offset ? (struct tiff_pages){false, 1, request->page}
+                                                   : tiff_find_pages(request->data, request->size);
     if (pages.is_raw) return other_format_refuse(raw_tiff_format, error);
     decoded->frames = pages.count;
-    TRY(tiff_file_open(&file, request, &pages, error));
+    TRY(tiff_file_open(&file, request, pages.first, error));
     enum status status = read_page(&file, decoded, error);
     TIFFClose(file.tiff);
     return status;

@@ -147,21 +147,21 @@ enum status tiff_file_check_blocks(const struct tiff_file *file, uint64_t block_
 }
 
 enum status tiff_file_open(struct tiff_file *file, const struct decode_request *request,
-                           const struct tiff_pages *pages, struct error *error) {
+                           struct tiff_page page, struct error *error) {
     enum { SPARE_BYTES = 64 << 20, TAG_GROWTH = 4 }; /* It widens the offsets of strips. */
-    if (pages->tag_bytes > 2 * request->size)
+    if (page.tag_bytes > 2 * request->size)
         return FAIL_DAMAGED(error, "TIFF", "its tags hold more than the file does");
-    TRY(decoder_reserve(request, TAG_GROWTH * pages->tag_bytes, error));
+    TRY(decoder_reserve(request, TAG_GROWTH * page.tag_bytes, error));
     *file = (struct tiff_file){.request = request};
     TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
     if (!options) return FAIL_MEMORY(error);
     TIFFOpenOptionsSetErrorHandlerExtR(options, on_message, file);
     TIFFOpenOptionsSetWarningHandlerExtR(options, on_message, file);
     TIFFOpenOptionsSetMaxSingleMemAlloc(options, (tmsize_t)(4 * request->max_pixels + SPARE_BYTES));
-    TIFF *tiff = TIFFClientOpenExt("the file", pages->offset ? "rh" : "r", file, read_bytes,
+    TIFF *tiff = TIFFClientOpenExt("the file", page.offset ? "rh" : "r", file, read_bytes,
                                    write_nothing, seek, close_nothing, size_of, map, NULL, options);
     TIFFOpenOptionsFree(options);
-    bool is_open = tiff && (!pages->offset || TIFFSetSubDirectory(tiff, pages->offset));
+    bool is_open = tiff && (!page.offset || TIFFSetSubDirectory(tiff, page.offset));
     if (is_open) file->complaint[0] = '\0';
     enum status status = tiff_file_check(file, is_open, error);
     if (status == ST_OK)

@@ -15,9 +15,9 @@ struct tiff_file {
     char complaint[200]; /* the first since it was opened */
 };
 
-/* At its first page. On success the caller closes file->tiff, and until then must not move file. */
+/* At that page. On success the caller closes file->tiff, and until then must not move file. */
 enum status tiff_file_open(struct tiff_file *file, const struct decode_request *request,
-                           const struct tiff_pages *pages, struct error *error);
+                           struct tiff_page page, struct error *error);
 
 /* Refuses strips or tiles that would take far longer than their pixels explain. Each decodes to at
  * most block_bytes. */

@@ -181,3 +181,7 @@ bool spill_is_busy(const struct spill *spill) {
 uint64_t spill_unread_bytes(const struct spill *spill) {
     return spill->unread_bytes;
 }
+
+int spill_descriptor(const struct spill *spill) {
+    return spill->descriptor;
+}

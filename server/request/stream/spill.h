@@ -32,6 +32,9 @@ void spill_destroy(struct spill *spill);
 bool spill_is_busy(const struct spill *spill);
 uint64_t spill_unread_bytes(const struct spill *spill);
 
+/* For another thread's pread, once all has been written and none read. */
+int spill_descriptor(const struct spill *spill);
+
 /* These two need a spill that is not busy, and call `done` once, later. */
 
 /* Takes `bytes` and appends them from `offset` on, all or none. With ST_SPILL_FULL at once, the

@@ -85,12 +85,16 @@ static enum status take(struct inference *inference, struct item *item, struct e
         *error = *outcome;
         return error->status;
     }
+    const char *name = item->file.name ? item->file.name : "";
+    stream->reply.skipped = (uint64_t)item->index - stream->reply.items;
+    stream->reply.has_time = item->file.frame.has_time;
+    stream->reply.time_s = item->file.frame.time_s;
     begin_reply(inference);
     if (outcome->status == ST_OK) {
-        add_result(stream, item->file.name, &item->task.job);
+        add_result(stream, name, &item->task.job);
     } else {
         struct buffer line = {0};
-        stream_reply_error(&stream->reply, item->file.name, outcome, &line);
+        stream_reply_error(&stream->reply, name, outcome, &line);
         outbox_add(stream->outbox, line, 0);
     }
     measure(inference);

@@ -5,7 +5,17 @@
 #include "server/routes/parameters.h"
 #include "server/routes/routes.h"
 
+#include <stddef.h>
 #include <string.h>
+
+static const char *const frame_choices[] = {[FRAMES_FIRST] = "first", [FRAMES_ALL] = "all", NULL};
+
+/* They choose the items, so no other protocol has them. */
+static const struct field frame_parameters[] = {
+    {"every", FIELD_INTEGER, offsetof(struct frame_options, every), .low = 1, .high = 1000000},
+    {"frames", FIELD_CHOICE, offsetof(struct frame_options, frames), .choices = frame_choices},
+    {0},
+};
 
 /* JSON unless the client prefers another of our formats: clients send all sorts of Accept. */
 static enum result_format accepted_format(const struct http_request *request) {
@@ -37,11 +47,15 @@ static enum status read_options(struct inference *inference, const struct query 
                                 struct error *error) {
     struct window *window = &inference->window;
     window->options.format = accepted_format(inference->request->head);
+    inference->frames.every = 1;
     for (int i = 0; i < query->count; i++) {
         const char *name = query->parameters[i].name;
-        if (strcmp(name, "model") != 0 && strcmp(name, "version") != 0)
+        const struct field *own = field_find(frame_parameters, name);
+        if (own && !parameter_is_known(window->model, name))
+            TRY(parameter_set_field(own, &inference->frames, query->parameters[i].value, error));
+        else if (strcmp(name, "model") != 0 && strcmp(name, "version") != 0)
             TRY(parameter_set(window->model, &window->options, query->parameters[i],
-                              "model, version", error));
+                              "model, version, every, frames", error));
     }
     return check_dtype(&window->options, error);
 }
