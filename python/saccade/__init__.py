@@ -10,6 +10,7 @@ from saccade.exporting import Exported, export
 _MODULES = {
     "Client": "client",
     "Drawing": "results",
+    "Frame": "video",
     "ImageInfo": "results",
     "InputInfo": "results",
     "Parameters": "parameters",
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from saccade.client.parameters import Parameters
     from saccade.client.private import PrivateClient, serve
     from saccade.client.results import Drawing, ImageInfo, InputInfo, Result
+    from saccade.client.video import Frame
 else:
 
     def __getattr__(name: str) -> object:
@@ -38,6 +40,7 @@ __all__ = [
     "Client",
     "Drawing",
     "Exported",
+    "Frame",
     "ImageInfo",
     "InputError",
     "InputInfo",

@@ -18,6 +18,7 @@ from saccade.client.items import Body, Item, encode, warn_of_8_bit_levels
 from saccade.client.parameters import Parameters, query
 from saccade.client.results import PNG, SAFETENSORS, Drawing, Result, read_drawing, read_result
 from saccade.client.transport import Group, Request, T, Transport
+from saccade.client.video import Frame, Video, stream_video
 from saccade.client.window import Window
 from saccade.errors import SaccadeError
 
@@ -79,6 +80,7 @@ class Client:
         self._tls = tls
         address = Address(url, tls, None if ca_file is None else os.fspath(ca_file))
         self._transport = Transport(address, token, float(timeout_s), float(retry_s))
+        self._videos: weakref.WeakSet[Group] = weakref.WeakSet()
         self._windows: weakref.WeakSet[Window] = weakref.WeakSet()
 
     @property
@@ -159,8 +161,61 @@ class Client:
         self._windows.add(window)
         return window.results(iter(items), return_errors)
 
+    @overload
+    def infer_video(
+        self,
+        video: Video,
+        *,
+        every: int = ...,
+        frames: Literal["first", "all"] = ...,
+        return_errors: Literal[False] = False,
+        **parameters: Unpack[Parameters],
+    ) -> Generator[Frame, None, None]: ...
+
+    @overload
+    def infer_video(
+        self,
+        video: Video,
+        *,
+        every: int = ...,
+        frames: Literal["first", "all"] = ...,
+        return_errors: bool,
+        **parameters: Unpack[Parameters],
+    ) -> Generator[Frame | SaccadeError, None, None]: ...
+
+    def infer_video(
+        self,
+        video: Video,
+        *,
+        every: int = 1,
+        frames: Literal["first", "all"] = "first",
+        return_errors: bool = False,
+        **parameters: Unpack[Parameters],
+    ) -> Generator[Frame | SaccadeError, None, None]:
+        """Yield each frame's result in order, while the video is still being sent.
+
+        The video is a path, its bytes, a binary file such as a pipe, or pieces of bytes. With
+        `latest`, frames that a newer one replaced are left out. Damage raises ServerError, after
+        the frames before it. Closing or dropping the generator cancels the rest.
+
+        Args:
+            every: take every Nth frame.
+            frames: "all" takes a TIFF's pages or a GIF's frames.
+            return_errors: yield the exception of a frame that fails alone, and go on.
+        """
+        chosen = {
+            "every": None if every == 1 else every,
+            "frames": None if frames == "first" else frames,
+        }
+        target = f"/infer?{query({**parameters, **chosen}, self.model)}"
+        group = Group(lambda: None)
+        self._videos.add(group)
+        return stream_video(self._transport, target, video, group, return_errors)
+
     def close(self) -> None:
-        """Close the connections, and cancel what `infer_many` has under way."""
+        """Close the connections, and cancel what `infer_many` and `infer_video` have under way."""
+        for group in list(self._videos):
+            group.end()
         for window in list(self._windows):
             window.stop()
         self._transport.close()

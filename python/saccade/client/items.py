@@ -33,7 +33,7 @@ Item: TypeAlias = (
 )
 
 
-def _refuse_file(path: str, error: Exception) -> InputError:
+def refuse_file(path: str, error: Exception) -> InputError:
     if "://" in path:
         return InputError("an item cannot be a URL; download it, and send its bytes")
     reason = getattr(error, "strerror", None) or first_line(error)
@@ -67,7 +67,7 @@ class Body:
                         raise OSError("it shrank while it was sent")
                     yield memoryview(piece)
         except OSError as error:
-            raise _refuse_file(self.path, error) from error
+            raise refuse_file(self.path, error) from error
 
 
 def _of_parts(
@@ -97,7 +97,7 @@ def _of_path(path: str) -> Body:
                 return Body(size, path=os.path.abspath(path))
             content = file.read()
     except (OSError, ValueError) as error:
-        raise _refuse_file(path, error) from error
+        raise refuse_file(path, error) from error
     return Body(len(content), [content], path)
 
 

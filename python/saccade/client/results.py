@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from http.client import HTTPResponse
+from typing import Any
 
 from saccade.client.arrays import Array, read_safetensors
 from saccade.errors import InputError
@@ -94,7 +95,8 @@ def _expect(response: HTTPResponse, wanted: str) -> None:
     media_type = response.headers.get_content_type()
     if media_type == "application/x-tar":
         raise InputError(
-            "this is a tar or a form of many files, or images in a row; give them to infer_many"
+            "this is a tar or a form of many files, or images in a row; give them to infer_many, "
+            "or a video to infer_video"
         )
     if media_type != wanted:
         raise ValueError(f"it is {media_type}")
@@ -105,6 +107,15 @@ def read_drawing(response: HTTPResponse) -> Drawing:
     return Drawing(response.read())
 
 
+def read_image_info(fields: Mapping[str, Any], orientation: int) -> ImageInfo | None:
+    if not (image := fields.get("image")):
+        return None
+    orientation = max(image["orientation"], orientation)
+    if seen := image.get("input"):
+        seen = InputInfo(seen["width"], seen["height"], tuple(seen["offset"]), tuple(seen["scale"]))
+    return ImageInfo(image["width"], image["height"], orientation, image.get("frames", 1), seen)
+
+
 def read_result(response: HTTPResponse, orientation: int) -> Result:
     """`orientation` is what the client applied, of which the daemon knows nothing."""
     _expect(response, SAFETENSORS)
@@ -112,14 +123,6 @@ def read_result(response: HTTPResponse, orientation: int) -> Result:
         raise ValueError("it has no Saccade-Result header")
     fields = json.loads(summary.encode("latin-1"))  # which is how http.client read it
     outputs = read_safetensors(response)
-    if image := fields.get("image"):
-        orientation = max(image["orientation"], orientation)
-        if seen := image.get("input"):
-            seen = InputInfo(
-                seen["width"], seen["height"], tuple(seen["offset"]), tuple(seen["scale"])
-            )
-        frames = image.get("frames", 1)
-        image = ImageInfo(image["width"], image["height"], orientation, frames, seen)
     timing = response.getheader("Server-Timing", "")
     batch = _BATCH.search(timing)
     return Result(
@@ -127,7 +130,7 @@ def read_result(response: HTTPResponse, orientation: int) -> Result:
         fields["model"],
         fields["version"],
         fields["digest"],
-        image,
+        read_image_info(fields, orientation),
         {stage: float(milliseconds) for stage, milliseconds in _STAGE.findall(timing)},
         int(batch[1]) if batch else 1,
         response.getheader("X-Request-Id"),

@@ -133,11 +133,14 @@ class Transport:
     def close(self) -> None:
         self._close_idle()
 
-    def _take_idle(self) -> HTTPConnection | None:
+    def _check_open(self) -> None:
         if not self._close_idle.alive:
             raise SaccadeError(
                 "this client is closed; use it within its with block, or make another"
             )
+
+    def _take_idle(self) -> HTTPConnection | None:
+        self._check_open()
         if self._pid != os.getpid():  # Two processes on one socket would get each other's results.
             _close_all(self._idle)
             self._pid = os.getpid()
@@ -155,13 +158,16 @@ class Transport:
         if not self._close_idle.alive:
             _close_all(self._idle)
 
-    def _send(self, connection: HTTPConnection, request: Request[T]) -> bool:
-        body = request.body
-        connection.putrequest("POST" if body else "GET", self.address.prefix + request.target)
+    def _begin(self, connection: HTTPConnection, method: str, target: str, accept: str) -> None:
+        connection.putrequest(method, self.address.prefix + target)
         connection.putheader("User-Agent", "saccade-python")
-        connection.putheader("Accept", request.accept)
+        connection.putheader("Accept", accept)
         if self.token:
             connection.putheader("Authorization", f"Bearer {self.token}")
+
+    def _send(self, connection: HTTPConnection, request: Request[T]) -> bool:
+        body = request.body
+        self._begin(connection, "POST" if body else "GET", request.target, request.accept)
         if body:
             connection.putheader("Content-Type", "application/octet-stream")
             connection.putheader("Content-Length", str(body.size))
@@ -178,11 +184,14 @@ class Transport:
         except OSError:
             raise
         except (ValueError, LookupError, TypeError) as error:
-            raise ServerError(
-                f"the reply from {self.address.url} is not saccade's ({first_line(error)}); "
-                "check the URL, and any proxy before the daemon",
-                response.status,
-            ) from error
+            raise self.foreign_reply(error, response.status) from error
+
+    def foreign_reply(self, error: Exception, status: int) -> ServerError:
+        return ServerError(
+            f"the reply from {self.address.url} is not saccade's ({first_line(error)}); "
+            "check the URL, and any proxy before the daemon",
+            status,
+        )
 
     def _exchange(self, connection: HTTPConnection, request: Request[T]) -> T:
         reusable = False
@@ -206,8 +215,7 @@ class Transport:
                 connection.close()
 
     def _attempt(self, request: Request[T]) -> T:
-        url = self.address.url
-        try:
+        with self._explained():
             # The far end may close an idle connection just as it is taken. Inference changes
             # nothing in the daemon, so it is safe to ask again.
             if connection := self._take_idle():
@@ -217,6 +225,22 @@ class Transport:
                     if isinstance(error, TimeoutError) or request.abandoned:
                         raise
             return self._exchange(self._connect(), request)
+
+    @contextlib.contextmanager
+    def streaming(self, target: str, accept: str) -> Iterator[socket.socket]:
+        """A new connection that awaits a POST's chunks. They cannot be sent twice, so no retry."""
+        self._check_open()
+        with self._explained(), contextlib.closing(self._connect()) as connection:
+            self._begin(connection, "POST", target, accept)
+            connection.putheader("Transfer-Encoding", "chunked")
+            connection.endheaders()
+            yield connection.sock
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        url = self.address.url
+        try:
+            yield
         except TimeoutError as error:
             raise UnreachableError(
                 f"{url} was silent for {self.timeout_s:g} s; if the model is that slow, "

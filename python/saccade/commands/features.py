@@ -14,6 +14,7 @@ from saccade.commands.daemon import (
     given_parameters,
     read_token,
 )
+from saccade.errors import SaccadeError
 from saccade.features import stopping
 from saccade.features.records import Shard
 
@@ -40,6 +41,21 @@ def _followed(path: Path) -> Path:
     return Path(os.path.realpath(path)) if os.path.islink(path) else path
 
 
+def _is_video(arguments: argparse.Namespace) -> bool:
+    if not os.path.isfile(arguments.folder):
+        if arguments.every:
+            raise SaccadeError(
+                "--every is for a video; name one, or choose images with --image-list"
+            )
+        return False
+    if arguments.image_list or arguments.shard or arguments.update or len(arguments.url or []) > 1:
+        raise SaccadeError(
+            "a video goes whole to one daemon; leave out --image-list, --shard, --update and any "
+            "second --url"
+        )
+    return True
+
+
 @stopping.deferred()
 def _extract(arguments: argparse.Namespace) -> int:
     from saccade.client.client import Client
@@ -47,6 +63,7 @@ def _extract(arguments: argparse.Namespace) -> int:
     from saccade.features.extract import extract
     from saccade.features.progress import counted, printable
     from saccade.features.selection import Selection
+    from saccade.features.video import extract_video
 
     shard = arguments.shard
     ending = f"-{shard.number}-of-{shard.total}" if shard else ""
@@ -59,14 +76,25 @@ def _extract(arguments: argparse.Namespace) -> int:
             )
             for url in arguments.url or [None]
         ]
-        done = extract(
-            Selection(arguments.folder, arguments.image_list, shard),
-            _followed(output),
-            Daemons(clients, arguments.model_version, arguments.concurrency),
-            given_parameters(arguments, PARAMETERS),
-            arguments.dtype,
-            arguments.update,
-        )
+        if _is_video(arguments):
+            done = extract_video(
+                arguments.folder,
+                _followed(output),
+                clients[0],
+                arguments.model_version,
+                given_parameters(arguments, PARAMETERS),
+                arguments.dtype,
+                arguments.every or 1,
+            )
+        else:
+            done = extract(
+                Selection(arguments.folder, arguments.image_list, shard),
+                _followed(output),
+                Daemons(clients, arguments.model_version, arguments.concurrency),
+                given_parameters(arguments, PARAMETERS),
+                arguments.dtype,
+                arguments.update,
+            )
     print(printable(f"{output} holds {counted(done.images, 'image')}, {done.new:,} from this run"))
     return EXIT_INCOMPLETE if done.left_out else 0
 
@@ -123,7 +151,15 @@ def _define_daemons(parser: argparse.ArgumentParser) -> None:
 
 
 def define_extract(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="searched with its subfolders")
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="searched with its subfolders; or a video"
+    )
+    parser.add_argument(
+        "--every",
+        type=whole_number(1, 1_000_000),
+        metavar="N",
+        help="take every Nth frame of a video",
+    )
     add_output(
         parser,
         "the file to write or carry on with (default: features.h5, or features-I-of-N.h5)",

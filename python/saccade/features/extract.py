@@ -24,7 +24,7 @@ class Extracted:
     left_out: int
 
 
-def _recipe(model: Model, given: Mapping[str, Any], dtype: str, shard: Shard | None) -> Recipe:
+def make_recipe(model: Model, given: Mapping[str, Any], dtype: str, shard: Shard | None) -> Recipe:
     """Defaults are filled in, so that spelling one out is no change."""
     name, head = model["name"], model["head"]
     if head not in HEADS:
@@ -44,7 +44,7 @@ def _recipe(model: Model, given: Mapping[str, Any], dtype: str, shard: Shard | N
     return Recipe(name, model["digest"], head, parameters, dtype, shard)
 
 
-def _check_continues(store: Store, recipe: Recipe) -> None:
+def check_continues(store: Store, recipe: Recipe) -> None:
     if not store.recipe or not store.origins:
         return
     differs = store.recipe.difference(recipe)
@@ -87,9 +87,9 @@ def extract(
     update: bool,
 ) -> Extracted:
     with lock_output(output) as lock:
-        recipe = _recipe(daemons.agree(), parameters, dtype, selection.shard)
+        recipe = make_recipe(daemons.agree(), parameters, dtype, selection.shard)
         store = Store(output)
-        _check_continues(store, recipe)
+        check_continues(store, recipe)
         names = _to_do(selection, store, update)
         query = cast(Parameters, {**parameters, "orient": "stored"})
         if dtype == "float16":
