@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 TORCHSCRIPT_SUFFIX = ".pt"
 PROGRAM_SUFFIX = ".pt2"
@@ -12,14 +12,16 @@ MANIFEST_NAME = "saccade.json"
 INCIDENTAL_MEMBERS = (".debug_pkl", "/serialization_id")
 
 
-def reproducible(archive: bytes) -> bytes:
-    """The archive with nothing left that tells where or when it was made."""
+def reproducible(
+    archive: bytes, edit: Callable[[str, bytes], bytes] = lambda _, same: same
+) -> bytes:
+    """The archive with nothing left that tells where or when it was made, and members edited."""
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(archive)) as source, zipfile.ZipFile(result, "w") as target:
         for name in source.namelist():
             if not name.endswith(INCIDENTAL_MEMBERS):
                 # A bare ZipInfo has a fixed date, where a name alone would get today's.
-                target.writestr(zipfile.ZipInfo(name), source.read(name))
+                target.writestr(zipfile.ZipInfo(name), edit(name, source.read(name)))
     return result.getvalue()
 
 

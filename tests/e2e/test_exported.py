@@ -7,6 +7,7 @@ import json
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,6 +118,11 @@ def pieces(self, x):
     return torch.stack([red * blue, green + indices, values], 1)
 
 
+def oldest(self, x):
+    """from_torch_2_10.pt2 is what saccade.export wrote of this under that release, for images()."""
+    return constants(self, arithmetic(self, x))
+
+
 FUNCTIONS = (arithmetic, constants, selection, branches, loop, counting, wrappers, pieces)
 Pair = collections.namedtuple("Pair", "low high")
 torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="test_exported.Pair")
@@ -161,6 +167,7 @@ def export_all(folder):
         shapes = ({2: ANY, 3: ANY},) if is_single else IMAGE
         example = images(batch=1 if is_single else 2)
         export(Function(function), at(function.__name__), example, shapes)
+    shutil.copy(Path(__file__).with_name("from_torch_2_10.pt2"), at("oldest"))
     export(Function(counting), at("functional"), images(), IMAGE, decomposed=True)
     manifest = {"head": {"type": "classes", "labels": list("abcde")}}
     export(classifier(), at("classifier"), images(40, 48), IMAGE, manifest)
@@ -208,7 +215,8 @@ def answer(daemon, model, batch):
 
 
 @pytest.mark.parametrize(
-    ("model", "function"), [*((f.__name__, f) for f in FUNCTIONS), ("functional", counting)]
+    ("model", "function"),
+    [*((f.__name__, f) for f in (*FUNCTIONS, oldest)), ("functional", counting)],
 )
 def test_it_answers_as_eager_pytorch_at_other_sizes_and_values(daemon, model, function):
     for batch in (images(batch=1), images(21, 37, 1), images(12, 17, 1) / 2):
@@ -222,7 +230,7 @@ def test_it_is_described_and_optimised_as_torchscript_is(daemon):
     assert [(given["name"], given["shape"]) for given in model["inputs"]] == [
         ("input", [3, -1, -1])
     ]
-    picture = scene(70, 52)
+    picture = scene(72, 52)  # PyTorch 2.10 fixes whether a pool's input is odd or even.
     expected = classifier()(as_input(picture)).softmax(1)[0].sort(descending=True)
     found = daemon.post(encode(picture, "PNG"), model="classifier").json()["outputs"]
     assert found["labels"] == ["abcde"[index] for index in expected.indices]

@@ -45,8 +45,8 @@ def refusal(source, folder, capsys):
 
 def load_model(path):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
-        return load(path)
+        warnings.simplefilter("ignore")  # PyTorch's deprecations, and its own internals
+        return torch.export.load(path).module() if Path(path).suffix == ".pt2" else load(path)
 
 
 def members(path):

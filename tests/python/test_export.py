@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
+from torch.jit._freeze import freeze  # PyTorch 2.16 has these two under no public name.
+from torch.jit._script import script
 from torch.nn import functional as F
 
 import saccade
@@ -84,7 +86,7 @@ def test_file_holds_the_manifest_and_answers_at_any_size_and_batch(path):
     torch.testing.assert_close(load_model(path)(other)["output0"], module.eval()(other))
 
 
-@pytest.mark.parametrize("prepare", [lambda module: module, torch.jit.script])
+@pytest.mark.parametrize("prepare", [lambda module: module, script])
 def test_module_example_and_random_state_are_left_as_they_were(prepare, path):
     module = prepare(nn.Sequential(nn.ReLU(inplace=True), network()))
     list(module.modules())[-1].eval()
@@ -190,7 +192,7 @@ def test_size_is_fixed_where_another_would_be_wrong(function, path):
 )
 def test_branch_that_no_check_reaches_fails_rather_than_answers_wrongly(function, rare, path):
     assert saccade.export(Function(function), path, image()).notes == ()
-    frozen = torch.jit.freeze(load_model(path))
+    frozen = freeze(load_model(path))
     with pytest.raises(Exception, match="another path than when it was traced"):
         frozen(rare)
 
@@ -258,7 +260,7 @@ def test_tolerance_decides_what_is_rounding(path):
         ({"manifest": {"max_batch": "8"}}, "whole numbers"),
         ({"manifest": {"outputs": ["a", "b"]}}, "a name for each"),
         ({"manifest": {"input": {"resize": "crop", "width": 8, "height": 8}}}, "make them agree"),
-        ({"name": "model.pt2", "module": torch.jit.script(nn.ReLU())}, "made of TorchScript"),
+        ({"name": "model.pt2", "module": script(nn.ReLU())}, "made of TorchScript"),
         ({"name": "model.pt2", "module": Branching()}, "torch.cond"),
     ],
 )

@@ -6,6 +6,7 @@ import threading
 import pytest
 import torch
 from torch import nn
+from torch.jit._trace import _script_if_tracing as script_if_tracing
 from torch.nn import functional as F
 
 import saccade
@@ -91,7 +92,7 @@ def test_count_or_branch_that_the_values_decide_is_refused_by_its_line(pick, bia
     assert_names_line(message, pick, 3 if pick is written_through_a_view else 0)
 
 
-@torch.jit.script_if_tracing
+@script_if_tracing
 def best(scores, most: int):
     return scores.topk(min(most, scores.shape[0])).values
 

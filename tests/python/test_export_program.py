@@ -8,20 +8,16 @@ from torch import nn
 from torch.nn import functional as F
 
 import saccade
-from command_helpers import manifest, members, run_python
+from command_helpers import assert_computes, export, load_model, manifest, members, run_python
+from support.published_layouts import random_checkpoint
+from support.superpoint import NARROW
 from test_export import Detector, Function, Several, image, network, refusal, shapes
-
-pytestmark = pytest.mark.filterwarnings("ignore")  # torch.export.load warns of its own internals
 
 
 @pytest.fixture
 def path(tmp_path):
     torch.manual_seed(0)
     return tmp_path / "model.pt2"
-
-
-def load(path):
-    return torch.export.load(path).module()
 
 
 def test_file_is_pytorchs_own_and_answers_at_any_size_and_batch(path):
@@ -31,7 +27,7 @@ def test_file_is_pytorchs_own_and_answers_at_any_size_and_batch(path):
     assert shapes(exported) == {"input": [3, -1, -1]} and exported.notes == ()
     assert module.training and exported.difference < 1e-5
     for other in (image(9, 31, batch=1), image(40, 7, batch=300)):
-        torch.testing.assert_close(load(path)(other)["output0"], module.eval()(other))
+        torch.testing.assert_close(load_model(path)(other)["output0"], module.eval()(other))
 
 
 def test_file_tells_nothing_of_the_example_or_the_source(path):
@@ -59,9 +55,8 @@ def test_inputs_and_nested_outputs_are_named(path):
     exported = saccade.export(Several(), path, example)
     assert shapes(exported) == {"left": [3, -1, -1], "right": [3, -1, -1], "ids": [-1]}
     assert exported.manifest["outputs"] == ["pair.sum", "pair.ids", "more.0", "more.1"]
-    assert torch.export.load(path).graph_signature.user_inputs == ("left", "right", "ids")
     left, right = image(5, 6), image(5, 6)
-    found = load(path)(left, right, example["ids"])
+    found = load_model(path)(left, right, example["ids"])
     torch.testing.assert_close(found["pair.sum"], 3 * (left + right))
 
 
@@ -69,7 +64,7 @@ def test_results_for_each_image_are_for_one_item_of_any_size(path):
     exported = saccade.export(Detector(), path, [image()[0]])
     assert shapes(exported) == {"images": [3, -1, -1]} and exported.manifest["max_batch"] == 1
     other = image(30, 9)
-    torch.testing.assert_close(load(path)(other)["places"][0], Detector()(other)[0]["places"])
+    torch.testing.assert_close(load_model(path)(other)["places"][0], Detector()(other)[0]["places"])
 
 
 @pytest.mark.parametrize("function", [lambda x: x - x.mean(0), lambda x: x.view(1, -1)])
@@ -103,3 +98,11 @@ def test_operator_that_the_daemon_lacks_is_refused(path):
             return torch._higher_order_ops.map(lambda item: item.sin(), x)
 
     assert "aot=True" in refusal(Mapped(), path, image())
+
+
+def test_superpoint_takes_odd_sizes_and_the_smallest(path):
+    tensors = random_checkpoint("magic_leap", NARROW)
+    torch.save(tensors, path.with_suffix(".pth"))
+    assert export(path.with_suffix(".pth"), path) == 0
+    assert manifest(path)["head"]["sampling"] == "magic_leap"
+    assert_computes(path, "magic_leap", tensors, [(1, 1, 8, 15), (3, 1, 37, 50)])

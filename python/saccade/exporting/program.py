@@ -3,20 +3,24 @@
 import contextlib
 import functools
 import io
+import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
-from saccade.archive import reproducible
+from saccade.archive import reproducible, with_manifest
 from saccade.errors import SaccadeError, first_line
 from saccade.exporting import probes
 from saccade.exporting.checks import Candidate, Mismatch, Reference, SizeRefused
 from saccade.exporting.outputs import with_named_inputs
 from saccade.exporting.probes import Axis
+from saccade.files import write_atomically
 
 REMEDY = (
     "rewrite any code that branches on a tensor's values with torch.where or torch.cond, or write "
@@ -60,7 +64,7 @@ def _saved(program: ExportedProgram, item: Sequence[Tensor]) -> bytes:
     program.example_inputs = tuple(t.new_zeros(()).expand(t.shape) for t in item), {}
     archive = io.BytesIO()
     torch.export.save(program, archive)
-    return reproducible(archive.getvalue())
+    return archive.getvalue()
 
 
 def _export(reference: Reference, axes: Sequence[Axis], batched: bool) -> Candidate:
@@ -73,7 +77,7 @@ def _export(reference: Reference, axes: Sequence[Axis], batched: bool) -> Candid
         flat = with_named_inputs(reference.flat())
         program = torch.export.export(flat, tuple(item), dynamic_shapes=tuple(shapes))
         _check_operators(program)
-        archive = _saved(program, item)
+        archive = reproducible(_saved(program, item))
         loaded = torch.export.load(io.BytesIO(archive)).module()
 
     def run(tensors: Sequence[Tensor]) -> object:
@@ -112,3 +116,24 @@ def from_general_to_fixed(
 
 def ways(reference: Reference, axes: Sequence[Axis]) -> dict[str, Callable[[], Candidate]]:
     return from_general_to_fixed(reference, axes, "exported", functools.partial(_export, reference))
+
+
+def _without_guards(name: str, content: bytes) -> bytes:
+    if not name.endswith("/models/model.json"):
+        return content
+    return json.dumps(json.loads(content) | {"guards_code": []}).encode()
+
+
+def save_unchecked(
+    network: nn.Module, images: Tensor, manifest: Mapping[str, object], path: Path
+) -> None:
+    """For saccade's own networks, which take any size and never look at it.
+
+    PyTorch's guards would rule out sizes for reasons of its own: in 2.10, every odd one at a pool.
+    """
+    free = dict.fromkeys((0, 2, 3), Dim.DYNAMIC)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        program = torch.export.export(network.eval(), (images,), dynamic_shapes=(free,))
+        archive = reproducible(_saved(program, [images]), _without_guards)
+    write_atomically(path, with_manifest(archive, manifest))

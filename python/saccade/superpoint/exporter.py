@@ -9,7 +9,7 @@ import torch
 from saccade.archive import PROGRAM_SUFFIX
 from saccade.checkpoint import read_tensors
 from saccade.errors import SaccadeError
-from saccade.exporting import Device, export
+from saccade.exporting import Device, export, program
 from saccade.sources import PinnedFile, read_pinned, read_source
 from saccade.superpoint.layouts import read_network
 from saccade.superpoint.manifest import keypoints_manifest
@@ -26,12 +26,15 @@ DEFAULT_WEIGHTS = PinnedFile(
 def save_network(
     network: SuperPoint, manifest: Mapping[str, object], output: Path, aot: bool = False
 ) -> None:
-    if aot or output.suffix == PROGRAM_SUFFIX:
-        export(network, output, torch.zeros(1, 1, 96, 128), manifest=manifest, aot=aot)
-        return
-    from saccade.exporting import torchscript
+    images = torch.zeros(2, 1, 240, 320)
+    if aot:
+        export(network, output, images, manifest=manifest, aot=True)
+    elif output.suffix == PROGRAM_SUFFIX:
+        program.save_unchecked(network, images, manifest, output)
+    else:
+        from saccade.exporting import torchscript
 
-    torchscript.save_unchecked(network, manifest, output)
+        torchscript.save_unchecked(network, manifest, output)
 
 
 def export_superpoint(
