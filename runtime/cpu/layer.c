@@ -95,9 +95,11 @@ static size_t best_parts(const struct layer_plan *plan, size_t threads) {
 /* As few tasks as fit the caches, and a number that the threads divide. */
 static void divide_work(struct layer_plan *plan, size_t threads) {
     const struct conv_filter *filter = plan->layer.filter;
-    size_t parts = best_parts(plan, threads), sharers = threads / parts, most = plan->units;
+    size_t parts = best_parts(plan, threads), sharers = threads / parts, most;
     plan->group_step = 1;
     if (filter->method == CONV_DEPTHWISE) {
+        /* The rows that two tasks both read are then a few hundredths of them. */
+        most = (size_t)24 * axis_reach(&filter->shape.y);
         size_t panels = panel_count(filter);
         parts = min_size(round_up(divide_up(panels, plan->ring.task_panels), parts), panels);
     } else {
