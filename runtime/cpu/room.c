@@ -55,8 +55,11 @@ static struct patch_room patch_room(const struct conv_filter *filter, const stru
     /* Neighbours share most of their patches. */
     size_t touched = (size_t)min_int(shape->y.size, shape->y.stride) *
                      min_int(shape->x.size, shape->x.stride) * shape->in_channels;
+    /* With fewer, fetching the weights for each task costs more than patches that outgrow L2. */
+    size_t least = copied ? 4 * TILE_ROWS
+                          : 2 * max_int(kernel_table(filter->tier)->panel_width, 2 * TILE_ROWS);
     room.pixels = task_units(PATCH_FLOATS / (max_size(touched, copied) + pointer_floats),
-                             (size_t)4 * TILE_ROWS, MAX_TASK_PIXELS);
+                             round_up(least, TILE_ROWS), MAX_TASK_PIXELS);
     room.zero_floats = round_up(run_floats, CACHE_LINE_FLOATS);
     room.table_floats =
         round_up((room.pixels + TALL_TILE_ROWS) * pointer_floats, CACHE_LINE_FLOATS);

@@ -34,7 +34,8 @@ struct candidates {
 /* The kernels' vectors run along the output's channels, and so are mostly empty with few of them.
  */
 static bool may_lose_to_libtorch(const struct conv_shape *shape, enum tier tier) {
-    return tier == TIER_PORTABLE || shape->out_channels < 8;
+    bool has_thin_groups = shape->groups > 1 && shape->out_channels / shape->groups < 4;
+    return tier == TIER_PORTABLE || shape->out_channels < 8 || has_thin_groups;
 }
 
 /* Timing one layer keeps its weights in the cache, which flatters a method that has more of them.
