@@ -29,7 +29,7 @@ fuzz() {
     else
         corpus=build/fuzz/short/$name
         rm -rf "$corpus"
-        set -- -seed=1 -runs=20000 -reload=0
+        set -- -seed=1 -runs=60000 -reload=0
     fi
     [ ! -f "tests/fuzz/$name.dict" ] || set -- "$@" -dict="tests/fuzz/$name.dict"
     mkdir -p "$corpus"
