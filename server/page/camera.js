@@ -56,5 +56,5 @@ export async function startCamera(onLost) {
 /** Null if the camera stops first. A hidden tab gets no animation frames, so it sends nothing. */
 export async function nextFrame() {
   await new Promise(requestAnimationFrame);
-  return isCameraOn() ? fromVideo(video) : null;
+  return isCameraOn() ? fromVideo(video, "camera.jpg") : null;
 }

@@ -1,7 +1,6 @@
 // Runs the chosen model on the chosen pictures whenever either changes. One run is under way at a
 // time, so a reply can never replace a newer one.
 import { infer } from "./api.js";
-import { isCameraOn } from "./camera.js";
 import { showCode } from "./code.js";
 import { showBusy, showError, showPictures, showResults } from "./display.js";
 import { byId } from "./dom.js";
@@ -9,7 +8,7 @@ import { match } from "./matching.js";
 import { chosenModel, modelQuery, refreshModels, watchModels } from "./models.js";
 import { changedParameters, offerParameters, watchParameters } from "./parameters.js";
 import { backdropOf } from "./picture.js";
-import { takePictures, watchSources } from "./sources.js";
+import { givesFrames, isLive, takePictures, watchSources } from "./sources.js";
 import { isShowing } from "./stage.js";
 import { onToken } from "./token.js";
 
@@ -35,7 +34,7 @@ async function viewOf(picture, model, query, extras, signal) {
 
 async function run(pictures, model, signal) {
   const query = { ...modelQuery(model), ...changedParameters() };
-  const extras = isCameraOn() ? { latest: CAMERA_KEY } : {};
+  const extras = isLive() ? { latest: CAMERA_KEY } : {};
   showCode(pictures[0], { ...query, ...extras });
   const views = [];
   for (const picture of pictures) {
@@ -57,7 +56,7 @@ async function attempt(signal) {
     showPictures(pictures);
     return false;
   }
-  if (model.name !== shownModel || !(isCameraOn() || isShowing(pictures))) {
+  if (model.name !== shownModel || !(givesFrames() || isShowing(pictures))) {
     showPictures(pictures, model.head ? "Running…" : "Loading the model…");
   }
   shownModel = model.name;
@@ -79,11 +78,11 @@ async function update() {
   if (running) return;
   showBusy(true);
   try {
-    for (let isLive = false; isStale || isLive; ) {
+    for (let goesOn = false; isStale || goesOn; ) {
       isStale = false;
       running = new AbortController();
-      isLive = (await attempt(running.signal)) && isCameraOn();
-      showBusy(!isLive);
+      goesOn = (await attempt(running.signal)) && isLive();
+      showBusy(!goesOn);
     }
   } finally {
     running = null;
@@ -104,7 +103,7 @@ byId("retry").addEventListener("click", () => {
 });
 onToken(refreshModels);
 watchParameters(update);
-watchSources(restart, showError);
+watchSources(restart, showError, update);
 watchModels(() => {
   offerParameters(chosenModel());
   restart();

@@ -41,7 +41,7 @@ async function fromCanvas(pixels, name) {
   return { file: new File([blob], name), isMade: true, pixels, isUpright: true };
 }
 
-export const fromVideo = (video) => fromCanvas(toCanvas(video, video.videoWidth, video.videoHeight), "camera.jpg");
+export const fromVideo = (video, name) => fromCanvas(toCanvas(video, video.videoWidth, video.videoHeight), name);
 
 /** As if from a step closer, with the camera tilted. */
 export function turnedCopy({ pixels }) {

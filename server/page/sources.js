@@ -1,5 +1,6 @@
-// Where the one or two pictures come from: samples, files, drops, pastes and the camera.
+// Where the one or two pictures come from: samples, files, drops, pastes, a clip and the camera.
 import { isCameraOn, nextFrame, startCamera, stopCamera } from "./camera.js";
+import { closeClip, hasClip, isClip, isClipPlaying, nextClipFrame, openClip, watchClip } from "./clip.js";
 import { byId } from "./dom.js";
 import { fromFile, fromSample, turnedCopy } from "./picture.js";
 
@@ -7,12 +8,15 @@ let first, second, onChange, onError;
 let secondIsCopy = false;
 let turn = Promise.resolve();
 
-/** With the camera on, the first is a new frame. */
+export const isLive = () => isCameraOn() || isClipPlaying();
+export const givesFrames = () => isCameraOn() || hasClip();
+
+/** With the camera on or a clip open, the first is a new frame. */
 export async function takePictures() {
-  if (isCameraOn()) {
+  if (givesFrames()) {
     const before = first;
-    const frame = await nextFrame();
-    if (frame && isCameraOn() && first === before) first = frame;
+    const frame = await (isCameraOn() ? nextFrame() : nextClipFrame());
+    if (frame && givesFrames() && first === before) first = frame;
   }
   return [first, second].filter(Boolean);
 }
@@ -27,6 +31,7 @@ function change(action) {
 
 async function setFirst(picture) {
   stopCamera();
+  closeClip();
   const copy = secondIsCopy && picture.pixels ? await turnedCopy(picture) : null;
   first = picture;
   if (secondIsCopy) setSecond(copy, Boolean(copy));
@@ -41,6 +46,10 @@ function takeFiles([...files], forSecond = false) {
   if (!files.length) return;
   change(async () => {
     if (files.length > 2) throw new Error(`The page takes one image or two, not ${files.length}.`);
+    if (files.length === 1 && isClip(files[0])) {
+      stopCamera();
+      return openClip(files[0]);
+    }
     const pictures = await Promise.all(files.map((file) => fromFile(file))).catch(() => {
       throw new Error("The browser could not open that. Choose a file, not a folder.");
     });
@@ -75,7 +84,7 @@ function watchDrops() {
   window.addEventListener("paste", (event) => takeFiles(event.clipboardData.files));
 }
 
-export function watchSources(changed, failed) {
+export function watchSources(changed, failed, onNewFrame) {
   [onChange, onError] = [changed, failed];
   const samples = [...byId("samples").children];
   for (const button of samples) {
@@ -84,7 +93,9 @@ export function watchSources(changed, failed) {
   watchChooser(byId("choose"), byId("files"), false);
   watchChooser(byId("second-choose"), byId("second-file"), true);
   watchDrops();
+  watchClip(onNewFrame, failed);
   byId("camera").addEventListener("click", () => {
+    closeClip();
     if (isCameraOn()) change(stopCamera);
     else startCamera(onError).then(onChange, onError);
   });

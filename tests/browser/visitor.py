@@ -68,7 +68,9 @@ class Visit:
         self.context.close()
         excused = ("Failed to load resource",) if self.expects_refusals else ()
         assert not [text for text in self.complaints if not text.startswith(excused)]
-        assert not [r.url for r in self.requests if not r.url.startswith(self.base)]
+        assert not [
+            r.url for r in self.requests if not r.url.removeprefix("blob:").startswith(self.base)
+        ]
 
     def __getitem__(self, selector):
         return self.page.locator(selector)

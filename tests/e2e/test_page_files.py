@@ -26,6 +26,7 @@ def test_every_file_is_served_as_it_is_under_a_strict_policy(builtin):
         assert reply.headers["Cache-Control"] == "no-cache"
         policy = reply.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        policy = policy.replace("media-src blob:;", "")  # a clip that the visitor has dropped
         assert set(re.findall(r"'[^']*'|[*:]", policy)) == {"'none'", "'self'", "'script'"}
         tags.add(reply.headers["ETag"])
     assert len(tags) == len(files) > 10
