@@ -26,7 +26,7 @@
 #                     make bench-kernels times layers, and make bench-NAME runs tests/bench/NAME.py
 
 BENCHMARKS := bench-stream bench-overload bench-threads bench-cliff bench-client
-BENCHMARKS += bench-precision bench-sift bench-latency
+BENCHMARKS += bench-precision bench-sift bench-latency bench-match
 
 .PHONY: build run test sanitize asan tsan soak fuzz tiers-check model-check wheel-check lint format
 .PHONY: clients-check browser-check r-check deploy-check

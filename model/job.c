@@ -1,5 +1,6 @@
 #include "model/job.h"
 
+#include "model/pyramid.h"
 #include "runtime/os/clock.h"
 
 #include <inttypes.h>
@@ -19,6 +20,22 @@ void job_init(struct job *job, struct model *model) {
         .result = {.model = model->name, .version = model->version, .digest = model->digest}};
 }
 
+void job_change_model(struct job *job, struct model *model) {
+    job->model = model;
+    job->options.head = model->manifest.head_options;
+    job->options.numbers = (struct engine_numbers){0};
+    job->result = (struct result){model->name, model->version, model->digest};
+}
+
+enum status job_set_numbers(struct job *job) {
+    const struct manifest *manifest = &job->model->manifest;
+    job->input.tensors.numbers = job->options.numbers;
+    if (!manifest->head->pass_arguments) return ST_OK;
+    return manifest->head->pass_arguments(&job->options.head, &manifest->head_options,
+                                          &job->model->signature.numbers,
+                                          &job->input.tensors.numbers, &job->error);
+}
+
 void job_free_input(struct job *job) {
     buffer_free(&job->body);
     input_free(&job->input);
@@ -36,6 +53,12 @@ void job_dispose(struct job *job) {
     tensor_free(&job->picture);
     result_free_outputs(&job->result);
     parts_free(&job->reply);
+    pyramid_destroy(job->pyramid);
+    features_release(job->features);
+    features_release(job->pair.sides[0]);
+    features_release(job->pair.sides[1]);
+    job->pyramid = NULL;
+    job->features = job->pair.sides[0] = job->pair.sides[1] = NULL;
 }
 
 void job_explain_deadline(const struct job_options *options, struct error *error) {
@@ -87,7 +110,7 @@ size_t job_decoded_bytes(const struct job *job) {
 
 struct keypoints_plan job_plan(const struct job *job) {
     const struct manifest *manifest = &job->model->manifest;
-    if (!manifest->head->plan) return (struct keypoints_plan){0};
+    if (!manifest->head->plan || job_finds_nearest(job)) return (struct keypoints_plan){0};
     struct keypoints_plan plan =
         manifest->head->plan(&job->options.head, &manifest->head_options, &job->map);
     plan.halves = job->options.dtype == REPLY_FLOAT16;

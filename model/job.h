@@ -3,6 +3,7 @@
 #ifndef SACCADE_MODEL_JOB_H
 #define SACCADE_MODEL_JOB_H
 
+#include "model/match/features.h"
 #include "model/model.h"
 #include "model/preprocess/gpu_picture.h"
 #include "model/preprocess/input.h"
@@ -54,6 +55,8 @@ struct job {
     uint64_t sender;       /* a number, above 0, that only jobs of its connection have */
     bool is_exclusive;     /* no other job is decoded or run beside it, so it has all the memory */
     bool keeps_outputs;    /* in the result, in place of a reply */
+    bool gives_features;   /* to be matched: its body may be a file of them, which no model sees */
+    struct pair pair;      /* in place of a body, if it has sides */
     uint64_t deadline_ns;  /* 0 for none; it does not begin to run after this */
     void (*done)(struct job_queue jobs); /* gets it once, with those that ended beside it */
     atomic_bool cancelled;               /* by scheduler_cancel */
@@ -66,7 +69,9 @@ struct job {
     bool decodes_on_cpu; /* because a GPU's decoder has failed on it */
     bool decodes_in_strips; /* or would, if it were scaled down */
     struct image_map map;
-    struct tensor picture; /* only for RESULT_PNG: the image as sent, turned upright */
+    struct pyramid *pyramid; /* NULL unless it runs at several scales */
+    bool skips_model;        /* decoding has given it its outcome */
+    struct tensor picture;   /* only for RESULT_PNG: the image as sent, turned upright */
     uint64_t submitted_ns;
     /* Unless NULL, asks for reservation.wanted_bytes. If it refuses, decoding begins anew later. */
     bool (*reserve)(void *context, struct job *job);
@@ -93,6 +98,7 @@ struct job {
     /* The outcome: an error, or a reply and the result that it describes. */
     struct error error;
     struct result result;
+    struct features *features; /* in place of the result, from such a file */
     struct parts reply;
     bool is_encoded;
     bool had_damaged_jpeg;     /* or another image that could not be read */
@@ -104,6 +110,8 @@ struct job {
 /* These two need a model that is loaded. A job starts from its defaults. */
 struct job_options job_default_options(const struct model *model);
 void job_init(struct job *job, struct model *model);
+/* Before it is submitted. The head's options and the arguments become that model's defaults. */
+void job_change_model(struct job *job, struct model *model);
 /* Frees what it holds, but not the struct. */
 void job_dispose(struct job *job);
 void job_free_gpu_picture(struct job *job);
@@ -129,6 +137,14 @@ enum status job_reserve_pixels(struct job *job, uint64_t pixels, struct error *e
 
 /* What a job that is decoded still needs of that. */
 size_t job_decoded_bytes(const struct job *job);
+
+/* Whether it is a pair that the engine matches itself, on its model's device. */
+static inline bool job_finds_nearest(const struct job *job) {
+    return job->pair.sides[0] && !job->pair.has_matcher;
+}
+
+/* Gives its input the request's numbers, and those that the head passes on. Fails in job->error. */
+enum status job_set_numbers(struct job *job);
 
 /* What a GPU can do of the head's work for this job. */
 struct keypoints_plan job_plan(const struct job *job);

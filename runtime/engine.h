@@ -97,6 +97,9 @@ struct engine_call {
     bool channels_last; /* give outputs of four axes as NHWC */
     bool defers;        /* with channels_last: an output may have no values until it is completed */
     struct keypoints_plan keypoints;
+    /* The model does not run. The inputs are two sets of descriptors, in a batch of one, and each
+     * output has a struct neighbours for each row of one, as three int32. */
+    bool finds_nearest;
 };
 
 struct engine_tuning {

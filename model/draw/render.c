@@ -1,5 +1,6 @@
 #include "model/draw/render.h"
 
+#include "model/draw/pair.h"
 #include "proto/image/png_write.h"
 
 #include <math.h>
@@ -113,10 +114,33 @@ static enum status draw_result(struct job *job, draw_fn *draw, struct tensor *ca
     return draw(canvas, &job->result, &job->error);
 }
 
+/* The pictures are shared, so they are copied. */
+static enum status draw_matches(struct job *job, struct tensor *canvas) {
+    struct allocator *allocator = job->reply.last.allocator;
+    struct tensor pictures[2] = {0};
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < 2; i++) {
+        const struct tensor *own = &job->pair.sides[i]->picture;
+        if (!own->data)
+            status = FAIL(&job->error, ST_BAD_PARAMETER,
+                          "format=png draws on the images that were sent; send image files, or ask "
+                          "for json or npz");
+        struct pixels pixels = {own, image_width(own), image_height(own), image_channels(own),
+                                .white = white_of(own->dtype, 1)};
+        if (status == ST_OK) status = to_bytes(&pixels, allocator, &pictures[i], &job->error);
+        if (status == ST_OK) status = image_set_channels(&pictures[i], 3, allocator, &job->error);
+    }
+    if (status == ST_OK) status = draw_pair(pictures, &job->result, allocator, canvas, &job->error);
+    for (int i = 0; i < 2; i++) tensor_free(&pictures[i]);
+    return status;
+}
+
 enum status render_reply(struct job *job) {
     draw_fn *draw = job->model->manifest.head->draw;
     struct tensor image = {0};
-    enum status status = draw ? draw_result(job, draw, &image) : read_output(job, &image);
+    enum status status = job->pair.sides[0] ? draw_matches(job, &image)
+                         : draw             ? draw_result(job, draw, &image)
+                                            : read_output(job, &image);
     tensor_free(&job->picture);
     if (status == ST_OK) status = encode_png(&job->reply.last, &image, &job->error);
     tensor_free(&image);

@@ -12,6 +12,7 @@ static struct model *model_of(const struct inflight_batch *inflight) {
 
 /* NULL if the outputs are the result. */
 static const struct head *head_of(const struct inflight_batch *inflight) {
+    if (job_finds_nearest(inflight->batch.jobs[0])) return &head_nearest;
     const struct head *head = model_of(inflight)->manifest.head;
     return inflight->method.raw || !head->apply ? NULL : head;
 }
@@ -77,6 +78,7 @@ static enum status upload(const struct executor *executor, struct inflight_batch
     struct engine_call *call = &inflight->call;
     call->inputs.numbers = first->input.tensors.numbers;
     call->recipe = &manifest->recipe;
+    call->finds_nearest = job_finds_nearest(first);
     call->probe_batch = inflight->method.probe_batch;
     /* On the CPU, requests run between the steps of a verification, whose kernels may yet fail. */
     bool is_early =
@@ -86,7 +88,8 @@ static enum status upload(const struct executor *executor, struct inflight_batch
         tuned && !executor->device->is_gpu &&
         (inflight->method.bfloat16 || atomic_load(&first->model->verified.cpu_bfloat16));
     call->tuned = tuned && !call->bfloat16;
-    call->may_capture = call->tuned && executor->device->is_gpu && first->done;
+    call->may_capture =
+        call->tuned && executor->device->is_gpu && first->done && !call->finds_nearest;
     call->channels_last = manifest->head->channels_last;
     call->defers = head_reads_in_place(executor, inflight) && manifest->head->asks;
     if (head_of(inflight) && executor->device->is_gpu) call->keypoints = job_plan(first);
@@ -201,7 +204,8 @@ static enum status apply_head(const struct executor *executor,
                              .allocator = executor->allocator,
                              .ask = answer_head,
                              .context = asking,
-                             .has_finite_input = job->input.finite};
+                             .has_finite_input = job->input.finite,
+                             .pair = job->pair.sides[0] ? &job->pair : NULL};
     if (inflight->call.keypoints.count) {
         head_of(inflight)->finish(&call, &job->result);
         return ST_OK;

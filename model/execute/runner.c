@@ -2,6 +2,7 @@
 
 #include "model/execute/failure.h"
 #include "model/execute/reply.h"
+#include "model/pyramid.h"
 #include "runtime/os/clock.h"
 
 #include <string.h>
@@ -77,8 +78,10 @@ static void finish(struct runner *runner, struct inflight_batch *inflight) {
     enum status status = executor_finish(&runner->executor, inflight, &error);
     if (status == ST_MODEL_REJECTED_INPUT && inflight->batch.count > 1) {
         /* Any of them may be at fault, and later batches are already on the device. */
-        for (int i = 0; i < inflight->batch.count; i++)
-            queue_retry_alone(runner->executor.queue, inflight->batch.jobs[i]);
+        for (int i = 0; i < inflight->batch.count; i++) {
+            inflight->batch.jobs[i]->runs_alone = true;
+            queue_run_again(runner->executor.queue, inflight->batch.jobs[i]);
+        }
         return;
     }
     if (status != ST_OK) {
@@ -88,10 +91,14 @@ static void finish(struct runner *runner, struct inflight_batch *inflight) {
     count_batch(&inflight->batch);
     for (int i = 0; i < inflight->batch.count; i++) {
         struct job *job = inflight->batch.jobs[i];
-        if (job->error.status == ST_OK && !atomic_load(&job->model->verified.is_done))
+        if (job->error.status == ST_OK && !atomic_load(&job->model->verified.is_done) &&
+            !job_finds_nearest(job))
             runner->on_unverified.call(runner->on_unverified.context, job,
                                        runner->slot.device_index);
-        answer(runner, job);
+        if (job->pyramid && pyramid_advance(job))
+            queue_run_again(runner->executor.queue, job);
+        else
+            answer(runner, job);
     }
 }
 
@@ -185,8 +192,11 @@ void runner_step(struct runner *runner) {
     if (queue_take(queue, &runner->slot, load, &inflight->batch, run)) {
         uint64_t began_ns = clock_now_ns();
         drop_dead_jobs(runner, &inflight->batch);
-        if (inflight->batch.count)
-            run->pixels = inflight->batch.count * input_pixels(&inflight->batch.jobs[0]->input);
+        /* The time of a search says nothing of its model's. */
+        const struct job *first = inflight->batch.count ? inflight->batch.jobs[0] : NULL;
+        if (first)
+            run->pixels =
+                job_finds_nearest(first) ? 0 : inflight->batch.count * input_pixels(&first->input);
         if (!inflight->batch.count || !launch(runner, inflight)) {
             run->pixels = 0; /* or the next large batch would be expected to be as brief */
             queue_end_run(queue, run, clock_now_ns() - began_ns, 0);

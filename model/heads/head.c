@@ -12,7 +12,8 @@ const struct head head_raw = {
 
 enum status head_find(const char *name, const struct head **head, struct error *error) {
     static const struct head *const heads[] = {
-        &head_raw, &head_keypoints, &head_classes, &head_embedding, &head_boxes, &head_mask, NULL};
+        &head_raw,   &head_keypoints, &head_classes, &head_embedding,
+        &head_boxes, &head_mask,      &head_matches, NULL};
     for (int i = 0; heads[i]; i++) {
         *head = heads[i];
         if (strcmp(heads[i]->name, name) == 0) return ST_OK;

@@ -5,21 +5,35 @@
 
 #include "model/draw/draw.h"
 #include "model/heads/hints.h"
+#include "model/numbers.h"
 #include "model/preprocess/image_map.h"
 #include "model/repository/labels.h"
 #include "proto/core/field.h"
 #include "proto/core/result.h"
 #include "runtime/engine.h"
 
+enum keypoints_layout { KEYPOINTS_SUPERPOINT, KEYPOINTS_HEATMAP, KEYPOINTS_POINTS };
+enum keypoints_activation { KEYPOINTS_AS_GIVEN, KEYPOINTS_SIGMOID };
+enum keypoints_coordinates { KEYPOINTS_PIXELS, KEYPOINTS_NORMALIZED };
+enum { MAX_NMS_RADIUS = 64, MAX_SCALES = 8 };
 enum sampling { SAMPLING_HALF_PIXEL, SAMPLING_MAGIC_LEAP };
 
 struct keypoints_options {
     int64_t max_keypoints, nms_radius;
     double threshold;
-    int64_t border;
-    int64_t sampling; /* enum sampling */
-    /* The model's outputs to read. Empty for its first and its second. */
-    char logits[TENSOR_NAME_BYTES], descriptors[TENSOR_NAME_BYTES];
+    int64_t border, scales;
+    bool subpixel;
+    int64_t layout, activation, coordinates, sampling; /* of the enums above */
+    char extractor[TENSOR_NAME_BYTES]; /* the kind of its features, by which a matcher knows them */
+    /* The model's outputs to read. Empty for those at the usual positions. */
+    char logits[TENSOR_NAME_BYTES], scores[TENSOR_NAME_BYTES];
+    char keypoints[TENSOR_NAME_BYTES], descriptors[TENSOR_NAME_BYTES];
+};
+
+struct matches_options {
+    double threshold;
+    char extractor[TENSOR_NAME_BYTES]; /* a kind of features, or a model's digest */
+    char matches[TENSOR_NAME_BYTES], scores[TENSOR_NAME_BYTES];
 };
 
 enum activation { ACTIVATION_AUTO, ACTIVATION_SOFTMAX, ACTIVATION_SIGMOID, ACTIVATION_NONE };
@@ -70,6 +84,7 @@ struct mask_options {
 /* The manifest sets these, loading settles them, and each request changes a copy. */
 union head_options {
     struct keypoints_options keypoints;
+    struct matches_options matches;
     struct classes_options classes;
     struct embedding_options embedding;
     struct boxes_options boxes;
@@ -94,8 +109,9 @@ struct head_call {
     /* Only at load, where the call's own outputs are PROBE_NOISE's. Gives another's until the next
      * probe, or NULL if the model does not take it. */
     const struct head_call *(*probe)(const struct head_call *call, enum probe probe);
-    void *context;         /* for ask and probe */
-    bool has_finite_input; /* so that a NaN is the model's own */
+    void *context;           /* for ask and probe */
+    bool has_finite_input;   /* so that a NaN is the model's own */
+    const struct pair *pair; /* NULL unless the item is one */
 };
 
 /* Which axes of a head's outputs have one length for every item. */
@@ -120,6 +136,11 @@ struct head {
      * loading could not settle them, apply does so on a copy, from that one item's outputs. */
     enum status (*settle)(const struct head_call *call, union head_options *options,
                           struct error *error);
+    /* Optional: gives the options to those of the model's own arguments that have their names. */
+    enum status (*pass_arguments)(const union head_options *options,
+                                  const union head_options *defaults,
+                                  const struct number_specs *specs, struct engine_numbers *numbers,
+                                  struct error *error);
     /* NULL if the outputs are the result. The caller frees the result's whatever the outcome. */
     enum status (*apply)(const struct head_call *call, struct result *result, struct error *error);
     /* Optional: the part of that work which a GPU can do, given the manifest's defaults. */
@@ -132,7 +153,9 @@ struct head {
 };
 
 extern const struct head head_raw, head_keypoints, head_classes, head_embedding, head_boxes,
-    head_mask;
+    head_mask, head_matches;
+/* No manifest names it: it is for a pair that has no matcher. */
+extern const struct head head_nearest;
 
 /* ST_BAD_MODEL lists the names that there are. */
 enum status head_find(const char *name, const struct head **head, struct error *error);

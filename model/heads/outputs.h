@@ -45,4 +45,8 @@ enum status head_allocate(const struct head_call *call, const struct named_tenso
 enum status head_write_labels(const struct head_call *call, const struct tensor *indices,
                               struct result *result, struct error *error);
 
+/* For matches.c's own list of them, or an empty buffer. A pair's result has its keypoints too. */
+enum status head_write_matches(const struct head_call *call, const struct buffer *found,
+                               struct result *result, struct error *error);
+
 #endif

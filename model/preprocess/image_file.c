@@ -1,6 +1,7 @@
 #include "model/preprocess/image_file.h"
 
 #include "model/preprocess/strips.h"
+#include "model/pyramid.h"
 #include "proto/image/sequence.h"
 
 #include <stdlib.h>
@@ -41,11 +42,11 @@ static int common_channels(const struct signature *signature) {
     return signature->ports[0].image_channels;
 }
 
-/* A drawing needs the pixels on the host, and the hardware cannot reduce an image. */
+/* A drawing and a pyramid need the pixels on the host, and the hardware cannot reduce an image. */
 static bool may_decode_on_gpu(const struct job *job) {
     return job->model->placed.decodes_jpeg && atomic_load(&job->model->verified.is_done) &&
            !job->decodes_on_cpu && job->given_count <= 1 && job->options.format != RESULT_PNG &&
-           job->options.decode == DECODE_FULL;
+           job->options.decode == DECODE_FULL && !pyramid_is_wanted(job);
 }
 
 /* Otherwise the check runs beside the GPU. A model that keeps state must never see leaked pixels,

@@ -1,8 +1,10 @@
 #include "model/preprocess/preprocess.h"
 
+#include "model/match/pair.h"
 #include "model/preprocess/binding.h"
 #include "model/preprocess/image_file.h"
 #include "model/preprocess/pixel_array.h"
+#include "model/pyramid.h"
 #include "proto/array/arrays.h"
 #include "proto/array/npy.h"
 
@@ -138,7 +140,7 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
     struct job *job = work->job;
     struct engine_inputs *inputs = &job->input.tensors;
     struct image_file *sources[ENGINE_MAX_INPUTS] = {0};
-    inputs->numbers = job->options.numbers;
+    TRY(job_set_numbers(job));
     TRY(bind_inputs(&job->model->signature, reading->tensors, reading->count, &job->input,
                     work->error));
     for (int i = 0; i < inputs->count; i++)
@@ -150,7 +152,7 @@ static enum status prepare_inputs(const struct preparation *work, struct reading
         return work->error->status;
     }
     if (!job->result.image.width) job->map = input_plain_map(&job->input);
-    return ST_OK;
+    return pyramid_is_wanted(job) ? pyramid_begin(job) : ST_OK;
 }
 
 /* A GPU copies from the body itself. But the input that verifies a model outlives its job. */
@@ -222,14 +224,39 @@ static bool view_body(const struct job *job, struct tensor *view) {
 
 bool preprocess_is_quick(const struct job *job) {
     struct tensor view;
-    return view_body(job, &view);
+    return !job->gives_features && view_body(job, &view);
+}
+
+static enum status read_features(struct job *job, uint64_t max_bytes) {
+    if (job->options.format == RESULT_PNG)
+        return FAIL(&job->error, ST_BAD_PARAMETER,
+                    "format=png draws on the images, but this is a file of features; send the "
+                    "images, or ask for json or npz");
+    job->skips_model = true;
+    struct arrays_request file = {(const uint8_t *)job->body.data, job->body.size, max_bytes,
+                                  job->model->allocator, .progress = job_progress(job)};
+    return features_read(&file, &job->features, &job->error);
+}
+
+/* A lone .npy is an image's pixels. */
+static bool is_file_of_features(const struct job *job) {
+    const uint8_t *data = (const uint8_t *)job->body.data;
+    return arrays_recognise(data, job->body.size) && !npy_recognise(data, job->body.size);
 }
 
 enum status preprocess(struct job *job, struct input_limits limits) {
     struct preparation work = {job, limits.max_pixels, job->model->allocator, &job->error};
+    if (job->pair.sides[0]) return pair_prepare(job);
     if (!job->body.size && !job->given_count)
         return FAIL(&job->error, ST_EMPTY_BODY,
                     "the body is empty; send an image, as in curl --data-binary @photo.jpg");
+    if (job->gives_features && is_file_of_features(job))
+        return read_features(job, limits.max_bytes);
+    if (job->gives_features && job->model->manifest.head != &head_keypoints)
+        return FAIL(&job->error, ST_BAD_PARAMETER,
+                    "the model %s finds no keypoints; choose one that does with the parameter "
+                    "model, or send files of features",
+                    job->model->name);
     job->input.finite = true;
     struct named_tensor single = {0};
     /* The input that verifies a model outlives its job. */

@@ -82,8 +82,9 @@ void codec_decode(struct codec_threads *codecs, struct job *job, enum wake wake)
     if (job->is_deferred && queue_await_memory(codecs->queue, job)) return;
     if (job->had_damaged_jpeg) atomic_store(record_of_sender(codecs, job), job->sender);
     bool is_unchecked = job->gpu_picture && job->gpu_picture->is_unchecked;
+    bool skips_model = job->skips_model;
     if (!queue_decoded(codecs->queue, job, wake))
-        complete(codecs, job);
+        (skips_model ? encode : complete)(codecs, job);
     else if (is_unchecked)
         check(codecs, job, jpeg_passes_libjpeg);
 }

@@ -162,7 +162,7 @@ bool queue_decoded(struct queue *queue, struct job *job, enum wake wake) {
     struct model *model = job->model;
     pthread_mutex_lock(&queue->lock);
     /* Under the lock, since a cancellation finds nothing to withdraw while the job is decoded. */
-    bool goes_on = !job_is_over(job);
+    bool goes_on = !job_is_over(job) && !job->skips_model;
     if (goes_on && job->gpu_picture && job->gpu_picture->is_unchecked) {
         job->gpu_picture->next_to_check = queue->to_check;
         queue->to_check = job;
@@ -245,14 +245,14 @@ bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, s
     return taken;
 }
 
-void queue_retry_alone(struct queue *queue, struct job *job) {
+void queue_run_again(struct queue *queue, struct job *job) {
     pthread_mutex_lock(&queue->lock);
-    job->runs_alone = true;
     atomic_fetch_add(&job->model->schedule.waiting, 1);
     if (job_list_find(&job->model->schedule.ready, job->options.latest))
         supersede(queue, job);
     else
         batcher_add(&queue->batcher, job, job->queued_ns);
+    wake_workers(queue, job->model);
     queue_wake_codec(queue);
     queue_unlock(queue);
 }
@@ -288,7 +288,7 @@ static void tune_threads(struct queue *queue, const struct batch_run *run, uint6
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,
                    uint64_t run_ns) {
     pthread_mutex_lock(&queue->lock);
-    if (run_ns && run->threads) tune_threads(queue, run, run_ns);
+    if (run_ns && run->threads && run->pixels) tune_threads(queue, run, run_ns);
     if (run->threads) overtaking_end(&queue->overtaking, &queue->batcher, run, clock_now_ns());
     batcher_end(&queue->batcher, run, held_ns);
     queue->busy_threads -= run->threads;

@@ -93,8 +93,9 @@ bool queue_reserve_memory(void *queue, struct job *job);
 bool queue_await_memory(struct queue *queue, struct job *job);
 /* With 1 and then -1, around other work whose memory an exclusive job must not meet. */
 void queue_count_memory_user(struct queue *queue, int change);
-/* The job has its input. With an error instead, it stays the caller's and this returns false.
- * One with an unchecked gpu_picture also goes to a codec thread, once, as CODEC_CHECK. */
+/* The job has its input. With an error or its outcome instead, it stays the caller's and this
+ * returns false. One with an unchecked gpu_picture also goes to a codec thread, once, as
+ * CODEC_CHECK. */
 bool queue_decoded(struct queue *queue, struct job *job, enum wake wake);
 void queue_flush(struct queue *queue);
 void queue_to_encode(struct queue *queue, struct job *job);
@@ -105,8 +106,8 @@ void queue_stop_codecs(struct queue *queue);
  */
 bool queue_take(struct queue *queue, struct worker_slot *slot, enum load load, struct batch *batch,
                 struct batch_run *run);
-/* Takes back a job of a batch that is still running, to run in a batch of its own. */
-void queue_retry_alone(struct queue *queue, struct job *job);
+/* Takes back a job of a batch that is still running, for another run. */
+void queue_run_again(struct queue *queue, struct job *job);
 /* Due for each batch that was taken, as the worker's last use of its model. run_ns is the time of
  * one whole run that succeeded, or 0. */
 void queue_end_run(struct queue *queue, const struct batch_run *run, uint64_t held_ns,

@@ -64,6 +64,12 @@ static const uint8_t *find_packed(const struct zip *zip, uint64_t offset, uint64
     return holds(zip, offset, size) ? zip->data + offset : NULL;
 }
 
+struct slice zip_comment(const void *data, size_t size) {
+    const uint8_t *end = find_end(&(struct zip){data, size});
+    return end ? (struct slice){(const char *)end + END_BYTES, little_endian(end + 20, 2)}
+               : (struct slice){0};
+}
+
 bool zip_next(struct zip *zip, struct zip_member *member) {
     const uint8_t *entry = record_at(zip, zip->next_entry, "PK\1\2", ENTRY_BYTES);
     if (!zip->members_left || !entry) return false;

@@ -5,6 +5,7 @@
 
 #include "proto/core/buffer.h"
 #include "proto/core/progress.h"
+#include "proto/core/slice.h"
 
 #include <stdint.h>
 
@@ -33,6 +34,9 @@ bool zip_recognise(const void *data, size_t size);
 
 /* Checks the whole directory. ST_UNSUPPORTED_FORMAT says that it is cut short or damaged. */
 enum status zip_open(const void *data, size_t size, struct zip *zip, struct error *error);
+
+/* Empty if it has none. */
+struct slice zip_comment(const void *data, size_t size);
 
 /* False after the last member. */
 bool zip_next(struct zip *zip, struct zip_member *member);

@@ -4,8 +4,10 @@
 #include "proto/array/npy.h"
 #include "proto/array/npz.h"
 #include "proto/array/safetensors.h"
+#include "proto/core/byte_order.h"
 #include "proto/core/text.h"
 
+#include <cJSON.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +86,22 @@ enum status arrays_read(const struct arrays_request *request, struct arrays *arr
     TRY(read_any(request, arrays, error));
     if (arrays->count > 0) return ST_OK;
     return FAIL(error, ST_BAD_ARRAY, "the file holds no arrays; put the model's inputs in it");
+}
+
+cJSON *arrays_read_summary(const uint8_t *data, size_t size) {
+    enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 64 << 10 };
+    if (!safetensors_recognise(data, size)) {
+        struct slice comment = zip_comment(data, size);
+        return cJSON_ParseWithLength(comment.data, comment.size);
+    }
+    uint64_t bytes = little_endian(data, LENGTH_BYTES);
+    if (bytes > MAX_HEADER_BYTES || bytes > size - LENGTH_BYTES) return NULL;
+    cJSON *header = cJSON_ParseWithLength((const char *)data + LENGTH_BYTES, bytes);
+    const cJSON *metadata = cJSON_GetObjectItem(header, SAFETENSORS_METADATA_KEY);
+    cJSON *summary =
+        cJSON_Parse(cJSON_GetStringValue(cJSON_GetObjectItem(metadata, SAFETENSORS_SUMMARY_KEY)));
+    cJSON_Delete(header);
+    return summary;
 }
 
 void arrays_free(struct arrays *arrays) {

@@ -30,6 +30,9 @@ enum status arrays_read(const struct arrays_request *request, struct arrays *arr
                         struct error *error);
 void arrays_free(struct arrays *arrays);
 
+/* What the file says of the result that it came from, as a tree for cJSON_Delete, or NULL. */
+struct cJSON *arrays_read_summary(const uint8_t *data, size_t size);
+
 /* The rest is for the readers of each format. */
 
 #define ARRAYS_HOW_TO_WRITE "write the arrays with numpy.savez or safetensors"

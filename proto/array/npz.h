@@ -10,8 +10,8 @@ enum status npz_read(const struct arrays_request *request, struct arrays *arrays
                      struct error *error);
 
 /* Writes an uncompressed archive into empty parts, as parts_add_tensor does. ST_ITEM_TOO_LARGE past
- * 4 GiB. */
+ * 4 GiB. The summary, which is short, is its comment. */
 enum status npz_write(struct parts *out, struct named_tensor *tensors, int count,
-                      struct error *error);
+                      const char *summary, struct error *error);
 
 #endif

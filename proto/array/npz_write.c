@@ -66,7 +66,7 @@ static size_t most_value_bytes(const struct named_tensor *member) {
 }
 
 enum status npz_write(struct parts *parts, struct named_tensor *tensors, int count,
-                      struct error *error) {
+                      const char *summary, struct error *error) {
     size_t most = MEMBER_OVERHEAD;
     for (int i = 0; i < count; i++) most += most_value_bytes(&tensors[i]) + MEMBER_OVERHEAD;
     if (most >= UINT32_MAX)
@@ -86,7 +86,8 @@ enum status npz_write(struct parts *parts, struct named_tensor *tensors, int cou
     put(out, count, 2);
     put(out, directory.size, 4);
     put(out, directory_start, 4);
-    put(out, 0, 2); /* no comment */
+    put(out, strlen(summary), 2);
+    buffer_append_text(out, summary);
     bool failed = out->failed || directory.failed;
     buffer_free(&directory);
     return failed ? FAIL_MEMORY(error) : ST_OK;

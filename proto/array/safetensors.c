@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define METADATA_KEY "__metadata__"
 enum { LENGTH_BYTES = 8, WIDEST_VALUE_BYTES = 8 };
 
 static const char *const type_names[DT_COUNT] = {
@@ -108,7 +107,7 @@ static enum status read_entries(struct reader *reader, struct arrays *arrays, st
     json_scan_value(&reader->scanner, NULL);
     while (json_scan_key(&reader->scanner, &reader->string)) {
         const char *name = buffer_text(&reader->string);
-        if (strcmp(name, METADATA_KEY) == 0) {
+        if (strcmp(name, SAFETENSORS_METADATA_KEY) == 0) {
             json_skip_value(&reader->scanner);
             continue;
         }
@@ -191,33 +190,40 @@ static void write_entry(struct buffer *out, const struct named_tensor *named, si
 }
 
 /* The format has no type for text, and its metadata can only map strings to strings. */
-static void mark_texts(struct buffer *out, const struct named_tensor *tensors, int count) {
-    bool has_text = false;
+static void write_metadata(struct buffer *out, const struct named_tensor *tensors, int count,
+                           const char *summary) {
+    bool has_any = *summary;
+    if (has_any) {
+        buffer_append_text(out,
+                           "\"" SAFETENSORS_METADATA_KEY "\":{\"" SAFETENSORS_SUMMARY_KEY "\":");
+        json_write_string(out, summary);
+    }
     for (int i = 0; i < count; i++) {
         if (!tensors[i].is_text) continue;
-        buffer_append_text(out, has_text ? "," : "\"" METADATA_KEY "\":{");
+        buffer_append_text(out, has_any ? "," : "\"" SAFETENSORS_METADATA_KEY "\":{");
         json_write_string(out, tensors[i].name);
         buffer_append_text(out, ":\"text\"");
-        has_text = true;
+        has_any = true;
     }
-    if (has_text) buffer_append_text(out, "},");
+    if (has_any) buffer_append_text(out, "},");
 }
 
 /* The format allows no gaps between arrays, so they are aligned by putting wider types first. */
 enum status safetensors_write(struct parts *parts, struct named_tensor *tensors, int count,
-                              struct error *error) {
+                              const char *summary, struct error *error) {
     size_t next_offsets[WIDEST_VALUE_BYTES + 1] = {0}; /* by the size of a value */
     for (int i = 0; i < count; i++) {
-        if (strcmp(tensors[i].name, METADATA_KEY) == 0)
+        if (strcmp(tensors[i].name, SAFETENSORS_METADATA_KEY) == 0)
             return FAIL(error, ST_BAD_PARAMETER,
-                        "safetensors cannot hold an output named " METADATA_KEY "; use format=npz");
+                        "safetensors cannot hold an output named " SAFETENSORS_METADATA_KEY
+                        "; use format=npz");
         for (size_t narrower = 0; narrower < dtype_size(tensors[i].tensor.dtype); narrower++)
             next_offsets[narrower] += tensor_bytes(&tensors[i].tensor);
     }
 
     struct buffer *out = &parts->last;
     buffer_append(out, "\0\0\0\0\0\0\0\0{", LENGTH_BYTES + 1);
-    mark_texts(out, tensors, count);
+    write_metadata(out, tensors, count, summary);
     for (int i = 0; i < count; i++) {
         size_t *offset = &next_offsets[dtype_size(tensors[i].tensor.dtype)];
         if (i) buffer_append_text(out, ",");

@@ -176,8 +176,15 @@ static enum status write_json(const struct result *result, struct buffer *out,
 
 enum status result_encode(struct result *result, enum result_format format, struct parts *out,
                           struct error *error) {
-    if (format == RESULT_NPZ) return npz_write(out, result->outputs, result->output_count, error);
-    if (format == RESULT_SAFETENSORS)
-        return safetensors_write(out, result->outputs, result->output_count, error);
-    return write_json(result, &out->last, error);
+    if (format == RESULT_JSON) return write_json(result, &out->last, error);
+    /* Descriptors are of use only beside others from the same model, so their file says which. */
+    struct buffer summary = {0};
+    if (result_find(result, "descriptors")) result_write_summary(result, &summary);
+    const char *text = buffer_text(&summary);
+    enum status status = summary.failed
+                             ? FAIL_MEMORY(error)
+                             : (format == RESULT_NPZ ? npz_write : safetensors_write)(
+                                   out, result->outputs, result->output_count, text, error);
+    buffer_free(&summary);
+    return status;
 }

@@ -4,6 +4,7 @@
 #include "runtime/cuda/image_pass.h"
 #include "runtime/cuda/keypoints.h"
 #include "runtime/cuda/launch.h"
+#include "runtime/cuda/nearest.h"
 #include "runtime/cuda/pack.h"
 
 static const struct gpu_kernels table = {.method_suits = pack_method_suits,
@@ -15,6 +16,7 @@ static const struct gpu_kernels table = {.method_suits = pack_method_suits,
                                          .keypoints_scratch_bytes = keypoints_scratch_bytes,
                                          .find_peaks = keypoints_find,
                                          .describe_peaks = keypoints_describe,
+                                         .find_nearest = nearest_launch,
                                          .image_pass = image_pass_launch};
 
 enum status cuda_kernels_open(int ordinal, const struct gpu_kernels **kernels,

@@ -7,6 +7,7 @@
 
 #include "proto/core/status.h"
 #include "runtime/cpu/conv.h"
+#include "runtime/cpu/nearest.h"
 
 /* How a factor is held. Sums are float32 in both. */
 enum gpu_factors {
@@ -104,6 +105,10 @@ struct gpu_kernels {
     enum status (*find_peaks)(void *stream, const struct gpu_keypoints *head, struct error *error);
     enum status (*describe_peaks)(void *stream, const struct gpu_keypoints *head,
                                   struct error *error);
+
+    /* It has no use for the tier, the team or the scratch memory. */
+    enum status (*find_nearest)(void *stream, const struct nearest_search *search,
+                                struct error *error);
 
     enum status (*image_pass)(void *stream, const struct gpu_image_pass *pass, struct error *error);
 };

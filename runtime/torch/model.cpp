@@ -4,6 +4,7 @@
 #include "runtime/torch/faults.hpp"
 #include "runtime/torch/gpu/index_guard.hpp"
 #include "runtime/torch/gpu/keypoints.hpp"
+#include "runtime/torch/nearest.hpp"
 #include "runtime/torch/outputs.hpp"
 #include "runtime/torch/program.hpp"
 #include "runtime/torch/vision_ops.hpp"
@@ -144,6 +145,7 @@ std::vector<NamedTensor> engine_model::run(const engine_call &call) {
     c10::InferenceMode inference;
     enter_device(false);
     std::vector<at::Tensor> inputs = wrap_inputs(call, attached_device());
+    if (call.finds_nearest) return find_nearest(inputs);
     if (call.probe_batch) layouts_.learn_example(*network_, make_arguments(call, inputs));
     if (auto replayed = is_watched() ? std::nullopt : graphs_.replay(call, inputs))
         return std::move(*replayed);

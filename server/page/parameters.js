@@ -7,6 +7,8 @@ const HINTS = {
   threshold: "A score must exceed this.",
   "mask threshold": "For a model with one channel of scores.",
   nms_radius: "The least spacing of points, in pixels.",
+  scales: "Sizes of the image to search, which helps under zoom.",
+  subpixel: "Positions between pixels.",
   top_k: "The most to keep, best first.",
   iou: "The overlap at which the weaker box goes.",
   per_class: "Only boxes of one class compete.",

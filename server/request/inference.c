@@ -139,10 +139,13 @@ void inference_advance(void *context) {
     if (!inference->request) destroy_if_unused(inference);
 }
 
-static void on_wake(struct subscriber *subscriber, const struct error *failure) {
-    struct inference *inference = (struct inference *)subscriber;
+void inference_wake(struct inference *inference, const struct error *failure) {
     if (failure) end_items(inference, failure);
     inference_advance(inference);
+}
+
+static void on_wake(struct subscriber *subscriber, const struct error *failure) {
+    inference_wake((struct inference *)subscriber, failure);
 }
 
 static void on_abandon(void *context) {

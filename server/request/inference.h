@@ -102,6 +102,8 @@ void inference_start(struct dispatcher *dispatcher, struct request *request,
 /* Does whatever has become possible, and may free the inference. It is for a source's or a sink's
  * own events, and never for inside one of their entries. */
 void inference_advance(void *inference);
+/* The same, after ending its items with the failure unless that is NULL. */
+void inference_wake(struct inference *inference, const struct error *failure);
 
 /* The rest is for inside those entries. */
 

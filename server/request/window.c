@@ -119,6 +119,7 @@ static enum status submit(struct item *item, struct error *error) {
     tries_begin(&item->tries, window->dispatcher, holdings_of(item));
     if (dispatcher_submit(window->dispatcher, &window->subscriber, &item->task, error) != ST_OK) {
         job->body = (struct buffer){0};
+        job_dispose(job);
         return error->status;
     }
     if (gives_file) window->held_bytes -= buffer_take(&item->file.bytes).capacity;

@@ -25,6 +25,7 @@ static const struct route {
     error_writer *write_error;
 } routes[] = {
     {"/infer", SEND, route_infer, ACCESS_GUARDED},
+    {"/match", SEND, route_match, ACCESS_GUARDED},
     {"/models", READ, route_models, ACCESS_GUARDED},
     {"/models/load", SEND, route_load, ACCESS_GUARDED},
     {"/models/unload", SEND, route_unload, ACCESS_GUARDED},
@@ -107,7 +108,8 @@ const char *route_name(int number) {
 
 bool route_runs_models(int number) {
     route_fn *answer = number < LENGTH(routes) ? routes[number].answer : NULL;
-    return answer == route_infer || answer == route_oip_infer || answer == route_torchserve_predict;
+    return answer == route_infer || answer == route_match || answer == route_oip_infer ||
+           answer == route_torchserve_predict;
 }
 
 enum status route_read_target(const struct http_request *request, struct route_target *target,

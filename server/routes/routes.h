@@ -33,7 +33,7 @@ enum status route_read_target(const struct http_request *request, struct route_t
 bool route_read_inference(const struct service *service, struct request *request, bool is_native,
                           struct route_target *path, struct inference_target *target);
 
-route_fn route_infer;
+route_fn route_infer, route_match;
 route_fn route_models, route_load, route_unload;
 route_fn route_live, route_ready;
 route_fn route_metrics;

@@ -3,7 +3,7 @@
 set(folder ${PROJECT_BINARY_DIR}/sim)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${folder})
 
-add_library(simulated_cudart SHARED devices.c image_pass.c launch.c memory.c streams.c)
+add_library(simulated_cudart SHARED devices.c image_pass.c launch.c memory.c nearest.c streams.c)
 target_include_directories(simulated_cudart BEFORE PUBLIC include)
 target_link_libraries(simulated_cudart PUBLIC common PRIVATE Threads::Threads)
 

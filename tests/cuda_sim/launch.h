@@ -22,6 +22,7 @@ struct sim_call {
         struct layout_arguments layout;
         struct suppress_arguments suppress;
         struct keypoints_arguments keypoints;
+        struct nearest_arguments nearest;
         struct image_arguments image;
     };
 };
@@ -31,8 +32,9 @@ extern cudaError_t (*sim_dispatch)(cudaStream_t stream, const struct sim_call *c
 
 bool sim_kernel_is_wrong(const char *name);
 
-/* It is in C, which the sanitizers' builds still optimise. */
+/* These are in C, which the sanitizers' builds still optimise. */
 void sim_image_pass(cudaStream_t stream, const struct image_arguments *pass);
+void sim_find_nearest(cudaStream_t stream, const struct nearest_arguments *search);
 
 #pragma GCC visibility pop
 

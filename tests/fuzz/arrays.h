@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 typedef enum status write_fn(struct parts *out, struct named_tensor *tensors, int count,
-                             struct error *error);
+                             const char *summary, struct error *error);
 
 enum { FUZZ_MAX_ARRAY_BYTES = 1 << 16 };
 
@@ -26,7 +26,7 @@ static inline void require_round_trip(const uint8_t *data, size_t size, write_fn
     struct error error;
     enum status status = read_arrays(data, size, FUZZ_MAX_ARRAY_BYTES, &first, &error);
     if (status == ST_OK) {
-        REQUIRE(write(&parts, first.items, first.count, &error) == ST_OK);
+        REQUIRE(write(&parts, first.items, first.count, "{}", &error) == ST_OK);
         /* Not parts_join, which would free what `first` now borrows. */
         for (int i = 0; i < parts_count(&parts); i++)
             buffer_append(&file, parts_at(&parts, i)->data, parts_at(&parts, i)->size);

@@ -34,7 +34,8 @@ int main(int argc, char **argv) {
     printf("seed %ld\n", seed);
     fflush(stdout);
     random_seed((uint64_t)seed);
-    static void (*const checks[])(void) = {check_chain, check_activation, check_other_operators};
+    static void (*const checks[])(void) = {check_chain, check_activation, check_nearest,
+                                           check_other_operators};
     for (long i = 0; i < cases * LENGTH(checks); i++) {
         checks[i % LENGTH(checks)]();
         release_blocks(0);

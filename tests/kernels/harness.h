@@ -34,6 +34,7 @@ int report(void);
 /* Each makes up one case, and tries it on every tier that this processor has. */
 void check_chain(void);
 void check_activation(void);
+void check_nearest(void);
 void check_other_operators(void); /* one case of each */
 
 void time_layers(int threads);

@@ -25,6 +25,8 @@ class Parameters(TypedDict, total=False):
     # The heads' own.
     max_keypoints: int | Literal["all"] | None
     nms_radius: int | None
+    scales: int | None
+    subpixel: bool | None
     threshold: float | Literal["auto"] | None
     top_k: int | Literal["all"] | None
     normalize: bool | None

@@ -32,6 +32,8 @@ PARAMETERS = {
     "max_keypoints": (_count_or("all"), "N", "the most keypoints of an image; or all"),
     "threshold": (real(1), "X", "the score that a keypoint must exceed"),
     "nms_radius": (whole_number(0), "N", "the radius within which a keypoint suppresses others"),
+    "scales": (whole_number(1), "N", "find keypoints at this many sizes of each image"),
+    "subpixel": (_truth, "true|false", "give positions between pixels"),
     "normalize": (_truth, "true|false", "scale an embedding to length 1"),
 }
 

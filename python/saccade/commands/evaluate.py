@@ -11,7 +11,7 @@ from saccade.files import write_atomically
 DEFAULT_KEYPOINTS = 1024
 MAX_KEYPOINTS = 100_000
 PLOT_ENDINGS = (".png", ".svg", ".pdf")
-_PARAMETERS = ("max_side", "decode", "threshold", "nms_radius")
+_PARAMETERS = ("max_side", "decode", "threshold", "nms_radius", "scales", "subpixel")
 
 
 def _plot_path(text: str) -> Path:

@@ -117,6 +117,21 @@ struct keypoints_arguments {
     void *descriptors;
 };
 
+enum { NEAREST_ROWS = 64 }; /* that a block takes */
+
+/* As struct neighbours, and struct nearest_search. */
+struct nearest_two {
+    float best, second;
+    int index;
+};
+
+struct nearest_arguments {
+    const float *sets[2];
+    int counts[2], width;
+    float lowest; /* minus infinity, which NVRTC has no header for */
+    struct nearest_two *found[2];
+};
+
 /* As struct gpu_image_pass. A footprint is its first pixel, its count and its weights, as ints. */
 struct image_arguments {
     const unsigned char *source;

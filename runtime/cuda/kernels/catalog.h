@@ -44,6 +44,7 @@
     X(keypoints, score_pixels, 0)                                                                  \
     X(keypoints, choose_peaks, 0)                                                                  \
     X(keypoints, sample_descriptors, 0)                                                            \
+    X(nearest, find_nearest, 0)                                                                    \
     X(image, image_pass, 0)
 
 #define ALL_KERNELS(X) GATHER_KERNELS(X) TILED_KERNELS(X) SUPPRESS_KERNELS(X) PLAIN_KERNELS(X)

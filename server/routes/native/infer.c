@@ -1,7 +1,7 @@
 /* POST /infer: the files of the body are the items, and one file's result is the whole reply. */
 #include "server/request/file_source.h"
 #include "server/request/stream/stream_sink.h"
-#include "server/request/timing.h"
+#include "server/routes/native/replies.h"
 #include "server/routes/parameters.h"
 #include "server/routes/routes.h"
 
@@ -17,36 +17,10 @@ static const struct field frame_parameters[] = {
     {0},
 };
 
-/* JSON unless the client prefers another of our formats: clients send all sorts of Accept. */
-static enum result_format accepted_format(const struct http_request *request) {
-    const char *accept = http_header(request, "Accept");
-    enum result_format best = RESULT_JSON;
-    double best_quality = 0;
-    for (enum result_format format = 0; accept && format < RESULT_FORMAT_COUNT; format++) {
-        const char *entry = strcasestr(accept, result_format_media_type(format));
-        if (!entry) continue;
-        double quality = http_entry_quality(entry);
-        if (quality <= best_quality) continue;
-        best = format;
-        best_quality = quality;
-    }
-    return best;
-}
-
-static enum status check_dtype(const struct job_options *options, struct error *error) {
-    if (options->dtype == REPLY_FLOAT32 || options->format == RESULT_NPZ ||
-        options->format == RESULT_SAFETENSORS)
-        return ST_OK;
-    return FAIL(
-        error, ST_BAD_PARAMETER,
-        "dtype=float16 is only for a reply of arrays; add format=npz or format=safetensors, "
-        "or leave dtype out");
-}
-
 static enum status read_options(struct inference *inference, const struct query *query,
                                 struct error *error) {
     struct window *window = &inference->window;
-    window->options.format = accepted_format(inference->request->head);
+    window->options.format = reply_accepted_format(inference->request->head);
     inference->frames.every = 1;
     for (int i = 0; i < query->count; i++) {
         const char *name = query->parameters[i].name;
@@ -57,31 +31,16 @@ static enum status read_options(struct inference *inference, const struct query 
             TRY(parameter_set(window->model, &window->options, query->parameters[i],
                               "model, version, every, frames", error));
     }
-    return check_dtype(&window->options, error);
+    return reply_check_dtype(&window->options, error);
 }
 
 static enum status take_result(struct inference *inference, struct item *item,
                                struct error *error) {
-    struct http_response *response = inference->state;
-    struct job *job = &item->task.job;
-    if (item->file.error.status != ST_OK) {
-        *error = item->file.error;
-        return error->status;
-    }
-    enum result_format format = (enum result_format)job->options.format;
-    *response = (struct http_response){.status = 200,
-                                       .media_type = result_format_media_type(format),
-                                       .rest = parts_take(&job->reply)};
-    if (format != RESULT_JSON) result_write_header(&job->result, &response->headers);
-    timing_write_header(job, &response->headers);
-    return ST_OK;
+    return reply_take_item(item, inference->state, error);
 }
 
 static bool send_result(struct inference *inference) {
-    struct http_response *response = inference->state;
-    request_reply(inference->request, *response);
-    *response = (struct http_response){0};
-    return true;
+    return reply_send(inference->request, inference->state);
 }
 
 static void dispose(struct inference *inference) {

@@ -39,6 +39,7 @@ void run_stand_in(cudaStream_t stream, const void *argument) {
     case KERNEL_score_pixels: return score_pixels(stream, call.keypoints, call.items);
     case KERNEL_choose_peaks: return choose_peaks(stream, call.keypoints, call.items);
     case KERNEL_sample_descriptors: return sample_descriptors(stream, call.keypoints, call.items);
+    case KERNEL_find_nearest: return sim_find_nearest(stream, &call.nearest);
     case KERNEL_image_pass: return sim_image_pass(stream, &call.image);
     default: sim_mistake("kernel %d has no stand-in", call.kernel);
     }

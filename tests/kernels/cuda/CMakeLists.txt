@@ -1,8 +1,8 @@
 # One checker, over three runtimes: the emulator, the simulation's stand-ins, and a real GPU.
 set(root ${PROJECT_SOURCE_DIR})
-set(host_sources chain.c code.c image_pass.c keypoints.c layer.c library.c pack.c)
+set(host_sources chain.c code.c image_pass.c keypoints.c layer.c library.c nearest.c pack.c)
 list(TRANSFORM host_sources PREPEND ${root}/runtime/cuda/)
-add_library(gpu_host OBJECT ${host_sources} ../harness.c ../layers.c ../reference.c)
+add_library(gpu_host OBJECT ${host_sources} ../harness.c ../layers.c ../nearest_case.c ../reference.c)
 target_link_libraries(gpu_host PUBLIC proto kernels Threads::Threads m)
 
 file(GLOB check_sources CONFIGURE_DEPENDS check*.c)

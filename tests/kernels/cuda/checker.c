@@ -1,7 +1,7 @@
 /* Compares the GPU's kernels with plain references, on seeded random shapes. CMakeLists.txt builds
  * it for the emulator, for the simulation's stand-ins and for a real GPU.
  *
- *     check_gpu_kernels [--seed N] [--cases N] [--only chain|activation|keypoints|image]
+ *     check_gpu_kernels [--seed N] [--cases N] [--only chain|activation|keypoints|nearest|image]
  */
 #include "tests/kernels/cuda/checker.h"
 
@@ -88,6 +88,7 @@ static void run_cases(long cases, const char *only) {
     } checks[] = {{"chain", check_gpu_chain, 3},
                   {"activation", check_gpu_activation, 1},
                   {"keypoints", check_gpu_keypoints, 1},
+                  {"nearest", check_gpu_nearest, 1},
                   {"image", check_gpu_image, 4}};
     for (int i = 0; i < LENGTH(checks); i++) {
         if (only && strcmp(only, checks[i].name) != 0) continue;

@@ -34,6 +34,7 @@ void check_gpu_chain(int number);
 void check_gpu_activation(int number);
 void check_gpu_keypoints(int number);
 void check_gpu_image(int number);
+void check_gpu_nearest(int number);
 /* These have one case. */
 void check_gpu_slices(void);
 void check_gpu_limits(void);

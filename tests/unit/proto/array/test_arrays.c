@@ -87,7 +87,7 @@ static struct buffer make_file(bool zipped, int count) {
         tensors[i] = (struct named_tensor){{(char)('0' + i)}, {DT_INT16, 1, {2}, "abcd"}};
     struct parts parts = {0};
     struct buffer file = {0};
-    ck_assert_int_eq((zipped ? npz_write : safetensors_write)(&parts, tensors, count, &error),
+    ck_assert_int_eq((zipped ? npz_write : safetensors_write)(&parts, tensors, count, "", &error),
                      ST_OK);
     parts_join(&parts, &file);
     return file;
