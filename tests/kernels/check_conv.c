@@ -74,15 +74,16 @@ static const float *expected_output(const struct problem *p) {
 }
 
 static struct conv_chain chain_for(const struct problem *p, enum tier tier) {
-    struct conv_chain chain = {.length = p->length,
-                               .input = p->input,
-                               .batch = p->batch,
-                               .height = p->heights[0],
-                               .width = p->widths[0],
-                               .residual = p->residual,
-                               .gate = p->gate,
-                               .band_bytes = 1 << 30,
-                               .team = team_of(random_between(1, 3))};
+    struct conv_chain chain = {
+        .length = p->length,
+        .input = p->input,
+        .batch = p->batch,
+        .height = p->heights[0],
+        .width = p->widths[0],
+        .residual = p->residual,
+        .gate = p->gate,
+        .band_bytes = 1 << 30,
+        .team = team_of(random_between(0, 7) ? random_between(1, 3) : random_between(4, 12))};
     for (int i = 0; i < p->length; i++)
         chain.filters[i] = conv_filter_pack(
             guarded(conv_filter_bytes(tier, &p->shapes[i], p->methods[i]), KERNEL_ALIGNMENT), tier,

@@ -48,8 +48,9 @@ INLINE void epilogue_activate(const struct epilogue *epilogue, int count, vec va
         for (int i = 0; i < count; i++) values[i] = activation_kind_of(ACT_SILU, 0, 0, values[i]);
     } else {
         vec held[TILE_ROWS * PANEL_VECTORS];
+        held[0] = values[0]; /* GCC cannot tell that there is one */
         UNROLL_ALL
-        for (int i = 0; i < count; i++) held[i] = values[i];
+        for (int i = 1; i < count; i++) held[i] = values[i];
         TIERED(activate)(epilogue->activation, (float *)held, (float *)held, (size_t)count * LANES);
         UNROLL_ALL
         for (int i = 0; i < count; i++) values[i] = held[i];
