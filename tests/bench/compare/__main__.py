@@ -91,7 +91,13 @@ def parse_arguments():
     add = parser.add_argument
     rows = f"{', '.join(ROWS)}; zoo stands for the first {len(zoo.MODELS)}"
     add("--only", nargs="+", choices=[*ROWS, "zoo"], default=ROWS, metavar="ROW", help=rows)
-    add("--formats", nargs="+", choices=zoo.FORMATS, default=["pt"], help="for the zoo's rows")
+    add(
+        "--formats",
+        nargs="+",
+        choices=zoo.FORMATS,
+        default=zoo.FORMATS,
+        help="for the zoo's rows",
+    )
     add("--rounds", type=int, help="turns for each contender; 3 to 7 by default")
     add("--daemon", default="", help="saccade's flags: --daemon='--kernels avx2'")
     add("--saved", action="store_true", help="measure nothing, and report the saved rows")
