@@ -1,8 +1,10 @@
 """python -m saccade export timm, against timm's own preprocessing and model."""
 
+import json
 import socket
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -22,11 +24,40 @@ def prepared(model, image):
     return create_transform(**resolve_data_config(model=model))(image)[None]
 
 
+def exported(suffix, *options):
+    return lambda _, stem: export_or_skip("timm", RESNET, stem.with_suffix(suffix), *options)
+
+
+def as_onnx(model, stem):
+    """With its weights as external data, and a manifest of its own."""
+    path, config = stem.with_suffix(".onnx"), resolve_data_config(model=model)
+    with warnings.catch_warnings(action="ignore"):
+        example, shapes = (torch.rand(2, 3, 224, 224),), ({0: "batch"},)
+        torch.onnx.export(model, example, path, dynamic_shapes=shapes, verbose=False)
+    keys = {"resize": "crop", "short_side": int(224 / config["crop_pct"]), "filter": "bicubic"}
+    keys |= {"width": 224, "height": 224, "mean": config["mean"], "std": config["std"]}
+    labels = list(map(ImageNetInfo().index_to_description, range(1000)))
+    manifest = {"format": 1, "input": keys, "head": {"type": "classes", "labels": labels}}
+    path.with_suffix(".json").write_text(json.dumps(manifest))
+    return path
+
+
+WRITERS = {
+    "torchscript": exported(".pt"),
+    "program": exported(".pt2"),
+    "package": exported(".pt2", "--aot"),
+    "onnx": as_onnx,
+}
+
+
 @needs_data
-@pytest.mark.parametrize("suffix", [".pt", ".pt2"])
-def test_resnet_gives_timms_top_five(suffix, tmp_path, record_property):
-    path = export_or_skip("timm", RESNET, tmp_path / f"resnet18{suffix}")
-    model = timm.create_model(f"hf-hub:{RESNET}", pretrained=True).eval()
+@pytest.mark.parametrize("kind", WRITERS)
+def test_resnet_gives_timms_top_five(kind, tmp_path, record_property):
+    try:
+        model = timm.create_model(f"hf-hub:{RESNET}", pretrained=True).eval()
+    except OSError as error:
+        pytest.skip(f"cannot download {RESNET}: {error}")
+    path = WRITERS[kind](model, tmp_path / "resnet18")
     largest = 0.0
     with Daemon(path) as daemon:
         for photo in PHOTOS:
@@ -45,7 +76,7 @@ def test_resnet_gives_timms_top_five(suffix, tmp_path, record_property):
 @needs_data
 def test_resnet_gives_timms_embedding(tmp_path, record_property):
     name = RESNET.removeprefix("timm/")
-    path = export_or_skip("timm", name, tmp_path / "features.pt", "--head", "embedding")
+    path = export_or_skip("timm", name, tmp_path / "features.pt2", "--head", "embedding")
     model = timm.create_model(name, pretrained=True, num_classes=0).eval()
     distances = []
     with Daemon(path) as daemon:

@@ -37,15 +37,17 @@ def faster_rcnn():
     return model.eval()
 
 
-@pytest.mark.parametrize("flags", [(), ("--op-library", OPERATORS)], ids=["built_in", "library"])
-def test_detector_runs_with_torchvisions_operators(tmp_path, record_property, flags):
+def test_detector_runs_with_torchvisions_operators(tmp_path, record_property):
     model = faster_rcnn()
     example = [to_tensor(scene(128, 96))]
     exported = saccade.export(model, tmp_path / "rcnn.pt", example)
     assert exported.notes == () and exported.manifest["outputs"] == ["boxes", "labels", "scores"]
+    # A script also names operators that it never calls, and that are not built in.
+    with pytest.raises(AssertionError, match=r"(?s)torchvision::.*--op-library"):
+        Daemon(exported.path)
 
     images = [scene(128, 96, seed) for seed in range(6)] + [scene(75, 201), scene(333, 250)]
-    with Daemon(exported.path, *flags) as daemon, ThreadPoolExecutor(4) as pool:
+    with Daemon(exported.path, "--op-library", OPERATORS) as daemon, ThreadPoolExecutor(4) as pool:
         replies = list(pool.map(daemon.infer, map(encode, images)))
     assert len({len(reply["boxes"]) for reply in replies}) > 1
     largest = 0.0
@@ -69,16 +71,20 @@ class FirstBoxes(torch.nn.Module):
         return self.detector([image[0]])[0]["boxes"][None]
 
 
-def test_wrapped_detector_is_traced(tmp_path):
+def test_wrapped_detector_is_traced_and_runs_on_the_built_in_operators(tmp_path):
     torch.manual_seed(0)
     model = FirstBoxes().eval()
     example = to_tensor(scene(128, 96))[None]
-    file = torch.jit.load(saccade.export(model, tmp_path / "a.pt", example, fixed_size=True).path)
-    counts = set()
-    for image in (to_tensor(scene(128, 96, seed))[None] for seed in range(6)):
-        expected = model(image)
-        torch.testing.assert_close(file(image)["output0"], expected, atol=0.01, rtol=0)
-        counts.add(expected.shape[1])
+    path = saccade.export(model, tmp_path / "a.pt", example, fixed_size=True).path
+    file, counts = torch.jit.load(path), set()
+    with Daemon(path) as daemon:
+        for picture in (scene(128, 96, seed) for seed in range(6)):
+            image = to_tensor(picture)[None]
+            expected = model(image)
+            torch.testing.assert_close(file(image)["output0"], expected, atol=0.01, rtol=0)
+            found = daemon.infer(encode(picture))["output0"]
+            np.testing.assert_allclose(found, expected[0], atol=0.01, rtol=0)
+            counts.add(expected.shape[1])
     assert len(counts) > 1
 
 

@@ -17,7 +17,7 @@ DETR = "facebook/detr-resnet-50"
 
 @needs_data
 def test_dinov2_gives_its_own_embedding(tmp_path, record_property):
-    path = export_or_skip("transformers", DINO, tmp_path / "dinov2.pt")
+    path = export_or_skip("transformers", DINO, tmp_path / "dinov2.pt2")
     processor = transformers.AutoImageProcessor.from_pretrained(DINO)
     model = transformers.AutoModel.from_pretrained(DINO)
     distances = []
@@ -81,7 +81,7 @@ def saved(folder, model, processor):
 @pytest.mark.parametrize("make", [tiny_vit, tiny_resnet])
 def test_classifier_from_a_folder_gives_its_own_scores(make, tmp_path):
     model, processor = make()
-    path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt")
+    path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt2")
     image = scene(203, 131)
     expected = (
         model(**processor(image, return_tensors="pt")).logits[0].softmax(0).sort(descending=True)
@@ -115,7 +115,7 @@ def test_segmenter_gives_its_own_mask(tmp_path):
     pixels = processor(image.resize((64, 64), processor.resample), return_tensors="pt")
     # Or else one class would win nearly everywhere.
     model.decode_head.classifier.bias -= model(**pixels).logits.mean((0, 2, 3))
-    path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt")
+    path = export_or_skip("transformers", saved(tmp_path, model, processor), tmp_path / "tiny.pt2")
     outputs = model(**pixels)
     [expected] = processor.post_process_semantic_segmentation(outputs, [(100, 150)])
     with Daemon(path) as daemon:
