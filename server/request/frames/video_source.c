@@ -7,7 +7,10 @@
 
 #include <stdlib.h>
 
-enum { MAX_UNSPILLED_BYTES = 1 << 20 };
+enum {
+    MAX_UNSPILLED_BYTES = 1 << 20,
+    MAX_UNSUBMITTED = 3, /* Frames are far larger than files, and the thread has more ready. */
+};
 
 struct video {
     struct inference *inference;
@@ -149,6 +152,9 @@ static enum source_step next_frame(struct inference *inference, struct unpacked_
         return SOURCE_ENDED;
     }
     if (!video->thread) return advance_spill(video, error) == ST_OK ? SOURCE_PENDING : SOURCE_ENDED;
+    const struct window *window = &inference->window;
+    if (!*window->options.latest && window->count - window->submitted >= MAX_UNSUBMITTED)
+        return SOURCE_PENDING;
     int64_t index;
     enum video_step step = video_thread_next(video->thread, &index, file, error);
     if (step == VIDEO_ENDED) return SOURCE_ENDED;
