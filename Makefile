@@ -118,6 +118,11 @@ bench: build .deps/python/.tests
 $(BENCHMARKS): bench-%: build .deps/python/.tests
 	@PYTHONPATH=python:tests $(PYTHON) -m bench.$* $(FLAGS)
 
+# It needs the peers.
+.PHONY: bench-video
+bench-video: build .deps/python/.tests
+	@BENCHMARK=video scripts/bench.sh $(FLAGS)
+
 # It exports its classifier from timm.
 .PHONY: bench-reduced
 bench-reduced: build .deps/python/.tests

@@ -1,6 +1,7 @@
 #!/bin/sh
 # usage: bench.sh [ARGUMENT...]
-# Runs tests/bench/compare. The other engines and servers go into .deps/peers, a venv over
+# Runs tests/bench/compare, or the module there that BENCHMARK names.
+# The other engines and servers go into .deps/peers, a venv over
 # .deps/python, so that they have the same PyTorch.
 set -eu
 cd "$(dirname "$0")/.."
@@ -19,4 +20,4 @@ if [ "$(cat "$venv/.specs" 2>/dev/null)" != "$wanted" ]; then
 fi
 
 export HF_HUB_DISABLE_TELEMETRY=1 ORT_DISABLE_TELEMETRY=1
-PYTHONPATH=$PWD/python:$PWD/tests exec "$venv/bin/python" -u -m bench.compare "$@"
+PYTHONPATH=$PWD/python:$PWD/tests exec "$venv/bin/python" -u -m "bench.${BENCHMARK:-compare}" "$@"
