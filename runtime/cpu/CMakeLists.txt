@@ -16,7 +16,8 @@ function(add_tier name)
 endfunction()
 
 if(SACCADE_SANITIZE)
-  set_source_files_properties(simd/winograd.c simd/depthwise.c simd/direct.c PROPERTIES COMPILE_DEFINITIONS KEEP_LOOPS)
+  set_source_files_properties(simd/winograd.c simd/depthwise.c simd/direct.c simd/attention.c
+    simd/norms.c PROPERTIES COMPILE_DEFINITIONS KEEP_LOOPS)
 endif()
 
 add_tier(portable)

@@ -25,6 +25,7 @@ class Attention(nn.Module):
         q, k, v = packed.permute(1, 0, 2, 4, 3).unbind(0)
         bias, hidden = q[:, :1, :, :1] - k[:, :1, :, 0].unsqueeze(2), q[..., :1] > k[..., :1].mT
         columns = packed[:, 2] @ (q @ packed[:, 1] / 3).softmax(-1).transpose(-2, -1)
+        safe = (v @ packed[:, 1] + torch.where(hidden, 0.0, -torch.inf)).softmax(-1)
         flat = q.flatten(0, 1), k.flatten(0, 1).transpose(1, 2), v.flatten(0, 1)
         results = [
             F.scaled_dot_product_attention(q, k, v),
@@ -34,7 +35,8 @@ class Attention(nn.Module):
             (bias + (q * 0.5) @ k.transpose(-2, -1)).softmax(-1) @ v,
             F.scaled_dot_product_attention(q, k, v, torch.ones(q.shape[2], k.shape[2]) > 0),
             columns,
-            (q @ k.transpose(-2, -1)).relu() @ v,
+            torch.where(safe.isnan(), 0.0, safe) @ v,
+            (k @ k.transpose(-2, -1)).relu() @ v,
             torch.bmm(torch.bmm(flat[0], flat[1]).softmax(2), flat[2]),
         ]
         return torch.cat([result.reshape(x.shape[0], -1) for result in results], 1)
@@ -100,6 +102,7 @@ class Norms(nn.Module):
             x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 0.1),
             F.normalize(x, dim=1),
             x / x.norm(p=2, dim=2, keepdim=True),
+            F.instance_norm(x.reshape(x.shape[0], 5, -1)).reshape(x.shape) * self.gain,
             x.softmax(1),
             x.softmax(-1),
             x.transpose(1, 2).softmax(2),

@@ -51,8 +51,11 @@ def test_libtorch_is_left_none_of_their_operators(folder):
     rows = [row for model in models for row in model["operators"]]
     ours = {row["name"] for row in rows if row["kernel"] == "saccade"}
     assert ours >= operator_models.KERNELS
+    assert sum(row["calls"] for row in rows if "attention" in row["name"]) == 13
     left = {row["name"] for row in rows if row["kernel"] != "saccade"}
-    assert not [name for name in left if re.search("attention|mm|matmul|norm|max|pool|upsample", name)]
+    assert not [
+        name for name in left if re.search("attention|isnan|mm|matmul|norm|max|pool|upsample", name)
+    ]
 
 
 class NearTwins(nn.Module):

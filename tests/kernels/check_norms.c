@@ -12,7 +12,7 @@ static void norm_line(const struct axis_norm *call, const float *from, float *to
     double mean = 0, squares = 0, largest = -INFINITY, weights = 0;
     for (int64_t i = 0; i < length; i++) {
         if (call->kind == NORM_LAYER) mean += (double)from[i * step] / (double)length;
-        largest = fmax(largest, from[i * step]);
+        if (from[i * step] > largest) largest = from[i * step];
     }
     for (int64_t i = 0; i < length; i++) {
         squares += pow(from[i * step] - mean, 2);

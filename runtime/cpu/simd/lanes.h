@@ -79,12 +79,6 @@ INLINE vec vec_totals(const vec rows[LANES]) {
     return sums[0];
 }
 
-INLINE vec vec_roots(vec x) {
-    UNROLL_16
-    for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrtf(x[i]);
-    return x;
-}
-
 /* Swaps the corners of ever smaller squares. */
 INLINE void vec_transpose(vec rows[LANES]) {
 #define SWAP_CORNERS(d)                                                                            \

@@ -30,6 +30,10 @@ INLINE vec line_load(struct line line, ptrdiff_t i, int lanes) {
     return vec_load_upto(line.from + i * line.from_step, lanes);
 }
 
+INLINE vec line_total(bool is_along, vec sums) {
+    return is_along ? vec_splat(vec_total(sums)) : sums;
+}
+
 INLINE void take_softmax(bool is_along, struct line line) {
     const vec lowest = vec_splat(-INFINITY);
     vec largest = lowest, sums = vec_splat(0);
@@ -44,51 +48,41 @@ INLINE void take_softmax(bool is_along, struct line line) {
         if (i < line.last) vec_store_upto(line.to + i * line.to_step, weights, lanes);
         sums += weights;
     });
-    if (is_along) sums = vec_splat(vec_total(sums));
-    vec share = 1.0F / sums;
+    vec share = 1.0F / line_total(is_along, sums);
     FOR_EACH_VECTOR(is_along, line, {
         float *at = line.to + i * line.to_step;
         vec_store_upto(at, (i < line.last ? vec_load_upto(at, lanes) : weights) * share, lanes);
     });
 }
 
-/* Of each lane, about a mean that rounding has left a little off. */
-struct spread {
-    vec mean, drift, squares; /* the last two are sums of distances from the first */
-};
-
-INLINE vec line_sum(bool is_along, struct line line) {
-    vec sum = vec_splat(0);
-    FOR_EACH_VECTOR(is_along, line, sum += line_load(line, i, lanes));
-    return sum;
+INLINE float norm_factor(const struct axis_norm *call, float squares, float length) {
+    if (call->kind != NORM_L2) return 1 / sqrtf(squares / length + call->epsilon);
+    float norm = sqrtf(squares);
+    return 1 / (norm < call->epsilon ? call->epsilon : norm);
 }
 
-INLINE struct spread line_spread(bool is_along, struct line line, vec mean) {
-    struct spread spread = {mean};
-    FOR_EACH_VECTOR(is_along, line, {
-        vec distance = vec_first_or(line_load(line, i, lanes) - mean, lanes, vec_splat(0));
-        spread.drift += distance;
-        spread.squares = vec_fma(distance, distance, spread.squares);
-    });
-    return spread;
-}
-
-/* Also corrects the mean, which matters where the values are nearly equal. */
-INLINE vec norm_factor(const struct axis_norm *call, struct spread *spread) {
+INLINE void normalise(bool is_along, const struct axis_norm *call, struct line line) {
+    const vec zero = vec_splat(0);
     float length = (float)call->shape[call->axis];
-    vec squares = spread->squares;
+    vec mean = zero, drift = zero, squares = zero, factor = zero;
     if (call->kind == NORM_LAYER) {
-        spread->mean += spread->drift / length;
-        squares = vec_max(vec_splat(0), squares - spread->drift * (spread->drift / length));
+        FOR_EACH_VECTOR(is_along, line, mean += line_load(line, i, lanes));
+        mean = line_total(is_along, mean) / length;
     }
-    if (call->kind != NORM_L2) squares = squares / length + call->epsilon;
-    vec root = vec_roots(squares);
-    if (call->kind == NORM_L2) root = vec_max(vec_splat(call->epsilon), root);
-    return 1.0F / root;
-}
-
-INLINE void line_scale(bool is_along, const struct axis_norm *call, struct line line, vec mean,
-                       vec factor) {
+    FOR_EACH_VECTOR(is_along, line, {
+        vec distance = vec_first_or(line_load(line, i, lanes) - mean, lanes, zero);
+        drift += distance;
+        squares = vec_fma(distance, distance, squares);
+    });
+    squares = line_total(is_along, squares);
+    /* What rounding took from the mean, which matters where the values are nearly equal. */
+    if (call->kind == NORM_LAYER) {
+        drift = line_total(is_along, drift);
+        mean += drift / length;
+        squares = vec_max(zero, squares - drift * (drift / length));
+    }
+    if (is_along) factor = vec_splat(norm_factor(call, squares[0], length));
+    for (int i = 0; !is_along && i < LANES; i++) factor[i] = norm_factor(call, squares[i], length);
     const float *scale = call->scale, *shift = call->shift;
     FOR_EACH_VECTOR(is_along, line, {
         vec x = (line_load(line, i, lanes) - mean) * factor;
@@ -110,65 +104,30 @@ void TIERED(softmax)(const float *logits, int length, float *shares) {
     take_softmax(true, line_along(logits, length, shares));
 }
 
-INLINE void norm_lanes(const struct axis_norm *call, struct line line) {
-    if (call->kind == NORM_SOFTMAX) {
-        take_softmax(false, line);
-        return;
-    }
-    vec mean = vec_splat(0);
-    if (call->kind == NORM_LAYER) mean = line_sum(false, line) / (float)call->shape[call->axis];
-    struct spread spread = line_spread(false, line, mean);
-    vec factor = norm_factor(call, &spread);
-    line_scale(false, call, line, spread.mean, factor);
-}
-
-/* Up to LANES lines go through each step together, with one lane for the totals of each. */
-INLINE void norm_lines(const struct axis_norm *call, struct line first, struct loop lines) {
-#define FOR_EACH_LINE(k, line)                                                                     \
-    line = first;                                                                                  \
-    for (size_t k = 0; (k) < lines.length;                                                         \
-         (k)++, (line).from += lines.strides[1], (line).to += lines.strides[0])
-    vec sums[LANES], squares[LANES], means = vec_splat(0);
-    struct line line;
-    for (size_t k = lines.length; k < LANES; k++) sums[k] = squares[k] = means;
-    if (call->kind == NORM_LAYER) {
-        FOR_EACH_LINE(k, line) sums[k] = line_sum(true, line);
-        means = vec_totals(sums) / (float)call->shape[call->axis];
-    }
-    FOR_EACH_LINE(k, line) {
-        struct spread own = line_spread(true, line, vec_splat(means[k]));
-        sums[k] = own.drift;
-        squares[k] = own.squares;
-    }
-    struct spread spread = {means, vec_totals(sums), vec_totals(squares)};
-    vec factors = norm_factor(call, &spread);
-    FOR_EACH_LINE(k, line)
-    line_scale(true, call, line, vec_splat(spread.mean[k]), vec_splat(factors[k]));
+INLINE void norm_line(bool is_along, const struct axis_norm *call, struct line line) {
+    if (call->kind == NORM_SOFTMAX)
+        take_softmax(is_along, line);
+    else
+        normalise(is_along, call, line);
 }
 
 static void norm_along(const struct axis_norm *call, struct loop columns, const float *from,
                        float *to) {
-    ptrdiff_t step = call->kind == NORM_SOFTMAX ? 1 : LANES;
-    for (ptrdiff_t x = 0; x < (ptrdiff_t)columns.length; x += step) {
-        struct line line = line_along(from + x * columns.strides[1], call->shape[call->axis],
-                                      to + x * columns.strides[0]);
-        struct loop lines = columns;
-        lines.length = min_size(step, columns.length - x);
-        if (call->kind == NORM_SOFTMAX)
-            take_softmax(true, line);
-        else
-            norm_lines(call, line, lines);
-    }
+    for (ptrdiff_t x = 0; x < (ptrdiff_t)columns.length; x++)
+        norm_line(true, call,
+                  line_along(from + x * columns.strides[1], call->shape[call->axis],
+                             to + x * columns.strides[0]));
 }
 
 static void norm_across(const struct axis_norm *call, struct loop columns, const float *from,
                         float *to) {
     ptrdiff_t step = columns.strides[0] == 1 && columns.strides[1] == 1 ? LANES : 1;
     for (ptrdiff_t x = 0; x < (ptrdiff_t)columns.length; x += step)
-        norm_lanes(call, (struct line){
-                             from + x * columns.strides[1], to + x * columns.strides[0],
-                             call->input_strides[call->axis], call->output_strides[call->axis],
-                             call->shape[call->axis] - 1, (int)min_size(step, columns.length - x)});
+        norm_line(false, call,
+                  (struct line){from + x * columns.strides[1], to + x * columns.strides[0],
+                                call->input_strides[call->axis], call->output_strides[call->axis],
+                                call->shape[call->axis] - 1,
+                                (int)min_size(step, columns.length - x)});
 }
 
 /* Short lines are quicker to transpose than to sum across their lanes. */
@@ -185,7 +144,7 @@ static void norm_transposed(const struct axis_norm *call, struct loop columns, c
             UNROLL_16
             for (int k = 0; k < LANES; k++) vec_store(lines + (i + k) * LANES, square[k]);
         }
-        norm_lanes(call, (struct line){lines, lines, LANES, LANES, length - 1, LANES});
+        norm_line(false, call, (struct line){lines, lines, LANES, LANES, length - 1, LANES});
         for (ptrdiff_t i = 0; i < length; i += LANES)
             transpose_lanes(lines + i * LANES, LANES, (int)(length - i), count,
                             to + x * to_step + i, to_step);
@@ -195,7 +154,7 @@ static void norm_transposed(const struct axis_norm *call, struct loop columns, c
 void TIERED(axis_norm_block)(const void *plan, const struct loop_block *block) {
     const struct axis_norm call = *(const struct axis_norm *)plan;
     bool is_along = call.input_strides[call.axis] == 1 && call.output_strides[call.axis] == 1;
-    bool is_short = call.shape[call.axis] <= (call.kind == NORM_SOFTMAX ? SHORT_LINE : LANES / 2);
+    bool is_short = call.shape[call.axis] <= SHORT_LINE;
     for (ptrdiff_t y = 0; y < (ptrdiff_t)block->rows.length; y++)
         (!is_along  ? norm_across
          : is_short ? norm_transposed

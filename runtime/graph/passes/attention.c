@@ -26,6 +26,7 @@ struct attention_kernel {
     bool is_named; /* so the key is not transposed, and the scale follows from the depth by default
                     */
     bool is_transposed; /* it is value^T times the weights^T, and so gives the transposed result */
+    bool zero_if_masked;
     bool divides[INPUT_COUNT]; /* of each scale */
     /* Of each mask: 0, or the heads of the [item, window, head, query, key] that it is added to. */
     int64_t window_heads[INPUT_COUNT];
@@ -149,7 +150,7 @@ static void run_attention(const struct kernel *kernel, struct kernel_call *call)
                                   .value = matrices_of(call, inputs[VALUE]),
                                   .output = as_matrices(&output),
                                   .scale = scale_of(own, call->inputs),
-                                  .zero_if_masked = own->is_named,
+                                  .zero_if_masked = own->zero_if_masked,
                                   .team = call->team};
     for (int i = 0; i < ATTENTION_MAX_MASKS; i++)
         attention.masks[i] = mask_of(call, inputs[MASKS + i], i);
@@ -253,7 +254,8 @@ static bool match_named(struct matcher *matcher, struct node *node) {
     for (int i = QUERY; i <= VALUE; i++) matcher->inputs[i] = node_input(node, i);
     matcher->inputs[MASKS] = node_argument(node, "attn_mask");
     matcher->inputs[SCALES] = node_argument(node, "scale");
-    return matcher->kernel.is_named = true;
+    matcher->kernel.is_named = matcher->kernel.zero_if_masked = true;
+    return true;
 }
 
 /* The node that gives the value, which the fusion then has, if nothing else reads that. */
@@ -337,16 +339,31 @@ static bool swaps_last_axes(const struct node *node) {
     return swaps;
 }
 
+/* The ONNX exporter writes where(isnan(weights), 0, weights) for queries that see no key. The
+ * kernel gives those 0, and keeps a NaN that came from its inputs, as the exported operator did. */
+static const struct node *take_softmax(struct matcher *matcher, const struct value *weights) {
+    const struct node *choice = take(matcher, weights, "where");
+    if (!choice) return take(matcher, weights, "softmax _softmax");
+    const struct node *test =
+        choice->argument_count == 3 ? take(matcher, node_input(choice, 0), "isnan") : NULL;
+    if (!test || node_input(test, 0) != node_input(choice, 2) ||
+        constant_number(matcher->optimiser, node_input(choice, 1)) != 0)
+        return NULL;
+    matcher->kernel.zero_if_masked = true;
+    return fusion_add(&matcher->fusion, value_from(node_input(test, 0), "softmax _softmax"));
+}
+
 static bool match_spelt_out(struct matcher *matcher, const struct node *node) {
     struct value *weights = node_input(node, 0);
-    bool is_transposed = matcher->kernel.is_transposed = !value_from(weights, "softmax _softmax");
+    bool is_transposed = matcher->kernel.is_transposed =
+        !value_from(weights, "softmax _softmax where");
     if (is_transposed) {
         const struct node *swap = take(matcher, node_input(node, 1), "transpose permute");
         if (!swap || !swaps_last_axes(swap)) return false;
         weights = node_input(swap, 0);
     }
     matcher->inputs[VALUE] = node_input(node, !is_transposed);
-    const struct node *softmax = take(matcher, weights, "softmax _softmax");
+    const struct node *softmax = take_softmax(matcher, weights);
     return softmax && was_floats(weights, -1) &&
            is_axis(node_input(softmax, 1), weights->view, -1) &&
            match_scores(matcher, node_input(softmax, 0));

@@ -43,9 +43,11 @@ static bool shape_pool(const struct kernel *kernel, struct kernel_call *call) {
     (is_by_pixel(&map) ? view_set_channels_last : view_set_dense)(output);
     if (input->rank == 3) *output = view_permute(output, (const int[]){1, 2, 3, 0});
     output->rank = input->rank;
-    /* Planes fill a vector only with windows that step by one. */
-    return view_count(output) > 0 &&
-           (is_by_pixel(&map) || (pool->axes[1].stride == 1 && view_is_dense(&map)));
+    /* Planes fill a vector only with windows that step by one. A result of one pixel would pass
+     * for channels last, and might be given a pixel stride. */
+    bool suits_planes = pool->axes[1].stride == 1 && view_is_dense(&map) &&
+                        view_length(output, -2) * view_length(output, -1) > 1;
+    return view_count(output) > 0 && (is_by_pixel(&map) || suits_planes);
 }
 
 static void as_planes(struct view *map) {
