@@ -7,6 +7,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 scripts/packages.sh bench
+scripts/clients_check.sh install # for perf_analyzer
 base=$(scripts/torch.sh pinned-python)
 venv=$(realpath .deps)/peers
 wanted=$(cat scripts/torchvision.sh .deps/python/.specs tests/models/requirements.txt tests/bench/requirements.txt)

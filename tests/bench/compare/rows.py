@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from statistics import median
 
-from bench.compare import in_process, load, servers, zoo
+from bench.compare import in_process, load, servers, transports, zoo
 from bench.compare.in_process import ENGINES
 from bench.compare.results import RATE, Figure, take_turns
 from bench.compare.workloads import SIZES, FromZoo, photo
@@ -12,6 +12,7 @@ from bench.machine import THREADS
 from bench.peers.engines import ONNX_RUNTIME, OPENVINO, TORCHSCRIPT
 
 OURS, KERNELS_OFF, AS_JSON = "saccade", "saccade, kernels off", "saccade, JSON"
+AS_HTTP_1, WITHOUT_TLS = "saccade, HTTP/1.1", "saccade, without TLS"
 FASTAPI, FASTAPI_TORCH = "FastAPI", "FastAPI with TorchScript"
 PEERS = [servers.FastApi, servers.LitServe, servers.TorchServe]
 PEERS += [servers.Triton] if servers.Triton.home() else []
@@ -212,6 +213,45 @@ def nothing(stage):
     stage.row.compare(teams, 0.5)
 
 
+def grpc(stage):
+    workload = stage.workloads.small_cnn
+    ours = stage.start(OURS, transports.GrpcSaccade(workload, stage.flags))
+    contenders = {OURS: (ours, "grpc"), AS_HTTP_1: (ours, "http")}
+    if servers.Triton.home():
+        settings = in_process.fastest_settings(workload, THREADS)
+        settings.max_batch = 8
+        triton = stage.start(servers.Triton.name, transports.GrpcTriton(workload, settings))
+        contenders[triton.name] = triton, "grpc"
+    turns = {}
+    for name, (server, protocol) in contenders.items():  # Each gets the client's faster mode.
+        modes = [functools.partial(transports.analyzer, server, protocol, 16, a) for a in (0, 1)]
+        turns[name] = max(modes, key=lambda turn: turn())
+    stage.measure("A 21 MFLOP CNN over gRPC, 16 requests at once", RATE, turns, rounds=3)
+    stage.row.compare([AS_HTTP_1], 0.9)
+    if servers.Triton.home():
+        stage.row.compare([servers.Triton.name], 2)
+
+
+def http2(stage):
+    works = {"A 21 MFLOP CNN": stage.workloads.small_cnn, "A model that does nothing": stage.workloads.nothing}
+    for work, workload in works.items():
+        with servers.Saccade(workload, stage.flags) as server:
+            turns = {
+                OURS: functools.partial(transports.h2load, server, "-c1", "-m16"),
+                AS_HTTP_1: functools.partial(transports.h2load, server, "-c16", "--h1"),
+            }
+            stage.measure(f"{work}, 16 streams of HTTP/2", RATE, turns)
+        stage.row.compare([AS_HTTP_1])
+
+
+def tls(stage):
+    workload = stage.workloads.magic_leap
+    stage.start(OURS, transports.SecureSaccade(workload, stage.flags))
+    stage.start(WITHOUT_TLS, servers.Saccade(workload, stage.flags))
+    stage.measure_latency("SuperPoint over TLS", {}, rounds=15)
+    stage.row.compare([WITHOUT_TLS], 1 / 1.05)
+
+
 def ready(stage):
     workload = stage.workloads.built_in
     settings = in_process.settings_for(workload, ONNX_RUNTIME)  # It starts sooner than OpenVINO.
@@ -244,5 +284,8 @@ ROWS = {
     "alike": alike,
     "small-cnn": small_cnn,
     "nothing": nothing,
+    "grpc": grpc,
+    "http2": http2,
+    "tls": tls,
     "ready": ready,
 }
