@@ -8,7 +8,7 @@
 #   make test         unit, kernel and end-to-end tests
 #   make sanitize     the same under ASan with UBSan (make asan), then the tests of threads under
 #                     TSan (make tsan)
-#   make soak         ten minutes of mixed traffic, with every reply checked; SECONDS= and SEED=
+#   make soak         ten minutes of mixed traffic, with every reply checked; SECONDS= and SEED= (even for TLS)
 #   make fuzz         a short, seeded libFuzzer run of each parser; SECONDS=600 for a long one
 #   make tiers-check  check the NEON and AVX-512 kernels in emulation
 #   make model-check  export published models, and compare the daemon with their own libraries
@@ -71,7 +71,7 @@ sanitize: asan tsan
 
 asan tsan: .deps/python/.tests
 	@scripts/test.sh $@ build/$@
-	@scripts/soak.sh $@ build/$@ 15 1
+	@scripts/soak.sh $@ build/$@ 15 $(if $(filter asan,$@),2,1)
 
 soak: .deps/python/.tests
 	@scripts/soak.sh release build $(or $(SECONDS),600) $(or $(SEED),1)

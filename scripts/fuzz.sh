@@ -30,6 +30,7 @@ fuzz() {
         corpus=build/fuzz/short/$name
         rm -rf "$corpus"
         set -- -seed=1 -runs=60000 -reload=0
+        [ "$name" != transports ] || set -- "$@" -runs=15000 # Each input is a whole connection.
     fi
     [ ! -f "tests/fuzz/$name.dict" ] || set -- "$@" -dict="tests/fuzz/$name.dict"
     mkdir -p "$corpus"

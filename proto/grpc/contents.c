@@ -73,7 +73,7 @@ enum status contents_read(const Inference__InferTensorContents *typed, const str
     if (raw && count)
         return FAIL(error, ST_BAD_ARRAY,
                     "there are both contents and raw_input_contents; keep one");
-    if (raw) input->values = *raw;
+    input->values = raw ? *raw : (struct slice){""};
     if (!count) return ST_OK;
     struct list list = list_for(typed, input->datatype);
     if (list.count != count)

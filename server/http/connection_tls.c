@@ -61,7 +61,7 @@ static void on_written(uv_write_t *write, int failure);
 static bool flush(struct connection *connection) {
     struct connection_tls *tls = connection->tls;
     if (tls->sending.data || tls->is_working || connection->is_closed) return false;
-    if (tls->unsent_bytes) encrypt_piece(tls);
+    if (tls->parts) encrypt_piece(tls);
     struct buffer output = buffer_take(tls_output(tls->session));
     uv_buf_t part = {output.data, output.size};
     bool is_sent = !output.failed && !tls->unsent_bytes &&
@@ -72,8 +72,10 @@ static bool flush(struct connection *connection) {
         return false;
     }
     buffer_free(&output);
-    if (!is_sent) connection_close(connection);
-    return is_sent;
+    if (is_sent) return true;
+    tls->is_established = false;
+    connection_close(connection);
+    return false;
 }
 
 static void end_send(struct connection_tls *tls) {
@@ -122,6 +124,7 @@ void connection_tls_shut_down(struct connection *connection) {
 
 /* The alert tells the client why. */
 static void fail(struct connection *connection) {
+    connection->tls->is_established = false;
     if (!connection->tls->parts) flush(connection);
     connection_close(connection);
 }
@@ -186,8 +189,15 @@ bool connection_tls_open(struct connection *connection) {
     return tls && (tls->session = tls_session_create(connection->all->certificate.context));
 }
 
+/* A client takes an end that TLS has not announced for a failure. */
 void connection_tls_close(struct connection *connection) {
-    if (offload_withdraw(&connection->tls->offload)) connection_release(connection);
+    struct connection_tls *tls = connection->tls;
+    if (offload_withdraw(&tls->offload)) connection_release(connection);
+    if (!tls->is_established || tls->parts || tls->sending.data || connection->is_shut_down) return;
+    struct buffer *output = tls_output(tls->session);
+    tls_write_end(tls->session);
+    if (output->size && !output->failed)
+        connection_try_write(connection, &(uv_buf_t){output->data, output->size}, 1);
 }
 
 void connection_tls_destroy(struct connection *connection) {

@@ -86,7 +86,7 @@ def test_curl_gets_it_by_alpn_or_by_prior_knowledge(either):
 
 ROUTES = [
     *[("GET", path, None) for path in ("/", "/page/main.js", "/openapi.json", "/health/ready")],
-    *[("GET", path, None) for path in ("/v2", "/v2/models/bare/config", "/ping", "/nothing")],
+    *[("GET", path, None) for path in ("/v2", "/v2/models/bare/ready", "/ping", "/nothing")],
     ("HEAD", "/openapi.json", None),
     ("DELETE", "/infer", None),
     ("POST", "/infer?model=bare", b""),
@@ -149,6 +149,9 @@ def test_padding_trailers_a_continue_and_a_preface_in_pieces_are_taken(plain):
 
 
 def test_requests_on_one_connection_share_a_batch(secure, gate):
+    secure.infer(npy(np.float32([1])), model="bare")  # Batches wait until it is verified on one.
+    config = "/v2/models/bare/config"
+    wait_until(lambda: "dynamic_batching" in secure.request("GET", config).json(), "batching")
     with Connection(secure) as connection:
         with gate.holding(secure, "model=gated"):
             started = [connection.start("POST", BARE, npy(np.float32([n]))) for n in range(8)]

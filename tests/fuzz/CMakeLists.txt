@@ -11,3 +11,13 @@ foreach(source IN LISTS fuzz_sources)
 endforeach()
 target_link_libraries(fuzz_export PRIVATE graph)
 target_link_libraries(fuzz_onnx PRIVATE graph)
+
+# It stands in for the rest of the server, whose kernels are slow to build so.
+file(GLOB transport_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/server/http/*.c
+  ${PROJECT_SOURCE_DIR}/server/routes/grpc/*.c)
+list(FILTER transport_sources EXCLUDE REGEX "/(certificate|connection_limits|listeners?)\\.c$")
+foreach(name request/request request/backlog request/held_body request/offload monitoring/exchange)
+  list(APPEND transport_sources ${PROJECT_SOURCE_DIR}/server/${name}.c)
+endforeach()
+target_sources(fuzz_transports PRIVATE ${transport_sources})
+target_link_libraries(fuzz_transports PRIVATE PkgConfig::UV)

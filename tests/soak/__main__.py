@@ -43,7 +43,7 @@ def print_tally(counts):
 def main():
     parser = argparse.ArgumentParser("soak", description=sys.modules["soak"].__doc__)
     parser.add_argument("--seconds", type=float, default=600, help="of traffic")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=1, help="an even one turns TLS on")
     parser.add_argument(
         "--only", nargs="+", choices=ACTIONS, metavar="ACTION", help="to narrow down a fault"
     )
@@ -55,7 +55,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder))
         try:
-            with world.start_daemon() as daemon:
+            with world.start_daemon(with_tls=options.seed % 2 == 0) as daemon:
                 faults += soak(world, options)
                 if faults:
                     print("The daemon's log ends:", *daemon.log().splitlines()[-15:], sep="\n  ")

@@ -21,6 +21,8 @@ class Client(Wire):
         if not local:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.connect(str(world.socket_path) if local else world.daemon.address)
+        if world.daemon.tls and not local:
+            self.socket = world.daemon.tls.wrap_socket(self.socket, server_hostname="localhost")
         self.file = self.socket.makefile("rb")
         self.send = self.socket.sendall
 
@@ -33,7 +35,7 @@ class Client(Wire):
         return self.reply()
 
     def half_close(self):
-        self.socket.shutdown(socket.SHUT_WR)
+        socket.socket.shutdown(self.socket, socket.SHUT_WR)  # An SSLSocket's own would end TLS.
 
     def reset_on_closing(self):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

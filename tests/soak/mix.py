@@ -6,7 +6,7 @@ import time
 import traceback
 from dataclasses import dataclass, field
 
-from soak import changes, manners, protocols, singles, streams
+from soak import changes, manners, multiplexed, protocols, singles, streams
 from soak.world import CLIENT_TIMEOUT_S
 
 # Each action, and its cards in a deck that is shuffled and played through.
@@ -43,6 +43,11 @@ CLIENTS = {
     protocols.torchserve: 2,
     protocols.leave_a_bundle: 4,
     protocols.leave_an_inquiry: 1,
+    multiplexed.http2_requests: 3,
+    multiplexed.grpc_calls: 3,
+    multiplexed.grpc_stream: 2,
+    multiplexed.leave_calls: 3,
+    multiplexed.leave_in_handshake: 1,
 }
 OPERATOR = {
     changes.swap: 1,

@@ -1,11 +1,13 @@
 """The daemon, its files, and what is known of its state. All threads share it."""
 
+import functools
 import secrets
 import threading
 from collections import Counter
 
 from soak import items, models
 from support.daemon import Daemon
+from support.tls import SecureDaemon
 
 CLIENT_TIMEOUT_S = 5
 ALLOWED_ORIGIN = "https://app.example"
@@ -55,7 +57,7 @@ class World:
     def write_tokens(self):
         self.write("tokens", f"{self.token}\n{self.guest_token.states[-1]}\n".encode())
 
-    def start_daemon(self):
+    def start_daemon(self, with_tls):
         (self.folder / "models").mkdir()
         for name, model in self.models.items():
             self.write(f"models/{name}.pt", model.file)
@@ -71,7 +73,8 @@ class World:
             "cache-memory": "8M",  # A large one would fill slowly, and look like a leak.
         }
         flags = [f"--{name}={value}" for name, value in settings.items()]
-        self.daemon = Daemon(self.folder / "models", "--strict", "--allow-control", *flags)
+        kind = functools.partial(SecureDaemon, self.folder) if with_tls else Daemon
+        self.daemon = kind(self.folder / "models", "--strict", "--allow-control", *flags)
         return self.daemon
 
     def get(self, path):

@@ -32,6 +32,14 @@ def take_varint(data, at):
     return number | data[at] << shift, at + 1
 
 
+def packed(data):
+    numbers, at = [], 0
+    while at < len(data):
+        number, at = take_varint(data, at)
+        numbers.append(number)
+    return numbers
+
+
 def fields(message):
     found, at = defaultdict(list), 0
     while at < len(message):

@@ -233,7 +233,10 @@ def grpc(stage):
 
 
 def http2(stage):
-    works = {"A 21 MFLOP CNN": stage.workloads.small_cnn, "A model that does nothing": stage.workloads.nothing}
+    works = {
+        "A 21 MFLOP CNN": stage.workloads.small_cnn,
+        "A model that does nothing": stage.workloads.nothing,
+    }
     for work, workload in works.items():
         with servers.Saccade(workload, stage.flags) as server:
             turns = {
