@@ -15,7 +15,7 @@
 #   make clients-check  tritonclient, perf_analyzer, KServe, pycolmap and schemathesis on the daemon;
 #                     make browser-check tries the page in Chromium, and make r-check the R example
 #   make deploy-check  the packages, systemd, the image, Kubernetes, Slurm and HAProxy; needs root
-#   make wheel-check  build and test against PyPI's torch, at the oldest supported version
+#   make wheel-check  build and test against PyPI's torch, the oldest supported and the newest
 #   make sim-check    the tests of what crosses to a device and back, on the simulated CUDA runtime
 #   make cuda-check   compile, link and start the real CUDA build, and rehearse gpu-check offline
 #   make gpu-check    on a machine with a GPU: tests, a benchmark and a report
@@ -87,6 +87,7 @@ model-check: build .deps/python/.tests
 
 wheel-check: .deps/python/.tests
 	@scripts/wheel_check.sh
+	@scripts/wheel_check.sh newest
 
 clients-check browser-check r-check: %-check: build .deps/python/.tests
 	@scripts/clients_check.sh $*

@@ -4,6 +4,7 @@
 #        torch.sh pinned-python  the same, but always the one in .deps
 #        torch.sh cuda-python    the one in .deps that has PyPI's torch, with CUDA
 #        torch.sh wheel [VERSION]  a venv in .deps that has PyPI's torch, without most of CUDA
+#        torch.sh newest           the same for the newest torch, which its Python can import
 #        torch.sh nvjpeg [MAJOR]   a folder in .deps that has PyPI's nvJPEG for that CUDA
 #        torch.sh codecs           a folder in .deps that has conda-forge's libheif and libjxl
 # The user's own comes first. Otherwise one goes into .deps: PyPI's on a machine with a GPU, and
@@ -14,6 +15,7 @@ cd "$(dirname "$0")/.."
 
 version=2.14.1
 oldest=2.10.0
+newest=2.16.0
 cuda_major=13 # of that version's wheel
 build='cpu_*'
 [ "$(uname -m)" != x86_64 ] || build='cpu_mkl*'
@@ -121,6 +123,24 @@ wheel() {
     echo "$venv"
 }
 
+# Importing torch loads all of its CUDA libraries. The tests' own packages come from .deps/python.
+newest() {
+    venv=$PWD/.deps/newest-$newest
+    if [ ! -f "$venv/.done" ]; then
+        base=$(pinned_python)
+        echo "Installing torch $newest from PyPI into .deps/newest-$newest (about 3 GB)" >&2
+        "$base" -m venv --clear --without-pip --system-site-packages "$venv"
+        set -- "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+            --ignore-installed --no-warn-conflicts
+        "$@" --no-deps "torch==$newest" >&2
+        sed -nE 's/^Requires-Dist: ((nvidia-|cuda-toolkit).*)/\1/p' \
+            "$venv"/lib/*/site-packages/torch-*/METADATA >"$venv/needed.txt"
+        "$@" -r "$venv/needed.txt" >&2
+        touch "$venv/.done"
+    fi
+    echo "$venv"
+}
+
 case ${1:-} in
 libtorch)
     [ "${CUDA:-}" != 0 ] || rm -f .deps/use-cuda
@@ -147,10 +167,11 @@ python)
 pinned-python) pinned_python ;;
 cuda-python) cuda_python ;;
 wheel) wheel "${2:-$oldest}" ;;
+newest) newest ;;
 nvjpeg) nvjpeg "${2:-$cuda_major}" ;;
 codecs) codecs ;;
 *)
-    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python|wheel|nvjpeg|codecs" >&2
+    echo "usage: torch.sh libtorch|python|pinned-python|cuda-python|wheel|newest|nvjpeg|codecs" >&2
     exit 2
     ;;
 esac
