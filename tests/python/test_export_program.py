@@ -80,6 +80,20 @@ def test_guard_leaves_other_sizes_free_and_is_pointed_out(path):
     assert "does not take every size" in exported.notes[0] and "% 2" in exported.notes[0]
 
 
+def test_guard_that_changes_no_answer_is_left_out(path):
+    def padded(x):
+        height, width = x.shape[2:]
+        pooled = F.max_pool2d(F.pad(x, (0, -width % 8, 0, -height % 8)), 3, 1, 1)
+        cut = pooled[:, :, :height, :width].contiguous()
+        return -cut if width > 1000 else cut
+
+    assert saccade.export(Function(padded), path, image()).notes == ()
+    other = image(13, 29, batch=2)
+    torch.testing.assert_close(load_model(path)(other)["output0"], padded(other))
+    with pytest.raises(AssertionError, match="1000"):
+        load_model(path)(image(16, 1008))
+
+
 def test_size_that_pytorch_fixes_is_pointed_out(path):
     exported = saccade.export(Function(lambda x: x / int(x[0].numel())), path, image())
     assert shapes(exported) == {"x": [3, 16, 24]} and "only the example's size" in exported.notes[0]

@@ -1,7 +1,7 @@
 """Comparing a model file with the module that it came from, to find how far it may be trusted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -258,6 +258,29 @@ class Reference:
         verdict.free_axes = free
         verdict.notes += [f"it does not take every size: {first}" for first in refusals[:1]]
         verdict.difference = max([verdict.difference, *differences])
+
+    def needless_guards(
+        self, run: Run, axes: Sequence[Axis], broken: Callable[[Batch], list[str]]
+    ) -> set[str]:
+        """Those that some trial breaks, where the file without them always answers as the module.
+
+        PyTorch makes a guard of whatever held for the example, such as that a slice was contiguous.
+        """
+        file = _Model(run, self.inputs.item)
+        trials = [[self._known[:2][-1][0]]]
+        for group in probes.alike(self.inputs.item, axes):
+            trials += self._trials(group)
+        needless: set[str] = set()
+        needed: set[str] = set()
+        for items in trials:
+            if not (guards := broken(items[0])):
+                continue
+            try:
+                if self._agree_at(file, items) is not None:
+                    needless.update(guards)
+            except Mismatch:
+                needed.update(guards)
+        return needless - needed
 
     def judge(self, candidate: Candidate) -> Verdict:
         """Raises Mismatch if the file is wrong even for single items of the example's size."""

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
+import inspect
 import io
-import json
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
-from saccade.archive import reproducible, with_manifest
+from saccade.archive import with_manifest
 from saccade.errors import SaccadeError, first_line
-from saccade.exporting import probes
+from saccade.exporting import guards, probes
 from saccade.exporting.checks import Candidate, Mismatch, Reference, SizeRefused
 from saccade.exporting.outputs import with_named_inputs
 from saccade.exporting.probes import Axis
@@ -27,7 +27,6 @@ REMEDY = (
     "a .pt file"
 )
 SERVED_HIGHER_ORDER = ("cond", "while_loop", "wrap_with_set_grad_enabled", "wrap_with_autocast")
-GUARD_FAILURES = ("Guard failed: ", "Expected input at ")
 
 
 @contextlib.contextmanager
@@ -60,7 +59,7 @@ def _saved(program: ExportedProgram, item: Sequence[Tensor]) -> bytes:
     for node in _nodes(program):
         node.meta.pop("stack_trace", None)
         node.meta.pop("from_node", None)
-    # With no example at all, PyTorch would not check the guards.
+    # With no example at all, PyTorch would not check the guards when it loads the file.
     program.example_inputs = tuple(t.new_zeros(()).expand(t.shape) for t in item), {}
     archive = io.BytesIO()
     torch.export.save(program, archive)
@@ -77,18 +76,30 @@ def _export(reference: Reference, axes: Sequence[Axis], batched: bool) -> Candid
         flat = with_named_inputs(reference.flat())
         program = torch.export.export(flat, tuple(item), dynamic_shapes=tuple(shapes))
         _check_operators(program)
-        archive = reproducible(_saved(program, item))
-        loaded = torch.export.load(io.BytesIO(archive)).module()
+        archive = _saved(program, item)
+        loaded = torch.export.load(io.BytesIO(archive)).module(check_guards=False)
+    kept = guards.read(archive)
+    names = list(inspect.signature(flat.forward).parameters)
 
-    def run(tensors: Sequence[Tensor]) -> object:
+    def broken(tensors: Sequence[Tensor]) -> list[str]:
+        return guards.broken(kept, dict(zip(names, tensors, strict=True)))
+
+    def run_unguarded(tensors: Sequence[Tensor]) -> object:
         try:
             return loaded(*tensors)
-        except (AssertionError, RuntimeError) as error:
-            if str(error).startswith(GUARD_FAILURES):
+        except RuntimeError as error:
+            if str(error).startswith("Expected input at "):
                 raise SizeRefused(f"refuses that size ({first_line(error)})") from error
             raise
 
-    return Candidate(archive, run, axes)
+    def run(tensors: Sequence[Tensor]) -> object:
+        if rules := broken(tensors):
+            raise SizeRefused(f"takes only sizes where {guards.readable(rules[0])}")
+        return run_unguarded(tensors)
+
+    needless = reference.needless_guards(run_unguarded, axes, broken)
+    kept = [guard for guard in kept if guard not in needless]
+    return Candidate(guards.with_only(archive, kept), run, axes)
 
 
 def from_general_to_fixed(
@@ -118,22 +129,13 @@ def ways(reference: Reference, axes: Sequence[Axis]) -> dict[str, Callable[[], C
     return from_general_to_fixed(reference, axes, "exported", functools.partial(_export, reference))
 
 
-def _without_guards(name: str, content: bytes) -> bytes:
-    if not name.endswith("/models/model.json"):
-        return content
-    return json.dumps(json.loads(content) | {"guards_code": []}).encode()
-
-
 def save_unchecked(
     network: nn.Module, images: Tensor, manifest: Mapping[str, object], path: Path
 ) -> None:
-    """For saccade's own networks, which take any size and never look at it.
-
-    PyTorch's guards would rule out sizes for reasons of its own: in 2.10, every odd one at a pool.
-    """
+    """For saccade's own networks, which never look at a size, and so need no guards."""
     free = dict.fromkeys((0, 2, 3), Dim.DYNAMIC)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         program = torch.export.export(network.eval(), (images,), dynamic_shapes=(free,))
-        archive = reproducible(_saved(program, [images]), _without_guards)
+        archive = guards.with_only(_saved(program, [images]), [])
     write_atomically(path, with_manifest(archive, manifest))
