@@ -124,7 +124,7 @@ static enum status check_compiled_device(const struct loading *loading, struct e
     if (loading->model->facts.may_assert && !loading->config->allows_device_asserts)
         return FAIL(error, ST_BAD_MODEL,
                     "its compiled kernels stop the GPU at an index that is out of range, so one "
-                    "request could stop every model; export it as TorchScript, or give "
+                    "request could stop every model; export it uncompiled, or give "
                     "--allow-device-asserts if no input can cause that");
     if (device == DEVICE_CPU && loading->config->gpus_chosen)
         return FAIL(error, ST_BAD_MODEL,

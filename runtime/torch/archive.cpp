@@ -91,8 +91,8 @@ constexpr const char *how_to_export =
                                              : nullptr;
     if (format)
         throw BadModel(c10::str("it is a model for ", format,
-                                ", not TorchScript; write the PyTorch model that it came from with "
-                                "saccade.export or torch.jit.save"));
+                                "; convert it to ONNX, or write the PyTorch model that it came "
+                                "from with saccade.export"));
     throw BadModel("it is not a model in a format that saccade reads; write one with "
                    "saccade.export or torch.export.save");
 }
@@ -106,8 +106,9 @@ constexpr const char *how_to_export =
     if (has("data/aotinductor/"))
         throw BadModel("it has no compiled model named 'model'; package one with "
                        "torch._inductor.aoti_compile_and_package");
-    throw BadModel(c10::str(
-        "it is a state dict or a pickled model from torch.save, not TorchScript; ", how_to_export));
+    throw BadModel(
+        c10::str("it is a state dict or a pickled model from torch.save, and has no graph; ",
+                 how_to_export));
 }
 
 } // namespace

@@ -33,7 +33,7 @@ void check_processor(const Json &metadata) {
 #endif
     if (lacks)
         throw BadModel("it was compiled for another processor (" + machine + " " + features +
-                       "); export it again on this machine, or as TorchScript");
+                       "); export it again on this machine, or without compiling it");
 }
 
 void describe_input(const CompiledInput &input, input_spec &spec) {

@@ -8,7 +8,7 @@ namespace {
 
 [[noreturn]] void refuse_source(const std::string &what) {
     throw BadModel(what + ", so saccade cannot check requests against it; export it with fixed "
-                          "sizes, or as TorchScript");
+                          "sizes, or without compiling it");
 }
 
 // After the first opening; empty if there is none.

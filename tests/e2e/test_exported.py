@@ -115,6 +115,7 @@ def wrappers(self, x):
 def pieces(self, x):
     red, green, blue = x.unbind(1)
     values, indices = x.max(1)
+    red = (torch.fft.fft(red) * 1j).real
     return torch.stack([red * blue, green + indices, values], 1)
 
 
@@ -353,10 +354,19 @@ def remembering(self, x):
     return x + self.calls.add_(x.mean())
 
 
+class SequenceFirst(nn.GRU):
+    def __init__(self):
+        super().__init__(48, 2)
+
+    def forward(self, x):
+        return super().forward(x[:, 0])[0]
+
+
 WRONG_MODELS = {
     "training": (lambda: classifier().train(), "fixed in training mode"),
     "dropout": (lambda: Function(lambda _, x: F.dropout(x)), "dropout is fixed in training"),
     "state": (lambda: Function(remembering), "keeps state between calls"),
+    "sequence": (SequenceFirst, "batch_first=True"),
     "meta": (lambda: nn.Conv2d(3, 4, 1, device="meta"), "has no values"),
 }
 RELU = b"torch.ops.aten.relu_.default"

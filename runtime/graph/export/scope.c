@@ -99,7 +99,7 @@ static struct term read_choice(const struct scope *scope, const struct tree *cho
     if (tree_is(choice, "as_none")) other = graph_none(graph);
     if (tree_is(choice, "as_device")) other = graph_device(graph);
     if (tree_is(choice, "as_complex"))
-        other = CALL(scope->block, "aten::Complex.float",
+        other = CALL(scope->block, "aten::Complex.float_float",
                      graph_float(graph, tree_float(tree_get(choice, "real"))),
                      graph_float(graph, tree_float(tree_get(choice, "imag"))));
     if (!other)
