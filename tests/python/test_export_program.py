@@ -84,12 +84,13 @@ def test_guard_that_changes_no_answer_is_left_out(path):
     def padded(x):
         height, width = x.shape[2:]
         pooled = F.max_pool2d(F.pad(x, (0, -width % 8, 0, -height % 8)), 3, 1, 1)
+        pooled = pooled + F.interpolate(F.avg_pool2d(pooled, 8), scale_factor=8)
         cut = pooled[:, :, :height, :width].contiguous()
         return -cut if width > 1000 else cut
 
     assert saccade.export(Function(padded), path, image()).notes == ()
-    other = image(13, 29, batch=2)
-    torch.testing.assert_close(load_model(path)(other)["output0"], padded(other))
+    for other in (image(13, 29, batch=2), image(5, 3)):
+        torch.testing.assert_close(load_model(path)(other)["output0"], padded(other))
     with pytest.raises(AssertionError, match="1000"):
         load_model(path)(image(16, 1008))
 

@@ -267,7 +267,8 @@ class Reference:
         PyTorch makes a guard of whatever held for the example, such as that a slice was contiguous.
         """
         file = _Model(run, self.inputs.item)
-        trials = [[self._known[:2][-1][0]]]
+        item = self._known[:2][-1][0]
+        trials = [[item], *([probes.stretched(item, axes, side)] for side in probes.TINY_SIDES)]
         for group in probes.alike(self.inputs.item, axes):
             trials += self._trials(group)
         needless: set[str] = set()
@@ -278,6 +279,8 @@ class Reference:
             try:
                 if self._agree_at(file, items) is not None:
                     needless.update(guards)
+            except SizeRefused:
+                continue  # By a range, which stays.
             except Mismatch:
                 needed.update(guards)
         return needless - needed

@@ -10,6 +10,8 @@ Batch = list[Tensor]
 
 # Parts of the example's range of values: all of it, the dark end and the bright end.
 BANDS = ((0.0, 1.0), (0.0, 0.2), (0.8, 1.0))
+# At the usual strides these bring a feature map down to one pixel.
+TINY_SIDES = (8, 16, 32)
 
 
 def _has_range(tensor: Tensor) -> bool:
