@@ -24,7 +24,8 @@ enum model_format { FORMAT_TORCHSCRIPT, FORMAT_AOTINDUCTOR, FORMAT_EXPORT, FORMA
 struct model_file {
     const void *bytes;
     size_t size;
-    const char *path; /* beside which its external data lies; NULL if it has no folder */
+    const char *path;   /* beside which its external data lies; NULL if it has no folder */
+    size_t spare_bytes; /* of memory, for that data; 0 for no limit */
 };
 
 struct engine_model;

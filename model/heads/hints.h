@@ -7,7 +7,7 @@
 
 enum yolo_task { YOLO_OTHER, YOLO_SEGMENT, YOLO_ORIENTED };
 
-/* From the extra file config.txt, which Ultralytics' exporters write. Zeroed is none. */
+/* From Ultralytics' extra file config.txt, or its metadata in an ONNX file. Zeroed is none. */
 struct yolo_hints {
     enum yolo_task task;
     int classes;

@@ -169,7 +169,7 @@ static enum status count_extra(const struct head_call *call, const struct head_s
         if (options->extra_values == rest || call->labels->count) return ST_OK;
         char text[160];
         snprintf(text, sizeof text,
-                 "that makes %" PRId64 " classes, and the model's config.txt names %" PRId64,
+                 "that makes %" PRId64 " classes, and the model's metadata names %" PRId64,
                  available, known_classes);
         return FAIL_KEY(error, source, "layout", text);
     }
@@ -240,7 +240,7 @@ enum status yolo_settle(const struct head_call *call, struct boxes_options *opti
     if (source.tensor->rank != 2) return refuse_shape(options, &source, error);
     if (options->hints.task == YOLO_ORIENTED)
         return FAIL_KEY(error, &source, "type",
-                        "its config.txt says that its boxes are oriented, which no \"layout\" is "
+                        "its metadata says that its boxes are oriented, which no \"layout\" is "
                         "for, so use raw");
     const int64_t *shape = source.tensor->shape;
     struct survey surveys[] = {survey_begin(shape[0], shape[1]), survey_begin(shape[1], shape[0])};

@@ -64,10 +64,11 @@ static enum status configure(struct model *model, struct sidecar *sidecar, struc
 }
 
 static enum status load_network(struct model *model, int index, const struct engine *engine,
-                                const struct buffer *archive, struct error *error) {
+                                const struct buffer *archive, size_t spare_bytes,
+                                struct error *error) {
     const struct io_binding *io_binding =
         triton_declares_tensors(model->triton) ? &model->triton->io_binding : NULL;
-    struct model_file file = {archive->data, archive->size, model->path};
+    struct model_file file = {archive->data, archive->size, model->path, spare_bytes};
     return engine->load(&file, io_binding, &model->networks[index],
                         index == CPU_INDEX ? &model->facts : NULL, error);
 }
@@ -80,7 +81,7 @@ static enum status load_files(struct model *model, const struct engine *engine, 
     sidecar->triton = NULL;
     if (model->path && zip_has_damaged_member(archive->data, archive->size))
         return FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again");
-    TRY(load_network(model, CPU_INDEX, engine, archive, error));
+    TRY(load_network(model, CPU_INDEX, engine, archive, room_bytes, error));
     struct buffer manifest = {0};
     enum status status = configure(model, sidecar, &manifest, error);
     buffer_free(&manifest);
@@ -114,7 +115,7 @@ enum status model_load(struct model *model, const struct engine *engine, size_t 
 
 enum status model_replicate(struct model *model, int index, const struct engine *engine,
                             const struct buffer *archive, struct error *error) {
-    return load_network(model, index, engine, archive, error);
+    return load_network(model, index, engine, archive, 0, error);
 }
 
 void model_unload(struct model *model, int index, const struct engine *engine) {

@@ -1,9 +1,9 @@
 #include "model/repository/archive.h"
 
+#include "proto/archive/onnx.h"
 #include "proto/archive/zip.h"
 #include "proto/core/text.h"
 #include "proto/json/read.h"
-#include "runtime/graph/onnx/onnx.h"
 #include "runtime/os/file.h"
 
 #include <errno.h>
@@ -30,7 +30,7 @@ static const struct parsed_members {
 };
 
 static bool may_be_model(const struct buffer *start) {
-    return zip_recognise(start->data, start->size) || onnx_begins(start->data, start->size);
+    return zip_recognise(start->data, start->size) || onnx_recognise(start->data, start->size);
 }
 
 int archive_read(const char *path, size_t room_bytes, struct buffer *archive) {

@@ -4,8 +4,8 @@
 #include "model/repository/builtin.h"
 #include "model/repository/paths.h"
 #include "model/repository/triton/folder.h"
+#include "proto/archive/onnx.h"
 #include "proto/json/read.h"
-#include "runtime/graph/onnx/onnx.h"
 #include "runtime/os/file.h"
 
 #include <errno.h>
@@ -98,7 +98,8 @@ enum status files_read(const char *path, size_t room_bytes, struct buffer *archi
         if (stamp == files_stamp(path)) {
             *fingerprint = XXH3_64bits_withSeed(archive->data, archive->size, seed);
             /* Its bytes do not show whether that has changed, so it is never taken for the same. */
-            *fingerprint += onnx_may_have_external_data(archive->data, archive->size);
+            *fingerprint +=
+                onnx_may_have_external_data((struct slice){archive->data, archive->size});
             return archive_check_sizes(archive, room_bytes, error);
         }
         buffer_free(archive);

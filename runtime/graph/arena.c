@@ -32,7 +32,7 @@ void arena_refuse(const struct arena *arena, const char *format, ...) {
     arena_fail(arena, &error);
 }
 
-__attribute__((noreturn)) static void fail_for_memory(const struct arena *arena) {
+void arena_fail_for_memory(const struct arena *arena) {
     struct error error;
     (void)FAIL_MEMORY(&error);
     arena_fail(arena, &error);
@@ -42,7 +42,7 @@ void arena_defer(struct arena *arena, void (*release)(void *object), void *objec
     struct cleanup *cleanup = malloc(sizeof *cleanup);
     if (!cleanup) {
         release(object);
-        fail_for_memory(arena);
+        arena_fail_for_memory(arena);
     }
     *cleanup = (struct cleanup){arena->cleanups, release, object};
     arena->cleanups = cleanup;
@@ -50,7 +50,7 @@ void arena_defer(struct arena *arena, void (*release)(void *object), void *objec
 
 static void *take_block(struct arena *arena, size_t bytes) {
     void *block = calloc(1, bytes);
-    if (!block) fail_for_memory(arena);
+    if (!block) arena_fail_for_memory(arena);
     arena_defer(arena, free, block);
     return block;
 }
@@ -90,7 +90,7 @@ char *arena_printf(struct arena *arena, const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    if (length < 0) fail_for_memory(arena);
+    if (length < 0) arena_fail_for_memory(arena);
     arena_defer(arena, free, text);
     arena->taken_bytes += length;
     return text;

@@ -37,6 +37,7 @@ void arena_defer(struct arena *arena, void (*release)(void *object), void *objec
 void arena_free(struct arena *arena);
 
 __attribute__((noreturn)) void arena_fail(const struct arena *arena, const struct error *error);
+__attribute__((noreturn)) void arena_fail_for_memory(const struct arena *arena);
 /* Fails with ST_BAD_MODEL. The sentence calls the model "it". */
 __attribute__((noreturn)) void arena_refuse(const struct arena *arena, const char *format, ...)
     PRINTF_LIKE(2);

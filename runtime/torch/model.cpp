@@ -20,7 +20,7 @@ static void check_items_apart(const Layout &layout, int64_t items) {
 
 void engine_model::open(const model_file &file, engine_facts &facts) {
     provide_torchvision();
-    if (bool is_onnx = onnx_begins(file.bytes, file.size); is_onnx || export_recognise(&file)) {
+    if (bool is_onnx = onnx_recognise(file.bytes, file.size); is_onnx || export_recognise(&file)) {
         facts.format = is_onnx ? FORMAT_ONNX : FORMAT_EXPORT;
         network_ = load_program(is_onnx ? onnx_read : export_read, file, facts);
         return;

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.answers
 
 X = [declare("x", ["batch", 4])]
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3)
+MASK = np.float32([[0, -np.inf, 1], [-np.inf] * 3, [0, 0, 0]])
 ITEM = np.float32([1, 2, 3, 4])
 
 
@@ -94,6 +95,34 @@ def endless_loop():
     return alone(*nodes, nine=np.float32(9))
 
 
+def masked_attention():
+    """As the newer exporter spells it, with the keys transposed on three axes."""
+    nodes = [
+        node("Reshape", "x flat", "keys"),
+        node("Transpose", "keys", "swapped", perm=[0, 2, 1]),
+        node("Reshape", "swapped whole", "k"),
+        node("Mul", "x half", "q"),
+        node("MatMul", "q k", "scores"),
+        node("Add", "scores mask", "masked"),
+        node("Softmax", "masked", "raw"),
+        node("IsNaN", "raw", "is_nan"),
+        node("Where", "is_nan zero raw", "weights"),
+        node("MatMul", "weights x", "y"),
+    ]
+    weights = {"flat": [-1, 3, 4], "whole": [1, 2, 4, 3], "mask": MASK}
+    numbers = {"half": np.float32(0.5), "zero": np.float32(0)}
+    return model(graph(nodes, [declare("x", [1, 2, 3, 4])], "y", **weights, **numbers))
+
+
+def yolo(**about):
+    """Its input is its output: 20 anchors, each with a box, two classes and two keypoints."""
+    body = graph([node("Identity", "x", "y")], [declare("x", [1, 12, 20])], "y")
+    made = model(body, manifest={"head": {"type": "boxes"}})
+    for key, value in ({"names": {0: "it's 1: 2", 1: 'a "b\' c": d'}} | about).items():
+        made.metadata_props.add(key=key, value=str(value))
+    return made
+
+
 def nested_branches(depth):
     made = product()
     inner = made.graph
@@ -143,6 +172,7 @@ REFUSALS = {
     "negative": (set_dims(-4, -3), "impossible shape"),
     "text": (product(np.array([["a"]])), "element type 8"),
     "manifest": (product(manifest={"haed": {}}), '"haed" is unknown'),
+    "oriented": (yolo(task="obb"), "boxes are oriented"),
     "absolute": (None, OUTSIDE),
     "parent": (external("../secret.bin"), OUTSIDE),
     "round_trip": (external("data/../../models/data/w.bin"), OUTSIDE),
@@ -208,6 +238,8 @@ def daemon(tmp_path_factory, mixed):
     write_equals(folder)
     write_refused(folder)
     write(product(manifest={"head": {"type": "classes", "top_k": 1}}), folder / "headed.onnx")
+    write(yolo(task="pose", kpt_shape=[2, 3]), folder / "pose.onnx")
+    write(masked_attention(), folder / "attention.onnx")
     write(collecting_loop(), folder / "loop.onnx")
     write(endless_loop(), folder / "endless.onnx")
     gain = graph([node("Mul", "x gain", "y")], [*X, declare("gain", [])], "y")
@@ -261,6 +293,13 @@ def test_a_loop_is_limited(daemon, name, limit):
     assert reply["code"] == "model_rejected_input" and f"more than {limit}" in reply["error"]
 
 
+def test_attention_gives_zeros_where_all_is_masked(daemon):
+    x = torch.randn(2, 3, 4)
+    expected = (x @ x.mT / 2 + torch.from_numpy(MASK)).softmax(-1).nan_to_num() @ x
+    found = daemon.infer(npy(x.numpy()), model="attention")["y"]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_an_input_with_no_axes_is_a_parameter(daemon):
     assert daemon.infer(npy(ITEM), model="gain", gain=0.5)["y"].tolist() == [0.5, 1, 1.5, 2]
 
@@ -271,6 +310,14 @@ def test_another_size_is_refused(daemon):
 
 def test_the_manifest_is_in_the_metadata(daemon):
     assert daemon.infer(npy(ITEM), model="headed")["indices"].tolist() == [2]
+
+
+def test_ultralytics_metadata_tells_classes_from_keypoints(daemon):
+    anchors = np.zeros((12, 20), np.float32)
+    anchors[:, 3] = [20, 20, 10, 10, 0.1, 0.75, *[30] * 6]
+    found = daemon.infer(npy(anchors), model="pose")
+    assert found["boxes"].tolist() == [[15, 15, 25, 25]]
+    assert (found["indices"].tolist(), found["scores"].tolist()) == ([1], [0.75])
 
 
 def test_the_digest_follows_the_weights_wherever_they_are(daemon):

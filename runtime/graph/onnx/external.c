@@ -77,6 +77,8 @@ static const char *read_data(struct onnx_file *file, Onnx__TensorProto *tensor,
     const char *failure = open_data(file->path, location, descriptor, &facts);
     if (failure) return failure;
     if (offset + (int64_t)bytes > facts.st_size) return short_file;
+    if (file->spare_bytes && file->external_bytes > file->spare_bytes)
+        arena_fail_for_memory(file->arena);
     char *data = onnx_make_room(file, tensor, bytes);
     for (size_t done = 0; done < bytes;) {
         ssize_t got = pread(*descriptor, data + done, bytes - done, offset + (off_t)done);

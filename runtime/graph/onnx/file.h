@@ -11,6 +11,7 @@
 struct onnx_file {
     struct arena *arena;
     const char *path; /* may be NULL */
+    size_t spare_bytes;
     /* No string in it is NULL. */
     Onnx__ModelProto *model;
 

@@ -2,13 +2,17 @@
  * activations and attention from any format; these are the forms that only ONNX has. */
 #include "runtime/graph/onnx/reader.h"
 
+#include <math.h>
 #include <string.h>
 
-/* The node that gave the operand's tensor, if it has that name. */
+/* The node that gave the value, if it has that name. */
+static const struct node *given_by(const struct value *value, const char *name) {
+    bool is_result = value && value->kind == VALUE_RESULT;
+    return is_result && strcmp(value->node->name, name) == 0 ? value->node : NULL;
+}
+
 static const struct node *made_by(const struct operand *operand, const char *name) {
-    const struct value *tensor = operand ? operand->tensor : NULL;
-    bool is_result = tensor && tensor->kind == VALUE_RESULT;
-    return is_result && strcmp(tensor->node->name, name) == 0 ? tensor->node : NULL;
+    return operand ? given_by(operand->tensor, name) : NULL;
 }
 
 struct value *fuse_bias(struct reader *reader, const struct operand *product,
@@ -44,4 +48,46 @@ struct value *fuse_transposition(struct reader *reader, const struct operand *sw
                 is_same_int(known_length(flat, -1), known_length(keys, -1)) &&
                 is_same_int(known_length(flat, -2), known_length(keys, -2));
     return fits ? EMIT("aten::transpose.int", keys->tensor, INT(-2), INT(-1)) : NULL;
+}
+
+/* NaN unless it is a constant float32 tensor with no axes. */
+static float number_in(const struct value *value) {
+    float number = NAN;
+    if (value->kind == VALUE_TENSOR && value->view->type == SCALAR_FLOAT32 && !value->view->rank)
+        memcpy(&number, value->view->data, sizeof number);
+    return number;
+}
+
+static struct value *without_scale(struct value *value, double *scale) {
+    const struct node *product = given_by(value, "aten::mul");
+    float factor = product ? number_in(product->arguments[1].value) : NAN;
+    if (!product || isnan(factor)) return value;
+    *scale *= factor;
+    return product->arguments[0].value;
+}
+
+/* The scores, if the weights are their softmax with 0 for NaN, as for a row that is all masked. */
+static struct value *safe_softmax_of(const struct operand *weights) {
+    const struct node *choice = made_by(weights, "aten::where");
+    if (!choice || weights->rank != 4 || number_in(choice->arguments[1].value) != 0) return NULL;
+    const struct node *test = given_by(choice->arguments[0].value, "aten::isnan");
+    const struct node *softmax = given_by(choice->arguments[2].value, "aten::softmax");
+    bool fits = test && softmax && test->arguments[0].value == choice->arguments[2].value &&
+                (is_constant_int(softmax->arguments[1].value, -1) ||
+                 is_constant_int(softmax->arguments[1].value, 3));
+    return fits ? softmax->arguments[0].value : NULL;
+}
+
+struct value *fuse_masked_attention(struct reader *reader, const struct operand *weights,
+                                    const struct operand *values) {
+    const struct node *sum = given_by(safe_softmax_of(weights), "aten::add");
+    const struct node *product = sum ? given_by(sum->arguments[0].value, "aten::matmul") : NULL;
+    if (!product || values->rank != 4) return NULL;
+    double scale = 1;
+    struct value *queries = without_scale(product->arguments[0].value, &scale);
+    struct value *keys = EMIT("aten::transpose.int",
+                              without_scale(product->arguments[1].value, &scale), INT(-2), INT(-1));
+    struct value *y = EMIT("aten::scaled_dot_product_attention", queries, keys,
+                           tensor_of(reader, values), sum->arguments[1].value);
+    return with_argument(y, "scale", FLOAT(scale));
 }

@@ -24,7 +24,7 @@ static struct operand *matrix_product(struct reader *reader) {
     }
     if (constant_of(b) && b->rank == 2 && is_float_type(b->type))
         result->tensor = EMIT("aten::linear", INPUT(0), transposed(reader, b), NONE);
-    else
+    else if (!(result->tensor = fuse_masked_attention(reader, a, b)))
         result->tensor = EMIT("aten::matmul", INPUT(0), INPUT(1));
     return result;
 }

@@ -237,14 +237,10 @@ static int read_opset(struct arena *arena, const Onnx__ModelProto *model) {
     return (int)opset;
 }
 
-static void read_manifest(struct program *program, const Onnx__ModelProto *model) {
-    for (size_t i = 0; i < model->n_metadata_props; i++) {
-        const Onnx__StringStringEntryProto *entry = model->metadata_props[i];
-        if (strcmp(entry->key, "saccade.json") != 0) continue;
-        program->manifest_bytes = strlen(entry->value);
-        program->manifest =
-            arena_text(&program->graph.arena, entry->value, program->manifest_bytes);
-    }
+static void read_manifest(struct program *program, const struct model_file *source) {
+    struct slice text = onnx_metadata((struct slice){source->bytes, source->size}, "saccade.json");
+    if (text.data) program->manifest = arena_text(&program->graph.arena, text.data, text.size);
+    program->manifest_bytes = text.size;
 }
 
 void onnx_read(struct program *program, const struct model_file *source) {
@@ -256,7 +252,7 @@ void onnx_read(struct program *program, const struct model_file *source) {
     survey_graph(&survey, file->model->graph);
     if (survey.missing)
         arena_refuse(scratch, "it uses ONNX operators that are not supported: %s", survey.missing);
-    read_manifest(program, file->model);
+    read_manifest(program, source);
     read_inputs(&reader, program, file->model->graph);
     return_outputs(&reader, file->model->graph);
     program->hash = onnx_hash(file, reader.opset);

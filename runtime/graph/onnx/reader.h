@@ -213,6 +213,10 @@ struct value *fuse_bias(struct reader *reader, const struct operand *product,
 struct value *fuse_transposition(struct reader *reader, const struct operand *swapped,
                                  const struct operand *result);
 
+/* For the MatMul that ends attention with a mask. */
+struct value *fuse_masked_attention(struct reader *reader, const struct operand *weights,
+                                    const struct operand *values);
+
 /* window.c. What convolutions and pools share. */
 
 struct window {

@@ -1,60 +1,35 @@
 /* Unpacks the file with protobuf-c, which bounds neither its recursion nor its memory. */
 #include "runtime/graph/onnx/file.h"
 
+#include "proto/grpc/message.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 /* A branch within a branch is three messages deeper. */
 enum { MAX_NESTING = 3 * GRAPH_MAX_DEPTH + 8 };
 
-struct wire {
-    const uint8_t *at, *end;
-};
-
 __attribute__((noreturn)) static void refuse_damage(const struct arena *arena) {
     arena_refuse(arena, "it begins as an ONNX file does, but is damaged or cut off");
 }
 
-static uint64_t read_varint(const struct arena *arena, struct wire *wire) {
-    uint64_t number = 0;
-    for (int shift = 0; shift < 64 && wire->at < wire->end; shift += 7) {
-        number |= (uint64_t)(*wire->at & 0x7f) << shift;
-        if (*wire->at++ < 0x80) return number;
-    }
-    refuse_damage(arena);
-}
-
-static struct wire read_payload(const struct arena *arena, struct wire *wire, int wire_type) {
-    uint64_t bytes = 0;
-    switch (wire_type) {
-    case PROTOBUF_C_WIRE_TYPE_VARINT: read_varint(arena, wire); break;
-    case PROTOBUF_C_WIRE_TYPE_64BIT: bytes = 8; break;
-    case PROTOBUF_C_WIRE_TYPE_32BIT: bytes = 4; break;
-    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: bytes = read_varint(arena, wire); break;
-    default: refuse_damage(arena);
-    }
-    if (bytes > (uint64_t)(wire->end - wire->at)) refuse_damage(arena);
-    wire->at += bytes;
-    return (struct wire){wire->at - bytes, wire->at};
-}
-
 static void check_message(const struct arena *arena, const ProtobufCMessageDescriptor *message,
-                          struct wire wire, int depth) {
+                          struct slice bytes, int depth) {
     if (depth > MAX_NESTING)
         arena_refuse(arena, "its messages are nested more than %d deep", MAX_NESTING);
     uint64_t seen = 0;
-    while (wire.at < wire.end) {
-        uint64_t key = read_varint(arena, &wire);
-        if (key > INT32_MAX) refuse_damage(arena);
-        struct wire payload = read_payload(arena, &wire, key & 7);
+    while (bytes.size) {
+        struct message_field found;
+        if (!message_take_field(&bytes, &found) || found.number > INT32_MAX >> 3)
+            refuse_damage(arena);
         const ProtobufCFieldDescriptor *field =
-            protobuf_c_message_descriptor_get_field(message, key >> 3);
+            protobuf_c_message_descriptor_get_field(message, found.number);
         if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
         /* Protobuf would merge the two, at a cost that grows with the square of their number. */
         uint64_t bit = (uint64_t)1 << (field - message->fields) % 64;
         if (seen & bit && field->label != PROTOBUF_C_LABEL_REPEATED) refuse_damage(arena);
         seen |= bit;
-        check_message(arena, field->descriptor, payload, depth + 1);
+        check_message(arena, field->descriptor, found.bytes, depth + 1);
     }
 }
 
@@ -99,13 +74,13 @@ static void free_model(void *object) {
 struct onnx_file *onnx_unpack(struct arena *arena, const struct model_file *source) {
     if (source->size > INT32_MAX)
         arena_refuse(arena, "an ONNX file cannot be over 2 GB; export it with external data");
-    const uint8_t *bytes = source->bytes;
-    check_message(arena, &onnx__model_proto__descriptor, (struct wire){bytes, bytes + source->size},
-                  0);
+    check_message(arena, &onnx__model_proto__descriptor,
+                  (struct slice){source->bytes, source->size}, 0);
     struct onnx_file *file = ARENA_NEW(arena, struct onnx_file, 1);
     size_t limit = source->size + GRAPH_MAX_BYTES;
-    *file = (struct onnx_file){arena, source->path, NULL, {allocate, release, file}, limit};
-    file->model = onnx__model_proto__unpack(&file->allocator, source->size, bytes);
+    *file = (struct onnx_file){
+        arena, source->path, source->spare_bytes, NULL, {allocate, release, file}, limit};
+    file->model = onnx__model_proto__unpack(&file->allocator, source->size, source->bytes);
     if (!file->allowed_bytes && !file->model)
         arena_refuse(arena, "reading it would take more than %zu MB", limit >> 20);
     if (!file->model) refuse_damage(arena);
@@ -120,7 +95,5 @@ void *onnx_make_room(struct onnx_file *file, Onnx__TensorProto *tensor, size_t b
     tensor->raw_data = (ProtobufCBinaryData){bytes, malloc(bytes ? bytes : 1)};
     tensor->has_raw_data = true;
     if (tensor->raw_data.data) return tensor->raw_data.data;
-    struct error error;
-    (void)FAIL_MEMORY(&error);
-    arena_fail(file->arena, &error);
+    arena_fail_for_memory(file->arena);
 }
