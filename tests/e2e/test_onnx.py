@@ -53,6 +53,7 @@ class Mixed(nn.Module):
         parts = self.qkv(self.layer_norm(tokens)).reshape(x.shape[0], -1, 3, 2, 4)
         tokens = functional.scaled_dot_product_attention(*parts.permute(2, 0, 3, 1, 4).unbind())
         left, right = x.chunk(2, 1)
+        right = torch.cat([left, right, right, left], 1)
         left = functional.interpolate(self.up(left), image.shape[2:], mode="bilinear")
         right = functional.interpolate(right.flip(3), scale_factor=1.7)
         return functional.gelu(tokens).mean(2), left, functional.pad(right, [1] * 4, "reflect")
@@ -117,7 +118,7 @@ def masked_attention():
 def yolo(**about):
     """Its input is its output: 20 anchors, each with a box, two classes and two keypoints."""
     body = graph([node("Identity", "x", "y")], [declare("x", [1, 12, 20])], "y")
-    made = model(body, manifest={"head": {"type": "boxes"}})
+    made = model(body, manifest={"head": {"type": "boxes", "layout": "yolov8"}})
     for key, value in ({"names": {0: "it's 1: 2", 1: 'a "b\' c": d'}} | about).items():
         made.metadata_props.add(key=key, value=str(value))
     return made
@@ -240,6 +241,8 @@ def daemon(tmp_path_factory, mixed):
     write(product(manifest={"head": {"type": "classes", "top_k": 1}}), folder / "headed.onnx")
     write(yolo(task="pose", kpt_shape=[2, 3]), folder / "pose.onnx")
     write(masked_attention(), folder / "attention.onnx")
+    least = alone(node("Div", "a b", "y"), a=np.full((1, 40), -(2**63)), b=[-1, 2] * 20)
+    write(least, folder / "least.onnx")
     write(collecting_loop(), folder / "loop.onnx")
     write(endless_loop(), folder / "endless.onnx")
     gain = graph([node("Mul", "x gain", "y")], [*X, declare("gain", [])], "y")
@@ -298,6 +301,10 @@ def test_attention_gives_zeros_where_all_is_masked(daemon):
     expected = (x @ x.mT / 2 + torch.from_numpy(MASK)).softmax(-1).nan_to_num() @ x
     found = daemon.infer(npy(x.numpy()), model="attention")["y"]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_least_integer_is_divided_without_a_trap(daemon):
+    assert daemon.infer(npy(ITEM), model="least")["y"].tolist() == [-(2**63), -(2**62)] * 20
 
 
 def test_an_input_with_no_axes_is_a_parameter(daemon):

@@ -8,7 +8,7 @@
 static jmp_buf refused;
 
 static void refuse(const struct error *error) {
-    require_refusal(error->status, error);
+    REQUIRE(error->status == ST_BAD_MODEL && *error->message);
     longjmp(refused, 1);
 }
 

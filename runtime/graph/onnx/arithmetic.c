@@ -80,12 +80,26 @@ static struct operand *add(struct reader *reader) {
     return linear ? operand_like(reader, constant_of(a) ? b : a, linear) : binary(reader);
 }
 
+static struct value *truncated(struct reader *reader, struct value *a, struct value *b) {
+    return with_argument(EMIT("aten::div.Tensor_mode", a, b), "rounding_mode", STRING("trunc"));
+}
+
 static struct operand *divide(struct reader *reader) {
-    const struct operand *a = reader->inputs[0];
+    const struct operand *a = reader->inputs[0], *b = reader->inputs[1];
+    if (a->type != b->type) refuse_node(reader, "has inputs of different types");
     if (is_float_type(a->type)) return binary(reader);
-    struct operand *result =
-        combine(reader, "aten::div.Tensor_mode", a->type, a, reader->inputs[1]);
-    if (!result->items) with_argument(result->tensor, "rounding_mode", STRING("trunc"));
+    struct operand *result = pair_result(reader, a->type, a, b);
+    if (result->items) return result;
+    struct value *x = INPUT(0), *divisor = INPUT(1);
+    if (scalar_bytes(a->type) < 4 || (b->items && fixed_count(b) == 1 && is_natural(b->items[0]))) {
+        result->tensor = truncated(reader, x, divisor);
+        return result;
+    }
+    /* The processor traps where the least integer is divided by -1. */
+    struct value *negates = EMIT("aten::eq.Scalar", divisor, INT(-1));
+    result->tensor =
+        EMIT("aten::where.self", negates, EMIT("aten::neg", x),
+             truncated(reader, x, EMIT("aten::masked_fill.Scalar", divisor, negates, INT(1))));
     return result;
 }
 

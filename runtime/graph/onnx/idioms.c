@@ -91,3 +91,23 @@ struct value *fuse_masked_attention(struct reader *reader, const struct operand 
                            tensor_of(reader, values), sum->arguments[1].value);
     return with_argument(y, "scale", FLOAT(scale));
 }
+
+int count_chunks(struct operand *const parts[], int count, int64_t axis, struct value **whole) {
+    int64_t reached = 0;
+    for (int i = 0; i < count; i++) {
+        const struct node *slice = made_by(parts[i], "aten::slice");
+        const struct operand *source = parts[i]->source;
+        if (!slice || !source || slice->argument_count != 5 || source != parts[0]->source ||
+            slice->arguments[0].value != source->tensor ||
+            !is_constant_int(slice->arguments[1].value, axis) ||
+            !is_constant_int(slice->arguments[2].value, reached) ||
+            !is_constant_int(slice->arguments[4].value, 1) || fixed_length(parts[i], axis) < 1 ||
+            fixed_length(parts[i], axis) > fixed_length(source, axis) - reached)
+            return 0;
+        reached += fixed_length(parts[i], axis);
+        if (reached < fixed_length(source, axis)) continue;
+        *whole = source->tensor;
+        return i + 1;
+    }
+    return 0;
+}

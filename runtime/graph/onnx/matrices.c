@@ -151,17 +151,22 @@ static struct value *reorder_gates(struct reader *reader, struct value *gates) {
     return EMIT("aten::cat", LIST(parts[0], parts[2], parts[3], parts[1]));
 }
 
-static struct value *lstm_weights(struct reader *reader, int directions) {
-    struct value *weights[8];
+/* libtorch does not check that they fit, so each is reshaped to what it must be. */
+static struct value *lstm_weights(struct reader *reader, int directions, struct value *hidden) {
+    struct value *weights[8], *gates = int_mul(reader, hidden, INT(4)), *ways = INT(directions);
+    struct value *widths[] = {length_of(reader, reader->inputs[0], 2), hidden};
     int count = 0;
     for (int way = 0; way < directions; way++) {
-        for (int i = 1; i <= 2; i++)
-            weights[count++] = EMIT("aten::select.int", INPUT(i), INT(0), INT(way));
-        if (!reader->inputs[3]) continue;
-        struct value *both = EMIT("aten::select.int", INPUT(3), INT(0), INT(way));
-        struct value **biases = EMIT_MANY(2, "prim::ListUnpack", EMIT("aten::chunk", both, INT(2)));
-        weights[count++] = biases[0];
-        weights[count++] = biases[1];
+        for (int i = 0; i < 2; i++)
+            weights[count++] =
+                EMIT("aten::select.int",
+                     EMIT("aten::reshape", INPUT(1 + i), LIST(ways, gates, widths[i])), INT(0),
+                     INT(way));
+        for (int i = 0; reader->inputs[3] && i < 2; i++)
+            weights[count++] =
+                EMIT("aten::select.int",
+                     EMIT("aten::reshape", INPUT(3), LIST(INT(2L * directions), gates)), INT(0),
+                     INT(2 * way + i));
     }
     for (int i = 0; i < count; i++) weights[i] = reorder_gates(reader, weights[i]);
     return graph_list(reader->graph, weights, count);
@@ -174,18 +179,20 @@ static struct operand *lstm(struct reader *reader) {
         refuse_node(
             reader,
             "has sequence_lens, peepholes, input_forget or layout=1, which is not supported");
+    if (rank_of(reader, x) != 3) refuse_node(reader, "needs an input of 3 axes");
     int directions = 1 + choice_attribute(reader, "direction", "forward bidirectional");
     struct operand *state = new_operand(reader, x->type, 3, NULL);
     state->lengths[0] = INT(directions);
     state->lengths[1] = length_of(reader, x, 1);
     state->lengths[2] = length_of(reader, reader->inputs[2], 2);
-    struct value *zeros =
-        with_type(reader, EMIT("aten::zeros", lengths_of(reader, state)), x->type);
-    struct value **results =
-        EMIT_MANY(3, "aten::lstm.input", INPUT(0),
-                  LIST(reader->inputs[5] ? INPUT(5) : zeros, reader->inputs[6] ? INPUT(6) : zeros),
-                  lstm_weights(reader, directions), BOOL(reader->inputs[3] != NULL), INT(1),
-                  FLOAT(0), BOOL(false), BOOL(directions == 2), BOOL(false));
+    struct value *shape = lengths_of(reader, state), *first[2];
+    for (int i = 0; i < 2; i++)
+        first[i] = reader->inputs[5 + i] ? EMIT("aten::reshape", INPUT(5 + i), shape)
+                                         : with_type(reader, EMIT("aten::zeros", shape), x->type);
+    struct value **results = EMIT_MANY(3, "aten::lstm.input", INPUT(0), LIST(first[0], first[1]),
+                                       lstm_weights(reader, directions, state->lengths[2]),
+                                       BOOL(reader->inputs[3] != NULL), INT(1), FLOAT(0),
+                                       BOOL(false), BOOL(directions == 2), BOOL(false));
     for (int i = 1; i <= 2; i++) reader->outputs[i] = operand_like(reader, state, results[i]);
     struct value *y =
         EMIT("aten::unflatten.int", results[0], INT(2), LIST(INT(directions), INT(-1)));

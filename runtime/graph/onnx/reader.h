@@ -217,6 +217,10 @@ struct value *fuse_transposition(struct reader *reader, const struct operand *sw
 struct value *fuse_masked_attention(struct reader *reader, const struct operand *weights,
                                     const struct operand *values);
 
+/* How many of a Concat's parts, from the first on, are slices that make up one tensor; or 0. The
+ * older exporter writes chunk so. */
+int count_chunks(struct operand *const parts[], int count, int64_t axis, struct value **whole);
+
 /* window.c. What convolutions and pools share. */
 
 struct window {

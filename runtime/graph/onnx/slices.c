@@ -147,8 +147,13 @@ struct operand *concatenate(struct reader *reader, struct operand *const parts[]
     }
     if (join_items(reader, result, parts, count, (int)axis)) return result;
     struct value **tensors = NEW(struct value *, count);
-    for (int i = 0; i < count; i++) tensors[i] = tensor_of(reader, parts[i]);
-    result->tensor = EMIT("aten::cat", graph_list(reader->graph, tensors, count), INT(axis));
+    int joined = 0;
+    for (int i = 0; i < count; joined++) {
+        int chunks = count_chunks(parts + i, count - i, axis, &tensors[joined]);
+        if (!chunks) tensors[joined] = tensor_of(reader, parts[i]);
+        i += chunks ? chunks : 1;
+    }
+    result->tensor = EMIT("aten::cat", graph_list(reader->graph, tensors, joined), INT(axis));
     return result;
 }
 

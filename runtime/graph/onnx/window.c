@@ -19,9 +19,9 @@ struct window read_window(struct reader *reader, const struct operand *weights) 
     for (int i = 0; i < window.axes; i++) {
         int64_t own = weights ? fixed_length(weights, 2 + i) : UNKNOWN;
         if (!kernel) window.kernel[i] = own;
-        if (window.kernel[i] < 1 || window.kernel[i] > INT32_MAX ||
+        if (window.kernel[i] < 1 || window.kernel[i] > UINT16_MAX ||
             (own != UNKNOWN && own != window.kernel[i]))
-            refuse_node(reader, "has a kernel_shape that is missing or wrong");
+            refuse_node(reader, "has a kernel_shape that is missing, wrong or too large");
         window.before[i] = INT(window.auto_pad ? 0 : pads[i]);
         window.after[i] = INT(window.auto_pad ? 0 : pads[window.axes + i]);
     }
