@@ -45,7 +45,7 @@ static int count_entries(struct slice dict) {
         if (byte == '\\')
             i++;
         else if (quote ? byte == quote : byte == '\'' || byte == '"')
-            quote ^= byte;
+            quote = (char)(quote ? 0 : byte);
         else if (!quote && byte == ':')
             count++;
     }

@@ -24,7 +24,7 @@ struct slice onnx_metadata(struct slice file, const char *key) {
     for (struct message_field field; message_take_field(&file, &field);) {
         if (field.number != MODEL_METADATA) continue;
         struct slice own = field_of(field.bytes, ENTRY_KEY);
-        if (own.size == strlen(key) && slice_starts_with(own, key, own.size))
+        if (own.data && own.size == strlen(key) && slice_starts_with(own, key, own.size))
             return field_of(field.bytes, ENTRY_VALUE);
     }
     return (struct slice){0};

@@ -197,6 +197,11 @@ at::Tensor torchvision_deform_conv2d(const at::Tensor &input, const at::Tensor &
         .contiguous();
 }
 
+void refuse_operator(const c10::OperatorHandle &op, torch::jit::Stack *) {
+    TORCH_CHECK(false, op.schema().name(),
+                " needs torchvision's own library, given with --op-library");
+}
+
 TORCH_LIBRARY_FRAGMENT(saccade, library) {
     library.def("non_max_suppression(Tensor boxes, Tensor scores, int most, float iou_threshold, "
                 "float? score_threshold, bool has_centres) -> Tensor",
@@ -228,6 +233,13 @@ void provide_torchvision() {
             "int stride_h, int stride_w, int pad_h, int pad_w, int dilation_h, int dilation_w, "
             "int groups, int offset_groups, bool use_mask) -> Tensor",
             torchvision_deform_conv2d);
+        // Scripted detectors name these in branches that they do not take.
+        for (const char *schema :
+             {"box_iou_rotated(Tensor boxes1, Tensor boxes2) -> Tensor",
+              "qroi_align(Tensor input, Tensor rois, float input_scale, int input_zero_point, "
+              "float rois_scale, int rois_zero_point, float spatial_scale, int pooled_height, "
+              "int pooled_width, int sampling_ratio, bool aligned) -> Tensor"})
+            library.def(schema, torch::CppFunction::makeFromBoxedFunction<refuse_operator>());
     });
 }
 

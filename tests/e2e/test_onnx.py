@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from support.daemon import Daemon, npy, npz, wait_until
 from support.onnx_files import declare, graph, helper, model, node, onnx, write
+from support.pictures import encode, scene
 
 pytestmark = pytest.mark.answers
 
@@ -116,8 +117,10 @@ def masked_attention():
 
 
 def yolo(**about):
-    """Its input is its output: 20 anchors, each with a box, two classes and two keypoints."""
-    body = graph([node("Identity", "x", "y")], [declare("x", [1, 12, 20])], "y")
+    """It gives 20 anchors, each with a box, two classes and two keypoints."""
+    anchors = np.zeros((1, 12, 20), np.float32)
+    anchors[0, :, 3] = [20, 20, 10, 10, 0.1, 0.75, *[30] * 6]
+    body = graph([node("Identity", "a", "y")], [declare("x", [1, 3, 32, 32])], "y", a=anchors)
     made = model(body, manifest={"head": {"type": "boxes", "layout": "yolov8"}})
     for key, value in ({"names": {0: "it's 1: 2", 1: 'a "b\' c": d'}} | about).items():
         made.metadata_props.add(key=key, value=str(value))
@@ -320,9 +323,7 @@ def test_the_manifest_is_in_the_metadata(daemon):
 
 
 def test_ultralytics_metadata_tells_classes_from_keypoints(daemon):
-    anchors = np.zeros((12, 20), np.float32)
-    anchors[:, 3] = [20, 20, 10, 10, 0.1, 0.75, *[30] * 6]
-    found = daemon.infer(npy(anchors), model="pose")
+    found = daemon.infer(encode(scene(32, 32)), model="pose")
     assert found["boxes"].tolist() == [[15, 15, 25, 25]]
     assert (found["indices"].tolist(), found["scores"].tolist()) == ([1], [0.75])
 

@@ -15,10 +15,11 @@ static bool is_standard(const char *domain) {
 
 static const struct onnx_operator *find_operator(const Onnx__NodeProto *node) {
     static const struct onnx_operator *const families[] = {
-        onnx_constants, onnx_arithmetic,  onnx_shapes, onnx_slices,  onnx_convolutions,
-        onnx_matrices,  onnx_activations, onnx_norms,  onnx_pools,   onnx_reductions,
-        onnx_indexing,  onnx_resizing,    onnx_vision, onnx_control, onnx_sequences};
-    for (int i = 0; i < LENGTH(families) && is_standard(node->domain); i++)
+        onnx_constants,    onnx_arithmetic, onnx_shapes,      onnx_slices,
+        onnx_convolutions, onnx_matrices,   onnx_activations, onnx_norms,
+        onnx_pools,        onnx_reductions, onnx_indexing,    onnx_resizing,
+        onnx_vision,       onnx_control,    onnx_sequences,   NULL};
+    for (int i = 0; families[i] && is_standard(node->domain); i++)
         for (const struct onnx_operator *entry = families[i]; entry->name; entry++)
             if (strcmp(entry->name, node->op_type) == 0) return entry;
     return NULL;

@@ -220,7 +220,8 @@ static struct value *pad_tensor(struct reader *reader, struct value *pads[], int
         return EMIT("aten::pad", INPUT(0), graph_list(reader->graph, pads, 2 * (x->rank - 2)),
                     STRING(names[mode]));
     struct value *y = INPUT(0);
-    for (int i = 0; i < axes; i++) y = pad_by_index(reader, y, x->rank - 1 - i, &pads[2 * i], mode);
+    for (int i = 0; i < axes; i++)
+        y = pad_by_index(reader, y, x->rank - 1 - i, &pads[2L * i], mode);
     return y;
 }
 
