@@ -136,7 +136,9 @@ struct value *graph_list(struct graph *graph, struct value *const items[], int c
 struct value *graph_ints(struct graph *graph, const int64_t integers[], int count);
 
 /* Gives an array of values and its length, as two arguments. */
-#define VALUES(...) (struct value *[]){__VA_ARGS__}, LENGTH(((struct value *[]){__VA_ARGS__}))
+#define VALUES(...)                                                                                \
+    (struct value *[]){__VA_ARGS__},                                                               \
+        (int)(sizeof((struct value *[]){__VA_ARGS__}) / sizeof(struct value *))
 
 struct value *block_add_parameter(struct block *block);
 void block_add_output(struct block *block, struct value *value);
@@ -160,8 +162,10 @@ void block_take_node(struct block *block, struct node *node);
 
 /* In order, with a node before those of its blocks. It passes over the blocks of kernels. */
 struct node *node_after(const struct node *node);
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the node */
 #define FOR_EACH_NODE(node, graph)                                                                 \
     for (struct node *node = (graph)->body->first; node; node = node_after(node))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool value_is_constant(const struct value *value) {
     return value->kind > VALUE_LIST;
