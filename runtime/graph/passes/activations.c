@@ -9,6 +9,11 @@ static bool is_near(double number, double expected) {
     return fabs(number - expected) <= 1e-6 * fabs(expected);
 }
 
+/* A value that is changed in place is no longer what its node computed. */
+static const struct node *source_of(const struct value *value, const char *names) {
+    return value && !value->is_written ? value_from(value, names) : NULL;
+}
+
 /* A constant, times values that are no products themselves. */
 struct product {
     double constant;
@@ -19,7 +24,7 @@ struct product {
 static void take_factors(struct optimiser *optimiser, struct value *value, int depth,
                          struct product *product) {
     double number = constant_number(optimiser, value);
-    const struct node *node = value_from(value, "mul div");
+    const struct node *node = depth ? source_of(value, "mul div") : value_from(value, "mul div");
     if (node && (depth > MAX_FACTORS || (depth && value->uses != 1) || node->argument_count != 2))
         node = NULL;
     double divisor = node_is(node, "div") ? constant_number(optimiser, node_input(node, 1)) : NAN;
@@ -45,7 +50,7 @@ static struct product product_of(struct optimiser *optimiser, struct value *valu
 /* x, if the value is x plus that constant; otherwise NULL. */
 static struct value *addend_of(struct optimiser *optimiser, const struct value *value,
                                double constant) {
-    const struct node *sum = value_from(value, "add");
+    const struct node *sum = source_of(value, "add");
     if (!sum || constant_number(optimiser, node_argument(sum, "alpha")) != 1) return NULL;
     for (int i = 0; i < 2; i++)
         if (constant_number(optimiser, node_input(sum, i)) == constant) return node_input(sum, !i);
@@ -56,8 +61,8 @@ static struct value *addend_of(struct optimiser *optimiser, const struct value *
 static struct value *ramp_of(struct optimiser *optimiser, const struct value *value) {
     float low = -INFINITY, high = INFINITY;
     struct conv_activation clamp;
-    for (int step = 0;
-         step < 2 && match_activation(optimiser, value->node, &clamp) && clamp.kind == ACT_CLAMP;
+    for (int step = 0; step < 2 && value && value->node && !value->is_written &&
+                       match_activation(optimiser, value->node, &clamp) && clamp.kind == ACT_CLAMP;
          step++, value = node_input(value->node, 0)) {
         low = fmaxf(low, clamp.a);
         high = fminf(high, clamp.b);
@@ -67,8 +72,8 @@ static struct value *ramp_of(struct optimiser *optimiser, const struct value *va
 
 static bool is_erf_term(struct optimiser *optimiser, const struct value *value,
                         const struct value *x) {
-    const struct node *erf = value_from(addend_of(optimiser, value, 1), "erf");
-    if (!erf) return false;
+    const struct node *erf = source_of(addend_of(optimiser, value, 1), "erf");
+    if (!erf || node_input(erf, 0)->is_written) return false;
     struct product inner = product_of(optimiser, node_input(erf, 0));
     return inner.count == 1 && inner.factors[0] == x && is_near(inner.constant, M_SQRT1_2);
 }
@@ -76,7 +81,7 @@ static bool is_erf_term(struct optimiser *optimiser, const struct value *value,
 /* The operator that gives constant * x * other, or NULL. */
 static const char *name_of(struct optimiser *optimiser, double constant, const struct value *x,
                            const struct value *other) {
-    const struct node *gate = value_from(other, "sigmoid hardsigmoid");
+    const struct node *gate = source_of(other, "sigmoid hardsigmoid");
     if (constant == 1 && gate && node_input(gate, 0) == x)
         return node_is(gate, "sigmoid") ? "aten::silu" : "aten::hardswish";
     if (is_near(constant, 1. / 6) && ramp_of(optimiser, other) == x) return "aten::hardswish";
@@ -95,6 +100,6 @@ void name_activation(struct optimiser *optimiser, struct node *node) {
         x = product.factors[i];
         name = name_of(optimiser, product.constant, x, product.factors[!i]);
     }
-    if (name && was_floats(x, -1) && !x->is_written)
+    if (name && x && was_floats(x, -1) && !x->is_written)
         take_result(node, insert_call(optimiser, node, name, VALUES(x)));
 }
