@@ -27,10 +27,11 @@ static void take_factors(struct optimiser *optimiser, struct value *value, int d
     const struct node *node = depth ? source_of(value, "mul div") : value_from(value, "mul div");
     if (node && (depth > MAX_FACTORS || (depth && value->uses != 1) || node->argument_count != 2))
         node = NULL;
-    double divisor = node_is(node, "div") ? constant_number(optimiser, node_input(node, 1)) : NAN;
+    double divisor =
+        node && node_is(node, "div") ? constant_number(optimiser, node_input(node, 1)) : NAN;
     if (!isnan(number)) {
         product->constant *= number;
-    } else if (node_is(node, "mul") || !isnan(divisor)) {
+    } else if (node && (node_is(node, "mul") || !isnan(divisor))) {
         take_factors(optimiser, node_input(node, 0), depth + 1, product);
         if (isnan(divisor))
             take_factors(optimiser, node_input(node, 1), depth + 1, product);

@@ -180,5 +180,5 @@ void swap_transposed_convolution(struct optimiser *optimiser, struct node *node)
     for (int i = 0; i < LENGTH(names); i++) arguments[i] = node_argument(node, names[i]);
     arguments[LENGTH(names)] = graph_bool(optimiser->graph, true);
     take_result(node, insert_call(optimiser, node, "saccade::conv_transpose", arguments,
-                                  LENGTH(arguments)));
+                                  LENGTH(names) + 1));
 }
