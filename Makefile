@@ -1,7 +1,7 @@
 # A thin front for CMake and scripts/. Every target installs what it lacks, and says so.
 #
 #   make              build build/saccade; CUDA=1 fetches a libtorch with CUDA even with no GPU here
-#   make run          serve the built-in model; MODEL=superpoint or MODEL=path/to/model.pt2 for
+#   make run          serve the built-in model; MODEL=aliked, superpoint or a file's path for
 #                     another, and FLAGS="--listen ..." for the daemon's flags
 #   make install      into PREFIX=/usr/local, under DESTDIR; CARRY=none, libtorch or all says which
 #                     libraries come along. make deb and make tarball write to build/packages
@@ -39,8 +39,8 @@ PYTHON := .deps/python/bin/python
 PREFIX ?= /usr/local
 from_home = $(patsubst ~/%,$(HOME)/%,$1)
 
-ifeq ($(MODEL),superpoint)
-EXPORTED := build/models/superpoint.pt2
+ifneq ($(filter superpoint aliked,$(MODEL)),)
+EXPORTED := build/models/$(MODEL).pt2
 MODEL_ARGUMENT := $(EXPORTED)
 else ifneq ($(filter-out superpoint-slim,$(MODEL)),)
 MODEL_ARGUMENT := "$(call from_home,$(MODEL))"
@@ -52,9 +52,9 @@ build:
 run: build $(EXPORTED)
 	@exec build/saccade serve $(MODEL_ARGUMENT) $(FLAGS)
 
-build/models/superpoint.pt2:
+build/models/%.pt2:
 	@mkdir -p $(@D)
-	@python=$$(scripts/torch.sh python) && PYTHONPATH=python "$$python" -m saccade export superpoint -o $@
+	@python=$$(scripts/torch.sh python) && PYTHONPATH=python "$$python" -m saccade export $* -o $@
 
 # Under sudo another Python, and so another libtorch, might be found: what is built is installed.
 install: $(if $(and $(SUDO_USER),$(wildcard build/saccade)),,build)
@@ -124,11 +124,11 @@ $(BENCHMARKS): bench-%: build .deps/python/.tests
 bench-video: build .deps/python/.tests
 	@BENCHMARK=video scripts/bench.sh $(FLAGS)
 
-# It exports its classifier from timm.
-.PHONY: bench-reduced
-bench-reduced: build .deps/python/.tests
+# They need timm and kornia.
+.PHONY: bench-reduced bench-aliked
+bench-reduced bench-aliked: bench-%: build .deps/python/.tests
 	@scripts/model_check.sh install
-	@PYTHONPATH=python:tests .deps/models/bin/python -m bench.reduced $(FLAGS)
+	@PYTHONPATH=python:tests .deps/models/bin/python -m bench.$* $(FLAGS)
 
 # One round: the benchmarks still run, and their answers are right.
 bench-check:

@@ -209,7 +209,7 @@ enum status port_check_shape(const struct engine_input *input, struct error *err
     if (input->is_image && picture) {
         const struct axis *sides = picture + !spec->channels_last;
         describe_axis(&sides[1], &text);
-        buffer_append_text(&text, "x");
+        buffer_append_text(&text, sides[1].low > 1 && sides[1].high == ANY_LENGTH ? " by " : "x");
         describe_axis(&sides[0], &text);
         buffer_append_text(&text, "; send that size, or set \"resize\" in the model's manifest");
     } else {

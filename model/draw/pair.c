@@ -46,7 +46,7 @@ static enum status place_pictures(const struct tensor pictures[2], struct alloca
     for (int side = 0; side < 2; side++) {
         for (int y = 0; y < image_height(&pictures[side]); y++) {
             struct tensor row = tensor_row(&pictures[side], y);
-            memcpy((char *)tensor_row(canvas, y).data + side * 3 * pictures[0].shape[1], row.data,
+            memcpy((char *)tensor_row(canvas, y).data + pictures[0].shape[1] * 3 * side, row.data,
                    tensor_bytes(&row));
         }
     }

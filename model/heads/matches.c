@@ -105,15 +105,14 @@ static enum status apply_matches(const struct head_call *call, struct result *re
 }
 
 #define OPTION(member, kind) #member, kind, offsetof(struct matches_options, member)
-enum { MANIFEST_ONLY_OPTIONS = 3 };
+enum { MANIFEST_ONLY_OPTIONS = 4 };
 
 static const struct field fields[] = {
     {OPTION(extractor, FIELD_TEXT), .high = TENSOR_NAME_BYTES, .required = true},
     {OPTION(matches, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
     {OPTION(scores, FIELD_TEXT), .high = TENSOR_NAME_BYTES},
-    [MANIFEST_ONLY_OPTIONS] = {OPTION(threshold, FIELD_REAL), .low = 0, .high = 1,
-                               .initial = "0.1"},
-    {0},
+    {OPTION(threshold, FIELD_REAL), .low = 0, .high = 1, .initial = "0.1"},
+    [MANIFEST_ONLY_OPTIONS] = {0},
 };
 
 const struct head head_matches = {.name = "matches",

@@ -91,7 +91,7 @@ static enum status make_size(const struct features *side, struct allocator *allo
     return ST_OK;
 }
 
-enum { KINDS = 4 };
+enum { SIZE = 3, KINDS };
 
 /* They are copies, since the input that verifies a model outlives its job. */
 static enum status list_arrays(struct job *job, struct named_tensor arrays[2 * KINDS], int *count) {
@@ -99,13 +99,14 @@ static enum status list_arrays(struct job *job, struct named_tensor arrays[2 * K
     const struct signature *signature = &job->model->signature;
     for (int i = 0; i < 2 * KINDS; i++) {
         const struct features *side = job->pair.sides[i % 2];
-        const struct tensor *sources[KINDS] = {&side->keypoints, &side->descriptors, &side->scores};
+        const struct tensor *sources[SIZE] = {&side->keypoints, &side->descriptors, &side->scores};
+        bool is_size = i / 2 == SIZE;
         struct named_tensor *array = &arrays[*count];
         snprintf(array->name, sizeof array->name, "%s%d", kinds[i / 2], i % 2);
         const struct port *port = signature_find(signature, array->name);
-        if (!port || (sources[i / 2] && !sources[i / 2]->data)) continue;
+        if (!port || (!is_size && !sources[i / 2]->data)) continue;
         ++*count;
-        TRY(sources[i / 2]
+        TRY(!is_size
                 ? tensor_copy(&array->tensor, sources[i / 2], job->model->allocator, &job->error)
                 : make_size(side, job->model->allocator, &array->tensor, &job->error));
     }

@@ -54,7 +54,7 @@
 enum status { STATUS_LIST(STATUS_ENUMERATOR) };
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
-#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array)))))
 
 struct error {
     enum status status;

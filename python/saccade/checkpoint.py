@@ -3,9 +3,10 @@
 import io
 import warnings
 from collections.abc import Mapping
+from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from saccade.errors import SaccadeError
 from saccade.legacy_checkpoint import read_legacy
@@ -13,6 +14,8 @@ from saccade.legacy_checkpoint import read_legacy
 OLDEST_PYTORCH = "2.10"
 # Where training scripts put the weights when they save other things beside them.
 WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def _read_safetensors(content: bytes) -> object:
@@ -62,3 +65,16 @@ def read_tensors(content: bytes) -> dict[str, Tensor]:
             "the checkpoint holds no named tensors; save the model's state_dict() and give that"
         )
     return tensors
+
+
+def fill_network(network: Network, tensors: Mapping[str, Tensor], kind: str) -> Network:
+    """Gives it those of the tensors that it has names for."""
+    for name, own in network.state_dict().items():
+        given = tensors.get(name, own if name.endswith("num_batches_tracked") else None)
+        if given is None or given.shape != own.shape or not given.isfinite().all():
+            raise SaccadeError(
+                f"{kind} needs a tensor {name} of {list(own.shape)} finite values, which the "
+                "weights lack; give --weights a whole checkpoint of that network"
+            )
+        own.copy_(given)
+    return network

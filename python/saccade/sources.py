@@ -79,3 +79,10 @@ def read_source(source: str) -> bytes:
         f"there is no file {source!r}; give --weights a file, a folder, an http(s) URL "
         "or a Hugging Face name such as OWNER/MODEL"
     )
+
+
+def read_weights(source: str, output: Path) -> bytes:
+    """For a command that will write `output`."""
+    if os.path.realpath(source) == os.path.realpath(output):
+        raise SaccadeError(f"writing {output} would replace the weights; give -o another name")
+    return read_source(source)

@@ -30,7 +30,7 @@ struct copy_plan {
 struct map_kernels {
     task_fn *pool, *upsample, *moments, *attention;
     loop_block_fn *copy, *transpose, *elementwise, *axis_norm, *reduction;
-    task_fn *pack_descriptors, *nearest;
+    task_fn *grid_sample, *pack_descriptors, *nearest;
     void (*softmax)(const float *logits, int length, float *shares);
 };
 

@@ -59,7 +59,7 @@ bool match_ints(const struct value *value, int64_t integers[], int most, int *co
 }
 
 bool match_pair(const struct value *value, int pair[2]) {
-    int64_t integers[2];
+    int64_t integers[2] = {0};
     int count;
     if (!match_ints(value, integers, 2, &count) || !count) return false;
     for (int i = 0; i < 2; i++) {

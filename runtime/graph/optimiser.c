@@ -22,9 +22,9 @@ static pass_fn *const simplifying[] = {
 static pass_fn *const fusing_layers[] = {fuse_layer, fuse_means, fuse_stem, fuse_chain};
 
 static pass_fn *const fusing_on_cpu[] = {
-    find_size_work,  fuse_attention,   fuse_products,      fuse_norm,
-    fuse_group_norm, fuse_pooling,     fuse_reduction,     fuse_pad,
-    fuse_upsampling, fuse_elementwise, fuse_concatenation, fuse_copy,
+    find_size_work,   fuse_attention,     fuse_products, fuse_norm,       fuse_group_norm,
+    fuse_pooling,     fuse_reduction,     fuse_pad,      fuse_upsampling, fuse_grid_sample,
+    fuse_elementwise, fuse_concatenation, fuse_copy,
 };
 
 static pass_fn *const finishing[] = {

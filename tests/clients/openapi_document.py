@@ -51,8 +51,10 @@ def one_of(*values):
 
 def left_out(model):
     """Whether a deadline passes depends on the machine. A small max_side would leave less than
-    the 8 pixels that keypoints need, and the other heads try it."""
-    return {"timeout", "timeout_ms"} | ({"max_side"} if model["head"] == "keypoints" else set())
+    the 8 pixels that keypoints need, and the other heads try it. No matcher is served."""
+    return {"timeout", "timeout_ms", "matcher"} | (
+        {"max_side"} if model["head"] == "keypoints" else set()
+    )
 
 
 def narrow_parameters(document, model):
@@ -77,9 +79,11 @@ def narrow_parameters(document, model):
 
 def narrow_forms(document):
     """A form's files are real only under the names that the document gives."""
-    for name in ("Files", "OneFile"):
+    for name in ("Files", "OneFile", "Pairs"):
         form = document["components"]["requestBodies"][name]["content"]["multipart/form-data"]
         form["schema"] |= {"required": list(form["encoding"]), "additionalProperties": False}
+    # A made-up tar seldom holds two files.
+    del document["components"]["requestBodies"]["Pairs"]["content"]["application/x-tar"]
 
 
 def narrow_tensors(document, model):

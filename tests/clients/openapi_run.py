@@ -94,7 +94,7 @@ def without_nulls(value):
 
 
 def as_read(name, value):
-    if name in ("normalize", "per_class") and str(value).lower() in BOOLEAN_WORDS:
+    if name in ("normalize", "per_class", "subpixel") and str(value).lower() in BOOLEAN_WORDS:
         return True
     with contextlib.suppress(TypeError, ValueError):
         return json.loads(value)

@@ -159,7 +159,7 @@ def test_its_parameters_are_those_that_each_head_takes(daemon, document, head):
 def test_it_has_every_head(document, tmp_path):
     path = save(torch.nn.Identity(), tmp_path / "odd.pt", {"head": {"type": "?"}})
     heads = re.search(r"raw.*(?=, not)", run_daemon("check", path).stdout)[0].split(", ")
-    assert heads == document["components"]["schemas"]["Head"]["enum"] == list(HEADS)
+    assert heads == document["components"]["schemas"]["Head"]["enum"] == [*HEADS, "matches"]
 
 
 def test_its_ranges_span_those_of_the_heads(document, models):

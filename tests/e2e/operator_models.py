@@ -183,6 +183,22 @@ class Shuffle(nn.Module):
         )
 
 
+class Warp(nn.Module):
+    """Many of its positions lie outside the map."""
+
+    def forward(self, x):
+        grid = torch.arange(600.0).sin().view(1, 15, 20, 2).expand(x.shape[0], -1, -1, -1) * 1.3
+        inner = F.grid_sample(x[:, 1:], grid, padding_mode="border", align_corners=True)
+        return torch.cat(
+            [
+                F.grid_sample(x, grid, align_corners=False),
+                inner,
+                F.grid_sample(x, grid, align_corners=True),
+            ],
+            1,
+        )
+
+
 def maps():
     pools = [nn.AvgPool2d(2), nn.AvgPool2d(3, 2, 1, True), nn.AvgPool2d(3, 2, 1, True, False)]
     pools += [nn.AdaptiveAvgPool2d((5, 3)), nn.AdaptiveMaxPool2d(1)]
@@ -190,7 +206,7 @@ def maps():
     pads += [nn.ReplicationPad2d((2, 3, 0, 1)), nn.ZeroPad2d(0), nn.ZeroPad2d((-1, 1, 0, 0))]
     sizes = [{"scale_factor": 2.0}, {"scale_factor": (1.7, 0.6)}, {"size": (50, 7)}]
     resizes = [nn.Upsample(mode=m, **size) for size in sizes for m in ("nearest", "nearest-exact")]
-    return varied(Branches(*pools, *resizes, *pads, Dense(), Shuffle()))
+    return varied(Branches(*pools, *resizes, *pads, Dense(), Shuffle(), Warp()))
 
 
 # Each with the number of its layers.
@@ -198,3 +214,4 @@ MODELS = {"transformers": (transformers, 13), "norms": (norms, 1), "maps": (maps
 KERNELS = {"scaled_dot_product_attention", "softmax", "layer_norm", "rms_norm", "normalize"}
 KERNELS |= {"group_norm", "instance_norm", "batch_norm", "avg_pool2d", "upsample_nearest2d"}
 KERNELS |= {"add", "gelu", "reshape", "cat", "roll", "pad", "matmul", "prelu", "sum", "amax"}
+KERNELS |= {"grid_sample"}

@@ -4,7 +4,7 @@
 
 #include "runtime/cpu/conv.h"
 
-#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array)))))
 enum { MAX_THREADS = 64 };
 
 void random_seed(uint64_t seed);

@@ -156,6 +156,7 @@ static struct position refine(const struct grid *scores, const struct peak *peak
     return position_of(scores, peak->x + x / total, peak->y + y / total);
 }
 
+/* The scores have values only if the peaks are to be refined. */
 static enum status describe_peaks(const struct head_call *call, const struct grid *scores,
                                   const struct grid *grid, const struct peak *peaks, size_t count,
                                   struct result *result, struct error *error) {
@@ -166,8 +167,8 @@ static enum status describe_peaks(const struct head_call *call, const struct gri
     TRY(tensor_allocate(&held, call->allocator, error));
     struct position *positions = held.data;
     for (size_t i = 0; i < count; i++)
-        positions[i] = options->subpixel ? refine(scores, &peaks[i])
-                                         : position_of(scores, peaks[i].x, peaks[i].y);
+        positions[i] = scores->values ? refine(scores, &peaks[i])
+                                      : position_of(scores, peaks[i].x, peaks[i].y);
     enum status status = ask_for_descriptors(call, grid, positions, count, error);
     const struct named_tensor *outputs = result->outputs;
     for (size_t i = 0; status == ST_OK && i < count; i++) {
@@ -198,6 +199,7 @@ enum status keypoints_of_maps(const struct head_call *call, struct result *resul
         read_heatmap(&given, options->activation, planes.data);
     else
         unfold_logits(&given, planes.data);
+    scores.values = NULL;
     if (options->subpixel) {
         struct tensor copy = tensor_row(&planes, 2);
         scores.values = memcpy(copy.data, planes.data, tensor_bytes(&copy));

@@ -15,6 +15,22 @@ def _export_superpoint(arguments: argparse.Namespace) -> None:
     print(f"wrote {arguments.output}: {description}")
 
 
+def _export_aliked(arguments: argparse.Namespace) -> None:
+    from saccade.aliked.exporter import export_aliked
+
+    description = export_aliked(arguments.weights, arguments.output, arguments.device)
+    print(f"wrote {arguments.output}: {description}")
+
+
+def _export_lightglue(arguments: argparse.Namespace) -> None:
+    from saccade.lightglue.exporter import export_lightglue
+
+    description = export_lightglue(
+        arguments.weights, arguments.output, arguments.extractor, arguments.device
+    )
+    print(f"wrote {arguments.output}: {description}")
+
+
 def _report(exported: Exported) -> None:
     description = exported.manifest["description"]
     print(f"wrote {exported.path}: {description}; largest difference {exported.difference:.1g}")
@@ -52,6 +68,27 @@ def define_export(parser: argparse.ArgumentParser) -> None:
         "name (default: download Pautrat and Sarlin's MIT-licensed checkpoint)",
     )
     superpoint.set_defaults(run=_export_superpoint, extra="export")
+    aliked = models.add_parser("aliked", help="ALIKED, in any published variant")
+    aliked.add_argument(
+        "--weights",
+        default="n16rot",
+        metavar="SOURCE",
+        help="t16, n16, n16rot or n32, which are downloaded, or a file or URL (default: n16rot)",
+    )
+    aliked.set_defaults(run=_export_aliked, extra="export")
+    lightglue = models.add_parser("lightglue", help="LightGlue, a matcher")
+    lightglue.add_argument(
+        "--weights",
+        required=True,
+        metavar="SOURCE",
+        help="a state dict, as a file or an http(s) URL",
+    )
+    lightglue.add_argument(
+        "--extractor",
+        metavar="NAME",
+        help="the features that it was trained for (default: from a published file's name)",
+    )
+    lightglue.set_defaults(run=_export_lightglue, extra="export")
     for library, run, example, heads in (
         ("timm", _export_timm, "resnet18.a1_in1k", ()),
         ("transformers", _export_transformers, "facebook/dinov2-small", ("boxes", "mask")),
@@ -65,15 +102,17 @@ def define_export(parser: argparse.ArgumentParser) -> None:
         )
         model.set_defaults(run=run, extra=library)
     for model in models.choices.values():
-        add_output(
-            model, "the file to write: .pt2 for torch.export's format, or .pt for TorchScript"
-        )
+        has_one_format = model in (aliked, lightglue)
+        others = "" if has_one_format else ", or .pt for TorchScript"
+        add_output(model, f"the file to write: .pt2 for torch.export's format{others}")
         model.add_argument(
             "--device",
             choices=("auto", "cpu", "cuda"),
             default="auto",
             help="where the daemon runs it; --aot compiles for the CPU unless this is cuda",
         )
+        if has_one_format:
+            continue
         model.add_argument(
             "--aot", action="store_true", help="compile the .pt2 file into an AOTInductor package"
         )

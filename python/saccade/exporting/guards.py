@@ -30,6 +30,20 @@ def with_only(archive: bytes, guards: Sequence[str]) -> bytes:
     return reproducible(archive, edit)
 
 
+def without_any(archive: bytes) -> bytes:
+    """Nor does it keep the least lengths that PyTorch has derived from them."""
+
+    def edit(name: str, content: bytes) -> bytes:
+        if not name.endswith(GRAPH):
+            return content
+        model = json.loads(content) | {"guards_code": []}
+        for limits in model["range_constraints"].values():
+            limits["min_val"] = limits["min_val"] and min(limits["min_val"], 2)
+        return json.dumps(model).encode()
+
+    return reproducible(archive, edit)
+
+
 def _holds(guard: str, inputs: Mapping[str, Tensor]) -> bool:
     try:
         return bool(eval(guard, {"L": inputs, "math": math, "torch": torch, "inf": math.inf}))

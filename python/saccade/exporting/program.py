@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
-from saccade.archive import with_manifest
+from saccade.archive import PROGRAM_SUFFIX, with_manifest
 from saccade.errors import SaccadeError, first_line
 from saccade.exporting import guards, probes
 from saccade.exporting.checks import Candidate, Mismatch, Reference, SizeRefused
@@ -54,13 +54,16 @@ def _check_operators(program: ExportedProgram) -> None:
             raise Mismatch(f"needs the operator {node.target}, which is served only with aot=True")
 
 
-def _saved(program: ExportedProgram, item: Sequence[Tensor]) -> bytes:
+def _saved(program: ExportedProgram, item: Sequence[object]) -> bytes:
     """With no source lines, and none of the example's values, which may be private."""
     for node in _nodes(program):
         node.meta.pop("stack_trace", None)
         node.meta.pop("from_node", None)
     # With no example at all, PyTorch would not check the guards when it loads the file.
-    program.example_inputs = tuple(t.new_zeros(()).expand(t.shape) for t in item), {}
+    program.example_inputs = (
+        tuple(t.new_zeros(()).expand(t.shape) if isinstance(t, Tensor) else t for t in item),
+        {},
+    )
     archive = io.BytesIO()
     torch.export.save(program, archive)
     return archive.getvalue()
@@ -130,12 +133,19 @@ def ways(reference: Reference, axes: Sequence[Axis]) -> dict[str, Callable[[], C
 
 
 def save_unchecked(
-    network: nn.Module, images: Tensor, manifest: Mapping[str, object], path: Path
+    network: nn.Module,
+    example: tuple[object, ...],
+    free: tuple[object, ...],
+    manifest: Mapping[str, object],
+    path: Path,
 ) -> None:
-    """For saccade's own networks, which never look at a size, and so need no guards."""
-    free = dict.fromkeys((0, 2, 3), Dim.DYNAMIC)
+    """For saccade's own networks, which take any size. `free` is their dynamic_shapes."""
+    if path.suffix != PROGRAM_SUFFIX:
+        raise SaccadeError(
+            f"this model is written by torch.export; give -o a name that ends in {PROGRAM_SUFFIX}"
+        )
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        program = torch.export.export(network.eval(), (images,), dynamic_shapes=(free,))
-        archive = guards.with_only(_saved(program, [images]), [])
+        program = torch.export.export(network.eval(), example, dynamic_shapes=free)
+        archive = guards.without_any(_saved(program, example))
     write_atomically(path, with_manifest(archive, manifest))

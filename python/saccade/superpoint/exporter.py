@@ -1,16 +1,15 @@
 """From a SuperPoint checkpoint, wherever it is, to a file that the daemon serves."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from torch.export import Dim
 
 from saccade.archive import PROGRAM_SUFFIX
 from saccade.checkpoint import read_tensors
-from saccade.errors import SaccadeError
 from saccade.exporting import Device, export, program
-from saccade.sources import PinnedFile, read_pinned, read_source
+from saccade.sources import PinnedFile, read_pinned, read_weights
 from saccade.superpoint.layouts import read_network
 from saccade.superpoint.manifest import keypoints_manifest
 from saccade.superpoint.network import SuperPoint
@@ -30,7 +29,9 @@ def save_network(
     if aot:
         export(network, output, images, manifest=manifest, aot=True)
     elif output.suffix == PROGRAM_SUFFIX:
-        program.save_unchecked(network, images, manifest, output)
+        program.save_unchecked(
+            network, (images,), (dict.fromkeys((0, 2, 3), Dim.DYNAMIC),), manifest, output
+        )
     else:
         from saccade.exporting import torchscript
 
@@ -41,9 +42,7 @@ def export_superpoint(
     source: str | None, output: Path, device: Device = "auto", aot: bool = False
 ) -> str:
     """Export `source`, or the default weights if it is None, and say which layout it had."""
-    if source is not None and os.path.realpath(source) == os.path.realpath(output):
-        raise SaccadeError(f"writing {output} would replace the weights; give -o another name")
-    content = read_pinned(DEFAULT_WEIGHTS) if source is None else read_source(source)
+    content = read_pinned(DEFAULT_WEIGHTS) if source is None else read_weights(source, output)
     network, layout = read_network(read_tensors(content))
     manifest = keypoints_manifest(layout.description, layout.sampling)
     if device != "auto":

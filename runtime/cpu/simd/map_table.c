@@ -6,6 +6,7 @@ const struct map_kernels TIERED(maps) = {
     .upsample = TIERED(upsample_task),
     .moments = TIERED(moments_task),
     .attention = TIERED(attention_task),
+    .grid_sample = TIERED(grid_sample_task),
     .pack_descriptors = TIERED(pack_descriptors),
     .nearest = TIERED(nearest_task),
     .copy = TIERED(copy_block),

@@ -132,6 +132,20 @@ static void read_tensor(struct reader *reader, const struct tree *meta, bool is_
     }
 }
 
+/* A float argument is fixed at export, so a tensor with no axes stands for one that may vary. */
+static void read_lone_value(struct reader *reader, const struct tree *meta,
+                            struct program_input *input, struct leaf *leaf) {
+    struct block *block = reader->names.block;
+    struct graph *graph = block->graph;
+    enum scalar_type type = read_scalar_type(tree_get(meta, "dtype"));
+    input->is_number = true;
+    input->type = type == SCALAR_BOOL                             ? SCALAR_BOOL
+                  : type <= SCALAR_INT64 || type >= SCALAR_UINT16 ? SCALAR_INT64
+                                                                  : SCALAR_FLOAT64;
+    leaf->itself.term.value = CALL(block, "aten::scalar_tensor", leaf->itself.term.value,
+                                   graph_int(graph, type), graph_none(graph), graph_device(graph));
+}
+
 /* NULL unless it is a tensor. */
 static const struct tree *tensor_meta(const struct reader *reader, int leaf) {
     const struct tree *tensor = tree_find(tree_find(reader->specs[leaf], "arg"), "as_tensor");
@@ -161,6 +175,10 @@ static void read_leaf(struct reader *reader, int index, const char *name, bool i
     leaf->itself =
         (struct expression){{block_add_parameter(program->graph.body), TERM_OTHER}, name};
     const struct tree *meta = tensor_meta(reader, index);
+    if (meta && tree_array(tree_get(meta, "sizes"))->count == 0) {
+        read_lone_value(reader, meta, input, leaf);
+        return;
+    }
     if (meta) {
         read_tensor(reader, meta, is_by_item, input, leaf);
         return;

@@ -60,7 +60,7 @@ static bool extend(struct chain *chain, struct fusion *fusion) {
     const struct value *result = node_result(fusion->nodes[fusion->count - 1]);
     struct node *node = is_open(chain) ? sole_user(result) : NULL;
     const struct chain *next = node_chain(node);
-    if (!next || node_input(node, CHAIN_INPUT) != result ||
+    if (!node || !next || node_input(node, CHAIN_INPUT) != result ||
         node_input(node, CHAIN_RESIDUAL) == result || next->filters[0]->shape.gated ||
         next->form.is_linear != chain->form.is_linear ||
         next->filters[0]->shape.in_channels != last_filter(chain)->shape.out_channels ||

@@ -39,6 +39,8 @@ pass_fn fuse_copy;
 pass_fn find_size_work;
 /* pools.c */
 pass_fn fuse_pooling;
+/* grid_sample.c */
+pass_fn fuse_grid_sample;
 /* upsampling.c */
 pass_fn fuse_upsampling;
 

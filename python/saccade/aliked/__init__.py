@@ -1,0 +1,1 @@
+"""ALIKED (Zhao and others, 2023), arranged to be served."""
