@@ -74,6 +74,8 @@ def narrow_parameters(document, model):
             own[key] |= {"required": True, "schema": one_of(name)}
         for key in own.keys() & {"version", "file"}:
             own[key]["schema"] = one_of(*resolve(document, own[key]["schema"])["examples"])
+        if path == "/match" and "outputs" in own:
+            own["outputs"]["schema"] = one_of("keypoints0,keypoints1,matches")
         operation["parameters"] = [own[key] for key in own if key not in left_out(model)]
 
 
