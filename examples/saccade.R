@@ -1,17 +1,22 @@
 # A saccade client for R 4.1 or later, with httr2 and jsonlite. README.md describes it.
 
 # The outputs for an image: a file's path, or pixels as png::readPNG and jpeg::readJPEG give them.
-saccade_image <- function(image, ...) {
-  if (is.character(image)) {
-    if (!isTRUE(file_test("-f", image))) stop("give the path of one file, not ", toString(image))
-    # req_body_file would have nothing left to send on a retry.
-    return(saccade_post(readBin(image, "raw", file.size(image)), ...))
+saccade_image <- function(image, ...) saccade_post(as_image_file(image), ...)
+
+# The matches of two images, or of two lists of keypoints and descriptors, as saccade_image gives.
+saccade_match <- function(first, second, ...) {
+  part <- function(side) {
+    file <- if (is.list(side)) as_features_file(side) else as_image_file(side)
+    c(charToRaw(sprintf("--%s\r\n%s\r\n\r\n", boundary, disposition)), file, charToRaw("\r\n"))
   }
-  pixels <- as_pixels(image)
-  levels <- round(pixels * 255)
-  # As bytes they are an eighth of the size, and give the same answer as their file.
-  if (all(levels / 255 == pixels)) pixels <- array(as.raw(levels), dim(pixels))
-  saccade_array(pixels, ...)
+  boundary <- paste0("saccade-", basename(tempfile("")))
+  disposition <- 'Content-Disposition: form-data; name="file"; filename="file"'
+  form <- c(part(first), part(second), charToRaw(sprintf("--%s--\r\n", boundary)))
+  type <- paste0("multipart/form-data; boundary=", boundary)
+  outputs <- saccade_post(form, ..., .route = "/match", .type = type)
+  # R counts from 1.
+  if (!is.null(outputs[["matches"]])) outputs$matches <- outputs$matches + 1L
+  outputs
 }
 
 # The outputs for any other vector, matrix or array.
@@ -19,7 +24,8 @@ saccade_array <- function(values, ...) saccade_post(as_npy(values), ...)
 
 # `...` holds the parameters of /infer.
 saccade_post <- function(body, ..., url = "http://localhost:8000", token = NULL, tries = 20,
-                         ca_file = Sys.getenv("SACCADE_CA_FILE")) {
+                         ca_file = Sys.getenv("SACCADE_CA_FILE"), .route = "/infer",
+                         .type = "application/octet-stream") {
   # paste alone would write version 100000 as 1e+05, and 0.5 as 0,5 under options(OutDec = ",").
   as_text <- \(x) paste(if (is.numeric(x)) sprintf("%.15g", x) else x, collapse = ",")
   explain <- function(response) {
@@ -29,9 +35,9 @@ saccade_post <- function(body, ..., url = "http://localhost:8000", token = NULL,
   }
   query <- lapply(Filter(Negate(is.null), list(...)), as_text)
   if ("format" %in% names(query)) stop("leave out format: the result is always a list of arrays")
-  request <- httr2::request(paste0(sub("/$", "", url), "/infer")) |>
+  request <- httr2::request(paste0(sub("/$", "", url), .route)) |>
     httr2::req_url_query(!!!query, format = "safetensors") |>
-    httr2::req_body_raw(body, "application/octet-stream") |>
+    httr2::req_body_raw(body, .type) |>
     httr2::req_error(body = explain) |>
     # A 503 says how long to wait. Old httr2 also retries a refused connection, after `backoff`.
     httr2::req_retry(max_tries = tries, backoff = \(attempt) 0.1)
@@ -60,6 +66,39 @@ saccade_plot <- function(image, features, pch = 20, col = "green", ...) {
   plot.window(x, y, asp = 1, xaxs = "i", yaxs = "i")
   rasterImage(colors, x[1], y[1], x[2], y[2], interpolate = FALSE)
   points(features$keypoints, pch = pch, col = col, ...)
+}
+
+as_image_file <- function(image) {
+  if (is.character(image)) {
+    if (!isTRUE(file_test("-f", image))) stop("give the path of one file, not ", toString(image))
+    # req_body_file would have nothing left to send on a retry.
+    return(readBin(image, "raw", file.size(image)))
+  }
+  pixels <- as_pixels(image)
+  levels <- round(pixels * 255)
+  # As bytes they are an eighth of the size, and give the same answer as their file.
+  if (all(levels / 255 == pixels)) pixels <- array(as.raw(levels), dim(pixels))
+  as_npy(pixels)
+}
+
+# safetensors, with the digest by which the daemon refuses to mix two models' features.
+as_features_file <- function(features) {
+  if (!is.matrix(features[["keypoints"]]) || !is.matrix(features[["descriptors"]])) {
+    stop("features must have the matrices keypoints and descriptors")
+  }
+  about <- attributes(features)[intersect(c("digest", "image"), names(attributes(features)))]
+  summary <- as.character(jsonlite::toJSON(about, auto_unbox = TRUE))
+  header <- if (length(about)) list("__metadata__" = list(saccade.result = summary)) else list()
+  values <- raw()
+  for (name in intersect(c("keypoints", "descriptors", "scores"), names(features))) {
+    more <- writeBin(as.double(t(features[[name]])), raw(), size = 4, endian = "little")
+    span <- length(values) + c(0L, length(more))
+    shape <- I(dim(as.array(features[[name]])))
+    header[[name]] <- list(dtype = "F32", shape = shape, data_offsets = span)
+    values <- c(values, more)
+  }
+  text <- charToRaw(jsonlite::toJSON(header, auto_unbox = TRUE))
+  c(writeBin(c(length(text), 0L), raw(), endian = "little"), text, values)
 }
 
 # Height x width, or height x width x 3, in 0..1. Alpha is dropped, as the daemon drops a file's.

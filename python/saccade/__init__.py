@@ -13,6 +13,7 @@ _MODULES = {
     "Frame": "video",
     "ImageInfo": "results",
     "InputInfo": "results",
+    "MatchParameters": "parameters",
     "Parameters": "parameters",
     "PrivateClient": "private",
     "Result": "results",
@@ -21,7 +22,7 @@ _MODULES = {
 
 if TYPE_CHECKING:
     from saccade.client.client import Client
-    from saccade.client.parameters import Parameters
+    from saccade.client.parameters import MatchParameters, Parameters
     from saccade.client.private import PrivateClient, serve
     from saccade.client.results import Drawing, ImageInfo, InputInfo, Result
     from saccade.client.video import Frame
@@ -44,6 +45,7 @@ __all__ = [
     "ImageInfo",
     "InputError",
     "InputInfo",
+    "MatchParameters",
     "Parameters",
     "PrivateClient",
     "Result",

@@ -17,6 +17,7 @@ from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, npy, np
 from support.gate import Gate, number
 from support.heads import Constant
 from support.pictures import as_given, scene
+from support.streams import tar
 from support.tls import SecureDaemon
 
 TOKEN = "a-token-for-the-tests-of-r"
@@ -177,6 +178,23 @@ def test_one_keypoint_or_none_is_still_a_matrix(r, daemon, folder, name, value, 
     assert found["keypoints"].shape == (count, 2) and found.keys() == expected.keys()
     for output in expected:
         assert_same(found[output], expected[output])
+
+
+def test_images_and_features_match_as_in_a_plain_request(r, daemon, folder):
+    Image.open(folder / "photo.jpg").crop((16, 8, 160, 120)).save(folder / "crop.png")
+    files = tar([(folder / name).read_bytes() for name in ("photo.jpg", "crop.png")])
+    expected = daemon.request("POST", "/match?format=npz&ratio=0.8", files, AUTHORIZED).arrays()
+    assert len(expected["matches"]) > 10
+    r('photo <- ask(saccade_image, "photo.jpg"); TRUE')
+    for first in ('"photo.jpg"', "photo", 'photo[c("keypoints", "descriptors")]'):
+        found = r(f'ask(saccade_match, {first}, second = png::readPNG("crop.png"), ratio = 0.8)')
+        assert_same(found["matches"], expected["matches"] + 1)
+        assert_same(found["keypoints0"], expected["keypoints0"])
+    other = 'structure(photo, digest = "0123456789abcdef")'
+    with pytest.raises(Complaint, match="0123456789abcdef"):
+        r(f"ask(saccade_match, photo, second = {other})")
+    none = r('ask(saccade_match, ask(saccade_image, "crop.png", threshold = 1), second = photo)')
+    assert none["matches"].shape == (0, 2)
 
 
 def test_the_replys_other_fields_are_attributes(r, daemon):

@@ -8,14 +8,15 @@ import os
 import re
 import ssl
 import weakref
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from saccade.client.address import Address
 from saccade.client.items import Body, Item, encode, warn_of_8_bit_levels
-from saccade.client.parameters import Parameters, query
+from saccade.client.matches import pair_body, stream_matches
+from saccade.client.parameters import MatchParameters, Parameters, query
 from saccade.client.results import PNG, SAFETENSORS, Drawing, Result, read_drawing, read_result
 from saccade.client.transport import Group, Request, T, Transport
 from saccade.client.video import Frame, Video, stream_video
@@ -80,7 +81,7 @@ class Client:
         self._tls = tls
         address = Address(url, tls, None if ca_file is None else os.fspath(ca_file))
         self._transport = Transport(address, token, float(timeout_s), float(retry_s))
-        self._videos: weakref.WeakSet[Group] = weakref.WeakSet()
+        self._streams: weakref.WeakSet[Group] = weakref.WeakSet()
         self._windows: weakref.WeakSet[Window] = weakref.WeakSet()
 
     @property
@@ -209,12 +210,69 @@ class Client:
         }
         target = f"/infer?{query({**parameters, **chosen}, self.model)}"
         group = Group(lambda: None)
-        self._videos.add(group)
+        self._streams.add(group)
         return stream_video(self._transport, target, video, group, return_errors)
 
+    def match(self, first: Item, second: Item, **parameters: Unpack[MatchParameters]) -> Result:
+        """Match two images, results of `infer`, or dicts of `keypoints` and `descriptors`.
+
+        The outputs are `keypoints0`, `keypoints1`, `matches` (Mx2 indices into those) and `scores`.
+        """
+        read = functools.partial(read_result, orientation=1)
+        body = pair_body(first, second, _is_upright(parameters))
+        return self._fetch(Request(self._match_target(parameters), SAFETENSORS, read, body))
+
+    def draw_matches(
+        self, first: Item, second: Item, **parameters: Unpack[MatchParameters]
+    ) -> Drawing:
+        """As `match`, but give a PNG of two images side by side, with their matches."""
+        body = pair_body(first, second, _is_upright(parameters))
+        return self._fetch(Request(self._match_target(parameters), PNG, read_drawing, body))
+
+    @overload
+    def match_many(
+        self,
+        items: Mapping[Any, Item] | Sequence[Item],
+        pairs: Iterable[tuple[Hashable, Hashable]],
+        *,
+        return_errors: Literal[False] = False,
+        **parameters: Unpack[MatchParameters],
+    ) -> Generator[Result, None, None]: ...
+
+    @overload
+    def match_many(
+        self,
+        items: Mapping[Any, Item] | Sequence[Item],
+        pairs: Iterable[tuple[Hashable, Hashable]],
+        *,
+        return_errors: bool,
+        **parameters: Unpack[MatchParameters],
+    ) -> Generator[Result | SaccadeError, None, None]: ...
+
+    def match_many(
+        self,
+        items: Mapping[Any, Item] | Sequence[Item],
+        pairs: Iterable[tuple[Hashable, Hashable]],
+        *,
+        return_errors: bool = False,
+        **parameters: Unpack[MatchParameters],
+    ) -> Generator[Result | SaccadeError, None, None]:
+        """Yield each pair's result in order. A pair is two keys of `items`, or two indices.
+
+        Another thread looks each item up just before its first pair. It is sent only then, unless
+        the daemon cannot hold all that are still needed. Closing the generator cancels the rest.
+
+        Args:
+            return_errors: yield the exception of a pair that fails alone, and go on.
+        """
+        target, upright = self._match_target(parameters), _is_upright(parameters)
+        group = Group(lambda: None)
+        self._streams.add(group)
+        return stream_matches(self._transport, target, items, pairs, upright, group, return_errors)
+
     def close(self) -> None:
-        """Close the connections, and cancel what `infer_many` and `infer_video` have under way."""
-        for group in list(self._videos):
+        """Close the connections, and cancel what the calls that yield results have under way."""
+        for group in list(self._streams):
             group.end()
         for window in list(self._windows):
             window.stop()
@@ -245,6 +303,9 @@ class Client:
 
     def _target(self, parameters: Parameters) -> str:
         return f"/infer?{query(parameters, self.model)}"
+
+    def _match_target(self, parameters: MatchParameters) -> str:
+        return f"/match?{query(parameters, self.model)}"
 
     def _fetch(self, request: Request[T]) -> T:
         return self._transport.fetch(request)

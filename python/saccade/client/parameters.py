@@ -34,6 +34,14 @@ class Parameters(TypedDict, total=False):
     per_class: bool | None
 
 
+class MatchParameters(Parameters, total=False):
+    """The parameters of POST /match."""
+
+    ratio: float | None
+    max_distance: float | Literal["none"] | None
+    matcher: str | None
+
+
 def _plain(value: object) -> object:
     """NumPy's and PyTorch's numbers, as Python's."""
     return value.tolist() if hasattr(value, "tolist") else value
