@@ -124,6 +124,11 @@ $(BENCHMARKS): bench-%: build .deps/python/.tests
 bench-video: build .deps/python/.tests
 	@BENCHMARK=video scripts/bench.sh $(FLAGS)
 
+.PHONY: bench-sfm
+bench-sfm: build .deps/python/.tests
+	@scripts/clients_check.sh install
+	@PYTHONPATH=python:tests .deps/clients/bin/python -m bench.sfm $(FLAGS)
+
 # They need timm and kornia.
 .PHONY: bench-reduced bench-aliked
 bench-reduced bench-aliked: bench-%: build .deps/python/.tests

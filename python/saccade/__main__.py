@@ -8,7 +8,8 @@ from typing import NoReturn
 from saccade.commands.arguments import EXIT_FAILURE, EXIT_SIGNALLED, EXIT_USAGE
 from saccade.commands.evaluate import define_evaluate
 from saccade.commands.export import define_export
-from saccade.commands.features import define_colmap, define_extract, define_merge
+from saccade.commands.features import define_extract, define_merge
+from saccade.commands.matches import define_colmap, define_match, define_pairs
 from saccade.commands.train import define_train
 from saccade.errors import SaccadeError
 from saccade.features.stopping import Stopped
@@ -29,7 +30,9 @@ def _parser() -> argparse.ArgumentParser:
         ("export", define_export, "turn published weights into a model file"),
         ("train", define_train, "train the built-in model, superpoint-slim"),
         ("extract", define_extract, "write the features of a folder of images, as hloc does"),
-        ("merge", define_merge, "join feature files, such as the shards of one extraction"),
+        ("pairs", define_pairs, "choose which of a feature file's images to match"),
+        ("match", define_match, "write the matches of a feature file's images, as hloc does"),
+        ("merge", define_merge, "join files of features or matches, such as one job's shards"),
         ("colmap", define_colmap, "match a feature file's images into a COLMAP database"),
         ("evaluate", define_evaluate, "score a served keypoint model beside SIFT and ORB"),
     ):

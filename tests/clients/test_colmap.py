@@ -8,6 +8,7 @@ import numpy as np
 import pycolmap
 import pytest
 from PIL import Image
+from PIL.TiffImagePlugin import IFDRational
 
 from saccade.features import matching
 from support.daemon import Daemon
@@ -177,6 +178,74 @@ def test_exif_gives_the_focal_length(capsys, daemon, tmp_path, db):
         camera = database.read_camera(1)
     assert (camera.width, camera.height, camera.has_prior_focal_length) == (96, 64, True)
     assert camera.focal_length == pytest.approx(192, rel=0.01)
+
+
+def test_recorded_exif_gives_the_priors_that_colmap_reads(capsys, daemon, tmp_path, db):
+    sensor = {
+        0x920A: IFDRational(50),
+        0xA20E: IFDRational(1016, 10),
+        0xA210: 2,
+    }  # 4 pixels to a millimetre
+    south = {1: "S", 2: (33.0, 51.0, 25.5), 3: "W", 4: (70.0, 39.0, 0.0), 5: b"\0", 6: 520.5}
+    for name, orientation, camera, place in (
+        ("film.jpg", 6, {0xA405: 72}, south),
+        ("sensor.jpg", 8, sensor, {}),
+        ("bare.jpg", 3, {0xA405: 0}, {}),
+    ):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        exif.get_ifd(0x8769).update(camera)
+        exif.get_ifd(0x8825).update(place)
+        scene(96, 64).save(tmp_path / name, exif=exif)
+    run(capsys, "extract", tmp_path, "--url", daemon.url, "-o", db.with_name("f.h5"))
+    assert run(capsys, "colmap", db.with_name("f.h5"), "-o", db).status == 0
+    theirs = db.with_name("theirs.db")
+    names = sorted(path.name for path in tmp_path.glob("*.jpg"))
+    pycolmap.extract_features(theirs, tmp_path, names, pycolmap.CameraMode.PER_IMAGE)
+
+    def priors(path):
+        with pycolmap.Database.open(path) as database:
+            poses = {prior.corr_data_id.id: prior for prior in database.read_all_pose_priors()}
+            for _, image in sorted(images_of(database).items()):
+                camera, pose = database.read_camera(image.camera_id), poses[image.image_id]
+                yield [*camera.params, camera.has_prior_focal_length, *pose.position, *pose.gravity]
+
+    found = np.array(list(priors(db)))
+    np.testing.assert_allclose(found, list(priors(theirs)), rtol=1e-4)
+    assert list(found[:, 4]) == [0, 1, 1] and found[1, 5] == pytest.approx(-33.857, abs=1e-3)
+
+
+def test_a_daemon_or_a_matches_file_gives_the_same_matches(capsys, daemon, views, db):
+    url, file = ("--url", daemon.url), db.with_name("matches.h5")
+    assert run(capsys, "match", views, "-o", file, *url).status == 0
+    found = []
+    for number, source in enumerate([(), url, ("--matches", file)]):
+        path = db.with_name(f"{number}.db")
+        assert run(capsys, "colmap", views, "-o", path, *source).status == 0
+        with pycolmap.Database.open(path) as database:
+            pairs = zip(*database.read_all_matches(), strict=True)
+            found.append({pair: matches.tolist() for pair, matches in pairs})
+            assert database.num_descriptors() == 0
+    assert found[0] == found[1] == found[2] and len(found[0]) == 10
+    run(capsys, "colmap", views, "-o", db, "--ratio", 0.8).assert_refused("--url")
+    with h5py.File(views, "a") as features:
+        features["c.jpg"] = features[VIEWS[0]]
+    run(capsys, "colmap", views, "-o", db, "--matches", file).assert_refused("'c.jpg'")
+
+
+@pytest.mark.parametrize("variant", ["n16rot", "n32"])
+def test_alikeds_descriptors_are_stored_under_its_type(capsys, tmp_path, db, variant):
+    descriptors = np.random.default_rng(0).normal(size=(9, 128))
+    descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True)
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        file.attrs["description"] = f"ALIKED {variant}"
+        add_image(file, "a", np.zeros((9, 2)), descriptors)
+        add_image(file, "blank", [], np.empty((0, 128)))
+    assert run(capsys, "colmap", tmp_path / "f.h5", "-o", db).status == 0
+    with pycolmap.Database.open(db) as database:
+        stored = database.read_descriptors(1).to_float()
+    assert stored.type.name == f"ALIKED_{variant.upper()}"
+    np.testing.assert_allclose(stored.data, descriptors, atol=1e-3)
 
 
 def test_it_reads_pairs_as_people_save_them(capsys, views, tmp_path, db):

@@ -93,7 +93,9 @@ def test_a_pair_fails_alone(client, tmp_path):
 def test_items_are_sent_again_if_the_daemon_cannot_hold_them(client):
     """As floats, each takes over a fifth of what one request may hold."""
     large = {n: shuffled(n, 900, 4096) for n in range(6)}
-    items = Counted(large | {"few": {key: array[:9] for key, array in shuffled(0, 900, 4096).items()}})
+    items = Counted(
+        large | {"few": {key: array[:9] for key, array in shuffled(0, 900, 4096).items()}}
+    )
     pairs = [("few", n) for n in large] * 2
     for (_, n), result in zip(pairs, client.match_many(items, pairs), strict=True):
         assert_matches_all(result, items.get("few"), large[n])

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from client_helpers import Proxy, answer, forward
 from saccade.features import daemons, progress
@@ -171,25 +171,26 @@ def test_it_writes_what_hloc_reads(extract, photos, out, expected, daemon):
         assert torch.empty(tuple(group["image_size"])[::-1]).shape == (48, 64)
         attributes = dict(file.attrs)
     parameters = {"max_keypoints": 1024, "max_side": 1600, "nms_radius": 4, "threshold": 0.005}
-    assert json.loads(attributes.pop("parameters")) == parameters
+    assert json.loads(attributes.pop("parameters")) == parameters | {"orient": "exif"}
     assert attributes == {
         "saccade_format": 1,
         "model": "superpoint-slim",
         "digest": daemon.model()["digest"],
         "head": "keypoints",
         "dtype": "float16",
+        "description": daemon.model()["description"],
         "left_out": 0,
     }
     assert listing(out.parent) == [out.name]
 
 
-def test_it_passes_parameters_and_ignores_exif(extract, daemon, tmp_path, out):
+def test_it_passes_parameters_and_can_ignore_exif(extract, daemon, tmp_path, out):
     exif = Image.Exif()
     exif[0x0112] = 6
     scene(203, 100).save(tmp_path / "turned.jpg", exif=exif)
     query = {"max_side": 80, "max_keypoints": 5, "threshold": 0.01, "nms_radius": 2}
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in query.items()]
-    assert extract(tmp_path, *flags, "--dtype", "float32").status == 0
+    assert extract(tmp_path, *flags, "--dtype", "float32", "--orient", "stored").status == 0
     wanted = daemon.infer((tmp_path / "turned.jpg").read_bytes(), orient="stored", **query)
     found = contents(out)["turned.jpg"]
     assert list(found["image_size"]) == [203, 100] and len(found["scores"]) == 5
@@ -198,6 +199,45 @@ def test_it_passes_parameters_and_ignores_exif(extract, daemon, tmp_path, out):
     with h5py.File(out) as file:
         uncertainty = file["turned.jpg/keypoints"].attrs["uncertainty"]
     assert uncertainty == pytest.approx(2 * (203 / 80 + 100 / 39) / 2)
+
+
+def test_the_model_sees_the_upright_image_and_points_lie_on_stored_pixels(
+    extract, daemon, tmp_path, out
+):
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        scene(90, 60).save(tmp_path / f"{orientation}.png", exif=exif)
+    assert extract(tmp_path).status == 0
+    for name, found in contents(out).items():
+        wanted = daemon.infer((tmp_path / name).read_bytes())
+        places = Image.fromarray(np.arange(60 * 90, dtype=np.int32).reshape(60, 90))
+        places.getexif()[0x0112] = int(name[0])
+        x, y = wanted["keypoints"].astype(int).T
+        rows, columns = np.divmod(np.asarray(ImageOps.exif_transpose(places))[y, x], 90)
+        assert list(found["image_size"]) == [90, 60] and len(x) > 5
+        np.testing.assert_array_equal(found["keypoints"], np.c_[columns, rows])
+        np.testing.assert_allclose(found["descriptors"], wanted["descriptors"].T, atol=1e-3)
+
+
+def test_a_file_goes_on_with_the_orientation_that_it_began_with(extract, daemon, tmp_path, out):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    scene(90, 60).save(tmp_path / "a.jpg", exif=exif)
+    assert extract(tmp_path, "--orient", "stored").status == 0
+    shutil.copy(tmp_path / "a.jpg", tmp_path / "b.jpg")
+    extract(tmp_path, "--orient", "exif").assert_refused("--orient stored", "--orient exif")
+    assert extract(tmp_path).status == 0
+    first, second = contents(out).values()
+    np.testing.assert_array_equal(first["keypoints"], second["keypoints"])
+
+
+def test_scales_and_subpixel_are_passed_and_never_mixed(extract, daemon, tmp_path, out):
+    scene(120, 90).save(photo := tmp_path / "a.png")
+    assert extract(tmp_path, "--scales", 2, "--subpixel", "true").status == 0
+    wanted = daemon.infer(photo.read_bytes(), scales=2, subpixel="true")
+    np.testing.assert_array_equal(contents(out)["a.png"]["keypoints"], wanted["keypoints"])
+    extract(tmp_path, "--subpixel", "true").assert_refused("--scales 2", "--scales 1")
 
 
 def test_reduced_decoding_is_recorded_and_never_mixed(extract, daemon, tmp_path, out):
@@ -493,7 +533,7 @@ def test_a_faulty_daemon_does_not_use_up_the_images(capsys, command, daemon, out
     fault = answer(500, json.dumps({"error": "it is broken", "code": "internal"}).encode())
     with Proxy(daemon, *[forward] * 3, *[fault] * 99) as faulty:  # once it has said what it serves
         ran = run(capsys, *command, "--url", faulty.url)
-    assert ran.status == 0 and "orient=stored" in faulty.paths[3], ran
+    assert ran.status == 0 and "orient=exif" in faulty.paths[3], ran
     assert_holds(out, expected)
 
 
@@ -528,7 +568,7 @@ def test_it_asks_for_float16_only_if_it_stores_that(capsys, daemon, photos, tmp_
         with Proxy(daemon) as proxy:
             flags = ("--url", proxy.url, "-o", tmp_path / f"{dtype}.h5", "--dtype", dtype)
             assert run(capsys, "extract", photos, *flags).status == 0
-        posts = [path for path in proxy.paths if "orient=stored" in path]
+        posts = [path for path in proxy.paths if "orient=exif" in path]
         assert (len(posts), sum("dtype=float16" in path for path in posts)) == (len(NAMES), halved)
 
 

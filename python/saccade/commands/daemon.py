@@ -42,13 +42,17 @@ def read_token(path: Path | None) -> str | None:
     return None if path is None else first_token(path)
 
 
-def define_model(group: argparse._ArgumentGroup) -> None:
+def define_access(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--token-file", type=Path, metavar="FILE", help="holds a token (default: $SACCADE_TOKEN)"
     )
     group.add_argument(
         "--ca-file", metavar="FILE", help="certificates to trust (default: $SACCADE_CA_FILE)"
     )
+
+
+def define_model(group: argparse._ArgumentGroup) -> None:
+    define_access(group)
     group.add_argument("--model", metavar="NAME", help="which model (default: the only one)")
     group.add_argument(
         "--model-version", type=whole_number(0), metavar="N", help="(default: the highest)"

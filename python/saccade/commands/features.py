@@ -1,4 +1,4 @@
-"""`python -m saccade extract`, `merge` and `colmap`."""
+"""`python -m saccade extract` and `merge`."""
 
 import argparse
 import contextlib
@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from saccade.commands.arguments import EXIT_INCOMPLETE, add_output, real, whole_number
+from saccade.commands.arguments import EXIT_INCOMPLETE, add_output, whole_number
 from saccade.commands.daemon import (
     PARAMETERS,
     define_model,
@@ -36,9 +36,15 @@ def _shard(text: str) -> Shard:
     return Shard(int(match[1]), int(match[2]))
 
 
-def _followed(path: Path) -> Path:
+def followed(path: Path) -> Path:
     """Replacing a link would leave the file that it names behind, on the disk meant for it."""
     return Path(os.path.realpath(path)) if os.path.islink(path) else path
+
+
+def output_of(arguments: argparse.Namespace, stem: str) -> Path:
+    shard = arguments.shard
+    ending = f"-{shard.number}-of-{shard.total}" if shard else ""
+    return arguments.output or Path(f"{stem}{ending}.h5")
 
 
 def _is_video(arguments: argparse.Namespace) -> bool:
@@ -66,8 +72,8 @@ def _extract(arguments: argparse.Namespace) -> int:
     from saccade.features.video import extract_video
 
     shard = arguments.shard
-    ending = f"-{shard.number}-of-{shard.total}" if shard else ""
-    output = arguments.output or Path(f"features{ending}.h5")
+    output = output_of(arguments, "features")
+    parameters = given_parameters(arguments, [*PARAMETERS, "orient"])
     token = read_token(arguments.token_file)
     with contextlib.ExitStack() as stack:
         clients = [
@@ -79,19 +85,19 @@ def _extract(arguments: argparse.Namespace) -> int:
         if _is_video(arguments):
             done = extract_video(
                 arguments.folder,
-                _followed(output),
+                followed(output),
                 clients[0],
                 arguments.model_version,
-                given_parameters(arguments, PARAMETERS),
+                parameters,
                 arguments.dtype,
                 arguments.every or 1,
             )
         else:
             done = extract(
                 Selection(arguments.folder, arguments.image_list, shard),
-                _followed(output),
+                followed(output),
                 Daemons(clients, arguments.model_version, arguments.concurrency),
-                given_parameters(arguments, PARAMETERS),
+                parameters,
                 arguments.dtype,
                 arguments.update,
             )
@@ -105,31 +111,9 @@ def _merge(arguments: argparse.Namespace) -> None:
     from saccade.features.progress import counted, printable
 
     # A pattern such as features-* also catches the journals.
-    paths = (_followed(Path(name.removesuffix(".journal"))) for name in arguments.files)
-    images = merge(list(dict.fromkeys(paths)), _followed(arguments.output), arguments.partial)
-    print(printable(f"wrote {arguments.output}: {counted(images, 'image')}"))
-
-
-@stopping.deferred()
-def _colmap(arguments: argparse.Namespace) -> int:
-    from saccade.features.cameras import Cameras
-    from saccade.features.colmap import write_database
-    from saccade.features.progress import counted, printable
-
-    done = write_database(
-        _followed(arguments.features),
-        _followed(arguments.output),
-        arguments.pairs,
-        Cameras(
-            arguments.camera_mode, arguments.camera_model, arguments.camera_params, arguments.images
-        ),
-        arguments.max_distance,
-    )
-    print(
-        printable(f"wrote {arguments.output}: {counted(done.images, 'image')},"),
-        f"{counted(done.pairs, 'pair')}, {done.matches:,} matches",
-    )
-    return EXIT_INCOMPLETE if done.left_out else 0
+    paths = (followed(Path(name.removesuffix(".journal"))) for name in arguments.files)
+    count, noun = merge(list(dict.fromkeys(paths)), followed(arguments.output), arguments.partial)
+    print(printable(f"wrote {arguments.output}: {counted(count, noun)}"))
 
 
 def _define_daemons(parser: argparse.ArgumentParser) -> None:
@@ -148,6 +132,12 @@ def _define_daemons(parser: argparse.ArgumentParser) -> None:
         help="images under way at each daemon (default: %(default)s)",
     )
     define_parameters(parser, PARAMETERS)
+
+
+def define_shard(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--shard", type=_shard, metavar="I/N", help="take one of N parts, counted from 0"
+    )
 
 
 def define_extract(parser: argparse.ArgumentParser) -> None:
@@ -173,8 +163,11 @@ def define_extract(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="take only the images that it names, one on each line; repeatable",
     )
+    define_shard(parser)
     parser.add_argument(
-        "--shard", type=_shard, metavar="I/N", help="take one of N parts, counted from 0"
+        "--orient",
+        choices=("exif", "stored"),
+        help="whether the model sees a photograph upright (default: exif, or as the file began)",
     )
     parser.add_argument(
         "--dtype",
@@ -190,43 +183,9 @@ def define_extract(parser: argparse.ArgumentParser) -> None:
 
 
 def define_merge(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="what extract wrote")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="what extract or match wrote")
     add_output(parser, "the file to write, which must be new")
     parser.add_argument(
         "--partial", action="store_true", help="allow shards that are missing or unfinished"
     )
     parser.set_defaults(run=_merge, extra="extract")
-
-
-def define_colmap(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("features", type=Path, metavar="FEATURES", help="what extract wrote")
-    add_output(parser, "the database to write, which must be new")
-    parser.add_argument(
-        "--pairs", type=Path, metavar="FILE", help="two names on each line (default: all pairs)"
-    )
-    parser.add_argument(
-        "--max-distance",
-        type=real(2),
-        metavar="X",
-        help="drop a match whose unit descriptors are farther apart, such as 0.7",
-    )
-    parser.add_argument(
-        "--camera-mode",
-        choices=("per-image", "per-folder", "per-size", "single"),
-        default="per-image",
-        help="which images share a camera (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--camera-model",
-        default="SIMPLE_RADIAL",
-        metavar="NAME",
-        help="one of COLMAP's (default: %(default)s)",
-    )
-    prior = parser.add_mutually_exclusive_group()
-    prior.add_argument(
-        "--camera-params", metavar="A,B,...", help="known intrinsics, in the model's order"
-    )
-    prior.add_argument(
-        "--images", type=Path, metavar="FOLDER", help="take focal lengths from these images' EXIF"
-    )
-    parser.set_defaults(run=_colmap, extra="colmap")

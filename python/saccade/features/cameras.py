@@ -36,14 +36,16 @@ class Cameras:
         }
         return keys[self.mode]
 
-    def create(self, name: str, size: Size) -> pycolmap.Camera:
+    def create(self, name: str, size: Size, focal_length: float | None) -> pycolmap.Camera:
+        """`focal_length` is what extract found in the EXIF."""
         options = pycolmap.ImageReaderOptions(camera_model=self.model)
         if self.images:
             return self._from_exif(self.images / name, size, options)
-        focal_length = options.default_focal_length_factor * max(size)
+        guess = options.default_focal_length_factor * max(size)
         camera = pycolmap.Camera.create_from_model_name(
-            pycolmap.INVALID_CAMERA_ID, self.model, focal_length, *size
+            pycolmap.INVALID_CAMERA_ID, self.model, focal_length or guess, *size
         )
+        camera.has_prior_focal_length = focal_length is not None
         if self.parameters is not None:
             self._set_parameters(camera, self.parameters)
         return camera

@@ -1,28 +1,28 @@
 """Making a COLMAP database. pycolmap writes it, so that its tables are those of that release."""
 
-import array
 import contextlib
-import functools
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pycolmap
-from numpy.typing import NDArray
 
 from saccade.errors import SaccadeError, first_line
-from saccade.features import lists
 from saccade.features.cameras import Cameras
 from saccade.features.hdf5 import FeatureFile
-from saccade.features.journal import journal_path
-from saccade.features.matching import mutual_nearest, unit_rows
+from saccade.features.matchers import Matcher
+from saccade.features.matching import unit_rows
+from saccade.features.pairs import read_pairs
 from saccade.features.progress import list_left_out, tracked
 from saccade.files import replacing
 from saccade.output_lock import lock_output, refuse_existing
 
-MOST_IMAGES_WITHOUT_PAIRS = 500
+_ALIKED_WIDTH = 128
+# Which way is down in the stored image, for each EXIF orientation that does not mirror it.
+_GRAVITY = {3: (0, -1, 0), 6: (1, 0, 0), 8: (-1, 0, 0)}
 
 
 @dataclass(frozen=True)
@@ -33,32 +33,29 @@ class Written:
     left_out: int
 
 
-def _all_pairs(count: int) -> NDArray[np.int64]:
-    if count > MOST_IMAGES_WITHOUT_PAIRS:
-        raise SaccadeError(
-            f"{count:,} images make {count * (count - 1) // 2:,} pairs, too many to match unasked; "
-            "list the ones to match with --pairs"
-        )
-    return np.column_stack(np.triu_indices(count, 1))
+def _write_prior(
+    database: pycolmap.Database, image: pycolmap.Image, attributes: Mapping[str, Any]
+) -> None:
+    prior = pycolmap.PosePrior(corr_data_id=image.data_id)
+    if position := attributes.get("gps"):
+        prior.position = position
+        prior.coordinate_system = pycolmap.PosePriorCoordinateSystem.WGS84
+    if gravity := _GRAVITY.get(attributes.get("orientation", 1)):
+        prior.gravity = gravity
+    if position or gravity:
+        database.write_pose_prior(prior)
 
 
-def _listed_pairs(path: Path, names: Sequence[str]) -> tuple[NDArray[np.int64], dict[str, str]]:
-    """Each pair of indices once, in order, and the cause for each line that gives none."""
-    indices = {name: index for index, name in enumerate(names)}
-    codes = array.array("q")
-    left_out = {}
-    for number, line in lists.lines(path):
-        pair = lists.read_pair(line, indices)
-        if isinstance(pair, str):
-            if not lists.is_comment(line):
-                left_out[f"line {number}"] = pair
-        elif pair[0] != pair[1]:  # A search for similar images finds each image itself.
-            low, high = sorted(indices[name] for name in pair)
-            codes.append(low * len(names) + high)
-    if not codes:
-        cause = next((f" ({line}: {cause})" for line, cause in left_out.items()), "")
-        raise SaccadeError(f"{path} gives no pair{cause}; put two images' names on each line")
-    return np.column_stack(np.divmod(np.unique(codes), len(names))), left_out
+def _write_descriptors(
+    database: pycolmap.Database, file: FeatureFile, name: str, image_id: int
+) -> None:
+    """Of the kinds that saccade exports, COLMAP has a type only for the wide ALIKEDs."""
+    description = file.attribute("description")
+    if description.startswith("ALIKED") and file.shape(name, "descriptors")[0] == _ALIKED_WIDTH:
+        types = pycolmap.FeatureExtractorType
+        kind = types.ALIKED_N32 if "n32" in description.lower() else types.ALIKED_N16ROT
+        rows = pycolmap.FeatureDescriptorsFloat(kind, unit_rows(file.array(name, "descriptors")))
+        database.write_descriptors(image_id, rows.to_bytes())
 
 
 def _write_images(
@@ -69,9 +66,10 @@ def _write_images(
     image_ids = []
     for name in tracked(names, "importing", len(names), "images"):
         width, height = map(int, file.array(name, "image_size"))
+        attributes = file.image_attributes(name)
         key = cameras.key(name, (width, height))
         if key not in made:
-            camera = cameras.create(name, (width, height))
+            camera = cameras.create(name, (width, height), attributes.get("focal_length"))
             camera.camera_id = database.write_camera(camera)
             rig = pycolmap.Rig()
             rig.add_ref_sensor(camera.sensor_id)
@@ -91,43 +89,10 @@ def _write_images(
         # COLMAP puts the centre of the first pixel at (0.5, 0.5).
         keypoints = file.array(name, "keypoints").astype(np.float32) + 0.5
         database.write_keypoints(image.image_id, keypoints)
+        _write_descriptors(database, file, name, image.image_id)
+        _write_prior(database, image, attributes)
         image_ids.append(image.image_id)
     return image_ids
-
-
-def _write_matches(
-    database: pycolmap.Database,
-    file: FeatureFile,
-    images: Sequence[tuple[str, int]],
-    pairs: NDArray[np.int64],
-    max_distance: float | None,
-) -> int:
-    @functools.lru_cache(maxsize=2)  # Pairs come in order, so the first of the two stays.
-    def descriptors(name: str) -> NDArray[np.float32]:
-        return unit_rows(file.array(name, "descriptors"))
-
-    count = 0
-    for low, high in tracked(pairs, "matching", len(pairs), "pairs"):
-        (first, first_id), (second, second_id) = images[low], images[high]
-        ours, theirs = descriptors(first), descriptors(second)
-        if ours.shape[1] != theirs.shape[1]:
-            raise SaccadeError(
-                f"{first!r} has descriptors of length {ours.shape[1]} and {second!r} of "
-                f"{theirs.shape[1]}; extract both with one model"
-            )
-        matches = mutual_nearest(ours, theirs, max_distance)
-        database.write_matches(first_id, second_id, matches)
-        count += len(matches)
-    return count
-
-
-def _names(file: FeatureFile) -> list[str]:
-    names = sorted(file.origins())
-    if not names or not file.has(names[0], "keypoints"):
-        raise SaccadeError(
-            f"{file.path} holds no keypoints; extract images with a model that has that head"
-        )
-    return names
 
 
 def _log_of(database: Path) -> Path:
@@ -139,23 +104,25 @@ def write_database(
     output: Path,
     pairs_path: Path | None,
     cameras: Cameras,
-    max_distance: float | None,
+    matcher: Matcher,
 ) -> Written:
-    if os.path.exists(journal_path(features)):
-        raise SaccadeError(f"{features} is unfinished; repeat its extract command")
-    with lock_output(output) as lock, contextlib.closing(FeatureFile(features)) as file:
+    with lock_output(output) as lock, contextlib.closing(FeatureFile.finished(features)) as file:
         # SQLite would replay a removed database's log into the new one.
         refuse_existing(output, _log_of(output))
-        names = _names(file)
-        pairs, left_out = (
-            _listed_pairs(pairs_path, names) if pairs_path else (_all_pairs(len(names)), {})
-        )
+        names = file.names_with_keypoints(file.origins())
+        pairs, left_out = read_pairs(pairs_path, names)
+        matches = 0
         with replacing(output) as partial:
             try:
-                with pycolmap.Database.open(partial) as database:
-                    image_ids = _write_images(database, file, names, cameras)
-                    images = list(zip(names, image_ids, strict=True))
-                    matches = _write_matches(database, file, images, pairs, max_distance)
+                with (
+                    pycolmap.Database.open(partial) as database,
+                    contextlib.closing(matcher(file, names, pairs)) as outcomes,
+                ):
+                    ids = _write_images(database, file, names, cameras)
+                    for found in tracked(outcomes, "matching", len(pairs), "pairs"):
+                        indices = found.matches.astype(np.uint32)
+                        database.write_matches(ids[found.first], ids[found.second], indices)
+                        matches += len(indices)
                 if os.path.exists(_log_of(partial)):
                     raise RuntimeError("SQLite could not move its log into the database")
             except RuntimeError as error:

@@ -2,16 +2,18 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 from saccade.client.parameters import Parameters
+from saccade.client.results import ImageInfo
 from saccade.errors import SaccadeError
-from saccade.features.daemons import Daemons, Model
+from saccade.features.daemons import Answer, Daemons, Model
+from saccade.features.exif import read_priors, to_stored, turned
 from saccade.features.layout import HEADS, as_features
 from saccade.features.progress import counted, list_left_out, note, tracked
-from saccade.features.records import Recipe, Shard, as_flag
+from saccade.features.records import NEUTRAL, Features, Recipe, Shard, as_flag
 from saccade.features.selection import Selection
 from saccade.features.store import Store
 from saccade.output_lock import lock_output
@@ -24,7 +26,9 @@ class Extracted:
     left_out: int
 
 
-def make_recipe(model: Model, given: Mapping[str, Any], dtype: str, shard: Shard | None) -> Recipe:
+def make_recipe(
+    model: Model, given: Mapping[str, Any], dtype: str, shard: Shard | None, store: Store
+) -> Recipe:
     """Defaults are filled in, so that spelling one out is no change."""
     name, head = model["name"], model["head"]
     if head not in HEADS:
@@ -35,13 +39,18 @@ def make_recipe(model: Model, given: Mapping[str, Any], dtype: str, shard: Shard
     defaults = {parameter["name"]: parameter["default"] for parameter in model["parameters"]}
     defaults["max_side"] = model["input"]["max_side"] or "none"
     defaults["decode"] = model["input"].get("decode", "full")
+    begun = store.recipe.parameters if store.recipe and store.origins else {"orient": "exif"}
+    defaults["orient"] = begun.get("orient", NEUTRAL["orient"])
     for key in given:
         if key not in defaults:
             raise SaccadeError(f"{name}'s head, {head}, takes no {as_flag(key)}; leave it out")
-    parameters = defaults | dict(given)
-    if parameters["decode"] == "full":  # What a file that does not name it was made with.
-        del parameters["decode"]
-    return Recipe(name, model["digest"], head, parameters, dtype, shard)
+    parameters = {
+        key: value
+        for key, value in (defaults | dict(given)).items()
+        if (key, value) not in NEUTRAL.items()
+    }
+    description = model.get("description") or ""
+    return Recipe(name, model["digest"], head, parameters, dtype, shard, description)
 
 
 def check_continues(store: Store, recipe: Recipe) -> None:
@@ -78,6 +87,20 @@ def _to_do(selection: Selection, store: Store, update: bool) -> list[str]:
     return [name for name in selection.names if name in changed or name not in store.origins]
 
 
+def _in_stored_frame(
+    folder: Path, name: str, answer: Answer, image: ImageInfo, recipe: Recipe
+) -> Features:
+    """COLMAP and hloc read an image's pixels as they are stored, whichever way is up."""
+    outputs, upright = dict(answer.result), (image.width, image.height)
+    size = turned(upright, image.orientation)
+    attributes = read_priors(folder / name, size)
+    if image.orientation != 1:
+        attributes["orientation"] = image.orientation
+        if "keypoints" in outputs:
+            outputs["keypoints"] = to_stored(outputs["keypoints"], upright, image.orientation)
+    return replace(as_features(name, answer.origin, outputs, size, recipe), attributes=attributes)
+
+
 def extract(
     selection: Selection,
     output: Path,
@@ -87,11 +110,13 @@ def extract(
     update: bool,
 ) -> Extracted:
     with lock_output(output) as lock:
-        recipe = make_recipe(daemons.agree(), parameters, dtype, selection.shard)
-        store = Store(output)
+        model, store = daemons.agree(), Store(output)
+        recipe = make_recipe(model, parameters, dtype, selection.shard, store)
         check_continues(store, recipe)
         names = _to_do(selection, store, update)
-        query = cast(Parameters, {**parameters, "orient": "stored"})
+        query = cast(
+            Parameters, {**parameters, "orient": recipe.parameters.get("orient", "stored")}
+        )
         if dtype == "float16":
             query["dtype"] = "float16"
         outcomes = daemons.run(selection.folder, names, query)
@@ -107,8 +132,7 @@ def extract(
                     elif (image := answer.result.image) is None:
                         left_out[name] = "it holds an array, not an image"
                     else:
-                        size = image.width, image.height
-                        features = as_features(name, answer.origin, answer.result, size, recipe)
+                        features = _in_stored_frame(selection.folder, name, answer, image, recipe)
                         store.add(recipe, features, lock)
             store.finish(recipe, len(left_out), lock)
         finally:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 from numpy.typing import NDArray
 
 from saccade.errors import SaccadeError, first_line
 from saccade.features import stopping
+from saccade.features.journal import journal_path
 from saccade.features.origin import UNKNOWN, Origin
 from saccade.features.records import Features, Recipe
 from saccade.features.shielded_file import ShieldedFile
@@ -50,6 +52,12 @@ class FeatureFile:
             # We never change a file in place, and HDF5's lock fails on some network file systems.
             self._file = _open(path, "r", locking=False)
 
+    @classmethod
+    def finished(cls, path: Path) -> "FeatureFile":
+        if os.path.exists(journal_path(path)):
+            raise SaccadeError(f"{path} is unfinished; repeat the command that began it")
+        return cls(path)
+
     def close(self) -> None:
         self._file.close()
 
@@ -67,6 +75,11 @@ class FeatureFile:
     def recipe(self) -> Recipe:
         with self._reading():
             return Recipe.read(self._file.attrs, self.path)
+
+    def attribute(self, key: str) -> str:
+        """Empty if the file lacks it, as hloc's do."""
+        with self._reading():
+            return str(self._file.attrs.get(key, ""))
 
     def left_out(self) -> int:
         with self._reading():
@@ -89,6 +102,14 @@ class FeatureFile:
                         folders.append((f"{prefix}{key}/", item))
         return found
 
+    def names_with_keypoints(self, origins: Iterable[str]) -> list[str]:
+        names = sorted(origins)
+        if not names or not self.has(names[0], "keypoints"):
+            raise SaccadeError(
+                f"{self.path} holds no keypoints; extract images with a model that has that head"
+            )
+        return names
+
     def has(self, name: str, key: str) -> bool:
         with self._reading():
             return key in self._file[name]
@@ -98,6 +119,15 @@ class FeatureFile:
             array: NDArray[Any] = self._file[f"{name}/{key}"][()]
             return array
 
+    def shape(self, name: str, key: str) -> tuple[int, ...]:
+        with self._reading():
+            return tuple(self._file[f"{name}/{key}"].shape)
+
+    def image_attributes(self, name: str) -> dict[str, Any]:
+        with self._reading():
+            stored = self._file[name].attrs
+            return {k: np.asarray(stored[k]).tolist() for k in stored if k not in Origin._fields}
+
     def features(self, name: str) -> Features:
         with self._reading():
             group = self._file[name]
@@ -105,7 +135,7 @@ class FeatureFile:
             keypoints = datasets.get("keypoints")
             uncertainty = None if keypoints is None else keypoints.attrs.get("uncertainty")
             arrays = {key: dataset[()] for key, dataset in datasets.items()}
-            return Features(name, _origin(group), arrays, uncertainty)
+            return Features(name, _origin(group), arrays, uncertainty, self.image_attributes(name))
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -121,7 +151,7 @@ def _add(file: h5py.File, features: Features) -> None:
     if features.name in file:
         del file[features.name]
     group = file.create_group(features.name)
-    group.attrs.update(features.origin._asdict())
+    group.attrs.update(features.origin._asdict(), **features.attributes)
     for key, array in features.arrays.items():
         dataset = group.create_dataset(key, data=array)
         if key == "keypoints" and features.uncertainty is not None:

@@ -101,6 +101,7 @@ class Journal:
             "name": features.name,
             "origin": features.origin,
             "uncertainty": features.uncertainty,
+            "attributes": features.attributes,
             "arrays": [(key, array.dtype.str, array.shape) for key, array in arrays.items()],
         }
         opening = b"" if self._end else MAGIC + _record(recipe.attributes())
@@ -135,7 +136,8 @@ class Journal:
                 for key, dtype, shape in header["arrays"]:
                     arrays[key] = np.ndarray(shape, dtype, data)
                     data = data[arrays[key].nbytes :]
-                yield Features(name, self.origins[name], arrays, header["uncertainty"])
+                attributes = header.get("attributes", {})
+                yield Features(name, self.origins[name], arrays, header["uncertainty"], attributes)
 
     def close(self) -> None:
         file, self._file = self._file, None

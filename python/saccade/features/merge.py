@@ -22,7 +22,7 @@ _MOST_NAMED = 20
 def _open(path: Path, partial: bool) -> tuple[Store, Recipe]:
     if os.path.exists(journal_path(path)) and not partial:
         raise SaccadeError(
-            f"{path} is unfinished; repeat its extract command, "
+            f"{path} is unfinished; repeat the command that began it, "
             "or give --partial to take what it has so far"
         )
     store = Store(path)
@@ -70,8 +70,8 @@ def _each_once(stores: Sequence[Store]) -> Iterator[Features]:
             yield features
 
 
-def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
-    """Returns the number of images."""
+def merge(paths: Sequence[Path], output: Path, partial: bool) -> tuple[int, str]:
+    """Returns how many it holds, and of what: images or pairs."""
     with lock_output(output) as lock:
         refuse_existing(output, journal_path(output))
         stores, recipes = zip(*(_open(path, partial) for path in paths), strict=True)
@@ -83,8 +83,8 @@ def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
                 )
         if not partial:
             _check_shards({recipe.shard for recipe in recipes if recipe.shard})
-        count = _count_names(stores)
-        images = lock.confirmed(tracked(_each_once(stores), "merging", count, "images"))
+        count, noun = _count_names(stores), recipes[0].noun
+        images = lock.confirmed(tracked(_each_once(stores), "merging", count, f"{noun}s"))
         left_out = sum(store.left_out for store in stores)
         write_features(output, dataclasses.replace(recipes[0], shard=None), images, left_out)
     for store in stores:
@@ -93,4 +93,4 @@ def merge(paths: Sequence[Path], output: Path, partial: bool) -> int:
                 f"{store.path} was written without {counted(store.left_out, 'file')}; "
                 "repeat its extract command to list them and try them again"
             )
-    return count
+    return count, noun

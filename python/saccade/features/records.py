@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +14,10 @@ if TYPE_CHECKING:  # `--help` imports this module, and needs no NumPy.
     from numpy.typing import NDArray
 
 FORMAT = 1
+NEUTRAL = {"decode": "full", "scales": 1, "subpixel": False, "orient": "stored"}
+"""What a file that does not name these parameters was made with."""
+MATCHES = "matches"
+"""The `head` of a matches file."""
 
 
 class Shard(NamedTuple):
@@ -39,6 +43,12 @@ class Recipe:
     parameters: Mapping[str, Any]
     dtype: str
     shard: Shard | None
+    description: str = ""
+    """The manifest's, which tells `colmap` what kind of descriptors these are."""
+
+    @property
+    def noun(self) -> str:
+        return "pair" if self.head == MATCHES else "image"
 
     def attributes(self) -> dict[str, Any]:
         return {
@@ -48,6 +58,7 @@ class Recipe:
             "head": self.head,
             "parameters": json.dumps(self.parameters, sort_keys=True),
             "dtype": self.dtype,
+            "description": self.description,
         } | ({"shard": str(self.shard)} if self.shard else {})
 
     @classmethod
@@ -70,10 +81,13 @@ class Recipe:
             parameters=json.loads(attributes["parameters"]),
             dtype=attributes["dtype"],
             shard=Shard(*map(int, shard.split("/"))) if shard else None,
+            description=attributes.get("description", ""),
         )
 
     def difference(self, other: "Recipe") -> tuple[str, str] | None:
         """Why their features may not be mixed, as a phrase for each. Names and shards aside."""
+        if self.noun != other.noun:
+            return f"{self.noun}s", f"{other.noun}s"
         if self.digest != other.digest:
             return f"digest {self.digest} ({self.model})", f"digest {other.digest} ({other.model})"
         ours, theirs = ({**recipe.parameters, "dtype": recipe.dtype} for recipe in (self, other))
@@ -88,6 +102,7 @@ def as_flag(key: str) -> str:
 
 
 def _as_option(key: str, values: Mapping[str, Any]) -> str:
+    values = {**NEUTRAL, **values}
     return f"{as_flag(key)} {str(values[key]).lower()}" if key in values else f"no {as_flag(key)}"
 
 
@@ -99,3 +114,5 @@ class Features:
     origin: Origin
     arrays: Mapping[str, "NDArray[Any]"]
     uncertainty: float | None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """Whichever the image has of `orientation`, `focal_length` and `gps`."""

@@ -53,7 +53,7 @@ class Store:
         """Moves the journal into the file. Cut short at any point, it can be done again."""
         waiting = len(self.journal.origins)
         if waiting or not self.origins:
-            images = tracked(self.journal, "writing", waiting, "images")
+            images = tracked(self.journal, "writing", waiting, f"{recipe.noun}s")
             write_features(self.path, recipe, lock.confirmed(images), left_out)
         lock.confirm()
         self.journal.remove()

@@ -46,8 +46,8 @@ def extract_video(
     """Frames are upright, and named as `ffmpeg -start_number 0 clip/%06d.png` would write them."""
     with lock_output(output) as lock:
         model = describe(client, version)
-        recipe = make_recipe(model, parameters, dtype, None)
         store, origin = Store(output), Origin.of(video)
+        recipe = make_recipe(model, parameters, dtype, None, store)
         check_continues(store, recipe)
         _check_unchanged(store, video, origin)
         query = cast(Parameters, {**parameters, "version": model["version"]})
