@@ -31,9 +31,9 @@ export function listModels() {
   return send(`${BASE_URL}/models`, { signal }, (response) => response.json());
 }
 
-export function inferUrl(query) {
+export function routeUrl(route, query) {
   const pairs = Object.entries(query).map(([name, value]) => `${name}=${encodeURIComponent(value)}`);
-  return `${BASE_URL}/infer?${pairs.join("&")}`;
+  return `${BASE_URL}/${route}?${pairs.join("&")}`;
 }
 
 function readTiming(header) {
@@ -41,24 +41,38 @@ function readTiming(header) {
   return entries.map(([, name, milliseconds]) => ({ name, milliseconds: Number(milliseconds) }));
 }
 
-/** The fields of the daemon's reply, with `outputs` as a Map, and `stages` and `roundTripMs`. */
+/** The fields of the daemon's reply, with `outputs` as a Map, its `body`, `stages` and `roundTripMs`. */
 export function infer(file, query, signal) {
   const began = performance.now();
-  const url = inferUrl({ ...query, format: "safetensors" });
+  const url = routeUrl("infer", { ...query, format: "safetensors" });
   return send(url, { method: "POST", body: file, signal }, async (response) => {
     const fields = response.headers.get("Saccade-Result");
     if (!fields) {
       response.body.cancel();
       throw new ApiError("this file holds several, and the page takes one image at a time", response.status);
     }
-    const outputs = readTensors(await response.arrayBuffer());
+    const body = await response.arrayBuffer();
+    const outputs = readTensors(body);
     const stages = readTiming(response.headers.get("Server-Timing"));
-    return { ...JSON.parse(fields), outputs, stages, roundTripMs: performance.now() - began };
+    return { ...JSON.parse(fields), outputs, body, stages, roundTripMs: performance.now() - began };
+  });
+}
+
+/** [{i, j, score}], best first, for two results. Their features are sent, so no model runs again. */
+export function match(results, query, signal) {
+  const form = new FormData();
+  for (const { body } of results) form.append("features", new Blob([body]));
+  const url = routeUrl("match", { ...query, outputs: "matches,scores", format: "safetensors" });
+  return send(url, { method: "POST", body: form, signal }, async (response) => {
+    const outputs = readTensors(await response.arrayBuffer());
+    const indices = Array.from(outputs.get("matches").values, Number);
+    const toMatch = (score, n) => ({ i: indices[2 * n], j: indices[2 * n + 1], score });
+    return Array.from(outputs.get("scores").values, toMatch).sort((a, b) => b.score - a.score);
   });
 }
 
 /** The daemon's own drawing of a result, as a PNG. */
 export function inferDrawing(file, query, signal) {
-  const url = inferUrl({ ...query, format: "png" });
+  const url = routeUrl("infer", { ...query, format: "png" });
   return send(url, { method: "POST", body: file, signal }, (response) => response.blob());
 }

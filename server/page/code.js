@@ -1,11 +1,11 @@
-// The tabs of code for the present request, with its buttons to copy that and to save the image.
+// The tabs of code for the present request, with its buttons to copy that and to save the images.
 import { byId, element, setText } from "./dom.js";
 import { SNIPPETS } from "./snippets.js";
 import { hasToken } from "./token.js";
 
 const tabs = Object.keys(SNIPPETS).map((name) => element("button", { id: `tab-${name}` }, name));
 let chosen = tabs[0];
-let request, file;
+let request, madeFiles;
 
 function render() {
   for (const tab of tabs) {
@@ -18,13 +18,14 @@ function render() {
   setText(byId("code"), code);
 }
 
-export function showCode(picture, query) {
-  file = picture.file;
-  request = { fileName: file.name, query, needsToken: hasToken() };
+/** For one picture, or for two that are matched. */
+export function showCode(pictures, query) {
+  madeFiles = pictures.filter(({ isMade }) => isMade).map(({ file }) => file);
+  request = { fileNames: pictures.map(({ file }) => file.name), query, needsToken: hasToken() };
   byId("code-section").hidden = false;
   byId("code-token").hidden = !request.needsToken;
-  byId("save").hidden = !picture.isMade;
-  setText(byId("save"), `Save ${file.name}`);
+  byId("save").hidden = !madeFiles.length;
+  setText(byId("save"), `Save ${madeFiles.map(({ name }) => name).join(" and ")}`);
   render();
 }
 
@@ -60,7 +61,9 @@ byId("copy").addEventListener("click", async () => {
 });
 
 byId("save").addEventListener("click", () => {
-  const link = element("a", { href: URL.createObjectURL(file), download: file.name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  for (const file of madeFiles) {
+    const link = element("a", { href: URL.createObjectURL(file), download: file.name });
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  }
 });

@@ -1,7 +1,6 @@
 // Puts an outcome on the page: a scene with its results, bare pictures, or an error.
 import { control } from "./controls.js";
 import { byId, setText } from "./dom.js";
-import { MOST_MATCHED } from "./matching.js";
 import { showReport, summarize } from "./report.js";
 import { showScene } from "./stage.js";
 import { showTiming } from "./timing.js";
@@ -14,7 +13,7 @@ const draw = () => showScene({ ...scene, matches: scene.matches?.slice(0, lines 
 
 const hint =
   "The most alike are drawn first. A match is a pair of points that are each other's nearest, " +
-  `among each image's best ${MOST_MATCHED.toLocaleString("en")}.`;
+  "and clearly nearer than the second nearest.";
 byId("comparison").append(
   control(LINES, hint, (value) => {
     lines = value;

@@ -1,10 +1,9 @@
 // Runs the chosen model on the chosen pictures whenever either changes. One run is under way at a
 // time, so a reply can never replace a newer one.
-import { infer } from "./api.js";
+import { infer, match } from "./api.js";
 import { showCode } from "./code.js";
 import { showBusy, showError, showPictures, showResults } from "./display.js";
 import { byId } from "./dom.js";
-import { match } from "./matching.js";
 import { chosenModel, modelQuery, refreshModels, watchModels } from "./models.js";
 import { changedParameters, offerParameters, watchParameters } from "./parameters.js";
 import { backdropOf } from "./picture.js";
@@ -35,15 +34,14 @@ async function viewOf(picture, model, query, extras, signal) {
 async function run(pictures, model, signal) {
   const query = { ...modelQuery(model), ...changedParameters() };
   const extras = isLive() ? { latest: CAMERA_KEY } : {};
-  showCode(pictures[0], { ...query, ...extras });
+  const isPair = model.head === "keypoints" && pictures.length === 2;
+  showCode(isPair ? pictures : [pictures[0]], isPair ? query : { ...query, ...extras });
   const views = [];
   for (const picture of pictures) {
     views.push(await viewOf(picture, model, query, views.length ? {} : extras, signal));
   }
   const scene = { head: model.head ?? "raw", views };
-  if (scene.head === "keypoints" && views.length === 2) {
-    scene.matches = await match(...views.map(({ result }) => result.outputs.get("descriptors")), signal);
-  }
+  if (isPair) scene.matches = await match(views.map(({ result }) => result), modelQuery(model), signal);
   signal.throwIfAborted();
   showResults(scene);
 }

@@ -17,6 +17,7 @@ from visitor import LOOPBACK_ALIAS, OUTER_ALIAS, own_address
 from support.daemon import PATIENCE_S, REPOSITORY, Daemon
 from support.lease import Lease
 from support.pictures import encode, scene
+from support.streams import tar
 
 TOKEN = "a-token-for-the-tests-of-the-page"
 PICTURE = encode(scene(*SIZE))
@@ -134,9 +135,9 @@ def run_snippets(visit, folder, output):
 
 
 def test_its_code_runs_as_shown_behind_a_proxys_prefix(open_page, guarded, tmp_path):
-    def answer(file, query):
+    def answer(file, query, route="infer"):
         headers = {"Authorization": f"Bearer {TOKEN}"}
-        return guarded.request("POST", f"/infer?{query}", file, headers).json()["outputs"]
+        return guarded.request("POST", f"/{route}?{query}", file, headers).json()["outputs"]
 
     with proxy(guarded, "/vision/lab/") as url:
         visit = open_page(url)
@@ -150,6 +151,14 @@ def test_its_code_runs_as_shown_behind_a_proxys_prefix(open_page, guarded, tmp_p
         download.value.save_as(tmp_path / download.value.suggested_filename)
         wanted = answer((tmp_path / "coffee.jpg").read_bytes(), f"model={BUILTIN}&max_keypoints=3")
         assert run_snippets(visit, tmp_path, "keypoints") == [wanted["keypoints"]] * 3
+
+        files = {'a, "b";c\\.png': PICTURE, "-b": PICTURE}
+        for name, content in files.items():
+            (tmp_path / name).write_bytes(content)
+        visit.send(files)
+        wanted = answer(tar([PICTURE] * 2), f"model={BUILTIN}&max_keypoints=3", "match")["matches"]
+        assert run_snippets(visit, tmp_path, "matches") == [wanted] * 3 and len(wanted) == 3
+        visit["#second-remove"].click()
 
         name = f"~{HOSTILE}\n\t\u202e!😀.png"
         (tmp_path / name).write_bytes(PICTURE)

@@ -9,6 +9,7 @@ from visitor import numbers
 
 from support.daemon import REPOSITORY, npy
 from support.pictures import decode, encode, scene
+from support.streams import tar
 
 GRAY = Image.new("RGB", SIZE, (128, 128, 128))
 DOT = 61, 255, 197
@@ -103,12 +104,11 @@ def test_matches_follow_a_known_shift(visit, daemon):
         "a.png": encode(whole.crop((0, 0, *SIZE))),
         "b.png": encode(whole.crop((*shift, 256, 168))),
     }
-    a, b = (daemon.infer(file, model=BUILTIN) for file in files.values())
-    scores = a["descriptors"].astype(float) @ b["descriptors"].astype(float).T
-    mutual = np.flatnonzero(scores.argmax(0)[scores.argmax(1)] == np.arange(len(scores)))
+    body = tar(list(files.values()))
+    found = daemon.request("POST", f"/match?model={BUILTIN}&format=npz", body).arrays()
+    a, b, mutual = found["keypoints0"], found["keypoints1"], found["matches"]
     visit.send(files)
-    assert numbers(visit.choose_model(BUILTIN)) == [len(mutual), *scores.shape]
-    visit.wait_until(lambda: visit.page.workers, "the matcher's worker")
+    assert numbers(visit.choose_model(BUILTIN)) == [len(mutual), len(a), len(b)]
 
     visit.page.evaluate(NOTE_LINES)
     visit.slide("matches drawn", "End")
@@ -116,7 +116,7 @@ def test_matches_follow_a_known_shift(visit, daemon):
     for side in (0, 1):
         box = visit["figure canvas"].nth(side).bounding_box()
         ends[:, side] = (ends[:, side] - (box["x"], box["y"])) * SIZE[0] / box["width"] - 0.5
-    wanted = np.hstack([a["keypoints"][mutual], b["keypoints"][scores.argmax(1)[mutual]]])
+    wanted = np.hstack([a[mutual[:, 0]], b[mutual[:, 1]]])
     assert sorted(ends.reshape(-1, 4).round().tolist()) == sorted(wanted.tolist())
     assert (np.abs(ends[:, 0] - ends[:, 1] - shift).max(1) < 1.5).mean() > 0.8
 

@@ -12,13 +12,12 @@
 static const char index_name[] = "index.html";
 
 /* With no-cache a browser asks each time, so it never mixes the files of two releases. Trusted
- * types refuse every way of making markup from text; the one policy names the matcher's script. */
+ * types refuse every way of making markup from text. */
 static const char common_headers[] =
     "Cache-Control: no-cache\r\n"
     "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; media-src blob:; connect-src 'self'; worker-src 'self'; base-uri 'none'; "
-    "form-action 'none'; "
-    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types matcher\r\n"
+    "img-src 'self'; media-src blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'\r\n"
     "X-Frame-Options: DENY\r\n"
     "Referrer-Policy: same-origin\r\n";
 
