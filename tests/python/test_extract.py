@@ -610,7 +610,7 @@ def test_it_names_what_is_wrong_with_a_command(capsys, extract, others, photos, 
         (("--url", f"unix:{tmp_path / 'nothing'}"), "no daemon is answering"),
     ):
         run(capsys, "extract", photos, "-o", out, *more).assert_refused(words)
-    extract(photos / "0.jpg").assert_refused("not a folder")
+    extract(photos / "absent").assert_refused("not a folder")
     extract(out.parent).assert_refused("no file in")
     for shard in ("2/2", "0/0", "1", "/8", "-1/2"):
         extract(photos, f"--shard={shard}").assert_refused("from 0 to N-1", status=2)
