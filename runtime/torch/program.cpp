@@ -95,6 +95,7 @@ private:
 
     void describe(engine_facts &facts) {
         program_traits found = program_inspect(program_.get(), &facts);
+        traits.has_fixed_axes = true;
         traits.example_batch = found.example_batch;
         traits.runs_along_first_axis = found.runs_along_first_axis;
         traits.decides_by_value = facts.decides_by_value;

@@ -412,3 +412,47 @@ def refusals(folder, tmp_path_factory):
 )
 def test_a_file_that_is_damaged_or_would_answer_wrongly_is_refused(refusals, name, reason):
     assert reason in refusals[name]
+
+
+class Scaled(nn.Module):
+    def forward(self, x, gain, divisor):
+        return x * gain, torch.div(x.long(), divisor, rounding_mode="trunc")
+
+
+def test_a_tensor_with_no_axes_is_a_number(tmp_path):
+    example = torch.rand(2, 3), torch.tensor(0.5), torch.tensor(2)
+    path = export(Scaled(), tmp_path / "scaled.pt2", example, ({0: ANY}, None, None))
+    with Daemon(path) as daemon:
+        found = daemon.infer(npy(np.float32([9, -7, 4])), gain=0.25, divisor=-2)
+        assert [each.tolist() for each in found.values()] == [[2.25, -1.75, 1], [-4, 3, -2]]
+        if DEVICE == "cpu":  # where this quotient would raise a signal
+            reply = daemon.post(npy(np.float32([-(2.0**63), 0, 0])), gain=1, divisor=-1)
+            assert_error(reply, 400, "model_rejected_input", "overflowed")
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(3, 5, num_layers=2, batch_first=True, bidirectional=True)
+
+    def forward(self, x):
+        return self.lstm(x)[0]
+
+
+@pytest.mark.cpu_only
+def test_an_lstm_runs_only_with_weights_that_fit(tmp_path):
+    module, steps = Recurrent().eval(), torch.rand(1, 4, 3)
+    path = export(module, tmp_path / "whole.pt2", steps)
+    damaged = shutil.copy(path, tmp_path / "damaged.pt2")
+    rewrite_archive(
+        damaged,
+        b'"name": "p_lstm_weight_hh_l1"}, {',
+        b'"name": "p_lstm_bias_hh_l1"}, {',
+        "model.json",
+    )
+    with Daemon(path, damaged) as daemon:
+        assert_close(
+            daemon.infer(npy(steps[0].numpy()), model="whole")["output0"], module(steps)[0]
+        )
+        reply = daemon.post(npy(steps[0].numpy()), model="damaged")
+        assert_error(reply, 400, "model_rejected_input", "do not fit")

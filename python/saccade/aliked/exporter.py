@@ -46,8 +46,9 @@ def export_aliked(source: str, output: Path, device: Device = "auto") -> str:
     is_published = source in PUBLISHED
     content = read_pinned(PUBLISHED[source]) if is_published else read_weights(source, output)
     network = _network(read_tensors(content))
-    width = network.desc_head.agg_weights.shape[1]
-    description = f"ALIKED{'-' + source if is_published else ''}, with {width} values a descriptor"
+    places, width, _ = network.desc_head.agg_weights.shape
+    variant = source if is_published else f"{'t' if width < 128 else 'n'}{places}"
+    description = f"ALIKED-{variant}, with {width} values a descriptor"
     manifest = {
         "format": 1,
         "description": description,

@@ -227,7 +227,7 @@ void bind_untrusted(::graph *graph) {
         const torch::jit::Operator &found = find_operator(node);
         if (!is_harmless(found))
             refuse_node(node, "which saccade does not run, since it is not arithmetic on tensors");
-        bind_operator(node, found, guard_division(found));
+        bind_operator(node, found, guarded_operation(found));
         if (!has_known_enums(node, found.schema()))
             refuse_node(node, "with a type or a layout that saccade does not run");
     }

@@ -12,7 +12,7 @@ bool is_harmless(const torch::jit::Operator &found);
 // libtorch indexes tables with a dtype, a layout and a memory format. The node is bound.
 bool has_known_enums(const ::node *node, const c10::FunctionSchema &schema);
 
-// Its operation, which throws where a division of integers would raise a signal.
-torch::jit::Operation guard_division(const torch::jit::Operator &found);
+// Its operation, which throws at arguments that libtorch would crash on.
+torch::jit::Operation guarded_operation(const torch::jit::Operator &found);
 
 } // namespace saccade
