@@ -54,8 +54,8 @@ LayoutCache::Found LayoutCache::before_run(Network &network, const Arguments &ba
     std::string key = kind_of(batch);
     // Only the example shows the one size that such a model is made for.
     bool needs_example = traits.folds_into_batch && batch[0].tensor.size(0) == 1;
-    if (key == example_kind_ &&
-        (needs_example || traits.has_fixed_axes || engine_numbers_equal(&batch.numbers, &example_numbers_)))
+    if (key == example_kind_ && (needs_example || traits.has_fixed_axes ||
+                                 engine_numbers_equal(&batch.numbers, &example_numbers_)))
         return example_;
     if (traits.example_batch < 2 && traits.named_batch < 2) return nullptr;
     for (const Argument &argument : batch)

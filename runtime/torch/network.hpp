@@ -14,7 +14,7 @@ struct GraphTraits {
     bool runs_along_first_axis = false;  // as nn.GRU does by default
     bool folds_into_batch = false;       // as view(-1, 400) does with whatever is extra
     bool decides_by_value = false;       // as nonzero and `if` do, so that noise shows little
-    bool has_fixed_axes = false; // so that no number can change which of them is the batch
+    bool has_fixed_axes = false;         // so that no number can change which of them is the batch
     bool writes_its_state = false;
     std::string why_unservable; // of something that it returns; empty if nothing is
 };

@@ -105,7 +105,7 @@ def test_a_daemon_that_dies_is_reported(echo):
 @pytest.mark.parametrize(
     ("paths", "settings", "words"),
     [
-        (["echo.pt", "notes.pt"], {}, "^cannot load notes.pt: it is neither"),
+        (["echo.pt", "notes.pt"], {}, "^cannot load notes.pt: it is not a model"),
         (["missing.pt"], {"log_format": "json"}, "^cannot load missing.pt: No such file"),
         ([], {"max_bach": 3}, '^there is no flag --max-bach .did you mean "--max-batch"'),
         ([], {"ready_file": "ready"}, "leave ready_file out"),
