@@ -51,7 +51,7 @@ CLIPS = {
     "a cropped size": lambda: clip("mp4", size="70x50"),
     "an odd size": lambda: clip("mkv", "-c:v ffv1 -vf scale=67:45 -pix_fmt yuv420p"),
     "gray": lambda: clip("mkv", "-c:v ffv1 -pix_fmt gray"),
-    "a varying rate": lambda: clip("mkv", H264 + " -vf setpts=N*N/25/TB -vsync passthrough"),
+    "a varying rate": lambda: clip("mkv", H264 + " -vf setpts=N*N/25/TB -fps_mode passthrough"),
 }
 
 

@@ -46,7 +46,7 @@ def rgb(data, *options):
     """Each frame as ffmpeg itself converts it."""
     output = [
         "-an",
-        "-vsync",
+        "-fps_mode",
         "passthrough",
         "-pix_fmt",
         "rgb24",

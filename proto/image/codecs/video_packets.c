@@ -175,12 +175,19 @@ static bool has_hole(const AVCodecParameters *codec, const AVPacket *packet) {
     return false;
 }
 
+/* MPEG-TS does not give a frame's size, so the one that was cut looks whole. In newer FFmpegs, so
+ * does a GIF's, but for the empty block or the trailer that it should end with. */
+static bool may_be_cut(const struct video_packets *packets, const AVPacket *packet) {
+    uint8_t last = packet->data[packet->size - 1];
+    return ends_inside_packet(packets) ||
+           (packets->request->container.kind == CONTAINER_GIF && last && last != ';');
+}
+
 enum status video_packets_next(struct video_packets *packets, AVPacket *packet,
                                struct error *error) {
     av_packet_unref(packet);
     int code = take_next(packets, packet);
-    /* MPEG-TS does not give a frame's size, so the one that was cut looks whole. */
-    if (!code && ends_inside_packet(packets) && !peek(packets, 1)) code = packets->ahead_code;
+    if (!code && may_be_cut(packets, packet) && !peek(packets, 1)) code = packets->ahead_code;
     bool is_whole =
         !code && !is_corrupt(packets, packet) && !has_hole(packets->track->codecpar, packet);
     struct video_log log = video_log_take();
