@@ -146,10 +146,12 @@ def test_the_limit_on_pixels_holds_in_mid_stream(daemon):
     assert last["code"] == "too_many_pixels"
 
 
-def test_the_decoders_pictures_count_as_memory(daemon):
+@pytest.mark.parametrize("model", ["mean", "slow"])
+def test_the_decoders_pictures_count_as_memory(daemon, model):
+    """Under the slow model, the decoder first has to wait for the memory of its own frame."""
     options = "-c:v libx264 -preset ultrafast -qp 50 -refs 16 -pix_fmt yuv444p10le"
     *frames, last = lines(
-        daemon.post(clip("mkv", options, "1280x720", 20), model="mean", every=19).body
+        daemon.post(clip("mkv", options, "1280x720", 20), model=model, every=19).body
     )
     assert len(frames) == 1 and last["code"] == "item_too_large"
     assert seen(daemon, clip("mp4"))[1]["done"]

@@ -135,6 +135,8 @@ static enum status review_thread(struct video *video, struct error *error) {
     struct window *window = &video->inference->window;
     struct video_progress progress = video_thread_progress(video->thread);
     double limit_s = window->dispatcher->watchdog->limit_s;
+    /* It has had what it waited for, so any refusal now is a new one. */
+    if (progress.held_bytes != window->source_bytes) video->refused_ns = 0;
     window->source_bytes = progress.held_bytes;
     if ((double)progress.busy_ns > limit_s * NS_PER_S)
         return FAIL(error, ST_MODEL_HUNG,
