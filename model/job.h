@@ -87,6 +87,7 @@ struct job {
     uint64_t ticket;    /* its own serial, or that of the first job that it stands in for */
     uint64_t queued_ns; /* when it was ready for a batch */
     bool is_overtaken;  /* by a newer job of its key, while it was decoded */
+    bool has_left;      /* It no longer counts against --max-queue. */
     struct reservation {
         size_t wanted_bytes, bytes;
         bool is_held, is_waiting;

@@ -108,12 +108,18 @@ static void supersede(struct queue *queue, struct job *job) {
     drop(queue, job);
 }
 
+static void free_slot(struct queue *queue, struct job *job) {
+    if (job->has_left) return;
+    job->has_left = true;
+    atomic_fetch_sub(&job->model->schedule.accepted, 1);
+    atomic_fetch_sub(&queue->jobs, 1);
+}
+
 void queue_hand_back(struct queue *queue, struct job_queue jobs) {
     if (!jobs.first) return;
     for (struct job *job = jobs.first; job; job = job->next) {
         if (job->error.status != ST_OK) job_dispose(job);
-        atomic_fetch_sub(&job->model->schedule.accepted, 1);
-        atomic_fetch_sub(&queue->jobs, 1);
+        free_slot(queue, job);
     }
     pthread_mutex_lock(&queue->lock);
     for (struct job *job = jobs.first; job; job = job->next)
@@ -151,6 +157,7 @@ void queue_withdraw(struct queue *queue, struct job *job) {
             batcher_remove(&queue->batcher, job);
         else
             decode_queue_remove(&queue->decode_queue, job);
+        free_slot(queue, job); /* now, since its client may send again before it is handed back */
         drop(queue, job);
         wake_workers(queue, job->model);
         queue_wake_codec(queue);

@@ -62,6 +62,7 @@ enum status scheduler_submit(struct scheduler *scheduler, struct job *job) {
     TRY(scheduler_check_room(scheduler, job->model, job->options.latest, &job->error));
     atomic_fetch_add(&scheduler->queue.jobs, 1);
     atomic_fetch_add(&job->model->schedule.accepted, 1);
+    job->has_left = false;
     job->submitted_ns = clock_now_ns();
     job->sent_bytes = job->body.size;
     for (int i = 0; i < job->given_count; i++) job->sent_bytes += job->given[i].array.bytes;

@@ -146,7 +146,9 @@ TEST(one_more_codec_takes_only_a_small_file_while_large_ones_hold_the_rest) {
 
     small->cancelled = true;
     ck_assert(!queue_decoded(&queue, small, WAKE_NOW));
+    queue.jobs = CODECS + 2;
     queue_withdraw(&queue, &jobs[CODECS]);
+    ck_assert_int_eq(queue.jobs, CODECS + 1); /* before any codec thread has seen it */
     queue_to_encode(&queue, small);
     ck_assert_int_eq(queue_take_codec_work(&queue, &codecs[CODECS]), CODEC_ENCODE);
     ck_assert_ptr_eq(codecs[CODECS].job, small);
