@@ -1,6 +1,6 @@
 # docker build -t saccade .                      for the CPU
 # docker build -t saccade:cuda --target cuda .   for NVIDIA GPUs
-# See deploy/container/README.md.
+# Add --build-arg VIDEO=true to read videos. See deploy/container/README.md.
 
 # Debian or Ubuntu. Both the build and the image start from it.
 ARG BASE=debian:12-slim
@@ -19,6 +19,13 @@ COPY server /server
 FROM ${BASE} AS runtime
 LABEL org.opencontainers.image.title="saccade" \
       org.opencontainers.image.description="Serves small vision models over HTTP"
+# FFmpeg adds 200 MB and is under the GPL. The patterns match whichever version BASE has.
+ARG VIDEO=false
+RUN if [ "$VIDEO" = true ]; then \
+        apt-get update && \
+        apt-get install -y --no-install-recommends '^libavformat[0-9]+$' '^libswscale[0-9]+$' && \
+        rm -r /var/lib/apt/lists/*; \
+    fi
 # Unless it is given a token or SACCADE_PUBLIC=true, the daemon makes a token and prints it.
 # These are variables, not flags, so that they hold under other arguments and reach the health check.
 ENV SACCADE_LISTEN=0.0.0.0:8000 SACCADE_AUTO_TOKEN=true

@@ -27,6 +27,16 @@ add_codec(tiff libtiff-4>=4.5) # the first with an error handler for each file
 add_codec(video libavformat>=59 libavcodec libavutil libswscale) # FFmpeg 5
 add_codec(webp libwebp libwebpdemux)
 
+# No installation carries FFmpeg, so the daemon says what to install. Debian names each package for its library.
+set(video_advice "build it with FFmpeg's headers, from libavformat-dev and libswscale-dev")
+if(TARGET saccade_video)
+  string(REGEX MATCH "^[0-9]+" avformat ${CODEC_video_libavformat_VERSION})
+  string(REGEX MATCH "^[0-9]+" swscale ${CODEC_video_libswscale_VERSION})
+  set(video_advice "install FFmpeg's libraries there, as with apt-get install libavformat${avformat} libswscale${swscale}, or build its container image with --build-arg VIDEO=true")
+endif()
+set_source_files_properties(server/request/frames/video_thread.c PROPERTIES
+  COMPILE_DEFINITIONS VIDEO_ADVICE="${video_advice}")
+
 # Only these two may come from the folder that make fetched, which also holds what they link.
 set(system_prefixes ${CMAKE_PREFIX_PATH})
 set(system_modules ${codec_modules})

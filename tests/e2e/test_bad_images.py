@@ -2,6 +2,7 @@
 
 import bz2
 import lzma
+import re
 import shutil
 import struct
 from pathlib import Path
@@ -16,6 +17,7 @@ from support.daemon import BINARY, Daemon
 from support.image_files import bmp, png_chunk, tiff
 from support.pictures import DATA, encode, scene
 from support.streams import TAR_END, lines, member, tar
+from support.videos import clip
 
 pytestmark = pytest.mark.pixels
 
@@ -259,6 +261,7 @@ def test_a_grid_larger_than_its_declared_size_is_refused(echo):
 @pytest.mark.unsanitized
 def test_a_decoder_is_loaded_at_first_use_and_its_absence_is_explained(identities, tmp_path):
     needs_codec("TIFF")
+    video = BINARY.parent / "libsaccade_video.so"
     for name in ("saccade", "libsaccade_torch.so", "libsaccade_tiff.so"):
         shutil.copy(BINARY.parent / name, tmp_path)
 
@@ -273,3 +276,8 @@ def test_a_decoder_is_loaded_at_first_use_and_its_absence_is_explained(identitie
         assert_error(daemon.post(KINDS["gif"]()), 415, "unsupported_format", "no GIF", "giflib")
         for kind, words in (("jxl", "no JPEG XL"), ("jpeg2000", "no JPEG 2000")):
             assert_error(daemon.post(KINDS[kind]()), 415, "unsupported_format", words)
+        linked = re.findall(rb"(libavformat|libswscale)\.so\.(\d+)", video.read_bytes())
+        packages = " ".join(b"".join(each).decode() for each in sorted(set(linked)))
+        assert_error(daemon.post(clip("ts")), 415, "unsupported_format", f"install {packages},")
+        shutil.copy(video, tmp_path)
+        assert daemon.post(clip("ts")).status == 200

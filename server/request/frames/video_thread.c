@@ -202,11 +202,10 @@ static enum status decode(struct video_thread *thread, struct error *error) {
                    ? FAIL(error, ST_TOO_MANY_CONNECTIONS,
                           "the server has no file descriptor left to load its video decoder; retry "
                           "shortly")
-                   : FAIL(
-                         error, ST_UNSUPPORTED_FORMAT,
-                         "this server has no video decoder; send MJPEG, as ffmpeg -f mpjpeg writes "
-                         "it, or give the server FFmpeg's libraries: %s",
-                         cause.message);
+                   : FAIL(error, ST_UNSUPPORTED_FORMAT,
+                          "this server has no video decoder; " VIDEO_ADVICE
+                          ". MJPEG, as ffmpeg -f mpjpeg writes it, needs none. The cause: %s",
+                          cause.message);
     pthread_mutex_lock(&thread->lock);
     thread->frame_began_ns = used_ns(pthread_self());
     pthread_mutex_unlock(&thread->lock);
