@@ -5,6 +5,7 @@ import os
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 import saccade
 from support.daemon import BUILD, wait_until
@@ -110,6 +111,11 @@ def test_extract_stores_upright_frames_by_their_numbers(client, daemon, tmp_path
         assert group["image_size"][()].tolist() == [64, 96] and group["time"][()] == [9 / RATE]
         np.testing.assert_array_equal(group["keypoints"], alone["keypoints"])
         np.testing.assert_array_equal(group["descriptors"], alone["descriptors"].T)
+
+    Image.fromarray(rgb(data)[9]).save(tmp_path / "one.png")
+    assert "5 images, 1 from" in run(capsys, "extract", tmp_path / "one.png", *flags).out
+    with h5py.File(output) as file:
+        np.testing.assert_array_equal(file["one.png/keypoints"], alone["keypoints"])
 
     run(capsys, "extract", video, "--shard", "0/2", *flags).assert_refused("one daemon")
     video.write_bytes(clip("mp4"))

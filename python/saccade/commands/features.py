@@ -48,7 +48,11 @@ def output_of(arguments: argparse.Namespace, stem: str) -> Path:
 
 
 def _is_video(arguments: argparse.Namespace) -> bool:
-    if not os.path.isfile(arguments.folder):
+    """With --every, a GIF's frames or a TIFF's pages are a video too."""
+    from saccade.features.selection import EXTENSIONS
+
+    is_image = arguments.folder.suffix.lower() in EXTENSIONS and not arguments.every
+    if is_image or not os.path.isfile(arguments.folder):
         if arguments.every:
             raise SaccadeError(
                 "--every is for a video; name one, or choose images with --image-list"
@@ -142,7 +146,10 @@ def define_shard(parser: argparse.ArgumentParser) -> None:
 
 def define_extract(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", type=Path, metavar="FOLDER", help="searched with its subfolders; or a video"
+        "folder",
+        type=Path,
+        metavar="FOLDER",
+        help="searched with its subfolders; or one image, or a video",
     )
     parser.add_argument(
         "--every",

@@ -26,12 +26,17 @@ class Selection:
     """`names` are the images', in order. `left_out` has a cause for each other one."""
 
     def __init__(self, folder: Path, image_lists: Sequence[Path], shard: Shard | None) -> None:
-        if not os.path.isdir(folder):
+        is_one_image = os.path.isfile(folder) and not image_lists
+        if not is_one_image and not os.path.isdir(folder):
             raise SaccadeError(f"{folder} is not a folder; name the one that holds the images")
-        self.folder, self.shard = folder, shard
+        self.folder, self.shard = folder.parent if is_one_image else folder, shard
         self.names: list[str] = []
         self.left_out: dict[str, str] = {}
-        for name in sorted(self._listed(image_lists) if image_lists else self._found()):
+        if is_one_image:
+            names = {folder.name}
+        else:
+            names = self._listed(image_lists) if image_lists else self._found()
+        for name in sorted(names):
             stopping.check()
             if shard is None or shard.holds(name):
                 self._take(name)
