@@ -12,8 +12,7 @@ struct product {
     size_t skipped; /* floats of each run, which are other groups' */
     int count, runs;
     const float *panel, *bias;
-    const float *upcoming; /* the next panel, which is fetched evenly during this one */
-    size_t fetch_step;
+    struct fetch fetch; /* of the next panel */
     int channel;
     int last_lanes;       /* in use, of the last vector */
     struct target target; /* from the panel's first channel */
@@ -48,17 +47,17 @@ INLINE void multiply_tile(int rows, int vectors, struct product *product, int pi
     struct tile tile;
     tile_start(&tile, rows, vectors, product->bias);
     const float *const *table = product->table + pixel;
-    const float *panel = product->panel, *upcoming = product->upcoming;
+    const float *panel = product->panel, *upcoming = fetch_start(&product->fetch);
     size_t depth = product->run_depth;
     for (int run = product->runs; run; run--) {
         const float *left[TALL_TILE_ROWS];
         UNROLL_ALL
         for (int r = 0; r < rows; r++) left[r] = table[r] + product->skipped;
-        tile_multiply(&tile, rows, vectors, left, panel, depth, &upcoming, product->fetch_step);
+        tile_multiply(&tile, rows, vectors, left, panel, depth, &upcoming, product->fetch.step);
         table += product->table_stride;
         panel += depth * vectors * LANES;
     }
-    product->upcoming = upcoming;
+    product->fetch.at = upcoming - product->fetch.panels;
 
     const struct epilogue *epilogue = &product->epilogue;
     const struct target *target = &product->target;
@@ -76,7 +75,6 @@ INLINE void multiply_tile(int rows, int vectors, struct product *product, int pi
 
 /* Rows past the last pixel repeat it, and are stored again. */
 INLINE void multiply_panel(int vectors, struct product *product) {
-    product->fetch_step = fetch_step_for(vectors, product->count);
     FOR_EACH_TILE(product->count, multiply_tile, vectors, product);
 }
 
@@ -107,13 +105,14 @@ void TIERED(patches_multiply)(struct patches *patches, struct range panels,
                               .epilogue = epilogue_of(filter)};
     repeat_last(patches, product.table_stride);
     size_t depth = product.runs * product.run_depth;
+    product.fetch = fetch_for(filter, depth, 1, patches->count);
     for (int panel = panels.first; panel < panels.end; panel++) {
         struct panel_place place = filter_panel_place(filter, panel, PANEL_WIDTH);
         int vectors = (int)divide_up(place.channels, LANES);
         product.channel = place.channel;
         product.skipped = place.first_input;
         product.panel = filter_panels(filter) + place.packed_channel * depth;
-        product.upcoming = product.panel + depth * vectors * LANES;
+        product.fetch.at = (place.packed_channel + (size_t)vectors * LANES) * depth;
         product.bias = filter->data + place.channel;
         product.last_lanes = target->is_padded ? LANES : place.channels - (vectors - 1) * LANES;
         product.target.output = target->output + (place.channel - target->first_channel) *

@@ -59,38 +59,67 @@ INLINE size_t panels_ahead(size_t panel_floats) {
     return divide_up(4 << 10, panel_floats);
 }
 
-INLINE int fetches_in_step(int vectors) {
+/* Steps along the depth that share a fetch. A narrow tile's are too short to have one each. */
+enum { FETCH_PERIOD = PANEL_VECTORS == 2 ? 2 : 1 };
+
+INLINE int fetches_in_period(int vectors) {
     return vectors * LANES > 2 * CACHE_LINE_FLOATS ? 2 : 1;
 }
 
+/* Weights that are fetched a little at a time, while earlier ones are in use. It never leaves the
+ * filter: a fetch from a page that is not mapped walks the page tables every time, which can make a
+ * layer ten times slower. */
+struct fetch {
+    size_t at, step, last_start; /* in floats, from the first panel */
+    const float *panels;
+};
+
 /* So that passes over a panel for that many rows evenly fetch one more. */
-INLINE size_t fetch_step_for(int vectors, int rows) {
-    size_t fetches = divide_up(rows, TILE_ROWS) * fetches_in_step(vectors);
-    return min_size(divide_up(PANEL_WIDTH, fetches), CACHE_LINE_FLOATS);
+INLINE struct fetch fetch_for(const struct conv_filter *filter, size_t depth, size_t points,
+                              int rows) {
+    size_t width = min_int(filter->padded_group_out, PANEL_WIDTH);
+    size_t fetches = fetches_in_period((int)(width / LANES));
+    size_t step = divide_up(width * FETCH_PERIOD, divide_up(rows, TILE_ROWS) * fetches);
+    step = min_size(step, CACHE_LINE_FLOATS);
+    size_t last_start = points * depth * filter->padded_out - depth / FETCH_PERIOD * fetches * step;
+    return (struct fetch){0, step, last_start, filter_panels(filter)};
 }
 
-/* tile += left[rows][depth] * panel[depth][vectors]. Each step fetches from *upcoming, and moves it
- * on by fetch_step floats. */
+/* For the next tile. */
+INLINE const float *fetch_start(const struct fetch *fetch) {
+    return fetch->panels + min_size(fetch->at, fetch->last_start);
+}
+
+INLINE void tile_step(struct tile *tile, int rows, int vectors, const float *const left[],
+                      const float *panel, size_t k) {
+    vec weight[PANEL_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++) weight[v] = vec_load(panel + (k * vectors + v) * LANES);
+    UNROLL_ALL
+    for (int r = 0; r < rows; r++) {
+        vec value = vec_splat(left[r][k]);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            tile->sum[r * vectors + v] = vec_fma(value, weight[v], tile->sum[r * vectors + v]);
+    }
+}
+
+/* tile += left[rows][depth] * panel[depth][vectors]. It fetches from *upcoming, and moves that on.
+ */
 INLINE void tile_multiply(struct tile *tile, int rows, int vectors, const float *const left[],
                           const float *panel, size_t depth, const float **upcoming,
                           size_t fetch_step) {
-    _Pragma("GCC unroll 2") for (size_t k = 0; k < depth; k++) {
+    size_t whole = depth - depth % FETCH_PERIOD;
+    _Pragma("GCC unroll 2") for (size_t k = 0; k < whole; k += FETCH_PERIOD) {
         UNROLL
-        for (int i = 0; i < fetches_in_step(vectors); i++) {
+        for (int i = 0; i < fetches_in_period(vectors); i++) {
             __builtin_prefetch(*upcoming, 0, 2);
             *upcoming += fetch_step;
         }
-        vec weight[PANEL_VECTORS];
         UNROLL
-        for (int v = 0; v < vectors; v++) weight[v] = vec_load(panel + (k * vectors + v) * LANES);
-        UNROLL_ALL
-        for (int r = 0; r < rows; r++) {
-            vec value = vec_splat(left[r][k]);
-            UNROLL
-            for (int v = 0; v < vectors; v++)
-                tile->sum[r * vectors + v] = vec_fma(value, weight[v], tile->sum[r * vectors + v]);
-        }
+        for (int i = 0; i < FETCH_PERIOD; i++) tile_step(tile, rows, vectors, left, panel, k + i);
     }
+    if (whole < depth) tile_step(tile, rows, vectors, left, panel, whole);
 }
 
 #endif

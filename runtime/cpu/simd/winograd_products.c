@@ -4,9 +4,9 @@
 
 struct product {
     const float *inputs, *panel;
-    const float *upcoming; /* the weights are too large for L2, so the next panel is fetched */
+    struct fetch fetch; /* the weights are too large for L2, so the next panel is fetched */
     float *products;
-    size_t depth, tile_stride, fetch_step;
+    size_t depth, tile_stride;
     int tiles;
 };
 
@@ -21,8 +21,10 @@ INLINE void multiply_tile(int rows, int vectors, struct product *product, int fi
     }
     struct tile tile;
     tile_start(&tile, rows, vectors, NULL);
-    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, &product->upcoming,
-                  product->fetch_step);
+    const float *upcoming = fetch_start(&product->fetch);
+    tile_multiply(&tile, rows, vectors, left, product->panel, product->depth, &upcoming,
+                  product->fetch.step);
+    product->fetch.at = upcoming - product->fetch.panels;
     UNROLL_ALL
     for (int i = 0; i < rows * vectors; i++)
         vec_store(product->products + offsets[i / vectors] + (size_t)(i % vectors) * LANES,
@@ -34,12 +36,19 @@ INLINE void multiply_panel(int vectors, struct product product) {
 }
 
 /* The products leave the memory idle, so they fetch the rows that the next transforms will touch:
- * this task's output, and the input of the task after it. A guess that is wrong does no harm. */
+ * this task's output, and the input of the task after it. */
 struct lookahead {
     const float *rows[2 * MAX_WINOGRAD_IN];
     int count;
     size_t done, step, floats;
 };
+
+/* As with the weights, a fetch must stay in its map. */
+static void add_row(struct lookahead *ahead, const struct map *map, int batch, struct place at) {
+    size_t first = map_index(map, at.item, at.y, at.x) * map->stride;
+    size_t end = (size_t)batch * map->held_rows * map->width * map->stride;
+    if (first + ahead->floats <= end) ahead->rows[ahead->count++] = map->data + first;
+}
 
 static struct lookahead look_ahead(const struct winograd_work *work, int side) {
     const struct layer *layer = work->layer;
@@ -50,11 +59,11 @@ static struct lookahead look_ahead(const struct winograd_work *work, int side) {
     ahead.step = divide_up(ahead.floats, panels * (side + 2) * (side + 2));
     if (layer->chosen || layer->stem || layer->filter->groups > 1) return ahead;
     for (int y = 0; y <= side; y++)
-        ahead.rows[ahead.count++] =
-            map_pixel(&layer->input, last.item, last.y * side + y, last.x * side);
+        add_row(&ahead, &layer->input, layer->batch,
+                (struct place){last.item, last.y * side + y, last.x * side});
     for (int y = 0; !layer->filter->shape.pool && y < side; y++)
-        ahead.rows[ahead.count++] =
-            map_pixel(&layer->output, first.item, first.y * side + y, first.x * side);
+        add_row(&ahead, &layer->output, layer->batch,
+                (struct place){first.item, first.y * side + y, first.x * side});
     return ahead;
 }
 
@@ -73,11 +82,12 @@ void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
     size_t depth = filter->group_in, point_floats = depth * filter->padded_out;
     struct product product = {.depth = depth,
                               .tile_stride = work->room.tile_stride,
-                              .fetch_step = fetch_step_for(PANEL_VECTORS, work->task.count),
+                              .fetch = fetch_for(filter, depth, points, work->task.count),
                               .tiles = work->task.count};
     size_t count = panels.end - panels.first;
     size_t lead = panels_ahead(depth * min_int(PANEL_WIDTH, filter->padded_group_out));
-    const float *weights = filter_panels(filter), *fetched = weights + lead / count * point_floats;
+    const float *weights = filter_panels(filter);
+    size_t fetched = lead / count * point_floats;
     int fetched_panel = panels.first + (int)(lead % count);
     float *products = work->points;
     for (int point = 0; point < points; point++) {
@@ -88,7 +98,7 @@ void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
             product.inputs =
                 products + work->room.point_stride + (place.first_input - work->task.inputs.first);
             product.panel = weights + place.packed_channel * depth;
-            product.upcoming =
+            product.fetch.at =
                 fetched +
                 filter_panel_place(filter, fetched_panel, PANEL_WIDTH).packed_channel * depth;
             product.products = products + (place.channel - work->task.channels.first);
