@@ -17,7 +17,7 @@ endfunction()
 
 if(SACCADE_SANITIZE)
   set_source_files_properties(simd/winograd.c simd/depthwise.c simd/direct.c simd/attention.c
-    simd/norms.c PROPERTIES COMPILE_DEFINITIONS KEEP_LOOPS)
+    simd/norms.c simd/strassen.c PROPERTIES COMPILE_DEFINITIONS KEEP_LOOPS)
 endif()
 
 add_tier(portable)

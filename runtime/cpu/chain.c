@@ -86,19 +86,19 @@ static size_t size_bands(struct chain_plan *plan) {
     int asked = plan->stages[plan->count - 1].layer.output.height;
     for (struct stage *stage = &plan->stages[plan->count - 1]; stage > plan->stages; stage--) {
         const struct layer *layer = &stage->layer;
-        int side = layer_unit_side(layer->filter);
+        int side = layer_unit_height(layer->filter);
         size_t fitting = plan->chain->band_bytes / sizeof(float) / row_floats(&layer->input);
         int step = rows_read(layer, 2 * side) - rows_read(layer, side);
         stage->band_rows =
             side * (int)max_size(1, min_size(fitting / step, divide_up(asked, side)));
         /* A stride may skip rows, and the stage before finishes the unit that it has begun. */
         asked = rows_read(layer, stage->band_rows) + layer->filter->shape.y.stride +
-                layer_unit_side(stage[-1].layer.filter);
+                layer_unit_height(stage[-1].layer.filter);
         asked = min_int(asked, layer->input.height);
         stage[-1].ring_rows = asked;
         total += asked * row_floats(&layer->input);
     }
-    plan->stages->band_rows = (int)round_up(asked, layer_unit_side(plan->stages->layer.filter));
+    plan->stages->band_rows = (int)round_up(asked, layer_unit_height(plan->stages->layer.filter));
     return total;
 }
 
@@ -173,15 +173,15 @@ static bool has_any(const uint8_t *mask, int width, struct range rows, struct ra
 static void choose_units(struct stage *stage, const uint8_t *wanted, uint8_t *read) {
     struct layer *layer = &stage->layer;
     const struct map *input = &layer->input;
-    int side = layer_unit_side(layer->filter);
+    int height = layer_unit_height(layer->filter), width = layer_unit_width(layer->filter);
     uint32_t unit = 0;
     layer->chosen = stage->chosen_units;
     if (read) memset(read, 0, (size_t)input->height * input->width);
-    for (int y = 0; y < layer->output.height; y += side) {
-        struct range rows = within((struct range){y, y + side}, layer->output.height);
+    for (int y = 0; y < layer->output.height; y += height) {
+        struct range rows = within((struct range){y, y + height}, layer->output.height);
         struct range in_rows = within(layer_rows_read(layer, rows), input->height);
-        for (int x = 0; x < layer->output.width; x += side, unit++) {
-            struct range columns = within((struct range){x, x + side}, layer->output.width);
+        for (int x = 0; x < layer->output.width; x += width, unit++) {
+            struct range columns = within((struct range){x, x + width}, layer->output.width);
             if (!has_any(wanted, layer->output.width, rows, columns)) continue;
             stage->chosen_units[layer->chosen_count++] = unit;
             struct range in_columns = within(layer_columns_read(layer, columns), input->width);
@@ -208,7 +208,7 @@ static void run_rows(const struct chain_plan *plan, struct stage *stage, struct 
 /* Computes the stage's output up to that row. */
 static void pull_rows(struct chain_plan *plan, struct stage *stage, int end) {
     const struct layer *layer = &stage->layer;
-    int side = layer_unit_side(layer->filter);
+    int side = layer_unit_height(layer->filter);
     while (stage->held_end < end) {
         /* Bands of one size, since a sliver would not occupy the threads. */
         size_t left = end - stage->held_end;

@@ -41,11 +41,13 @@ struct conv_weights {
     const float *bias, *scale, *shift; /* [out] each; the last two only if the shape scales */
 };
 
-/* Winograd's are named for the side of the output tile. A larger one multiplies less, but has more
- * weights to fetch, wastes more at the edges, and rounds worse. */
+/* Strassen's saves an eighth of the direct one's multiplications. Winograd's are named for the side
+ * of the output tile. Each multiplies less than the one before, but has more weights to fetch,
+ * wastes more at the edges, and rounds worse. */
 enum conv_method {
     CONV_DIRECT,
     CONV_DEPTHWISE,
+    CONV_STRASSEN,
     CONV_WINOGRAD_2,
     CONV_WINOGRAD_4,
     CONV_WINOGRAD_6,

@@ -7,25 +7,30 @@
 /* Less work than this, in multiplications, is done before a second thread would have begun. */
 enum { LEAST_SHARED_WORK = 1 << 17 };
 
-int layer_unit_side(const struct conv_filter *filter) {
+int layer_unit_width(const struct conv_filter *filter) {
     int side = winograd_side(filter->method);
     return !side ? 1 : filter->shape.pool ? side / 2 : side;
 }
 
+int layer_unit_height(const struct conv_filter *filter) {
+    return filter->method == CONV_STRASSEN ? 2 : layer_unit_width(filter);
+}
+
 /* Whole units are computed, even where they overhang the output. */
-static struct range before_pool(const struct conv_filter *filter, struct range outputs) {
+static struct range before_pool(const struct conv_filter *filter, int side, struct range outputs) {
     int scale = filter->shape.pool ? 2 : 1;
-    return (struct range){outputs.first * scale,
-                          (int)round_up(outputs.end, layer_unit_side(filter)) * scale};
+    return (struct range){outputs.first * scale, (int)round_up(outputs.end, side) * scale};
 }
 
 struct range layer_rows_read(const struct layer *layer, struct range rows) {
-    rows = positions_read(&layer->filter->shape.y, before_pool(layer->filter, rows));
+    rows = positions_read(&layer->filter->shape.y,
+                          before_pool(layer->filter, layer_unit_height(layer->filter), rows));
     return layer->stem ? positions_read(&layer->stem->shape.y, rows) : rows;
 }
 
 struct range layer_columns_read(const struct layer *layer, struct range columns) {
-    columns = positions_read(&layer->filter->shape.x, before_pool(layer->filter, columns));
+    columns = positions_read(&layer->filter->shape.x,
+                             before_pool(layer->filter, layer_unit_width(layer->filter), columns));
     return layer->stem ? positions_read(&layer->stem->shape.x, columns) : columns;
 }
 
@@ -34,8 +39,8 @@ static size_t panel_count(const struct conv_filter *filter) {
 }
 
 static size_t first_vector(const struct conv_filter *filter, size_t panel) {
-    const struct kernel_table *table = kernel_table(filter->tier);
-    return filter_panel_place(filter, (int)panel, table->panel_width).packed_channel / table->lanes;
+    int channel = filter_panel_place(filter, (int)panel, filter->panel_width).packed_channel;
+    return min_int(channel, filter->padded_out) / kernel_table(filter->tier)->lanes;
 }
 
 static size_t most_vectors(const struct conv_filter *filter, size_t parts) {
@@ -65,6 +70,11 @@ static double cycles_in_parts(const struct layer_plan *plan, size_t threads, siz
         products = pixels * depth + rows * layer->in_width * filling;
         inputs = pixels * filter->shape.in_channels / (double)parts;
         depth += filling;
+    } else if (filter->method == CONV_STRASSEN) {
+        pixels *= 2;
+        depth *= STRASSEN_PRODUCTS / 4.;
+        products = units * depth;
+        inputs *= 2;
     } else if (filter->method != CONV_DIRECT) {
         int side = winograd_side(filter->method), points = (side + 2) * (side + 2);
         pixels *= side * side;
@@ -103,7 +113,7 @@ static void divide_work(struct layer_plan *plan, size_t threads) {
         size_t panels = panel_count(filter);
         parts = min_size(round_up(divide_up(panels, plan->ring.task_panels), parts), panels);
     } else {
-        most = filter->method != CONV_DIRECT ? plan->winograd.task_tiles
+        most = winograd_side(filter->method) ? plan->winograd.task_tiles
                : filter->shape.pool          ? plan->patches.pixels / 4
                                              : plan->patches.pixels;
         /* Tiles of two heights cover any even number of rows. */
@@ -118,10 +128,10 @@ static void divide_work(struct layer_plan *plan, size_t threads) {
 static double multiplications(const struct layer_plan *plan) {
     const struct layer *layer = &plan->layer;
     const struct conv_filter *filter = layer->filter;
-    int side = layer_unit_side(filter);
     size_t pixels = filter->method == CONV_DEPTHWISE
                         ? plan->units * layer->output.width
-                        : round_up(plan->units, TILE_ROWS) * side * side;
+                        : round_up(plan->units, TILE_ROWS) * layer_unit_height(filter) *
+                              layer_unit_width(filter);
     size_t depth =
         shape_depth(&filter->shape) + (layer->stem ? shape_depth(&layer->stem->shape) : 0);
     return (double)pixels * filter->padded_out * (double)depth;
@@ -144,12 +154,13 @@ static void sum_row(const void *context, size_t number, float *scratch) {
 void layer_run(const struct layer *layer, struct team team, float *scratch, size_t thread_floats) {
     const struct conv_filter *filter = layer->filter;
     bool by_rows = filter->method == CONV_DEPTHWISE;
-    int side = layer_unit_side(filter), rows = layer->rows.end - layer->rows.first;
-    struct layer_plan plan = {.layer = *layer,
-                              .first_unit_row = layer->rows.first / side,
-                              .units_down = (int)divide_up(rows, side),
-                              .units_across =
-                                  by_rows ? 1 : (int)divide_up(layer->output.width, side)};
+    int side = layer_unit_height(filter), rows = layer->rows.end - layer->rows.first;
+    struct layer_plan plan = {
+        .layer = *layer,
+        .first_unit_row = layer->rows.first / side,
+        .units_down = (int)divide_up(rows, side),
+        .units_across =
+            by_rows ? 1 : (int)divide_up(layer->output.width, layer_unit_width(filter))};
     if (by_rows && layer->chosen_count) plan.layer.chosen = NULL;
     plan.units = plan.layer.chosen ? layer->chosen_count
                                    : (size_t)layer->batch * plan.units_down * plan.units_across;

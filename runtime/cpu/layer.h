@@ -1,8 +1,8 @@
 /* One layer of a chain, over some rows of its output, cut into tasks. Private to runtime/cpu.
  *
- * A unit is what a method computes at once: a pixel of the output, one of Winograd's tiles, or for
- * the depthwise method a row. A task is a run of units, in reading order across the batch, for a
- * range of panels. */
+ * A unit is what a method computes at once: a pixel of the output, one above another for Strassen's
+ * method, one of Winograd's tiles, or for the depthwise method a row. A task is a run of units, in
+ * reading order across the batch, for a range of panels. */
 #ifndef SACCADE_RUNTIME_CPU_LAYER_H
 #define SACCADE_RUNTIME_CPU_LAYER_H
 
@@ -40,7 +40,7 @@ struct layer {
     const float *gate; /* of whichever filter reads the input */
     float *row_sums;   /* NULL, or [batch][height][channels] for the sum along each output row */
     int batch;
-    struct range rows;      /* of the output; the first is a multiple of layer_unit_side */
+    struct range rows;      /* of the output; the first is a multiple of layer_unit_height */
     const uint32_t *chosen; /* NULL, or the only units that are needed, in order */
     size_t chosen_count;
 };
@@ -50,6 +50,13 @@ struct patch_room {
     int pixels;         /* the most that it takes at once */
     int runs, run_taps; /* a run is one tap, or a row of them */
     size_t zero_floats, table_floats, floats;
+};
+
+/* After the patches of its two rows, Strassen's method keeps a sum of their quarters, and two
+ * tiles' sums for each pair of pixels and of panels in a block. */
+struct strassen_room {
+    size_t sum_stride, kept_floats;
+    int block_doubles;
 };
 
 /* How Winograd's method divides a thread's scratch memory, in floats. */
@@ -74,6 +81,7 @@ struct layer_plan {
     int group_step; /* units, of which each group has a multiple */
     int channel_parts;
     struct patch_room patches; /* the filter's, or the stem's */
+    struct strassen_room strassen;
     struct winograd_room winograd;
     struct ring_room ring;
 };
@@ -112,7 +120,8 @@ static inline double overlapped(double products, double weights) {
 }
 
 /* Of a unit, in pixels of the output. */
-int layer_unit_side(const struct conv_filter *filter);
+int layer_unit_height(const struct conv_filter *filter);
+int layer_unit_width(const struct conv_filter *filter);
 
 /* The rows of the input that those of the output need, whose ends may lie outside it. */
 struct range layer_rows_read(const struct layer *layer, struct range rows);

@@ -21,22 +21,30 @@ static struct conv_filter describe(enum tier tier, const struct conv_shape *shap
         method = CONV_DEPTHWISE;
     int groups = method == CONV_DEPTHWISE ? 1 : shape_groups(shape);
     int group_out = shape->out_channels / groups;
-    return (struct conv_filter){.shape = *shape,
-                                .tier = tier,
-                                .method = method,
-                                .groups = groups,
-                                .group_in = shape->in_channels / shape_groups(shape),
-                                .group_out = group_out,
-                                .group_panels = (int)divide_up(group_out, table->panel_width),
-                                .padded_group_out = (int)round_up(group_out, table->lanes),
-                                .padded_out = groups * (int)round_up(group_out, table->lanes)};
+    int panel_width = table->panel_width * (method == CONV_STRASSEN ? 2 : 1);
+    struct conv_filter filter = {.shape = *shape,
+                                 .tier = tier,
+                                 .method = method,
+                                 .groups = groups,
+                                 .group_in = shape->in_channels / shape_groups(shape),
+                                 .group_out = group_out,
+                                 .group_panels = (int)divide_up(group_out, panel_width),
+                                 .panel_width = panel_width,
+                                 .padded_group_out = (int)round_up(group_out, table->lanes),
+                                 .padded_out = groups * (int)round_up(group_out, table->lanes),
+                                 .doubles = method == CONV_STRASSEN ? group_out / panel_width : 0};
+    size_t side = winograd_side(method);
+    size_t depth = side ? shape_depth(shape) / 9 * (side + 2) * (side + 2) : shape_depth(shape);
+    size_t extra_quarters = (size_t)filter.doubles * (STRASSEN_PRODUCTS - 4);
+    filter.panel_floats =
+        depth * filter.padded_out + extra_quarters * (depth / 2) * table->panel_width;
+    return filter;
 }
 
 size_t conv_filter_bytes(enum tier tier, const struct conv_shape *shape, enum conv_method method) {
-    size_t side = winograd_side(method);
-    size_t depth = side ? shape_depth(shape) / 9 * (side + 2) * (side + 2) : shape_depth(shape);
-    int width = describe(tier, shape, method).padded_out;
-    return sizeof(struct conv_filter) + (filter_head_floats(width) + depth * width) * sizeof(float);
+    const struct conv_filter filter = describe(tier, shape, method);
+    return sizeof filter +
+           (filter_head_floats(filter.padded_out) + filter.panel_floats) * sizeof(float);
 }
 
 /* One panel's share of the weights. Channels from count up to width are zeros. */
@@ -110,6 +118,33 @@ static void pack_winograd(const struct conv_filter *filter, const struct panel *
     }
 }
 
+/* The right factors of the steps in simd/strassen.c, for this panel and the next. */
+static void pack_strassen(const struct conv_filter *filter, const struct panel *panel) {
+    size_t taps = (size_t)filter->shape.y.size * filter->shape.x.size, half = filter->group_in / 2;
+    size_t depth = 2 * half * taps, width = panel->width;
+    size_t step_floats = filter->doubles * half * taps * width;
+    float *to = panel->packed;
+    for (size_t tap = 0; tap < taps; tap++) {
+        for (size_t in = 0; in < half; in++, to += width) {
+            float factors[STRASSEN_PRODUCTS][MAX_PANEL_WIDTH];
+            for (size_t out = 0; out < width; out++) {
+                const float *left = panel->taps + out * depth + in * taps + tap;
+                const float *right = left + width * depth;
+                float b11 = *left, b12 = *right, b21 = left[depth / 2], b22 = right[depth / 2];
+                factors[0][out] = b11;
+                factors[1][out] = b21;
+                factors[2][out] = b12 - b11;
+                factors[3][out] = b22 - factors[2][out];
+                factors[4][out] = b22;
+                factors[5][out] = b22 - b12;
+                factors[6][out] = b21 - factors[3][out];
+            }
+            for (size_t i = 0; i < STRASSEN_PRODUCTS; i++)
+                memcpy(to + i * step_floats, factors[i], width * sizeof *to);
+        }
+    }
+}
+
 static void pack_group(struct conv_filter *filter, int group, const struct conv_weights *weights) {
     const struct conv_shape *shape = &filter->shape;
     const struct kernel_table *table = kernel_table(filter->tier);
@@ -125,7 +160,12 @@ static void pack_group(struct conv_filter *filter, int group, const struct conv_
     int panel_width = filter->method == CONV_DEPTHWISE ? table->lanes : table->panel_width;
     size_t depth = winograd_side(filter->method) ? (size_t)filter->group_in : shape_depth(shape);
     float *panels = filter->data + filter_head_floats(filter->padded_out) + group * width * depth;
-    for (int first = 0; first < (int)width; first += panel_width) {
+    int first = 0;
+    for (size_t i = 0; i < (size_t)filter->doubles; i++, first += 2 * panel_width)
+        pack_strassen(filter, &(struct panel){weights->taps + first * depth, panel_width,
+                                              panel_width, panels + i * (depth / 2) * panel_width});
+    if (filter->doubles) panels += filter->panel_floats - depth * width;
+    for (; first < (int)width; first += panel_width) {
         struct panel panel = {.taps = weights->taps + (skipped + first) * shape_depth(shape),
                               .count = min_int(panel_width, filter->group_out - first),
                               .width = min_int(panel_width, (int)width - first),

@@ -14,6 +14,9 @@ enum {
     LEAST_RUN_CHANNELS = 48,
     /* Enough to hide the weights' trip from L3. */
     LEAST_TILES = 3 * TILE_ROWS,
+    LEAST_PAIRS = 11 * TILE_ROWS,
+    /* Half of the outputs for which Strassen's method sums the input's quarters once. */
+    BLOCK_CHANNELS = 256,
 };
 
 static int task_units(size_t fitting, size_t least, size_t most) {
@@ -43,7 +46,7 @@ static struct winograd_room winograd_room(const struct conv_filter *filter) {
 
 static struct patch_room patch_room(const struct conv_filter *filter, const struct map *input) {
     const struct conv_shape *shape = &filter->shape;
-    bool by_rows = shape->x.dilation == 1 && filter->groups == 1 &&
+    bool by_rows = shape->x.dilation == 1 && filter->groups == 1 && filter->method == CONV_DIRECT &&
                    input->stride == (size_t)input->channels && input->channels < LEAST_RUN_CHANNELS;
     struct patch_room room = {.run_taps = by_rows ? shape->x.size : 1};
     room.runs = shape->y.size * shape->x.size / room.run_taps;
@@ -60,6 +63,10 @@ static struct patch_room patch_room(const struct conv_filter *filter, const stru
                           : 2 * max_int(kernel_table(filter->tier)->panel_width, 2 * TILE_ROWS);
     room.pixels = task_units(PATCH_FLOATS / (max_size(touched, copied) + pointer_floats),
                              round_up(least, TILE_ROWS), MAX_TASK_PIXELS);
+    if (filter->method == CONV_STRASSEN)
+        room.pixels =
+            task_units(PATCH_FLOATS / (shape_depth(shape) / 2 + 2 * (size_t)BLOCK_CHANNELS),
+                       LEAST_PAIRS, MAX_TASK_PIXELS);
     room.zero_floats = round_up(run_floats, CACHE_LINE_FLOATS);
     room.table_floats =
         round_up((room.pixels + TALL_TILE_ROWS) * pointer_floats, CACHE_LINE_FLOATS);
@@ -97,6 +104,15 @@ size_t layer_find_room(struct layer_plan *plan) {
         size_t unpooled =
             filter->shape.pool ? plan->patches.pixels * filter->shape.out_channels : 0;
         return plan->patches.floats + round_up(unpooled, CACHE_LINE_FLOATS);
+    }
+    if (filter->method == CONV_STRASSEN) {
+        plan->patches = patch_room(filter, &layer->input);
+        size_t pairs = plan->patches.pixels, width = filter->panel_width / 2;
+        struct strassen_room room = plan->strassen = (struct strassen_room){
+            skewed(shape_depth(&filter->shape) / 2), skewed((pairs + TILE_ROWS) * width),
+            (int)(BLOCK_CHANNELS / width)};
+        return 2 * plan->patches.floats + pairs * room.sum_stride +
+               2 * room.kept_floats * room.block_doubles;
     }
     if (filter->method == CONV_DEPTHWISE) {
         if (layer->stem) plan->patches = patch_room(layer->stem, &layer->input);

@@ -7,6 +7,9 @@ enum { MAX_CHANNELS = 1 << 16, MAX_TAPS = 64, MAX_STEP = 1 << 10 };
 /* Its rows are copied with their padding. */
 enum { MAX_DEPTHWISE_REACH = 256, MAX_DEPTHWISE_STRIDE = 32 };
 
+/* Half of each patch is copied. */
+enum { MAX_STRASSEN_DEPTH = 1 << 13 };
+
 static bool axis_supported(const struct conv_axis *axis) {
     return axis->size >= 1 && axis->size <= MAX_TAPS && axis->stride >= 1 &&
            axis->stride <= MAX_STEP && axis->dilation >= 1 && axis->dilation <= MAX_STEP &&
@@ -39,6 +42,9 @@ bool conv_supported(const struct conv_shape *shape) {
 bool conv_method_suits(const struct conv_shape *shape, enum conv_method method) {
     if (shape->depthwise || method == CONV_DEPTHWISE)
         return shape->depthwise && method == CONV_DEPTHWISE;
+    if (method == CONV_STRASSEN)
+        return shape->groups <= 1 && !shape->pool && shape->in_channels % 2 == 0 &&
+               shape_depth(shape) <= MAX_STRASSEN_DEPTH;
     return method == CONV_DIRECT || (is_plain_three(&shape->y) && is_plain_three(&shape->x));
 }
 
@@ -87,5 +93,16 @@ double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_m
     double products = (double)round_up(max_size(units, 4), 2) * depth * vectors * multiply;
     double weights = depth * vectors * (double)lanes * fetch;
     double rest = side ? (in_vectors + out_vectors) * transform : out_vectors * store;
+    if (method == CONV_STRASSEN) {
+        /* In cycles: a vector of a sum of quarters, and the trips of an output through memory. */
+        const double sum = 3, keep = 3.5;
+        size_t pairs = divide_up(rows, 2) * columns, both = 2 * kernel_table(tier)->panel_width;
+        double share = (double)(outputs - outputs % both) / (double)outputs;
+        units = 2 * pairs;
+        products =
+            (double)round_up(max_size(pairs, 4), 2) * depth * vectors * multiply * (2 - share / 4);
+        weights *= 1 + share * 3 / 4;
+        rest += depth / (double)lanes * sum + out_vectors * keep;
+    }
     return points * (overlapped(products, weights) + (double)units * rest);
 }

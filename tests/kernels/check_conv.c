@@ -12,7 +12,7 @@
 enum { MAX_LAYERS = 4, MAX_PRODUCTS = 6 << 20 };
 
 /* Of the largest output, for a chain whose least exact method is that one. */
-static const double tolerances[CONV_METHOD_COUNT] = {1e-5, 1e-5, 1e-5, 1e-4, 2e-4};
+static const double tolerances[CONV_METHOD_COUNT] = {1e-5, 1e-5, 1e-5, 1e-5, 1e-4, 2e-4};
 
 struct problem {
     int length, batch;
@@ -40,6 +40,8 @@ static bool choose_layers(struct problem *p) {
             random_cpu_shape(channels, i == 0, i + 1 == p->length);
         do p->methods[i] = random_between(0, CONV_METHOD_COUNT - 1);
         while (!conv_method_suits(&shape, p->methods[i]));
+        bool is_wide = shape.out_channels >= 32 && conv_method_suits(&shape, CONV_STRASSEN);
+        if (is_wide && random_between(0, 2) == 0) p->methods[i] = CONV_STRASSEN;
         if (channels <= 3 && !shape.depthwise && random_between(0, 1)) p->methods[i] = CONV_DIRECT;
         p->heights[i + 1] = reference_side(&shape.y, shape.pool, p->heights[i]);
         p->widths[i + 1] = reference_side(&shape.x, shape.pool, p->widths[i]);

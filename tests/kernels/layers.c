@@ -75,8 +75,8 @@ struct conv_weights random_weights(const struct conv_shape *shape) {
 }
 
 const char *conv_method_name(enum conv_method method) {
-    static const char *const names[CONV_METHOD_COUNT] = {"direct", "depthwise", "F(2x2)", "F(4x4)",
-                                                         "F(6x6)"};
+    static const char *const names[CONV_METHOD_COUNT] = {"direct", "depthwise", "Strassen",
+                                                         "F(2x2)", "F(4x4)",    "F(6x6)"};
     return names[method];
 }
 

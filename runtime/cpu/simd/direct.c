@@ -1,76 +1,23 @@
 /* The direct method's products, and its tasks. */
 #include "runtime/cpu/simd/direct.h"
 
-#include "runtime/cpu/simd/epilogue.h"
-#include "runtime/cpu/simd/tile.h"
+#include "runtime/cpu/simd/product.h"
 
 /* All of the patches, times one panel. */
 struct product {
-    const float *const *table;
-    const size_t *indices;
-    size_t table_stride, run_depth;
-    size_t skipped; /* floats of each run, which are other groups' */
-    int count, runs;
+    struct runs left;
+    int count;
     const float *panel, *bias;
     struct fetch fetch; /* of the next panel */
-    int channel;
-    int last_lanes;       /* in use, of the last vector */
-    struct target target; /* from the panel's first channel */
-    struct epilogue epilogue;
+    struct finish finish;
 };
-
-INLINE void add_residual(int rows, int vectors, int last_lanes, const struct target *target,
-                         const size_t *indices, vec sums[]) {
-    UNROLL_ALL
-    for (int r = 0; r < rows; r++) {
-        const float *from = target->residual + indices[r] * target->residual_stride;
-        UNROLL
-        for (int v = 0; v < vectors; v++, from += LANES)
-            sums[r * vectors + v] += vec_load_upto(from, v + 1 < vectors ? LANES : last_lanes);
-    }
-}
-
-INLINE void store_tile(int rows, int vectors, int last_lanes, const struct target *target,
-                       const size_t *indices, const vec sums[]) {
-    float *output = target->output;
-    size_t pixel_stride = target->pixel_stride, vector_stride = target->vector_stride;
-    UNROLL_ALL
-    for (int r = 0; r < rows; r++) {
-        float *to = output + indices[r] * pixel_stride;
-        UNROLL
-        for (int v = 0; v < vectors; v++, to += vector_stride)
-            vec_store_upto(to, sums[r * vectors + v], v + 1 < vectors ? LANES : last_lanes);
-    }
-}
 
 INLINE void multiply_tile(int rows, int vectors, struct product *product, int pixel) {
     struct tile tile;
     tile_start(&tile, rows, vectors, product->bias);
-    const float *const *table = product->table + pixel;
-    const float *panel = product->panel, *upcoming = fetch_start(&product->fetch);
-    size_t depth = product->run_depth;
-    for (int run = product->runs; run; run--) {
-        const float *left[TALL_TILE_ROWS];
-        UNROLL_ALL
-        for (int r = 0; r < rows; r++) left[r] = table[r] + product->skipped;
-        tile_multiply(&tile, rows, vectors, left, panel, depth, &upcoming, product->fetch.step);
-        table += product->table_stride;
-        panel += depth * vectors * LANES;
-    }
-    product->fetch.at = upcoming - product->fetch.panels;
-
-    const struct epilogue *epilogue = &product->epilogue;
-    const struct target *target = &product->target;
-    const size_t *indices = product->indices + pixel;
-    int lanes = product->last_lanes;
-    if (epilogue->adds_first) add_residual(rows, vectors, lanes, target, indices, tile.sum);
-    epilogue_activate(epilogue, rows * vectors, tile.sum);
-    epilogue_scale(epilogue, product->channel, rows, vectors, tile.sum);
-    if (epilogue->adds_last) add_residual(rows, vectors, lanes, target, indices, tile.sum);
-    if (lanes >= LANES)
-        store_tile(rows, vectors, LANES, target, indices, tile.sum);
-    else
-        store_tile(rows, vectors, lanes, target, indices, tile.sum);
+    fetch_residual(rows, vectors, &product->finish, pixel);
+    add_runs_times(&tile, rows, vectors, &product->left, pixel, product->panel, &product->fetch);
+    finish_tile(rows, vectors, &product->finish, pixel, tile.sum);
 }
 
 /* Rows past the last pixel repeat it, and are stored again. */
@@ -82,42 +29,24 @@ static __attribute__((noinline)) void multiply(int vectors, struct product *prod
     WITH_CONSTANT_VECTORS(vectors, multiply_panel, product);
 }
 
-static void repeat_last(struct patches *patches, size_t table_stride) {
-    int count = patches->count;
-    const float **table = patches->table + count;
-    for (int run = 0; run < patches->room->runs; run++, table += table_stride)
-        for (int r = 0; r < TALL_TILE_ROWS; r++) table[r] = table[-1];
-    for (int r = 0; r < TALL_TILE_ROWS; r++)
-        patches->indices[count + r] = patches->indices[count - 1];
-}
-
 void TIERED(patches_multiply)(struct patches *patches, struct range panels,
                               const struct target *target) {
     const struct conv_filter *filter = patches->filter;
-    const struct patch_room *room = patches->room;
-    struct product product = {.table = patches->table,
-                              .indices = patches->indices,
-                              .table_stride = room->pixels + TALL_TILE_ROWS,
-                              .run_depth = (size_t)room->run_taps * filter->group_in,
+    size_t depth = shape_depth(&filter->shape);
+    struct product product = {.left = runs_of(patches),
                               .count = patches->count,
-                              .runs = room->runs,
-                              .target = *target,
-                              .epilogue = epilogue_of(filter)};
-    repeat_last(patches, product.table_stride);
-    size_t depth = product.runs * product.run_depth;
-    product.fetch = fetch_for(filter, depth, 1, patches->count);
+                              .fetch = fetch_for(filter, depth, patches->count)};
+    TIERED(patches_repeat_last)(patches);
+    size_t skipped = filter->panel_floats - depth * filter->padded_out; /* Strassen's extra ones */
     for (int panel = panels.first; panel < panels.end; panel++) {
         struct panel_place place = filter_panel_place(filter, panel, PANEL_WIDTH);
         int vectors = (int)divide_up(place.channels, LANES);
-        product.channel = place.channel;
-        product.skipped = place.first_input;
-        product.panel = filter_panels(filter) + place.packed_channel * depth;
-        product.fetch.at = (place.packed_channel + (size_t)vectors * LANES) * depth;
+        size_t at = skipped + place.packed_channel * depth;
+        product.left.skipped = place.first_input;
+        product.panel = filter_panels(filter) + at;
+        product.fetch.at = at + depth * vectors * LANES;
         product.bias = filter->data + place.channel;
-        product.last_lanes = target->is_padded ? LANES : place.channels - (vectors - 1) * LANES;
-        product.target.output = target->output + (place.channel - target->first_channel) *
-                                                     target->vector_stride / LANES;
-        if (target->residual) product.target.residual = target->residual + place.channel;
+        product.finish = finish_of(patches, place, target);
         multiply(vectors, &product);
     }
 }
@@ -134,7 +63,8 @@ static void convolve_and_pool(const struct layer_plan *plan, struct layer_task t
     }
     TIERED(patches_multiply)(patches, task.panels, &(struct target){unpooled, channels, LANES});
     int first = filter_panel_place(patches->filter, task.panels.first, PANEL_WIDTH).channel;
-    int end = filter_panel_place(patches->filter, task.panels.end, PANEL_WIDTH).channel;
+    struct panel_place last = filter_panel_place(patches->filter, task.panels.end - 1, PANEL_WIDTH);
+    int end = last.channel + last.channels;
     while (task.first < task.end) {
         struct span span = layer_take_span(plan, &task);
         float *to = map_pixel(output, span.item, span.y, span.x);
@@ -168,7 +98,6 @@ void TIERED(direct_task)(const void *context, size_t number, float *scratch) {
         struct span span = layer_take_span(plan, &task);
         TIERED(patches_add)(&patches, span, map_index(output, span.item, span.y, span.x));
     }
-    struct target target = {output->data, output->stride, LANES, .residual = layer->residual,
-                            .residual_stride = layer->residual_stride};
+    struct target target = layer_target(layer);
     TIERED(patches_multiply)(&patches, task.panels, &target);
 }

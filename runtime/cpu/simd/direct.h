@@ -27,11 +27,18 @@ struct target {
     size_t residual_stride;
 };
 
+INLINE struct target layer_target(const struct layer *layer) {
+    return (struct target){layer->output.data, layer->output.stride, LANES,
+                           .residual = layer->residual, .residual_stride = layer->residual_stride};
+}
+
 /* They take room->floats of the scratch memory. */
 void TIERED(patches_start)(struct patches *patches, const struct conv_filter *filter,
                            const struct layer_plan *plan, float *scratch);
 /* The span's pixels get that index and those after it. */
 void TIERED(patches_add)(struct patches *patches, struct span span, size_t index);
+/* So that a tile may reach past it. */
+void TIERED(patches_repeat_last)(struct patches *patches);
 void TIERED(patches_multiply)(struct patches *patches, struct range panels,
                               const struct target *target);
 

@@ -6,7 +6,7 @@
 #include "runtime/cpu/simd/vector.h"
 #include "runtime/cpu/table.h"
 
-task_fn TIERED(direct_task), TIERED(depthwise_task);
+task_fn TIERED(direct_task), TIERED(depthwise_task), TIERED(strassen_task);
 task_fn TIERED(winograd_2_task), TIERED(winograd_4_task), TIERED(winograd_6_task);
 extern const struct map_kernels TIERED(maps);
 extern const struct resample_kernels TIERED(resample);

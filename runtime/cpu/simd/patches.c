@@ -123,3 +123,14 @@ void TIERED(patches_add)(struct patches *patches, struct span span, size_t index
     }
     patches->count += span.count;
 }
+
+void TIERED(patches_repeat_last)(struct patches *patches) {
+    int count = patches->count;
+    const float **table = patches->table + count;
+    for (int run = 0; run < patches->room->runs; run++) {
+        for (int r = 0; r < TALL_TILE_ROWS; r++) table[r] = table[-1];
+        table += patches->room->pixels + TALL_TILE_ROWS;
+    }
+    for (int r = 0; r < TALL_TILE_ROWS; r++)
+        patches->indices[count + r] = patches->indices[count - 1];
+}

@@ -6,6 +6,7 @@ const struct kernel_table TIERED(kernels) = {
     .panel_width = PANEL_WIDTH,
     .convolve = {[CONV_DIRECT] = TIERED(direct_task),
                  [CONV_DEPTHWISE] = TIERED(depthwise_task),
+                 [CONV_STRASSEN] = TIERED(strassen_task),
                  [CONV_WINOGRAD_2] = TIERED(winograd_2_task),
                  [CONV_WINOGRAD_4] = TIERED(winograd_4_task),
                  [CONV_WINOGRAD_6] = TIERED(winograd_6_task)},

@@ -60,7 +60,7 @@ INLINE size_t panels_ahead(size_t panel_floats) {
 }
 
 /* Steps along the depth that share a fetch. A narrow tile's are too short to have one each. */
-enum { FETCH_PERIOD = PANEL_VECTORS == 2 ? 2 : 1 };
+enum { FETCH_PERIOD = PANEL_VECTORS == 2 ? 2 : 1, LOOP_STEPS = 2 * FETCH_PERIOD };
 
 INLINE int fetches_in_period(int vectors) {
     return vectors * LANES > 2 * CACHE_LINE_FLOATS ? 2 : 1;
@@ -75,13 +75,12 @@ struct fetch {
 };
 
 /* So that passes over a panel for that many rows evenly fetch one more. */
-INLINE struct fetch fetch_for(const struct conv_filter *filter, size_t depth, size_t points,
-                              int rows) {
+INLINE struct fetch fetch_for(const struct conv_filter *filter, size_t depth, int rows) {
     size_t width = min_int(filter->padded_group_out, PANEL_WIDTH);
     size_t fetches = fetches_in_period((int)(width / LANES));
     size_t step = divide_up(width * FETCH_PERIOD, divide_up(rows, TILE_ROWS) * fetches);
     step = min_size(step, CACHE_LINE_FLOATS);
-    size_t last_start = points * depth * filter->padded_out - depth / FETCH_PERIOD * fetches * step;
+    size_t last_start = filter->panel_floats - depth / FETCH_PERIOD * fetches * step;
     return (struct fetch){0, step, last_start, filter_panels(filter)};
 }
 
@@ -100,7 +99,8 @@ INLINE void tile_step(struct tile *tile, int rows, int vectors, const float *con
         vec value = vec_splat(left[r][k]);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            tile->sum[r * vectors + v] = vec_fma(value, weight[v], tile->sum[r * vectors + v]);
+            tile->sum[r * vectors + v] =
+                vec_fma_in_place(value, weight[v], tile->sum[r * vectors + v]);
     }
 }
 
@@ -109,17 +109,20 @@ INLINE void tile_step(struct tile *tile, int rows, int vectors, const float *con
 INLINE void tile_multiply(struct tile *tile, int rows, int vectors, const float *const left[],
                           const float *panel, size_t depth, const float **upcoming,
                           size_t fetch_step) {
-    size_t whole = depth - depth % FETCH_PERIOD;
-    _Pragma("GCC unroll 2") for (size_t k = 0; k < whole; k += FETCH_PERIOD) {
+    size_t k = 0;
+    for (; k + LOOP_STEPS <= depth; k += LOOP_STEPS) {
         UNROLL
-        for (int i = 0; i < fetches_in_period(vectors); i++) {
-            __builtin_prefetch(*upcoming, 0, 2);
-            *upcoming += fetch_step;
+        for (int step = 0; step < LOOP_STEPS; step++) {
+            int fetches = step % FETCH_PERIOD ? 0 : fetches_in_period(vectors);
+            UNROLL
+            for (int i = 0; i < fetches; i++) {
+                __builtin_prefetch(*upcoming, 0, 2);
+                *upcoming += fetch_step;
+            }
+            tile_step(tile, rows, vectors, left, panel, k + step);
         }
-        UNROLL
-        for (int i = 0; i < FETCH_PERIOD; i++) tile_step(tile, rows, vectors, left, panel, k + i);
     }
-    if (whole < depth) tile_step(tile, rows, vectors, left, panel, whole);
+    _Pragma("GCC unroll 1") for (; k < depth; k++) tile_step(tile, rows, vectors, left, panel, k);
 }
 
 #endif

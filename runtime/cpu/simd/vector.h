@@ -144,6 +144,17 @@ INLINE vec vec_held(vec value) {
     return value;
 }
 
+/* vec_fma, in the sum's own register. With few to spare, the compiler would otherwise copy sums
+ * from one register to another. */
+INLINE vec vec_fma_in_place(vec a, vec b, vec sum) {
+#if defined(TIER_IS_avx2)
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 /* Hides how it was found. The compiler would otherwise spend a register on each offset from it. */
 INLINE const float *pointer_held(const float *pointer) {
     __asm__("" : "+r"(pointer));

@@ -82,7 +82,7 @@ void TIERED(winograd_multiply)(const struct winograd_work *work, int side) {
     size_t depth = filter->group_in, point_floats = depth * filter->padded_out;
     struct product product = {.depth = depth,
                               .tile_stride = work->room.tile_stride,
-                              .fetch = fetch_for(filter, depth, points, work->task.count),
+                              .fetch = fetch_for(filter, depth, work->task.count),
                               .tiles = work->task.count};
     size_t count = panels.end - panels.first;
     size_t lead = panels_ahead(depth * min_int(PANEL_WIDTH, filter->padded_group_out));

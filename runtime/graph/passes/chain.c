@@ -100,6 +100,12 @@ static void run_on_cpu(const struct chain *chain, struct kernel_call *call,
     struct view input = call->inputs[CHAIN_INPUT];
     bool has_planes = conv_reads_planes(chain->filters[0]->on_cpu) && view_is_dense(&input);
     input = has_planes ? as_map(chain, &input) : take_map(chain, call, input);
+    size_t input_stride = has_planes ? input.shape[1] : view_pixel_stride(&input);
+    /* Strassen's method pairs rows, which must be of one item. */
+    if (chain->form.is_linear && call->results->rank > 2) {
+        input.shape[0] = call->results->shape[0];
+        input.shape[2] /= input.shape[0];
+    }
     struct conv_chain run = {.length = chain->length,
                              .input = input.data,
                              .batch = (int)input.shape[0],
@@ -107,8 +113,7 @@ static void run_on_cpu(const struct chain *chain, struct kernel_call *call,
                              .width = (int)input.shape[3],
                              .residual = residual->data,
                              .output = output->data,
-                             .input_stride =
-                                 has_planes ? input.shape[1] : view_pixel_stride(&input),
+                             .input_stride = input_stride,
                              .residual_stride = view_pixel_stride(residual),
                              .output_stride = view_pixel_stride(output),
                              .has_planes = has_planes,

@@ -52,12 +52,38 @@ static void drop_unlikely(struct candidates *found, const struct conv_shape *sha
     found->count = kept;
 }
 
-static struct candidates list_candidates(const struct layer *layer,
-                                         const struct engine_tuning *tuning) {
+/* Its gain is too small to show in a short timing, so it takes the direct method's place by the
+ * estimate alone, on the tier where that has been measured. */
+static bool prefers_strassen(const struct optimiser *optimiser, const struct layer *layer) {
+    /* Its weights are 7/4 the size, which only enough pixels and a small enough model repay. */
+    enum { LEAST_PIXELS = 96, LEAST_ITEM_ROWS = 32, MOST_KEPT_BYTES = 640 << 20 };
+    const double margin = 1.05;
+    const struct cpu_layers *cpu = optimiser->layers->context;
+    const struct view *input = layer->input->view;
+    enum tier tier = optimiser->tuning->tier;
+    int64_t pixels = (int64_t)conv_output_height(&layer->shape, layer->height) *
+                     conv_output_width(&layer->shape, layer->width);
+    if (tier != TIER_AVX2 || !layer->was_run || pixels < LEAST_PIXELS ||
+        cpu->kept_bytes > MOST_KEPT_BYTES || !conv_method_suits(&layer->shape, CONV_STRASSEN))
+        return false;
+    /* Each item's odd row wastes half of a pair. */
+    if (layer->form.is_linear &&
+        view_count(input) / input->shape[0] < (int64_t)LEAST_ITEM_ROWS * layer->shape.in_channels)
+        return false;
+    return conv_estimate(tier, &layer->shape, CONV_STRASSEN, layer->height, layer->width) * margin <
+           conv_estimate(tier, &layer->shape, CONV_DIRECT, layer->height, layer->width);
+}
+
+static struct candidates list_candidates(const struct optimiser *optimiser,
+                                         const struct layer *layer) {
+    const struct engine_tuning *tuning = optimiser->tuning;
     struct candidates found = {0};
     /* The direct method reads an image's planes, and can be the next layer's stem. */
     int last = layer->shape.in_channels <= IMAGE_CHANNELS ? CONV_DIRECT : (int)tuning->last_method;
+    int left_out =
+        last >= CONV_STRASSEN && prefers_strassen(optimiser, layer) ? CONV_DIRECT : CONV_STRASSEN;
     for (int method = 0; method < CONV_METHOD_COUNT; method++) {
+        if (method == left_out) continue;
         if (!conv_method_suits(&layer->shape, method) || (found.count && method > last)) continue;
         struct candidate own = {method, conv_estimate(tuning->tier, &layer->shape, method,
                                                       layer->height, layer->width)};
@@ -72,11 +98,35 @@ static struct candidates list_candidates(const struct layer *layer,
     return found;
 }
 
-static const struct conv_filter *pack(const struct optimiser *optimiser, struct arena *arena,
+/* Filters share blocks of whole huge pages, since each run reads them all and would miss the TLB at
+ * every small page. A small model's are not worth a block. */
+static void *keep_filter(const struct optimiser *optimiser, size_t bytes) {
+    enum { HUGE_PAGE_BYTES = 2 << 20, HEADER_BYTES = 4 << 10 /* left for the allocator */ };
+    struct cpu_layers *cpu = optimiser->layers->context;
+    struct arena *arena = &optimiser->graph->arena;
+    bytes = round_up(bytes, KERNEL_ALIGNMENT);
+    cpu->kept_bytes += bytes;
+    if (cpu->kept_bytes < HUGE_PAGE_BYTES / 2) return cpu->allocate(arena, bytes);
+    if (bytes > cpu->spare_bytes) {
+        size_t wanted = max_size(bytes + HEADER_BYTES, cpu->kept_bytes / 4);
+        size_t size = round_up(wanted, HUGE_PAGE_BYTES) - HEADER_BYTES;
+        char *block = cpu->allocate(arena, size);
+        if (size - bytes < cpu->spare_bytes) return block;
+        cpu->spare = block;
+        cpu->spare_bytes = size;
+    }
+    cpu->spare += bytes;
+    cpu->spare_bytes -= bytes;
+    return cpu->spare - bytes;
+}
+
+static const struct conv_filter *pack(struct optimiser *optimiser, bool is_kept,
                                       const struct layer *layer, enum conv_method method) {
     const struct cpu_layers *cpu = optimiser->layers->context;
     enum tier tier = optimiser->tuning->tier;
-    void *memory = cpu->allocate(arena, conv_filter_bytes(tier, &layer->shape, method));
+    size_t bytes = conv_filter_bytes(tier, &layer->shape, method);
+    void *memory =
+        is_kept ? keep_filter(optimiser, bytes) : cpu->allocate(&optimiser->scratch, bytes);
     return conv_filter_pack(memory, tier, &layer->shape, method, &layer->weights);
 }
 
@@ -119,7 +169,7 @@ static struct conv_chain make_trial(struct optimiser *optimiser, const struct la
          one++) {
         one->best_ns = UINT64_MAX;
         if (one->method == LIBTORCH) continue;
-        trial.filters[0] = one->filter = pack(optimiser, &optimiser->scratch, layer, one->method);
+        trial.filters[0] = one->filter = pack(optimiser, false, layer, one->method);
         scratch_bytes = max_size(scratch_bytes, conv_scratch_bytes(&trial));
     }
     trial.scratch = cpu->allocate(&optimiser->scratch, scratch_bytes);
@@ -188,7 +238,7 @@ static bool share_verdict(struct verdict *verdict, bool keeps) {
 
 static int choose_method(struct optimiser *optimiser, const struct layer *layer) {
     const struct cpu_layers *cpu = optimiser->layers->context;
-    struct candidates candidates = list_candidates(layer, optimiser->tuning);
+    struct candidates candidates = list_candidates(optimiser, layer);
     struct verdict verdict = {.method = candidates.list[0].method};
     if (!optimiser->tuning->is_timed || !layer->was_run || candidates.count == 1 ||
         candidates.list[0].estimate < least_cycles)
@@ -205,8 +255,7 @@ static bool pack_for_cpu(struct optimiser *optimiser, const struct layer *layer,
                          const struct filter *before, struct filter *filter) {
     (void)before;
     int method = choose_method(optimiser, layer);
-    if (method != LIBTORCH)
-        filter->on_cpu = pack(optimiser, &optimiser->graph->arena, layer, method);
+    if (method != LIBTORCH) filter->on_cpu = pack(optimiser, true, layer, method);
     return method != LIBTORCH;
 }
 

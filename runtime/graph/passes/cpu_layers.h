@@ -12,6 +12,8 @@ struct cpu_layers {
     /* The layer in libtorch, on one dense, channels-last item. */
     void (*run_in_libtorch)(const struct layer *layer, const float *input, int height, int width);
     uint64_t timed_ns;
+    char *spare; /* the rest of a block of filters */
+    size_t spare_bytes, kept_bytes;
 };
 
 struct layer_device cpu_layer_device(struct cpu_layers *context);
