@@ -28,7 +28,7 @@ shellcheck .ci/run scripts/test_environment.sh $(grep -rlE "^#!/.*sh$" scripts d
 
 echo "clang-tidy"
 # A folder of its own, so that it can run beside a build.
-scripts/build.sh release build/lint build.ninja inference_schema health_schema >/dev/null
+scripts/build.sh release build/lint build.ninja inference_schema health_schema onnx_schema >/dev/null
 # The C++ goes first, as the build groups it, since each group is one long job.
 grouped=$(find build/lint -name '*UnifiedSource*.cxx')
 # shellcheck disable=SC2086 # one word for each file

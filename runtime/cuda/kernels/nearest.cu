@@ -30,7 +30,7 @@ __device__ inline void merge(nearest_two &into, nearest_two other) {
 
 } // namespace
 
-KERNEL(nearest, find_nearest, BLOCK_THREADS) {
+KERNEL(nearest, find_nearest, BLOCK_THREADS, 2) {
     __shared__ Slice own_slice, other_slice;
     __shared__ nearest_two shares[NEAREST_ROWS][ACROSS];
     const int own = static_cast<int>(blockIdx.z),
