@@ -4,7 +4,7 @@
 #define SACCADE_MODEL_HEADS_HEAD_H
 
 #include "model/draw/draw.h"
-#include "model/heads/hints.h"
+#include "model/heads/boxes/hints.h"
 #include "model/numbers.h"
 #include "model/preprocess/image_map.h"
 #include "model/repository/labels.h"

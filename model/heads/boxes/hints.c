@@ -1,4 +1,4 @@
-#include "model/heads/hints.h"
+#include "model/heads/boxes/hints.h"
 
 #include "proto/archive/onnx.h"
 #include "proto/archive/zip.h"

@@ -1,5 +1,5 @@
 /* DETR's layout: a row of logits and a box for each query. */
-#include "model/heads/detections.h"
+#include "model/heads/boxes/detections.h"
 #include "model/heads/evidence.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
  * add values after the classes, and end-to-end ones give a box, its score and its class. Their
  * shapes pass for a plain detector's, so only values, labels and Ultralytics' metadata tell them
  * apart. */
-#include "model/heads/detections.h"
+#include "model/heads/boxes/detections.h"
 #include "model/heads/evidence.h"
 
 #include <inttypes.h>

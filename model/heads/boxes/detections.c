@@ -1,4 +1,4 @@
-#include "model/heads/detections.h"
+#include "model/heads/boxes/detections.h"
 
 #include <math.h>
 

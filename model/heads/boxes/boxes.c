@@ -1,6 +1,6 @@
 /* The boxes head: a detector's candidates, to the boxes that survive suppression, in the image as
  * sent. */
-#include "model/heads/detections.h"
+#include "model/heads/boxes/detections.h"
 #include "model/heads/outputs.h"
 
 #include <math.h>
