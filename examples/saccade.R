@@ -68,6 +68,17 @@ saccade_plot <- function(image, features, pch = 20, col = "green", ...) {
   points(features$keypoints, pch = pch, col = col, ...)
 }
 
+# One object's mask from a detector's outputs, as a logical matrix of height x width.
+saccade_mask <- function(outputs, index) {
+  digits <- utf8ToInt(outputs$masks[[index]]) - 48
+  # COCO's run lengths have five bits a digit, lowest first. 32 marks that another follows.
+  numbers <- split(digits %% 32, cumsum(c(TRUE, head(digits, -1) < 32)))
+  signed <- \(x) sum(x * 32^(seq_along(x) - 1)) - (tail(x, 1) >= 16) * 32^length(x)
+  runs <- vapply(numbers, signed, 0)
+  for (i in seq_along(runs)[-(1:3)]) runs[i] <- runs[i] + runs[i - 2]
+  matrix(rep(seq_along(runs) %% 2 == 0, runs), attr(outputs, "image")$height)
+}
+
 as_image_file <- function(image) {
   if (is.character(image)) {
     if (!isTRUE(file_test("-f", image))) stop("give the path of one file, not ", toString(image))

@@ -23,6 +23,7 @@ struct job_options {
     int64_t timeout_ms; /* 0 for none; the submitter makes it deadline_ns */
     int64_t priority;   /* higher goes first */
     char latest[256];   /* a newer job of this model and key replaces one that waits; or empty */
+    bool skips_head;    /* only where the manifest is from metadata */
     union head_options head;
     struct engine_numbers numbers; /* the model's own arguments */
 };

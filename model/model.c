@@ -25,6 +25,7 @@ void model_destroy(struct model *model) {
     if (!model) return;
     free(model->path);
     buffer_free(&model->notes);
+    free(model->metadata);
     manifest_dispose(&model->manifest);
     result_free_outputs(&model->outputs);
     triton_config_free(model->triton);

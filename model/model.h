@@ -28,6 +28,7 @@ struct model {
     struct manifest manifest;
     struct triton_config *triton; /* NULL if it has no config.pbtxt */
     struct engine_facts facts;    /* but for its manifest, which goes with the CPU's copy */
+    char *metadata;               /* for Ultralytics' Triton client, or NULL */
     struct signature signature;
     struct interface interface;
     bool has_example;

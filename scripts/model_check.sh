@@ -1,7 +1,7 @@
 #!/bin/sh
 # usage: model_check.sh [install | PYTEST_ARGUMENT...]
 # Exports published models, and compares the daemon's answers with their own libraries'.
-# timm, transformers and torchvision go into .deps/models, a venv over .deps/python.
+# Those libraries go into .deps/models, a venv over .deps/python.
 set -eu
 cd "$(dirname "$0")/.."
 venv=$(realpath .deps)/models
@@ -9,7 +9,7 @@ venv=$(realpath .deps)/models
 base=$(scripts/torch.sh pinned-python)
 wanted=$(cat scripts/torchvision.sh .deps/python/.specs tests/models/requirements.txt)
 if [ "$(cat "$venv/.specs" 2>/dev/null)" != "$wanted" ]; then
-    echo "Installing timm, transformers, kornia and onnx from PyPI, and torchvision from conda-forge, into .deps/models"
+    echo "Installing the model libraries from PyPI, and torchvision from conda-forge, into .deps/models"
     "$base" -m venv --clear --without-pip --system-site-packages "$venv"
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
         -r tests/models/requirements.txt

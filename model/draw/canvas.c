@@ -46,6 +46,21 @@ void canvas_dot(const struct tensor *canvas, int64_t x, int64_t y, int64_t radiu
     }
 }
 
+void canvas_line(const struct tensor *canvas, struct point from, struct point to, int64_t unit,
+                 struct ink ink) {
+    double width = image_width(canvas), height = image_height(canvas);
+    /* One that is far longer than the canvas comes out dotted, and takes no longer. */
+    double length = fmin(fmax(fabs(to.x - from.x), fabs(to.y - from.y)), 2 * (width + height));
+    int64_t steps = llround(fmax(length, 1));
+    for (int64_t i = 0; i <= steps; i++) {
+        double x = from.x + (to.x - from.x) * (double)i / (double)steps;
+        double y = from.y + (to.y - from.y) * (double)i / (double)steps;
+        if (!(x >= 0 && x < width && y >= 0 && y < height)) continue;
+        int64_t left = (int64_t)x - unit / 2, top = (int64_t)y - unit / 2;
+        canvas_fill(canvas, (struct rectangle){left, top, left + unit, top + unit}, ink);
+    }
+}
+
 static bool starts_character(char byte) {
     return ((unsigned char)byte & 0xC0) != 0x80;
 }

@@ -17,12 +17,20 @@ struct rectangle {
     int64_t left, top, right, bottom;
 };
 
+/* A pixel's centre is at halves. */
+struct point {
+    double x, y;
+};
+
 /* The width of a line, and of a dot of the font, that suits the canvas's size. */
 int64_t canvas_unit(const struct tensor *canvas);
 
 void canvas_fill(const struct tensor *canvas, struct rectangle area, struct ink ink);
 /* A line of one unit, just inside the area. */
 void canvas_outline(const struct tensor *canvas, struct rectangle area, struct ink ink);
+/* `unit` pixels wide. */
+void canvas_line(const struct tensor *canvas, struct point from, struct point to, int64_t unit,
+                 struct ink ink);
 /* The radius is at least 1. */
 void canvas_dot(const struct tensor *canvas, int64_t x, int64_t y, int64_t radius, struct ink ink);
 

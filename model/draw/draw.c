@@ -1,6 +1,6 @@
 #include "model/draw/draw.h"
 
-#include "model/draw/canvas.h"
+#include "model/draw/shapes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { MAX_NAME_BYTES = 48, CAPTION_BYTES = MAX_NAME_BYTES + 32, MAX_DRAWN_BOXES = 1000 };
+enum { MAX_MASK_LAYERS = 16 }; /* times the image's area, in all */
 #define SHADE ((struct ink){{0, 0, 0}, 176})
 
 /* The outputs that have a row for each class or box. Any may be NULL. */
@@ -146,20 +147,55 @@ static void tag_box(const struct tensor *canvas, struct rectangle box, const cha
                 INK_BLACK, ink);
 }
 
+static void tint_masks(const struct tensor *canvas, const struct tensor *masks,
+                       const struct listing *listing, int rows) {
+    int64_t pixels_left = (int64_t)MAX_MASK_LAYERS * image_width(canvas) * image_height(canvas);
+    for (int row = 0; row < rows && pixels_left > 0; row++) {
+        const char *text = tensor_row(masks, row).data;
+        struct ink tint = class_ink(class_at(listing, row));
+        tint.opacity = 128;
+        pixels_left -=
+            draw_run_lengths(canvas, (struct slice){text, strnlen(text, masks->shape[1])}, tint);
+    }
+}
+
+/* Returns where its tag belongs. */
+static struct rectangle outline_box(const struct tensor *canvas, const struct tensor *boxes,
+                                    int row, struct ink ink) {
+    if (boxes->shape[1] == 4) {
+        struct rectangle area = box_area(canvas, boxes, row);
+        canvas_outline(canvas, area, ink);
+        return area;
+    }
+    struct point top = draw_oriented_box(canvas, tensor_row(boxes, row).data, ink);
+    return (struct rectangle){to_pixel(top.x, image_width(canvas)),
+                              to_pixel(top.y, image_height(canvas))};
+}
+
 /* The best last, and the tags after every outline, so that what matters most is on top. */
 enum status draw_boxes(const struct tensor *canvas, const struct result *result,
                        struct error *error) {
-    const struct tensor *boxes;
-    TRY(require(result, "boxes", &boxes, error));
+    const struct tensor *boxes = find(result, "oriented_boxes"), *masks = find(result, "masks");
+    const struct tensor *keypoints = find(result, "keypoints"),
+                        *scores = find(result, "keypoint_scores");
+    if (!boxes) boxes = find(result, "boxes");
+    if (!boxes && !masks && !keypoints) TRY(require(result, "boxes", &boxes, error));
     struct listing listing = list(result);
-    int64_t rows = boxes->shape[0] < MAX_DRAWN_BOXES ? boxes->shape[0] : MAX_DRAWN_BOXES;
-    for (int64_t row = rows - 1; row >= 0; row--)
-        canvas_outline(canvas, box_area(canvas, boxes, row), class_ink(class_at(&listing, row)));
-    for (int64_t row = rows - 1; row >= 0; row--) {
+    int64_t count = result->outputs[0].tensor.shape[0];
+    int rows = count < MAX_DRAWN_BOXES ? (int)count : MAX_DRAWN_BOXES;
+    if (masks) tint_masks(canvas, masks, &listing, rows);
+    struct rectangle areas[MAX_DRAWN_BOXES];
+    for (int row = rows - 1; row >= 0; row--) {
+        struct ink ink = class_ink(class_at(&listing, row));
+        if (boxes) areas[row] = outline_box(canvas, boxes, row, ink);
+        if (!keypoints) continue;
+        struct tensor points = tensor_row(keypoints, row);
+        draw_pose(canvas, &points, scores ? tensor_row(scores, row).data : NULL, ink);
+    }
+    for (int row = rows - 1; boxes && row >= 0; row--) {
         char text[2 * CAPTION_BYTES];
         write_caption(canvas, &listing, row, false, text);
-        if (*text)
-            tag_box(canvas, box_area(canvas, boxes, row), text, class_ink(class_at(&listing, row)));
+        if (*text) tag_box(canvas, areas[row], text, class_ink(class_at(&listing, row)));
     }
     return ST_OK;
 }

@@ -9,28 +9,18 @@
 
 enum { MAX_DRAWN_MATCHES = 1000, MAX_CANVAS_PIXELS = 1 << 28 };
 
-struct spot {
-    double x, y;
-};
-
-static struct spot spot_of(const struct tensor *picture, const struct tensor *keypoints,
-                           int64_t index, int left) {
+static struct point point_of(const struct tensor *picture, const struct tensor *keypoints,
+                             int64_t index, int left) {
     const float *point = (const float *)keypoints->data + 2 * index;
-    return (struct spot){left + fmin(fmax(point[0], 0), image_width(picture) - 1),
-                         fmin(fmax(point[1], 0), image_height(picture) - 1)};
+    return (struct point){left + 0.5 + fmin(fmax(point[0], 0), image_width(picture) - 1),
+                          0.5 + fmin(fmax(point[1], 0), image_height(picture) - 1)};
 }
 
-static void draw_line(const struct tensor *canvas, struct spot from, struct spot to) {
+static void draw_line(const struct tensor *canvas, struct point from, struct point to) {
     const struct ink line = {{0, 255, 0}, 160}, end = {{255, 255, 0}, 255};
-    int64_t steps = llround(fmax(1, fmax(fabs(to.x - from.x), fabs(to.y - from.y))));
-    for (int64_t i = 0; i <= steps; i++) {
-        double share = (double)i / (double)steps;
-        int64_t x = llround(from.x + share * (to.x - from.x)),
-                y = llround(from.y + share * (to.y - from.y));
-        canvas_fill(canvas, (struct rectangle){x, y, x + 1, y + 1}, line);
-    }
-    canvas_dot(canvas, llround(from.x), llround(from.y), canvas_unit(canvas), end);
-    canvas_dot(canvas, llround(to.x), llround(to.y), canvas_unit(canvas), end);
+    canvas_line(canvas, from, to, 1, line);
+    canvas_dot(canvas, (int64_t)from.x, (int64_t)from.y, canvas_unit(canvas), end);
+    canvas_dot(canvas, (int64_t)to.x, (int64_t)to.y, canvas_unit(canvas), end);
 }
 
 static enum status place_pictures(const struct tensor pictures[2], struct allocator *allocator,
@@ -67,8 +57,8 @@ enum status draw_pair(const struct tensor pictures[2], const struct result *resu
             drawn = count < MAX_DRAWN_MATCHES ? count : MAX_DRAWN_MATCHES;
     for (int64_t i = 0; i < drawn; i++) {
         const int64_t *match = (const int64_t *)matches->tensor.data + i * count / drawn * 2;
-        draw_line(canvas, spot_of(&pictures[0], &first->tensor, match[0], 0),
-                  spot_of(&pictures[1], &second->tensor, match[1], image_width(&pictures[0])));
+        draw_line(canvas, point_of(&pictures[0], &first->tensor, match[0], 0),
+                  point_of(&pictures[1], &second->tensor, match[1], image_width(&pictures[0])));
     }
     char caption[48];
     snprintf(caption, sizeof caption, "%" PRId64 " match%s", count, count == 1 ? "" : "es");

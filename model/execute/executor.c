@@ -198,6 +198,11 @@ static enum status apply_head(const struct executor *executor,
                               const struct inflight_batch *inflight, int item,
                               struct asking *asking) {
     struct job *job = inflight->batch.jobs[item];
+    if (job->options.skips_head) {
+        if (!head_reads_in_place(executor, inflight)) return ST_OK;
+        TRY(share_out(inflight, item, &job->error));
+        return reply_detach(job, executor->allocator, &job->error);
+    }
     struct head_call call = {.options = &job->options.head,
                              .map = &job->map,
                              .labels = &job->model->manifest.labels,

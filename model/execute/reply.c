@@ -17,7 +17,8 @@ bool reply_is_quick(const struct job *job) {
 
 /* Past 1,024, float16 has no fractions. By name, since a model with no head may give these too. */
 static bool is_coordinates(const struct named_tensor *output) {
-    static const char *const names[] = {"keypoints", "keypoints0", "keypoints1", "boxes"};
+    static const char *const names[] = {"keypoints", "keypoints0", "keypoints1", "boxes",
+                                        "oriented_boxes"};
     for (int i = 0; i < LENGTH(names); i++)
         if (strcmp(output->name, names[i]) == 0) return true;
     return false;

@@ -18,9 +18,9 @@ static enum status find_logits(const struct head_call *call, struct head_source 
     return head_check_labels(call, source, (int64_t)tensor_count(source->tensor), error);
 }
 
-static void inspect_classes(struct slice archive, const struct engine_facts *facts,
+static void inspect_classes(const struct yolo_hints *metadata, const struct engine_facts *facts,
                             union head_options *options) {
-    (void)archive;
+    (void)metadata;
     options->classes.hints = facts->hints;
 }
 

@@ -4,7 +4,6 @@
 #define SACCADE_MODEL_HEADS_HEAD_H
 
 #include "model/draw/draw.h"
-#include "model/heads/boxes/hints.h"
 #include "model/numbers.h"
 #include "model/preprocess/image_map.h"
 #include "model/repository/labels.h"
@@ -53,17 +52,39 @@ struct embedding_options {
     bool channels_last; /* a map is [H, W, D] */
 };
 
-enum box_layout { BOX_LAYOUT_MISSING = -1, BOX_LAYOUT_YOLOV5, BOX_LAYOUT_YOLOV8, BOX_LAYOUT_DETR };
+enum box_layout {
+    BOX_LAYOUT_YOLOV5,
+    BOX_LAYOUT_YOLOV8,
+    BOX_LAYOUT_END_TO_END,
+    BOX_LAYOUT_DETR,
+    BOX_LAYOUT_TORCHVISION
+};
 enum coordinates { COORDINATES_AUTO, COORDINATES_PIXELS, COORDINATES_FRACTIONS };
+
+enum box_task { TASK_AUTO, TASK_DETECT, TASK_SEGMENT, TASK_POSE, TASK_ORIENTED };
+extern const char *const box_task_names[]; /* Ultralytics' words; ends with NULL */
+enum { MAX_BOX_KEYPOINTS = 1 << 16, MAX_KEYPOINT_VALUES = 3 };
+
+/* What is known of a YOLO model before it has run. Zeroed is nothing. */
+struct yolo_hints {
+    enum box_task task;
+    int classes;
+    int keypoints, keypoint_values; /* for each box of a pose model, and for each of those */
+    bool is_end_to_end;
+    bool is_rt_detr; /* whose boxes are centres and sizes even then */
+};
 
 struct boxes_options {
     int64_t top_k;
     double threshold, iou; /* NaN for the layout's own */
     bool per_class;
-    int64_t layout;      /* enum box_layout */
-    int64_t activation;  /* enum activation */
-    int64_t coordinates; /* enum coordinates */
-    char predictions[TENSOR_NAME_BYTES], logits[TENSOR_NAME_BYTES], boxes[TENSOR_NAME_BYTES];
+    int64_t layout;                     /* enum box_layout */
+    int64_t activation;                 /* enum activation */
+    int64_t coordinates;                /* enum coordinates */
+    int64_t task;                       /* enum box_task: what is given beside the boxes */
+    int64_t keypoints, keypoint_values; /* 0 if the manifest does not say */
+    char predictions[TENSOR_NAME_BYTES], prototypes[TENSOR_NAME_BYTES];
+    char logits[TENSOR_NAME_BYTES], boxes[TENSOR_NAME_BYTES];
     struct yolo_hints hints;
 
     bool is_settled;      /* and so are the rest */
@@ -129,7 +150,7 @@ struct head {
     int min_side;
     int default_max_side; /* 0 for none */
     /* Optional: notes what the model's file tells of its outputs. */
-    void (*inspect)(struct slice archive, const struct engine_facts *facts,
+    void (*inspect)(const struct yolo_hints *metadata, const struct engine_facts *facts,
                     union head_options *options);
     /* Works out what the model gives, and fills in the options that the manifest left open. Fails
      * with ST_BAD_MODEL, and the key to set, if that cannot be told or the manifest is wrong. Where

@@ -49,9 +49,9 @@ static enum status count_classes(const struct head_call *call, const struct head
     return head_check_labels(call, source, *classes, error);
 }
 
-static void inspect_mask(struct slice archive, const struct engine_facts *facts,
+static void inspect_mask(const struct yolo_hints *metadata, const struct engine_facts *facts,
                          union head_options *options) {
-    (void)archive;
+    (void)metadata;
     options->mask.hints = facts->hints;
 }
 

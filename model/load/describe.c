@@ -11,7 +11,7 @@ static void shape_picture(const struct port *port, const struct fit *fit,
     int64_t *channels = input->shape + (spec->channels_last ? 2 : 0);
     input->rank = 3;
     if (*channels < 0) *channels = port->takes_images ? port->image_channels : spec->conv_channels;
-    if (!port->takes_images || fit->resize == RESIZE_NONE) return;
+    if (!port->takes_images || !fit_is_fixed(fit)) return;
     sides[0] = fit->height;
     sides[1] = fit->width;
 }
@@ -75,7 +75,7 @@ enum status interface_make(struct model *model, const struct result *contrast,
     TRY(tensor_specs_reserve(&interface->outputs, example->output_count, error));
     bool comparable = contrast->output_count == example->output_count;
     for (int i = 0; i < example->output_count; i++)
-        describe_output(model->manifest.head, &example->outputs[i],
+        describe_output(manifest_interface_head(&model->manifest), &example->outputs[i],
                         comparable ? &contrast->outputs[i].tensor : NULL,
                         &interface->outputs.items[i]);
     return model->triton ? triton_describe(model, error) : ST_OK;

@@ -249,15 +249,16 @@ static int64_t other_side(int64_t side) {
 enum status example_contrast(const struct executor *executor, struct model *model,
                              struct result *outputs, struct error *error) {
     const struct signature *signature = &model->signature;
+    const struct head *head = manifest_interface_head(&model->manifest);
     struct image_size size = model->example;
     *outputs = (struct result){0};
-    if (!model->has_example || model->manifest.head->fixed_axes != FIXED_BY_MODEL ||
+    if (!model->has_example || head->fixed_axes != FIXED_BY_MODEL ||
         model->facts.decides_by_value || signature->numbers.count ||
-        (signature->ports->spec.is_bound && !model->manifest.head->apply))
+        (signature->ports->spec.is_bound && !head->apply))
         return ST_OK;
     for (const struct port *port = signature->ports; port < signature->ports + signature->count;
          port++) {
-        bool resized = port->takes_images && model->manifest.fit.resize != RESIZE_NONE;
+        bool resized = port->takes_images && fit_is_fixed(&model->manifest.fit);
         if (resized || is_fixed(&port->spec)) continue;
         if (!port_is_sized(port) || !is_needed(signature, port)) return ST_OK;
         size = (struct image_size){other_side(model->example.width),
@@ -265,7 +266,8 @@ enum status example_contrast(const struct executor *executor, struct model *mode
     }
     enum status status = ST_OK;
     if (size.width != model->example.width)
-        status = dry_run(executor, model, size, (struct method){.plain = true}, outputs, error);
+        status = dry_run(executor, model, size, (struct method){.plain = true, .raw = !head->apply},
+                         outputs, error);
     else if (result_reserve(outputs, model->outputs.output_count, error) == ST_OK)
         memcpy(outputs->outputs, model->outputs.outputs,
                outputs->output_count * sizeof *outputs->outputs);

@@ -3,6 +3,7 @@
 #include "model/repository/files.h"
 #include "model/repository/triton/apply.h"
 #include "model/repository/triton/config.h"
+#include "model/repository/ultralytics.h"
 #include "proto/archive/zip.h"
 #include "proto/json/read.h"
 
@@ -44,22 +45,45 @@ static enum status read_manifest(struct model *model, struct sidecar *sidecar, s
     return manifest_parse(json, utf8->size, &model->manifest, error);
 }
 
-static enum status blame_manifest(enum status status, const struct sidecar *sidecar,
-                                  struct error *error) {
-    if (status != ST_OK)
+/* It is no part of the digest, which is the same as for a file that is given no manifest. */
+static enum status read_metadata(struct model *model, const cJSON *metadata, struct error *error) {
+    struct buffer text = {0};
+    ultralytics_write_manifest(metadata, &text);
+    const char *json = buffer_text(&text);
+    enum status status =
+        text.failed ? FAIL_MEMORY(error) : manifest_parse(json, text.size, &model->manifest, error);
+    model->manifest.is_from_metadata = text.size > 0;
+    buffer_free(&text);
+    return status;
+}
+
+static enum status blame_manifest(enum status status, const struct model *model,
+                                  const struct sidecar *sidecar, struct error *error) {
+    if (status != ST_OK && model->manifest.is_from_metadata)
+        error_prefix(error, "Ultralytics' metadata in it does not fit, so write a manifest in %s: ",
+                     sidecar->path);
+    else if (status != ST_OK)
         error_prefix(error, "its manifest, %s, is wrong: ",
                      sidecar->exists ? sidecar->path : "saccade.json");
     return status;
 }
 
-static enum status configure(struct model *model, struct sidecar *sidecar, struct buffer *manifest,
-                             struct error *error) {
-    TRY(blame_manifest(read_manifest(model, sidecar, manifest, error), sidecar, error));
+static enum status configure(struct model *model, struct sidecar *sidecar, const cJSON *metadata,
+                             struct buffer *text, struct error *error) {
+    struct manifest *manifest = &model->manifest;
+    TRY(blame_manifest(read_manifest(model, sidecar, text, error), model, sidecar, error));
+    if (!text->size && !triton_declares_tensors(model->triton))
+        TRY(blame_manifest(read_metadata(model, metadata, error), model, sidecar, error));
     if (model->triton) TRY(triton_apply(model, error));
-    TRY(blame_manifest(signature_make(&model->facts, &model->manifest, &model->signature, error),
+    TRY(blame_manifest(signature_make(&model->facts, manifest, &model->signature, error), model,
                        sidecar, error));
     uint64_t hash = model->facts.hash;
-    set_digest(model, model->triton ? triton_hash(model, hash) : hash, manifest->data);
+    set_digest(model, model->triton ? triton_hash(model, hash) : hash, text->data);
+    struct yolo_hints hints = ultralytics_hints(metadata);
+    if (manifest->head->inspect)
+        manifest->head->inspect(&hints, &model->facts, &manifest->head_options);
+    if (manifest_interface_head(manifest) == &head_raw)
+        model->metadata = ultralytics_describe(metadata);
     return ST_OK;
 }
 
@@ -83,14 +107,11 @@ static enum status load_files(struct model *model, const struct engine *engine, 
         return FAIL(error, ST_BAD_MODEL, "it is damaged, as its checksums show; copy it again");
     TRY(load_network(model, CPU_INDEX, engine, archive, room_bytes, error));
     struct buffer manifest = {0};
-    enum status status = configure(model, sidecar, &manifest, error);
+    cJSON *metadata = ultralytics_read((struct slice){archive->data, archive->size});
+    enum status status = configure(model, sidecar, metadata, &manifest, error);
+    cJSON_Delete(metadata);
     buffer_free(&manifest);
-    TRY(status);
-    const struct head *head = model->manifest.head;
-    if (head->inspect)
-        head->inspect((struct slice){archive->data, archive->size}, &model->facts,
-                      &model->manifest.head_options);
-    return ST_OK;
+    return status;
 }
 
 enum status model_load(struct model *model, const struct engine *engine, size_t room_bytes,

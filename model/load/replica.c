@@ -30,11 +30,13 @@ static enum status find_example(const struct executor *executor, struct loading 
                                 struct error *error) {
     struct model *model = loading->model;
     TRY(example_find(executor, model, error));
+    bool tells_raw = model->manifest.is_from_metadata; /* which the example's outputs still are */
+    if (tells_raw) TRY(make_interface(executor, model, error));
     if (model->has_example && model->manifest.head->settle) {
         TRY(head_probes_settle(executor, model, error));
         TRY(example_renew_outputs(executor, model, error));
     }
-    TRY(make_interface(executor, model, error));
+    if (!tells_raw) TRY(make_interface(executor, model, error));
     if (model->has_example)
         return example_make(model, model->example, executor->allocator, &loading->example, error);
     model_note(

@@ -74,9 +74,11 @@ struct image_map fit_place(const struct fit *fit, struct image_size sent,
         map.seen_height = round_up(scaled.height, fit->multiple_of);
         return map;
     }
-    map.seen_width = (int)fit->width;
-    map.seen_height = (int)fit->height;
-    map.left = centre(fit, scaled.width, fit->width);
-    map.top = centre(fit, scaled.height, fit->height);
+    /* Where the model takes any multiple, a letterbox needs no more. */
+    map.seen_width = fit->multiple_of ? round_up(scaled.width, fit->multiple_of) : (int)fit->width;
+    map.seen_height =
+        fit->multiple_of ? round_up(scaled.height, fit->multiple_of) : (int)fit->height;
+    map.left = centre(fit, scaled.width, map.seen_width);
+    map.top = centre(fit, scaled.height, map.seen_height);
     return map;
 }

@@ -4,6 +4,7 @@
 
 #include "model/preprocess/image_map.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MAX_IMAGE_SIDE = 1000000 };
@@ -28,6 +29,11 @@ struct fit {
     int64_t decode;        /* enum decode */
     int64_t fill;          /* of padding, from 0 to 255 */
 };
+
+/* Whether the model sees every image at width x height. */
+static inline bool fit_is_fixed(const struct fit *fit) {
+    return fit->resize != RESIZE_NONE && !fit->multiple_of;
+}
 
 /* A sliver of an image may grow far past any limit, so check this before fit_place. */
 struct image_size fit_scale(const struct fit *fit, struct image_size sent);

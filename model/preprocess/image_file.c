@@ -121,7 +121,9 @@ static enum status scale_in_strips(void *context, struct row_source rows,
                                    struct decoded_image *decoded, struct error *error) {
     const struct reading *reading = context;
     struct job *job = reading->job;
-    if (!strips_suit(&decoded->image) || job->options.format == RESULT_PNG) return ST_OK;
+    if (!strips_suit(&decoded->image, &job->model->manifest.fit) ||
+        job->options.format == RESULT_PNG)
+        return ST_OK;
     struct picture_request request = image_file_request(job, decoded, reading->max_pixels);
     request.channels = reading->channels;
     job->decodes_in_strips = request.channels == 1 || request.channels == 3;

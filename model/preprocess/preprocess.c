@@ -52,7 +52,7 @@ static enum status prepare_image(const struct preparation *work, struct engine_i
     job->map = map;
     job->result.image =
         (struct image_info){map.width, map.height, request.orientation, source->decoded.frames};
-    if (!manifest->head->apply)
+    if (!manifest->head->apply || job->options.skips_head)
         job->result.image.input = (struct input_placement){
             map.seen_width, map.seen_height, 1 / map.scale_x, 1 / map.scale_y, map.left, map.top};
     return ST_OK;

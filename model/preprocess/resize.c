@@ -2,6 +2,7 @@
  * is what makes them equal Pillow's: a level's difference can move a keypoint. */
 #include "model/preprocess/resize.h"
 
+#include "model/preprocess/resize_opencv.h"
 #include "runtime/cpu/resample.h"
 
 #include <math.h>
@@ -32,7 +33,7 @@ struct sampling {
 
 static struct sampling sampling_of(const struct resize_pass *pass) {
     double scale = pass->axis.extent / pass->axis.length;
-    double stretch = fmax(scale, 1);
+    double stretch = pass->filter == FILTER_OPENCV ? 1 : fmax(scale, 1);
     double radius = pass->filter == FILTER_BICUBIC ? 2 : 1;
     return (struct sampling){pass->axis, pass->source_length, scale, stretch, radius * stretch};
 }
@@ -112,7 +113,7 @@ struct resize_plan resize_plan(int width, int height, struct resize_axis across,
     /* The order affects the rounding, so it is Pillow 13's: the width first, unless it is tall. */
     int rows_lost = height - down.length;
     bool tall = rows_lost > 0 && rows_lost > 2 * (int64_t)(width - across.length);
-    struct resize_plan plan = {rows.first, rows.count};
+    struct resize_plan plan = {rows.first, rows.count, .across = across, .down = down};
     for (int i = 0; i < 2; i++) {
         const struct resize_pass *pass = &passes[tall == (i == 0) ? HEIGHT : WIDTH];
         if (!keeps_pixels(pass)) plan.passes[plan.pass_count++] = *pass;
@@ -154,6 +155,8 @@ static enum status run_pass(const struct tensor *source, const struct resize_pas
 enum status resize_image(struct tensor *image, const struct resize_plan *plan,
                          struct allocator *allocator, struct error *error) {
     if (!plan->pass_count) return ST_OK;
+    if (plan->passes[0].filter == FILTER_OPENCV && image->dtype == DT_UINT8)
+        return resize_as_opencv(image, plan->across, plan->down, allocator, error);
     struct tensor current =
         image_layout(image->dtype, image_width(image), plan->rows, image_channels(image));
     current.data =

@@ -4,7 +4,8 @@
 
 #include "proto/image/image.h"
 
-enum resize_filter { FILTER_BILINEAR, FILTER_BICUBIC };
+/* OpenCV's is bilinear between the two nearest pixels, however far the image shrinks. */
+enum resize_filter { FILTER_BILINEAR, FILTER_BICUBIC, FILTER_OPENCV };
 
 /* Along one axis, the source's pixels from start to start + extent, as in Pillow's box, become
  * `length` pixels. Only `count` of those are made, from `first` on. */
@@ -27,6 +28,7 @@ struct resize_plan {
     int first_row, rows;
     struct resize_pass passes[2];
     int pass_count;
+    struct resize_axis across, down; /* for a method that takes both at once */
 };
 
 struct resize_plan resize_plan(int width, int height, struct resize_axis across,

@@ -20,9 +20,10 @@ struct strips {
     struct error *error;
 };
 
-bool strips_suit(const struct tensor *stored) {
-    return stored->dtype == DT_UINT8 && image_channels(stored) <= 3 &&
-           stored->shape[0] * stored->shape[1] >= MIN_PIXELS;
+/* OpenCV's filter has no separate passes. */
+bool strips_suit(const struct tensor *stored, const struct fit *fit) {
+    return fit->filter != FILTER_OPENCV && stored->dtype == DT_UINT8 &&
+           image_channels(stored) <= 3 && stored->shape[0] * stored->shape[1] >= MIN_PIXELS;
 }
 
 static size_t row_bytes(const struct tensor *image) {

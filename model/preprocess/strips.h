@@ -6,7 +6,7 @@
 #include "model/preprocess/picture.h"
 
 /* Whether an image of that layout is better scaled so, if it is to be scaled down. */
-bool strips_suit(const struct tensor *stored);
+bool strips_suit(const struct tensor *stored, const struct fit *fit);
 
 /* Reads nothing unless the request scales decoded->image down. Otherwise that becomes the upright,
  * scaled image, for picture_prepare to finish. */

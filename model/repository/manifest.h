@@ -48,6 +48,10 @@ struct manifest {
     const struct head *head;
     union head_options head_options;
     struct labels labels;
+
+    /* Made from Ultralytics' metadata. The model's interface is then its raw outputs, which is what
+     * Ultralytics' own client asks for. */
+    bool is_from_metadata;
 };
 
 /* Empty text gives the defaults. text[size] must be NUL. Fails with ST_BAD_MODEL. One thread at a
@@ -55,6 +59,11 @@ struct manifest {
 enum status manifest_parse(const char *text, size_t size, struct manifest *manifest,
                            struct error *error);
 void manifest_dispose(struct manifest *manifest);
+
+/* The head whose outputs a client that sends whole batches is told of. */
+static inline const struct head *manifest_interface_head(const struct manifest *manifest) {
+    return manifest->is_from_metadata ? &head_raw : manifest->head;
+}
 
 /* What an image of that many channels is given as: "gray", "rgb" or "bgr". */
 const char *color_name(const struct manifest *manifest, int channels);

@@ -21,7 +21,7 @@ static const char *const resizes[] = {[RESIZE_NONE] = "none",
                                       NULL};
 static const char *const roundings[] = {[CROP_TO_EVEN] = "even", [CROP_DOWN] = "down", NULL};
 static const char *const filters[] = {
-    [FILTER_BILINEAR] = "bilinear", [FILTER_BICUBIC] = "bicubic", NULL};
+    [FILTER_BILINEAR] = "bilinear", [FILTER_BICUBIC] = "bicubic", [FILTER_OPENCV] = "opencv", NULL};
 static const char *const types[] = {DTYPE_LIST(DTYPE_TEXT) "float16", "bfloat16", "auto", NULL};
 
 static const struct field picture_fields[] = {
@@ -98,12 +98,16 @@ static enum status read_channels(const cJSON *input, const char *key, double *va
 
 /* A key that would do nothing is a mistake about what the model sees. */
 static enum status check_fit(const cJSON *input, struct fit *fit, struct error *error) {
-    enum { NONE = 1 << RESIZE_NONE, CROP = 1 << RESIZE_CROP };
+    enum { NONE = 1 << RESIZE_NONE, CROP = 1 << RESIZE_CROP, LETTERBOX = 1 << RESIZE_LETTERBOX };
     static const struct {
         const char *key;
         int resizes;
-    } uses[] = {{"width", ~NONE},   {"height", ~NONE},     {"short_side", NONE | CROP},
-                {"max_side", NONE}, {"multiple_of", NONE}, {"crop_rounding", CROP}};
+    } uses[] = {{"width", ~NONE},
+                {"height", ~NONE},
+                {"short_side", NONE | CROP},
+                {"max_side", NONE},
+                {"multiple_of", NONE | LETTERBOX},
+                {"crop_rounding", CROP}};
     for (int i = 0; i < LENGTH(uses); i++)
         if (cJSON_GetObjectItemCaseSensitive(input, uses[i].key) &&
             !(uses[i].resizes & 1 << fit->resize))

@@ -13,19 +13,35 @@ static uint64_t number_of(const ProtobufCFieldDescriptor *field, const cJSON *va
     return named ? named->value : 0;
 }
 
+static void write_inner(struct buffer *out, const ProtobufCFieldDescriptor *field,
+                        struct buffer *inner) {
+    message_write_key(out, field->id, inner->size);
+    buffer_append(out, inner->data, inner->size);
+    out->failed |= inner->failed;
+    buffer_free(inner);
+}
+
 /* Recurses no deeper than the schema. */
 static void write_value(struct buffer *out, const ProtobufCFieldDescriptor *field,
                         const cJSON *value) {
     if (cJSON_IsArray(value)) {
         for (const cJSON *item = value->child; item; item = item->next)
             write_value(out, field, item);
+    } else if (field->type == PROTOBUF_C_TYPE_MESSAGE &&
+               field->label == PROTOBUF_C_LABEL_REPEATED && value->string) {
+        /* Only a map is an object where a list would be. */
+        const ProtobufCFieldDescriptor *entry =
+            ((const ProtobufCMessageDescriptor *)field->descriptor)->fields;
+        for (const cJSON *member = value->child; member; member = member->next) {
+            struct buffer inner = {0};
+            message_write_text(&inner, entry[0].id, member->string);
+            write_value(&inner, &entry[1], member);
+            write_inner(out, field, &inner);
+        }
     } else if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
         struct buffer inner = {0};
         write_object(&inner, field->descriptor, value);
-        message_write_key(out, field->id, inner.size);
-        buffer_append(out, inner.data, inner.size);
-        out->failed |= inner.failed;
-        buffer_free(&inner);
+        write_inner(out, field, &inner);
     } else if (field->type == PROTOBUF_C_TYPE_STRING) {
         message_write_text(out, field->id, value->valuestring);
     } else {

@@ -106,9 +106,9 @@ constexpr const char *how_to_export =
     if (has("data/aotinductor/"))
         throw BadModel("it has no compiled model named 'model'; package one with "
                        "torch._inductor.aoti_compile_and_package");
-    throw BadModel(
-        c10::str("it is a state dict or a pickled model from torch.save, and has no graph; ",
-                 how_to_export));
+    throw BadModel(c10::str(
+        "it is a state dict or a pickled model from torch.save, and has no graph; ", how_to_export,
+        ". For one of Ultralytics', run yolo export format=onnx model=FILE"));
 }
 
 } // namespace

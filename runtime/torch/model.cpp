@@ -18,11 +18,11 @@ static void check_items_apart(const Layout &layout, int64_t items) {
     if (items > 1 && layout.why_mixed) throw BadModel(layout.why_mixed);
 }
 
-void engine_model::open(const model_file &file, engine_facts &facts) {
+void engine_model::open(const model_file &file, bool is_bound, engine_facts &facts) {
     provide_torchvision();
     if (bool is_onnx = onnx_recognise(file.bytes, file.size); is_onnx || export_recognise(&file)) {
         facts.format = is_onnx ? FORMAT_ONNX : FORMAT_EXPORT;
-        network_ = load_program(is_onnx ? onnx_read : export_read, file, facts);
+        network_ = load_program(is_onnx ? onnx_read : export_read, file, is_bound, facts);
         return;
     }
     Archive archive = open_archive({static_cast<const char *>(file.bytes), file.size});
@@ -38,7 +38,7 @@ void engine_model::open(const model_file &file, engine_facts &facts) {
 engine_model::engine_model(const model_file &file, const io_binding *binding, engine_facts *facts) {
     engine_facts found = {};
     enter_device(false);
-    open(file, found);
+    open(file, binding != nullptr, found);
     found.decides_by_value |= network_->traits.decides_by_value;
     found.writes_its_state = network_->traits.writes_its_state;
     // An I/O binding chooses among the outputs.

@@ -18,7 +18,7 @@ struct engine_model {
     bool is_reentrant() const;
 
 private:
-    void open(const model_file &file, engine_facts &facts);
+    void open(const model_file &file, bool is_bound, engine_facts &facts);
     std::vector<saccade::NamedTensor> compute(const engine_call &call,
                                               const std::vector<at::Tensor> &inputs);
 

@@ -42,13 +42,14 @@ void check_tensor(const at::Tensor &tensor, const program_input &input) {
 
 class Program final : public Network {
 public:
-    Program(program_reader *read, const model_file &file, engine_facts &facts)
+    Program(program_reader *read, const model_file &file, bool is_bound, engine_facts &facts)
         : program_(std::make_shared<OwnedProgram>()) {
         c10::InferenceMode inference;
         read(program_.get(), &file);
         if (program_->graph.body->outputs.count != 1 ||
             program_->graph.body->parameters.count != program_->input_count)
             throw BadModel("its graph does not fit its inputs and outputs");
+        if (!is_bound) program_batch_lone_image(program_.get());
         bind_untrusted(&program_->graph);
         graph_analyse(&program_->graph);
         describe(facts);
@@ -127,9 +128,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Network> load_program(program_reader *read, const model_file &file,
+std::unique_ptr<Network> load_program(program_reader *read, const model_file &file, bool is_bound,
                                       engine_facts &facts) {
-    return std::make_unique<Program>(read, file, facts);
+    return std::make_unique<Program>(read, file, is_bound, facts);
 }
 
 } // namespace saccade

@@ -6,8 +6,9 @@
 
 namespace saccade {
 
-// Sets the facts' hash, and points their manifest into the network.
-std::unique_ptr<Network> load_program(program_reader *read, const model_file &file,
+// Sets the facts' hash, and points their manifest into the network. If it is bound, an I/O binding
+// says which inputs have a batch axis.
+std::unique_ptr<Network> load_program(program_reader *read, const model_file &file, bool is_bound,
                                       engine_facts &facts);
 
 } // namespace saccade

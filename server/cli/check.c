@@ -20,11 +20,11 @@ static void describe_fit(const struct fit *fit, struct buffer *out) {
     if (fit->short_side)
         buffer_printf(out, ", scaled to a short side of %" PRId64, fit->short_side);
     if (fit->max_side) buffer_printf(out, ", at most %" PRId64 " long", fit->max_side);
+    if (fit->resize != RESIZE_NONE)
+        buffer_printf(out, ", %s to %" PRId64 "x%" PRId64,
+                      fit->multiple_of ? "fitted" : verbs[fit->resize], fit->width, fit->height);
     if (fit->multiple_of)
         buffer_printf(out, ", padded to a multiple of %" PRId64, fit->multiple_of);
-    if (fit->resize != RESIZE_NONE)
-        buffer_printf(out, ", %s to %" PRId64 "x%" PRId64, verbs[fit->resize], fit->width,
-                      fit->height);
     if (fit->decode == DECODE_REDUCED) buffer_append_text(out, ", with JPEGs decoded reduced");
 }
 

@@ -1,8 +1,10 @@
 // Draws results over the images. A frame is where an image lies on the canvas: {left, top, width,
-// height}, with x() and y() for the edges of the image as sent, whose pixel centres are at halves.
+// height}, with x() and y() for the edges of the image as sent, whose pixel centres are at halves,
+// and that image's width and height in `sent`.
 import { classLevels, rainbow } from "./colors.js";
 import { newCanvas } from "./dom.js";
 import { entriesOf, percent } from "./entries.js";
+import { cornersOf, paintInstances, poseOf } from "./shapes.js";
 
 const TAG_HEIGHT = 19;
 const MOST_TAGS = 100;
@@ -56,17 +58,26 @@ function drawKeypoints(context, frame, outputs, areMatched) {
 
 function drawBoxes(context, frame, outputs) {
   const entries = entriesOf(outputs).reverse(); // the best on top
-  const edges = ({ row }) => {
-    const [x0, y0, x1, y1] = outputs.get("boxes").values.subarray(4 * row, 4 * row + 4);
-    return [frame.x(x0), frame.y(y0), frame.x(x1) - frame.x(x0), frame.y(y1) - frame.y(y0)];
-  };
-  for (const entry of entries) {
-    for (const [strokeStyle, lineWidth] of [["#0006", 4.5], [entry.color, 2.5]]) {
-      Object.assign(context, { strokeStyle, lineWidth }).strokeRect(...edges(entry));
+  const placed = ([x, y]) => [frame.x(x), frame.y(y)];
+  if (outputs.has("masks")) {
+    if (!maskLayers.has(outputs)) maskLayers.set(outputs, paintInstances(outputs.get("masks"), entries, ...frame.sent));
+    context.drawImage(maskLayers.get(outputs), frame.left, frame.top, frame.width, frame.height);
+  }
+  for (const { row, color } of entries) {
+    const { points, limbs } = poseOf(outputs, row);
+    context.beginPath();
+    for (const line of [cornersOf(outputs, row), ...limbs]) {
+      context.moveTo(...placed(line[0]));
+      line.slice(1).forEach((point) => context.lineTo(...placed(point)));
+      context.closePath();
     }
+    for (const [strokeStyle, lineWidth] of [["#0006", 4.5], [color, 2.5]]) {
+      Object.assign(context, { strokeStyle, lineWidth }).stroke();
+    }
+    points.forEach((point) => dot(context, placed(point), 3, color));
   }
   for (const entry of entries.slice(-MOST_TAGS)) {
-    const [x, y] = edges(entry);
+    const [x, y] = placed(cornersOf(outputs, entry.row).reduce((top, corner) => (corner[1] < top[1] ? corner : top)));
     tag(context, frame, entry, x - 1.25, y - TAG_HEIGHT);
   }
 }

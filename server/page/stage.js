@@ -11,6 +11,7 @@ function frameOf(canvas, image) {
   const frame = { left: left - origin.left, top: top - origin.top, width, height };
   return {
     ...frame,
+    sent: [image.width, image.height],
     x: (x) => frame.left + (x * width) / image.width,
     y: (y) => frame.top + (y * height) / image.height,
   };

@@ -32,11 +32,6 @@ BACK_ENDS = {
     "OpenVINO": ["yolo11n_openvino_model"],
     "OpenVINO float32": ["yolo11n_openvino_model", "float32"],
 }
-MANIFEST = {
-    "format": 1,
-    "input": {"resize": "letterbox", "width": 640, "height": 384, "fill": 114},
-    "head": {"type": "boxes", "layout": "yolov8", "threshold": 0.25, "iou": 0.7},
-}
 FRAMES = 96
 VIDEO, JPEGS = "saccade, the clip", "saccade, its frames as JPEGs"
 SETTLE_S = 0.25  # for the last contender's threads to stop spinning
@@ -44,7 +39,7 @@ SETTLE_S = 0.25  # for the last contender's threads to stop spinning
 
 def prepare():
     """A pan over a photograph, with a sensor's noise, at a camera's 4 Mbit/s."""
-    if (FOLDER / "yolo11n.json").exists():
+    if (FOLDER / "yolo11n.torchscript").exists():
         return
     FOLDER.mkdir(exist_ok=True)
     (FOLDER / "photo.jpg").write_bytes(pictures((1600, 900))[0])
@@ -53,7 +48,6 @@ def prepare():
     ffmpeg("-y", "-loop", 1, "-i", FOLDER / "photo.jpg", *coding, FOLDER / "clip.mp4")
     ffmpeg("-y", "-i", FOLDER / "clip.mp4", "-frames:v", 1, FOLDER / "frame.png")
     subprocess.run([*PEER, "export", FOLDER, FOLDER / "frame.png"], check=True)
-    (FOLDER / "yolo11n.json").write_text(json.dumps(MANIFEST))
 
 
 def send(daemon, body):

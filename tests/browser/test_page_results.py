@@ -156,6 +156,21 @@ def test_boxes_and_classes(visit, daemon):
     assert visit.rows("entries")[-1][0] == "猫"
 
 
+def test_instance_masks_keypoints_and_oriented_boxes(visit):
+    visit.choose_model("objects")
+    assert visit.send({"gray.png": encode(GRAY)}) == "2 boxes"
+    seen = visit.seen(SIZE)
+    for row, at in enumerate([(60, 80), (210, 80)]):
+        assert near(seen(*at), 128 + (swatch(visit, row) - 128) * 120 / 255)
+    assert all(near(seen(*at), 128) for at in [(95, 115), (192, 80), (115, 80)])
+    assert near(seen(28, 112), swatch(visit, 0)) and near(seen(180, 80), swatch(visit, 1))
+
+    assert visit.choose_model("oriented") == "1 box"
+    seen = visit.seen(SIZE)
+    assert all(near(seen(*at), swatch(visit, 0)) for at in [(95, 115), (145, 115), (95, 65)])
+    assert all(near(seen(*at), 128) for at in [(120, 90), (70, 130), (160, 140)])
+
+
 def test_a_mask_has_the_colours_of_its_legend(visit, daemon):
     answer = daemon.infer(encode(GRAY), model="mask")
     visit.send({"gray.png": encode(GRAY)})

@@ -176,7 +176,7 @@ REFUSALS = {
     "negative": (set_dims(-4, -3), "impossible shape"),
     "text": (product(np.array([["a"]])), "element type 8"),
     "manifest": (product(manifest={"haed": {}}), '"haed" is unknown'),
-    "oriented": (yolo(task="obb"), "boxes are oriented"),
+    "wrong_task": (yolo(task="obb"), "the model's metadata names 2"),
     "absolute": (None, OUTSIDE),
     "parent": (external("../secret.bin"), OUTSIDE),
     "round_trip": (external("data/../../models/data/w.bin"), OUTSIDE),

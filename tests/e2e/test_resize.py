@@ -1,5 +1,6 @@
-"""Both filters, up and down, against Pillow."""
+"""Each filter, up and down, against Pillow or OpenCV."""
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -22,7 +23,7 @@ SIZES += [(500, 2), (333, 257)]
 def stretchers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stretchers")
     stretch = {"resize": "stretch", "width": TARGET[0], "height": TARGET[1]}
-    for name in FILTERS:
+    for name in (*FILTERS, "opencv"):
         for color in MODES:
             manifest = {"input": stretch | {"color": color, "filter": name}}
             save(torch.nn.Identity(), folder / f"{name}-{color}.pt", manifest)
@@ -39,6 +40,33 @@ def test_bytes_equal_pillows(stretchers, name, color):
         expected = image.convert(MODES[color]).resize(TARGET, FILTERS[name])
         found = stretchers.infer(encode(image), model=f"{name}-{color}")["output0"]
         np.testing.assert_array_equal(found, as_given(expected, color), f"{width}x{height}")
+
+
+@pytest.mark.parametrize("color", MODES)
+def test_bytes_equal_opencvs(stretchers, color):
+    rng = np.random.default_rng(0)
+    for width, height in [*SIZES, (140, 74), (210, 111)]:
+        image = Image.fromarray(rng.integers(0, 256, (height, width, 3), np.uint8))
+        expected = Image.fromarray(cv2.resize(np.array(image.convert(MODES[color])), TARGET))
+        found = stretchers.infer(encode(image), model=f"opencv-{color}")["output0"]
+        np.testing.assert_array_equal(found, as_given(expected, color), f"{width}x{height}")
+
+
+@pytest.mark.unsanitized
+def test_a_photograph_large_enough_for_strips_equals_opencvs_too(stretchers):
+    pixels = np.tile(np.random.default_rng(0).integers(0, 256, (103, 101, 3), np.uint8), (25, 40, 1))
+    file = encode(Image.fromarray(pixels), compress_level=1)
+    expected = as_given(Image.fromarray(cv2.resize(pixels, TARGET)), "rgb")
+    np.testing.assert_array_equal(stretchers.infer(file, model="opencv-rgb")["output0"], expected)
+
+
+def test_floats_follow_opencv(stretchers):
+    rng = np.random.default_rng(0)
+    for width, height in SIZES[1:]:
+        pixels = rng.random((height, width, 3), np.float32)
+        found = stretchers.infer(npy(pixels), model="opencv-rgb")["output0"]
+        expected = cv2.resize(pixels, TARGET).transpose(2, 0, 1)
+        np.testing.assert_allclose(found, expected, atol=5e-5)
 
 
 @pytest.mark.unsanitized

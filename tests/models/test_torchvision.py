@@ -37,17 +37,15 @@ def faster_rcnn():
     return model.eval()
 
 
-def test_detector_runs_with_torchvisions_operators(tmp_path, record_property):
+@pytest.mark.parametrize("flags", [(), ("--op-library", OPERATORS)], ids=["built-in", "library"])
+def test_scripted_detector_runs_on_either_operators(tmp_path, flags, record_property):
     model = faster_rcnn()
     example = [to_tensor(scene(128, 96))]
     exported = saccade.export(model, tmp_path / "rcnn.pt", example)
     assert exported.notes == () and exported.manifest["outputs"] == ["boxes", "labels", "scores"]
-    # A script also names operators that it never calls, and that are not built in.
-    with pytest.raises(AssertionError, match=r"(?s)torchvision::.*--op-library"):
-        Daemon(exported.path)
 
     images = [scene(128, 96, seed) for seed in range(6)] + [scene(75, 201), scene(333, 250)]
-    with Daemon(exported.path, "--op-library", OPERATORS) as daemon, ThreadPoolExecutor(4) as pool:
+    with Daemon(exported.path, *flags) as daemon, ThreadPoolExecutor(4) as pool:
         replies = list(pool.map(daemon.infer, map(encode, images)))
     assert len({len(reply["boxes"]) for reply in replies}) > 1
     largest = 0.0

@@ -15,7 +15,7 @@ from e2e.checks import save
 from support import keypoints
 from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, npy, npz, wait_until
 from support.gate import Gate, number
-from support.heads import Constant
+from support.heads import OBJECTS_HEAD, Constant, Objects
 from support.pictures import as_given, scene
 from support.streams import tar
 from support.tls import SecureDaemon
@@ -121,6 +121,7 @@ def daemon(folder, gate):
         save(identity, folder / "rgb.pt", {"input": {"color": "rgb"}}),
         save(Types(), folder / "types.pt"),
         save(Constant(LOGITS), folder / "pets.pt", {"head": {"type": "classes", "labels": LABELS}}),
+        save(Objects(), folder / "objects.pt", {"head": OBJECTS_HEAD}),
         save(gate.model(), folder / "gated.pt"),
     ]
     flags = ["--token-file", folder / "tokens", "--max-queue", 1, *Gate.FLAGS]
@@ -292,6 +293,12 @@ def test_labels_are_text(r, parameter, count):
     best = LOGITS.argsort(descending=True)[:count].tolist()
     assert found["indices"].tolist() == best
     assert found["labels"].tolist() == [LABELS[index] for index in best]
+
+
+def test_a_mask_is_decoded(r):
+    r('objects <- ask(saccade_image, array(0, c(160, 240, 3)), "objects"); TRUE')
+    for index, mask in enumerate(Objects().masks[:, 0].numpy() > 0.5):
+        assert_same(r(f"saccade_mask(objects, {index + 1})"), mask)
 
 
 COMPLAINTS = {

@@ -10,6 +10,8 @@ from torch.nn import functional as F
 
 from support.pictures import encode
 
+OBJECTS_HEAD = {"type": "boxes", "layout": "torchvision"}
+
 
 class Constant(nn.Module):
     """Returns the same two tensors for every image."""
@@ -21,6 +23,23 @@ class Constant(nn.Module):
 
     def forward(self, x):
         return torch.stack([self.first] * x.size(0)), torch.stack([self.second] * x.size(0))
+
+
+class Objects(nn.Module):
+    """What torchvision's detectors might find in any 240x160 image: a disc and a ring."""
+
+    def __init__(self):
+        super().__init__()
+        y, x = torch.meshgrid(torch.arange(160), torch.arange(240), indexing="ij")
+        disc, ring = ((x - at) ** 2 + (y - 80) ** 2 for at in (60, 180))
+        masks = torch.stack([disc < 30**2, (ring < 40**2) & (ring > 20**2)])
+        self.register_buffer("masks", masks[:, None].float())
+        self.register_buffer("boxes", torch.tensor([[20, 40, 100, 120], [130, 30, 230, 130.0]]))
+        self.register_buffer("points", torch.tensor([[[28, 112, 1]], [[180, 80, 1.0]]]))
+
+    def forward(self, x):
+        scores, labels = torch.tensor([0.9, 0.8]) + 0 * x.mean(), torch.tensor([1, 2])
+        return self.boxes[None], labels[None], scores[None], self.masks[None], self.points[None]
 
 
 def on_its_side(image):

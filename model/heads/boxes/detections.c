@@ -18,6 +18,13 @@ struct box detections_box(const struct detections *detections, int64_t row) {
                         values[1] + half_height};
 }
 
+struct oriented_box detections_oriented_box(const struct detections *detections, int64_t row) {
+    const struct columns *box = &detections->geometry;
+    return (struct oriented_box){columns_at(box, row, 0), columns_at(box, row, 1),
+                                 columns_at(box, row, 2), columns_at(box, row, 3),
+                                 columns_at(&detections->angles, row, 0)};
+}
+
 /* The first of equals. A NaN never wins. */
 static int64_t best_class(const struct detections *detections, int64_t row) {
     int64_t best = 0;
@@ -102,7 +109,8 @@ enum status detections_rank(const struct detections *detections, float threshold
         if (row % BLOCK_ROWS == 0)
             find_largest(detections, row, left < BLOCK_ROWS ? (int)left : BLOCK_ROWS, largest);
         struct box box = detections_box(detections, row);
-        if (!isfinite(box.x1 - box.x0) || !isfinite(box.y1 - box.y0)) {
+        if (!isfinite(box.x1 - box.x0) || !isfinite(box.y1 - box.y0) ||
+            (detections->angles.values && !isfinite(columns_at(&detections->angles, row, 0)))) {
             TRY(pass_over(detections, columns_at(&detections->logits, row, 0), error));
             continue;
         }

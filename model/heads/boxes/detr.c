@@ -11,6 +11,8 @@ static enum status find_sources(const struct head_call *call, const struct boxes
         return detections_refuse_key(
             "predictions", "DETR's layout has two outputs, which \"logits\" and \"boxes\" name",
             error);
+    if (options->task > TASK_DETECT)
+        return detections_refuse_key("task", "DETR's layout has only boxes", error);
     TRY(head_find_source(call, "logits", options->logits, 0, logits, error));
     TRY(head_find_source(call, "boxes", options->boxes, 1, boxes, error));
     const int64_t *shape = logits->tensor->shape;

@@ -1,7 +1,7 @@
-/* YOLO's layouts: one output, with a box's values side by side. Models for segmentation and pose
- * add values after the classes, and end-to-end ones give a box, its score and its class. Their
- * shapes pass for a plain detector's, so only values, labels and Ultralytics' metadata tell them
- * apart. */
+/* YOLO's layouts: one output, with a box's values side by side. Models for segmentation, pose and
+ * oriented boxes add values after the classes, and end-to-end ones give a box, its score and its
+ * class before those. Their shapes pass for a plain detector's, so where neither the manifest nor
+ * Ultralytics' metadata names the task, only values and labels tell them apart. */
 #include "model/heads/boxes/detections.h"
 #include "model/heads/evidence.h"
 
@@ -47,10 +47,13 @@ static enum status find_source(const struct head_call *call, const struct boxes_
 
 static enum status refuse_shape(const struct boxes_options *options,
                                 const struct head_source *source, struct error *error) {
-    return FAIL_SOURCE(error, source,
-                       options->layout == BOX_LAYOUT_YOLOV5
-                           ? "the \"layout\" yolov5 needs [boxes, 5 + classes]"
-                           : "the \"layout\" yolov8 needs [4 + classes, boxes]");
+    return FAIL_SOURCE(
+        error, source,
+        options->layout == BOX_LAYOUT_END_TO_END
+            ? "the \"layout\" end_to_end needs [boxes, 6 or more]: a box, its score and its class"
+        : options->layout == BOX_LAYOUT_YOLOV5
+            ? "the \"layout\" yolov5 needs [boxes, 5 + classes]"
+            : "the \"layout\" yolov8 needs [4 + classes, boxes]");
 }
 
 /* What the probes show, if the boxes lie along one axis. */
@@ -151,30 +154,66 @@ static int64_t count_prototypes(const struct head_call *call, int64_t available)
     return 0;
 }
 
+static enum status find_prototypes(const struct head_call *call,
+                                   const struct boxes_options *options, struct head_source *source,
+                                   struct error *error) {
+    int position = call->output_count - 1;
+    while (position > 1 && call->outputs[position].tensor.rank != 3) position--;
+    TRY(head_find_source(call, "prototypes", options->prototypes, position ? position : 1, source,
+                         error));
+    if (source->tensor->rank == 3 && tensor_count(source->tensor)) return ST_OK;
+    return FAIL_SOURCE(error, source,
+                       "the \"task\" segment needs prototypes [channels, height, width]");
+}
+
+/* The manifest's word comes before the metadata's. A model that is asked only to detect keeps its
+ * other values. */
+static enum status settle_task(const struct head_call *call, struct boxes_options *options,
+                               struct error *error) {
+    struct yolo_hints *hints = &options->hints;
+    if (options->task == TASK_AUTO && options->keypoints) options->task = TASK_POSE;
+    if (options->task == TASK_AUTO && *options->prototypes) options->task = TASK_SEGMENT;
+    if (options->task > TASK_DETECT) hints->task = (enum box_task)options->task;
+    if (options->task == TASK_AUTO || hints->task == TASK_ORIENTED) options->task = hints->task;
+    if (options->keypoints) hints->keypoints = (int)options->keypoints;
+    if (options->keypoint_values) hints->keypoint_values = (int)options->keypoint_values;
+    if (hints->keypoint_values < 2) hints->keypoint_values = MAX_KEYPOINT_VALUES;
+    hints->is_end_to_end |= options->layout == BOX_LAYOUT_END_TO_END;
+
+    struct head_source prototypes = {0};
+    if (hints->task == TASK_SEGMENT) TRY(find_prototypes(call, options, &prototypes, error));
+    if (hints->task == TASK_POSE && !hints->keypoints)
+        return detections_refuse_key("keypoints", "the task pose needs the number of each box's",
+                                     error);
+    options->extra_values = prototypes.tensor ? prototypes.tensor->shape[0]
+                            : hints->task == TASK_POSE
+                                ? (int64_t)hints->keypoints * hints->keypoint_values
+                                : hints->task == TASK_ORIENTED;
+    return ST_OK;
+}
+
 /* Of the values that follow the classes. */
 static enum status count_extra(const struct head_call *call, const struct head_source *source,
                                const struct survey *survey, int64_t known_classes,
                                struct boxes_options *options, struct error *error) {
-    const struct yolo_hints *hints = &options->hints;
     int64_t available = survey->values - first_class(options);
-    int64_t extra =
-        hints->keypoint_values ? hints->keypoint_values : count_prototypes(call, available);
+    bool is_told = options->hints.task > TASK_DETECT;
+    int64_t extra = is_told ? options->extra_values : count_prototypes(call, available);
     bool are_scores = options->activation != ACTIVATION_SIGMOID;
     if (known_classes) {
         int64_t rest = available - known_classes;
         /* A lone one is an oriented box's angle. */
         bool begins_there =
             rest > 1 && are_scores && survey->first_unbounded == survey->values - rest;
-        if (rest == extra || begins_there) options->extra_values = rest;
+        if (!is_told && (rest == extra || begins_there)) options->extra_values = rest;
         if (options->extra_values == rest || call->labels->count) return ST_OK;
         char text[160];
         snprintf(text, sizeof text,
                  "that makes %" PRId64 " classes, and the model's metadata names %" PRId64,
-                 available, known_classes);
+                 available - options->extra_values, known_classes);
         return FAIL_KEY(error, source, "layout", text);
     }
-    if (hints->keypoint_values || hints->task == YOLO_SEGMENT ||
-        (are_scores && survey->last_unbounded >= survey->values - extra))
+    if (is_told || (are_scores && survey->last_unbounded >= survey->values - extra))
         options->extra_values = extra;
     else if (extra >= MIN_PROTOTYPES)
         return FAIL_KEY(error, source, "labels",
@@ -194,9 +233,10 @@ static enum status check_scores(const struct head_source *source, const struct s
         return FAIL_KEY(error, source, "activation",
                         "its scores are not from 0 to 1, so they are logits, which need sigmoid, "
                         "or it has another \"layout\"");
-    return FAIL_KEY(error, source, "labels",
-                    "some values after the box are no scores, as in a model for pose, segmentation "
-                    "or oriented boxes or in another \"layout\", so name the classes");
+    return FAIL_KEY(
+        error, source, "labels",
+        "some values after the box are no scores, as in a model for pose, segmentation "
+        "or oriented boxes or in another \"layout\", so give its \"task\" or name the classes");
 }
 
 static enum status settle_coordinates(const struct head_call *call,
@@ -229,7 +269,7 @@ static int choose_box_axis(const struct boxes_options *options, const struct sur
     bool is_transposed =
         known_classes && surveys[!axis].values == values && surveys[axis].values != values &&
         (surveys[axis].first_unbounded < values || !surveys[axis].last_unbounded) &&
-        !options->hints.keypoint_values && options->hints.task != YOLO_SEGMENT;
+        options->hints.task <= TASK_DETECT;
     return is_transposed ? !axis : axis;
 }
 
@@ -238,10 +278,7 @@ enum status yolo_settle(const struct head_call *call, struct boxes_options *opti
     struct head_source source;
     TRY(find_source(call, options, &source, error));
     if (source.tensor->rank != 2) return refuse_shape(options, &source, error);
-    if (options->hints.task == YOLO_ORIENTED)
-        return FAIL_KEY(error, &source, "type",
-                        "its metadata says that its boxes are oriented, which no \"layout\" is "
-                        "for, so use raw");
+    TRY(settle_task(call, options, error));
     const int64_t *shape = source.tensor->shape;
     struct survey surveys[] = {survey_begin(shape[0], shape[1]), survey_begin(shape[1], shape[0])};
     TRY(evidence_visit(call, &source, PROBE_HUGE, survey_both_axes, surveys, error));
@@ -250,7 +287,14 @@ enum status yolo_settle(const struct head_call *call, struct boxes_options *opti
     options->is_end_to_end = is_end_to_end(&surveys[0], &options->hints, known_classes);
     if (options->is_end_to_end && options->activation == ACTIVATION_SIGMOID)
         return evidence_refuse_twice(&source, error);
+    if (options->layout == BOX_LAYOUT_END_TO_END && !options->is_end_to_end)
+        return refuse_shape(options, &source, error);
+    if (options->is_end_to_end && options->extra_values &&
+        shape[1] != END_TO_END_VALUES + options->extra_values)
+        return FAIL_KEY(error, &source, "task",
+                        "its task has another number of values for each box");
     options->has_corners = options->is_end_to_end && !options->hints.is_rt_detr &&
+                           options->task != TASK_ORIENTED &&
                            (options->hints.is_end_to_end || !are_centres(&surveys[0]));
     options->box_axis =
         options->is_end_to_end ? 0 : choose_box_axis(options, surveys, known_classes);
@@ -279,12 +323,34 @@ static struct columns columns_from(struct columns all, size_t first) {
     return all;
 }
 
+static enum status read_extra(const struct head_call *call, const struct boxes_options *options,
+                              struct columns extra, struct detections *detections,
+                              struct error *error) {
+    int step = options->hints.keypoint_values;
+    if (options->task == TASK_ORIENTED) detections->angles = extra;
+    if (options->task == TASK_POSE) {
+        struct columns scores = columns_from(extra, step - 1);
+        scores.column_stride *= step;
+        detections->poses = (struct poses){options->hints.keypoints, extra, step, step > 2, scores};
+    }
+    if (options->task != TASK_SEGMENT) return ST_OK;
+    struct head_source source;
+    struct tensor *maps = &detections->held[1];
+    TRY(find_prototypes(call, options, &source, error));
+    if (source.tensor->shape[0] != options->extra_values)
+        return FAIL_SOURCE(error, &source, "it had another number of channels at load");
+    TRY(head_read_floats(call, &source, maps, error));
+    detections->maps =
+        (struct mask_maps){maps->data, maps->shape[1], maps->shape[2], maps->shape[0], extra};
+    return ST_OK;
+}
+
 enum status yolo_read(const struct head_call *call, const struct boxes_options *options,
                       struct detections *detections, struct error *error) {
     struct head_source *source = &detections->source;
     TRY(find_source(call, options, source, error));
     int64_t other_values =
-        options->is_end_to_end ? CLASS : first_class(options) + options->extra_values;
+        (options->is_end_to_end ? CLASS : first_class(options)) + options->extra_values;
     if (source->tensor->rank != 2 || source->tensor->shape[!options->box_axis] <= other_values)
         return refuse_shape(options, source, error);
     TRY(head_read_floats(call, source, &detections->held[0], error));
@@ -292,6 +358,8 @@ enum status yolo_read(const struct head_call *call, const struct boxes_options *
     detections->rows = table.boxes;
     detections->geometry = table.all;
     detections->has_corners = options->has_corners;
+    TRY(read_extra(call, options, columns_from(table.all, table.values - options->extra_values),
+                   detections, error));
     if (options->is_end_to_end) {
         detections->classes = call->labels->count ? call->labels->count : INT32_MAX;
         detections->logits = columns_from(table.all, SCORE);

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from http.client import HTTPResponse
 from typing import Any
 
+import numpy as np
+
 from saccade.client.arrays import Array, read_safetensors
+from saccade.client.masks import decode_mask
 from saccade.errors import InputError
 
 SAFETENSORS = "application/x-safetensors"
@@ -69,6 +72,16 @@ class Result(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self.outputs)
+
+    def masks(self) -> Array:
+        """The `boxes` head's output `masks`, as booleans [objects, height, width]."""
+        if self.image is None:
+            raise InputError("masks are decoded at an image's size, and this item was not one")
+        size = self.image.height, self.image.width
+        masks = np.empty((len(self["masks"]), *size), bool)
+        for mask, text in zip(masks, self["masks"], strict=True):
+            mask[...] = decode_mask(text, *size)
+        return masks
 
     # A Mapping's own would compare arrays, and so make `result in results` raise.
     __eq__ = object.__eq__

@@ -7,6 +7,7 @@ extern "C" {
 #include "runtime/graph/analysis.h"
 #include "runtime/graph/export/export.h"
 #include "runtime/graph/inspect.h"
+#include "runtime/graph/lone_image.h"
 #include "runtime/graph/onnx/onnx.h"
 #include "runtime/graph/passes/chain.h"
 #include "runtime/graph/passes/cpu_layers.h"

@@ -105,6 +105,15 @@ static void keep_only_wanted(struct batch_request *batch, const struct oip_reque
     buffer_free(&names);
 }
 
+/* Where no one has asked for the head, it is for image files, unless the request names an output of
+ * the model's own. */
+static bool skips_head(const struct model *model, const struct oip_request *request) {
+    if (!model->manifest.is_from_metadata) return false;
+    if (request->output_count)
+        return tensor_specs_find(&model->interface.outputs, request->outputs->name) != NULL;
+    return request->inputs->datatype != DATATYPE_BYTES;
+}
+
 static enum status set_options(struct batch_request *batch, const struct oip_request *request,
                                struct error *error) {
     for (const struct oip_parameter *given = request->parameters;
@@ -115,6 +124,7 @@ static enum status set_options(struct batch_request *batch, const struct oip_req
          output && output < request->outputs + request->output_count; output++)
         if (classification_is_of_head(batch->model, output->name) && output->classes > *top_k)
             *top_k = output->classes;
+    batch->options.skips_head = skips_head(batch->model, request);
     keep_only_wanted(batch, request);
     return ST_OK;
 }

@@ -160,6 +160,11 @@ static enum status write_config(struct admin_request *admin, struct http_respons
                   model->interface.max_batch_size);
     write_specs(out, "input", model, &model->interface.inputs, write_input_config);
     write_specs(out, "output", model, &model->interface.outputs, write_output_config);
+    if (model->metadata) {
+        buffer_append_text(out, ",\"parameters\":{\"metadata\":{\"string_value\":");
+        json_write_string(out, model->metadata);
+        buffer_append_text(out, "}}");
+    }
     if (atomic_load(&model->verified.max_batch) > 1)
         buffer_printf(out, ",\"dynamic_batching\":{\"max_queue_delay_microseconds\":%" PRIu64 "}",
                       admin->service->config.max_wait_ns / 1000);

@@ -9,6 +9,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import cv2
 import numpy as np
 import timm
 import torch
@@ -59,7 +60,18 @@ def yolo(name, batch):
 BUILDERS = {"classes": classifier, "raw": unet, "embedding": dinov2, "boxes": yolo}
 
 
+def letterbox(jpeg, side):
+    """Of a picture that is wider than high."""
+    pixels = np.array(decode(jpeg))
+    height = round(side * pixels.shape[0] / pixels.shape[1])
+    frame, top = np.full((side, side, 3), 114, np.uint8), (side - height) // 2
+    frame[top : top + height] = cv2.resize(pixels, (side, height))
+    return torch.from_numpy(frame).permute(2, 0, 1)[None].contiguous() / 255
+
+
 def preparation(keys):
+    if keys["resize"] == "letterbox":
+        return lambda jpeg: letterbox(jpeg, keys["width"])
     if keys["resize"] != "crop":
         return rgb
     share = keys["width"] / keys["short_side"]
@@ -70,8 +82,9 @@ def preparation(keys):
 @torch.no_grad()
 def export(model, path, build=None):
     torch.manual_seed(0)
-    prepare, body = preparation(model.manifest["input"]), photo(model.side, model.side)
-    others = (encode(scene(model.side, model.side, seed)) for seed in range(3))
+    size = zoo.CAMERA_SIZE if model.head == "boxes" else (model.side, model.side)
+    prepare, body = preparation(model.manifest["input"]), photo(*size)
+    others = (encode(scene(*size, seed)) for seed in range(3))
     batch = torch.cat([*map(prepare, (body, *others))])
     network = (build or BUILDERS[model.head])(model.architecture, batch).eval()
     example = batch[:1].clone()

@@ -42,15 +42,18 @@ def assert_close(found, expected):
         assert error <= TOLERANCE, f"{name} is off by {error:.2g} of its largest value"
 
 
-def detections(predictions, size):
-    """From YOLOv8's layout, by torchvision's operators."""
+def detections(predictions, side):
+    """From YOLOv8's layout in a square letterbox, by torchvision's operators."""
     from torchvision import ops
 
     scores, indices = predictions[4:].max(0)
     boxes = ops.box_convert(predictions[:4].T, "cxcywh", "xyxy")
     passed = (scores > zoo.BOX_THRESHOLD).nonzero()[:, 0]
     kept = passed[ops.batched_nms(boxes[passed], scores[passed], indices[passed], zoo.BOX_IOU)]
-    found = {"boxes": ops.clip_boxes_to_image(boxes, size), "scores": scores, "indices": indices}
+    width, height = zoo.CAMERA_SIZE
+    boxes = boxes * width / side - torch.tensor([0, 1, 0, 1]) * (width - height) / 2
+    boxes = ops.clip_boxes_to_image(boxes, (height, width))
+    found = {"boxes": boxes, "scores": scores, "indices": indices}
     return {name: tensor[kept].numpy() for name, tensor in found.items()}
 
 
@@ -87,7 +90,7 @@ class Workload:
         if self.recipe["head"] == "embedding":
             return {"embedding": torch.nn.functional.normalize(dense["output0"])[0].numpy()}
         if self.recipe["head"] == "boxes":
-            return detections(dense["output0"][0], self.input.shape[2:])
+            return detections(dense["output0"][0], self.input.shape[3])
         return {name: tensor[0].numpy() for name, tensor in dense.items()}
 
     def check(self, found):

@@ -10,7 +10,8 @@ FOLDER = Path(sys.prefix) / "zoo"
 FORMATS = {"pt": "TorchScript", "pt2": "torch.export", "onnx": "ONNX"}
 LEAST, LEAST_MEAN = 1.05, 1.3  # times the speed of the faster bare engine
 MOST_FORMAT_COST = 1.1  # times the time of the fastest format
-BOX_THRESHOLD, BOX_IOU = 0.25, 0.45
+BOX_THRESHOLD, BOX_IOU = 0.25, 0.7
+CAMERA_SIZE = 1280, 720  # of a detector's JPEG. The others' are of the model's own size.
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
@@ -29,7 +30,7 @@ class Model:
         crop = {"resize": "crop", "short_side": 256, "filter": "bicubic", **IMAGENET}
         boxes = {"layout": "yolov8", "threshold": BOX_THRESHOLD, "iou": BOX_IOU}
         keys, head = {
-            "boxes": ({"resize": "letterbox", "fill": 114}, boxes),
+            "boxes": ({"resize": "letterbox", "fill": 114, "filter": "opencv"}, boxes),
             "raw": ({"resize": "stretch"}, {}),
         }.get(self.head, (crop, {}))
         return {"format": 1, "input": keys | size, "head": {"type": self.head, **head}}
@@ -42,7 +43,7 @@ MODELS = {
     "efficientnet": Model("EfficientNet-B0", "efficientnet_b0", 1.5),
     "vit": Model("ViT-S/16", "vit_small_patch16_224", 1.1),
     "unet": Model("A small U-Net, 256x256", "unet", head="raw", side=256),
-    "yolo11n": Model("YOLO11n, 640x640", "yolo11n", head="boxes", side=640),
+    "yolo11n": Model("YOLO11n at 640x640, from 1280x720", "yolo11n", 1.3, head="boxes", side=640),
     "regnety": Model("RegNetY-1.6GF", "regnety_016"),
     "convnext": Model("ConvNeXt-T", "convnext_tiny"),
     "dinov2": Model("DINOv2-S/14", "dinov2", head="embedding"),
