@@ -477,7 +477,10 @@ def test_an_output_that_goes_wrong_only_on_a_request_is_explained(daemon):
 @pytest.mark.parametrize(
     "head, saying",
     [
-        ({"type": "boxes"}, '"layout" is missing; it must be yolov5, yolov8, end_to_end, detr or torchvision'),
+        (
+            {"type": "boxes"},
+            '"layout" is missing; it must be yolov5, yolov8, end_to_end, detr or torchvision',
+        ),
         ({"type": "mask", "labels": NAMES[:3]}, "5 classes, but there are 3 labels"),
     ],
 )

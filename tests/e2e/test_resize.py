@@ -54,7 +54,9 @@ def test_bytes_equal_opencvs(stretchers, color):
 
 @pytest.mark.unsanitized
 def test_a_photograph_large_enough_for_strips_equals_opencvs_too(stretchers):
-    pixels = np.tile(np.random.default_rng(0).integers(0, 256, (103, 101, 3), np.uint8), (25, 40, 1))
+    pixels = np.tile(
+        np.random.default_rng(0).integers(0, 256, (103, 101, 3), np.uint8), (25, 40, 1)
+    )
     file = encode(Image.fromarray(pixels), compress_level=1)
     expected = as_given(Image.fromarray(cv2.resize(pixels, TARGET)), "rgb")
     np.testing.assert_array_equal(stretchers.infer(file, model="opencv-rgb")["output0"], expected)

@@ -31,7 +31,12 @@ def build(kind):
     sizes = {"min_size": 96, "max_size": 160}
     if kind == "RetinaNet":
         model = detection.RetinaNet(
-            backbone, CLASSES, anchor_generator=anchors, detections_per_img=20, score_thresh=0, **sizes
+            backbone,
+            CLASSES,
+            anchor_generator=anchors,
+            detections_per_img=20,
+            score_thresh=0,
+            **sizes,
         )
         for parameter in model.head.parameters():
             nn.init.normal_(parameter, std=0.1)
@@ -77,7 +82,10 @@ def compare(found, expected):
     np.testing.assert_array_equal(found["indices"], expected["labels"])
     np.testing.assert_allclose(found["scores"], expected["scores"], atol=1e-4)
     np.testing.assert_allclose(found["boxes"], expected["boxes"], atol=0.01)
-    assert ("masks" in found, "keypoints" in found) == ("masks" in expected, "keypoints" in expected)
+    assert ("masks" in found, "keypoints" in found) == (
+        "masks" in expected,
+        "keypoints" in expected,
+    )
     if "masks" in expected:
         wanted = expected["masks"][:, 0].numpy() > 0.5
         for text, mask in zip(found["masks"].tolist(), wanted, strict=True):
@@ -104,7 +112,9 @@ def test_detector_gives_its_own_answer(kind, form, tmp_path):
     expected = [model([to_tensor(picture)])[0] for picture in pictures]
     with Daemon(save(model, form, tmp_path)) as daemon, saccade.Client(daemon.url) as client:
         results = list(client.infer_many(map(encode, pictures)))
-        none, one = (client.infer(encode(pictures[0]), **o) for o in ({"threshold": 1}, {"top_k": 1}))
+        none, one = (
+            client.infer(encode(pictures[0]), **o) for o in ({"threshold": 1}, {"top_k": 1})
+        )
     for found, wanted in zip(results, expected, strict=True):
         assert len(wanted["boxes"]) > 1
         compare(found, wanted)
