@@ -36,8 +36,10 @@ static struct winograd_room winograd_room(const struct conv_filter *filter) {
     size_t outputs = filter->shape.out_channels + (filter->groups > 1 ? lanes : 0);
     struct winograd_room room = {.tile_stride = round_up(max_size(inputs, outputs), lanes)};
     if (room.tile_stride % 256 == 0) room.tile_stride = skewed(room.tile_stride);
-    room.task_tiles = task_units(WINOGRAD_FLOATS / ((side + 2) * (side + 2) * room.tile_stride),
-                                 LEAST_TILES, MAX_TASK_TILES);
+    /* A processor whose best tier is AVX2 seldom has more than 512 KiB of L2. */
+    size_t floats = filter->tier == TIER_AVX2 ? WINOGRAD_FLOATS / 2 : WINOGRAD_FLOATS;
+    room.task_tiles = task_units(floats / ((side + 2) * (side + 2) * room.tile_stride), LEAST_TILES,
+                                 MAX_TASK_TILES);
     room.point_stride = skewed(room.task_tiles * room.tile_stride);
     room.strip_tiles = (int)max_size(1, STRIP_FLOATS / ((side + 2) * side * inputs));
     room.strip_stride = skewed((room.strip_tiles * side + 2) * inputs + lanes);

@@ -3,17 +3,26 @@
 
 #include "runtime/cpu/simd/methods.h"
 
-INLINE void apply(enum activation_kind kind, struct conv_activation with, const float *input,
-                  float *output, size_t count) {
-    const size_t step = (size_t)GELU_VECTORS * LANES;
-    size_t at = 0;
-    for (; kind == ACT_GELU && at + step <= count; at += step) {
+/* In whole groups of that many vectors, from `at` on. Returns where they end. */
+INLINE size_t apply_gelu(size_t vectors, const float *input, float *output, size_t at,
+                         size_t count) {
+    for (; at + vectors * LANES <= count; at += vectors * LANES) {
         vec x[GELU_VECTORS];
         UNROLL
-        for (size_t i = 0; i < GELU_VECTORS; i++) x[i] = vec_load(input + at + i * LANES);
-        gelu_vectors(GELU_VECTORS, x);
+        for (size_t i = 0; i < vectors; i++) x[i] = vec_load(input + at + i * LANES);
+        gelu_vectors((int)vectors, x);
         UNROLL
-        for (size_t i = 0; i < GELU_VECTORS; i++) vec_store(output + at + i * LANES, x[i]);
+        for (size_t i = 0; i < vectors; i++) vec_store(output + at + i * LANES, x[i]);
+    }
+    return at;
+}
+
+INLINE void apply(enum activation_kind kind, struct conv_activation with, const float *input,
+                  float *output, size_t count) {
+    size_t at = 0;
+    if (kind == ACT_GELU) {
+        at = apply_gelu(GELU_VECTORS, input, output, at, count);
+        at = apply_gelu(GELU_VECTORS / 3, input, output, at, count);
     }
     for (; at < count; at += LANES) {
         int lanes = (int)min_size(count - at, LANES);

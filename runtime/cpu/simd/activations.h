@@ -62,7 +62,7 @@ INLINE vec vec_tanh(vec x) {
     return grown / (grown + 2.0F);
 }
 
-enum { GELU_VECTORS = 4 };
+enum { GELU_VECTORS = 6 };
 
 /* Each step waits for the last, so it takes several vectors through them side by side. */
 INLINE void polynomials(const float terms[], int degree, int count, const vec x[], vec sums[]) {
@@ -75,33 +75,25 @@ INLINE void polynomials(const float terms[], int degree, int count, const vec x[
     }
 }
 
-/* max(x, 0) - |x| * tail, where the normal distribution's tail beyond |x| is two to the power of a
- * polynomial. The fit leaves 1.8e-7 in the result. */
+/* max(x, 0) - |x| * tail, where the normal distribution's tail beyond |x| is a polynomial's eighth
+ * power. The fit leaves 1.9e-7 in the result. */
 INLINE void gelu_vectors(int count, vec x[]) {
-    static const float log_tail[] = {-1,
-                                     -1.15112184F,
-                                     -0.459041526F,
-                                     -0.0530276454F,
-                                     0.00782348661F,
-                                     -0.000689334435F,
-                                     2.38606106e-05F};
-    static const float minus_power[] = {
-        -1, -0.693146978F, -0.24022242F, -0.0555073376F, -0.009671518F, -0.00132647425F};
-    vec distance[GELU_VECTORS], exponent[GELU_VECTORS], rest[GELU_VECTORS];
+    /* In -|x|. */
+    static const float root[] = {0.917004108F,     0.0914601162F,   -0.0319081917F,
+                                 0.000727728766F,  0.00157918141F,  1.86137786e-05F,
+                                 -4.01235884e-05F, -3.59912269e-06F};
+    vec below[GELU_VECTORS], tail[GELU_VECTORS];
     UNROLL
     for (int i = 0; i < count; i++)
-        distance[i] = vec_min(vec_splat(8), (vec)((ivec)x[i] & INT32_MAX));
-    polynomials(log_tail, 6, count, distance, exponent);
+        below[i] = vec_max(vec_splat(-6), (vec)((ivec)x[i] | INT32_MIN));
+    polynomials(root, 7, count, below, tail);
     UNROLL
-    for (int i = 0; i < count; i++) {
-        vec rounded = exponent[i] + EXPONENT_ROUNDER;
-        exponent[i] -= rounded - EXPONENT_ROUNDER;
-        distance[i] *= power_of_two(rounded);
+    for (int squaring = 0; squaring < 3; squaring++) {
+        UNROLL
+        for (int i = 0; i < count; i++) tail[i] *= tail[i];
     }
-    polynomials(minus_power, 5, count, exponent, rest);
     UNROLL
-    for (int i = 0; i < count; i++)
-        x[i] = vec_fma(distance[i], rest[i], vec_max(vec_splat(0), x[i]));
+    for (int i = 0; i < count; i++) x[i] = vec_fma(below[i], tail[i], vec_max(vec_splat(0), x[i]));
 }
 
 INLINE vec vec_hardsigmoid(vec x) {

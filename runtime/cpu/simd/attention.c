@@ -119,15 +119,39 @@ static void add_mask(const struct head_matrices *mask, const struct panel *panel
     }
 }
 
+enum { WEIGHED_VECTORS = 4 };
+
 /* exp(x) to 3e-7, for x up to 0, in two thirds of vec_exp's steps. */
-INLINE vec weight_of(vec x) {
+INLINE void weigh_vectors(int count, vec x[]) {
     static const float power[] = {
         1, 0.693146978F, 0.24022242F, 0.0555073376F, 0.009671518F, 0.00132647425F};
-    x = vec_max(vec_splat(-88), x);
-    vec rounded = vec_scale_add((float)M_LOG2E, x, vec_splat(EXPONENT_ROUNDER)), series;
-    vec fraction = vec_scale_add((float)M_LOG2E, x, EXPONENT_ROUNDER - rounded);
-    polynomials(power, 5, 1, &fraction, &series);
-    return series * power_of_two(rounded);
+    vec rounded[WEIGHED_VECTORS], series[WEIGHED_VECTORS];
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        x[i] = vec_max(vec_splat(-88), x[i]);
+        rounded[i] = vec_scale_add((float)M_LOG2E, x[i], vec_splat(EXPONENT_ROUNDER));
+        x[i] = vec_scale_add((float)M_LOG2E, x[i], EXPONENT_ROUNDER - rounded[i]);
+    }
+    polynomials(power, 5, count, x, series);
+    UNROLL
+    for (int i = 0; i < count; i++) x[i] = series[i] * power_of_two(rounded[i]);
+}
+
+INLINE vec weight_of(vec x) {
+    weigh_vectors(1, &x);
+    return x;
+}
+
+/* Turns that many scores, a step apart, into weights. Gives their total. */
+INLINE vec weigh_some(int count, vec *scores, ptrdiff_t step, vec largest) {
+    vec x[WEIGHED_VECTORS];
+    UNROLL
+    for (int i = 0; i < count; i++) x[i] = scores[i * step] - largest;
+    weigh_vectors(count, x);
+    vec total = scores[0] = x[0];
+    UNROLL
+    for (int i = 1; i < count; i++) total += scores[i * step] = x[i];
+    return total;
 }
 
 /* Turns scores into weights, and gives the factor by which earlier weights must shrink. */
@@ -136,10 +160,10 @@ static void weigh_scores(struct panel *panel, vec *scores, int keys, vec shrinki
     for (int v = 0; v < vectors; v++) {
         vec largest = panel->largest[v], total = vec_splat(0);
         for (ptrdiff_t i = v; i < end; i += vectors) largest = vec_max(largest, scores[i]);
-        _Pragma("GCC unroll 2") for (ptrdiff_t i = v; i < end; i += vectors) {
-            scores[i] = weight_of(scores[i] - largest);
-            total += scores[i];
-        }
+        ptrdiff_t key = 0;
+        for (; key + WEIGHED_VECTORS <= keys; key += WEIGHED_VECTORS)
+            total += weigh_some(WEIGHED_VECTORS, scores + key * vectors + v, vectors, largest);
+        for (; key < keys; key++) total += weigh_some(1, scores + key * vectors + v, 0, largest);
         shrinking[v] = weight_of(panel->largest[v] - largest);
         panel->total[v] = vec_fma(panel->total[v], shrinking[v], total);
         panel->largest[v] = largest;

@@ -24,7 +24,7 @@ void TIERED(copy_block)(const void *plan, const struct loop_block *block) {
     }
 }
 
-enum { MAX_PLANES = 3 };
+enum { MAX_PLANES = 3, THIRD = 11 /* the inverse of 3, modulo any count of lanes */ };
 
 /* From a few planes to their pixels, whose vectors are gathered one plane at a time. */
 INLINE void interleave(int planes, const float *from, ptrdiff_t plane_step, int pixels, float *to) {
@@ -35,13 +35,20 @@ INLINE void interleave(int planes, const float *from, ptrdiff_t plane_step, int 
         UNROLL
         for (int k = 0; k < planes; k++)
             lines[k] = vec_load_upto(from + k * plane_step + first, left);
+        /* Of three planes, no two of one's pixels end in the same lane, so each is permuted once.
+         */
+        UNROLL
+        for (int k = 0; k < MAX_PLANES; k++)
+            if (planes == 3) lines[k] = vec_permute(lines[k], (own - k) * THIRD & (LANES - 1));
         UNROLL
         for (int v = 0; v < planes; v++, to += LANES) {
             ivec at = own + v * LANES;
-            vec mixed = vec_permute(lines[0], at / planes);
+            vec mixed = vec_splat(0);
             UNROLL
-            for (int k = 1; k < planes; k++)
-                mixed = vec_choose(at % planes == k, vec_permute(lines[k], at / planes), mixed);
+            for (int k = 0; k < planes; k++) {
+                vec placed = planes == 3 ? lines[k] : vec_permute(lines[k], at / planes);
+                mixed = k ? vec_choose(at % planes == k, placed, mixed) : placed;
+            }
             if (left * planes > v * LANES) vec_store_upto(to, mixed, left * planes - v * LANES);
         }
     }

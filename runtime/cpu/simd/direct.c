@@ -25,6 +25,24 @@ INLINE void multiply_panel(int vectors, struct product *product) {
     FOR_EACH_TILE(product->count, multiply_tile, vectors, product);
 }
 
+/* A shallow tile spends as long on asking what to do as on a few steps of its sums. So the usual
+ * case has a copy of its own, in which the answers are constants. */
+static bool is_usual(int vectors, const struct product *product) {
+    const struct finish *finish = &product->finish;
+    return vectors == PANEL_VECTORS && product->left.count == 1 && !product->left.skipped &&
+           finish->last_lanes == LANES && !finish->target.residual && !finish->epilogue.scale;
+}
+
+static __attribute__((noinline)) void multiply_usual(const struct product *given) {
+    struct product product = *given;
+    product.left.count = 1;
+    product.left.skipped = 0;
+    product.finish.last_lanes = LANES;
+    product.finish.target.residual = product.finish.epilogue.scale = NULL;
+    product.finish.epilogue.adds_first = product.finish.epilogue.adds_last = false;
+    multiply_panel(PANEL_VECTORS, &product);
+}
+
 static __attribute__((noinline)) void multiply(int vectors, struct product *product) {
     WITH_CONSTANT_VECTORS(vectors, multiply_panel, product);
 }
@@ -47,7 +65,10 @@ void TIERED(patches_multiply)(struct patches *patches, struct range panels,
         product.fetch.at = at + depth * vectors * LANES;
         product.bias = filter->data + place.channel;
         product.finish = finish_of(patches, place, target);
-        multiply(vectors, &product);
+        if (is_usual(vectors, &product))
+            multiply_usual(&product);
+        else
+            multiply(vectors, &product);
     }
 }
 
