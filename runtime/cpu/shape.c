@@ -96,7 +96,8 @@ double conv_estimate(enum tier tier, const struct conv_shape *shape, enum conv_m
     if (method == CONV_STRASSEN) {
         /* In cycles: a vector of a sum of quarters, and the trips of an output through memory. */
         const double sum = 3, keep = 3.5;
-        size_t pairs = divide_up(rows, 2) * columns, both = 2 * kernel_table(tier)->panel_width;
+        size_t pairs = divide_up(rows, 2) * columns,
+               both = (size_t)2 * kernel_table(tier)->panel_width;
         double share = (double)(outputs - outputs % both) / (double)outputs;
         units = 2 * pairs;
         products =

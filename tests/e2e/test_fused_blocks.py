@@ -1,13 +1,15 @@
-"""The blocks of mobile and grouped networks, which the CPU's kernels take whole."""
+"""The blocks of mobile, grouped and transformer networks, which the CPU's kernels take whole."""
 
 import json
 
+import numpy as np
 import pytest
+import torch
 from torch import nn
 
-from checks import processor_tiers, run_daemon, save
+from checks import assert_close, processor_tiers, run_daemon, save
 from layer_models import SMALL, assert_gives_pytorchs_answer, conv
-from support.daemon import Daemon
+from support.daemon import Daemon, npy
 
 pytestmark = [pytest.mark.cpu_only, pytest.mark.answers]
 FLAGS = ("--kernels", processor_tiers()[-1], "--max-batch", 1, "--threads", 1)
@@ -53,3 +55,30 @@ def test_every_step_is_inside_a_convolution(saved):
     steps = {"pad", "hardswish", "silu", "relu", "sigmoid", "gelu", "mean", "mul", "add"}
     assert not [row for row in rows if row["name"] in steps]
     assert any("[72, 24, 1, 1], [72, 1, 5, 5]" in row["inputs"] for row in rows), rows
+
+
+class Windows(nn.Module):
+    """Takes each channel for an item, and its rows for tokens."""
+
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Sequential(nn.Linear(256, 528), nn.GELU(), nn.Linear(528, 256))
+
+    def forward(self, x):
+        tokens = x.flatten(0, 1)
+        return (tokens + self.mix(tokens)).view_as(x)
+
+
+@pytest.mark.skipif("avx2" not in processor_tiers(), reason="Strassen's method is chosen on AVX2")
+def test_strassens_method_pairs_tokens_only_within_an_item(tmp_path):
+    module, image = Windows().eval(), torch.rand(3, 99, 256)
+    manifest = {"input": {"color": "rgb", "resize": "stretch", "width": 256, "height": 99}}
+    changed = image.clone()
+    changed[0, ::2] = torch.rand(50, 256)  # The last of them has no partner.
+    path = save(module, tmp_path / "windows.pt", manifest)
+    with Daemon(path, "--kernels", "avx2", *FLAGS[2:]) as daemon:
+        before, after = (daemon.infer(npy(each.numpy()))["output0"] for each in (image, changed))
+    with torch.inference_mode():
+        assert_close(before, module(image[None])[0])
+    assert not np.array_equal(before[0, 1::2], after[0, 1::2])  # Partners round each other.
+    assert np.array_equal(before[1:], after[1:])

@@ -25,7 +25,7 @@ struct operands {
 
 INLINE void combine_vector(enum arithmetic arithmetic, int inputs, struct operands *operands,
                            int lanes, float *to) {
-    vec x[INPUTS];
+    vec x[INPUTS] = {0};
     UNROLL
     for (int i = 0; i < inputs; i++) {
         x[i] = vec_load_upto(operands->from[i], lanes);

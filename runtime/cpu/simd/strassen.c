@@ -126,7 +126,7 @@ static void multiply_block(const struct work *work, struct range doubles, int ne
                                : i + 1 < STRASSEN_PRODUCTS
                                    ? (i + 1) * step_floats + doubles.first * panel_floats
                                    : next_double * panel_floats;
-            float *kept = work->kept + (own - doubles.first) * 2 * work->kept_floats;
+            float *kept = work->kept + 2 * work->kept_floats * (own - doubles.first);
             product.start = step->starts_from == X ? kept : NULL;
             product.kept =
                 step->is_kept_in == NONE ? NULL : kept + step->is_kept_in * work->kept_floats;
