@@ -20,6 +20,7 @@ from support.daemon import Daemon, send
 from support.pictures import DATA, decode, encode
 
 TARGET, MOST_BYTES = 6, 2 << 30
+MAX_MEMORY = "1800M"  # Freed memory is kept up to this limit, and the program takes about 200 MB.
 PHOTOS = [DATA / "pairs" / name / "img1.png" for name in ("graf", "leuven")]
 
 
@@ -49,7 +50,7 @@ def main():
     with contextlib.ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "aliked.pt2"
         kornia = export_with_reference("n16rot", DATA / "weights" / "aliked-n16rot.pth", path)
-        daemon = stack.enter_context(Daemon(path, "--max-memory", "8G"))
+        daemon = stack.enter_context(Daemon(path, "--max-memory", MAX_MEMORY))
         connection = stack.enter_context(contextlib.closing(daemon.connect()))
         stack.enter_context(torch.inference_mode())
         post = functools.partial(send, connection, "POST", "/infer?format=npz&max_keypoints=all")

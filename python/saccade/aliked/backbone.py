@@ -22,16 +22,20 @@ class Deformable(nn.Module):
         self.register_buffer("taps", square(3) - 1, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, channels, height, width = x.shape
+        batch, _, height, width = x.shape
         sides = pair(width, height, x)
-        reach = sides.max() / 4
+        reach = sides.amax(0) / 4
         # Each tap has two channels: down, and then across.
         offsets = self.offset_conv(x).permute(0, 2, 3, 1).reshape(batch, -1, 9, 2).flip(3)
         at = offsets.clamp(-reach, reach) + (pixel_centres(x)[:, None] + self.taps)
-        patches = F.grid_sample(x, (2 * at + 1) / sides - 1, align_corners=False)
-        rows = patches.permute(0, 2, 3, 1).reshape(batch, height, width, 9 * channels)
-        weights = self.regular_conv.weight.permute(0, 2, 3, 1).reshape(-1, 9 * channels, 1, 1)
-        return F.conv2d(rows.permute(0, 3, 1, 2), weights)
+        grids = ((2 * at + 1) / sides - 1).reshape(batch, height, width, 9, 2).unbind(3)
+        weights = self.regular_conv.weight.flatten(2).unbind(2)
+        # A tap at a time, since all nine together would set the network's peak of memory.
+        terms = (
+            F.conv2d(F.grid_sample(x, grid, align_corners=False), weight[:, :, None, None])
+            for grid, weight in zip(grids, weights, strict=True)
+        )
+        return sum(terms, next(terms))
 
 
 class Stage(nn.Module):
