@@ -24,7 +24,7 @@ ARG VIDEO=false
 RUN if [ "$VIDEO" = true ]; then \
         apt-get update && \
         apt-get install -y --no-install-recommends '^libavformat[0-9]+$' '^libswscale[0-9]+$' && \
-        rm -r /var/lib/apt/lists/*; \
+        apt-get clean && rm -r /var/lib/apt/lists/*; \
     fi
 # Unless it is given a token or SACCADE_PUBLIC=true, the daemon makes a token and prints it.
 # These are variables, not flags, so that they hold under other arguments and reach the health check.
