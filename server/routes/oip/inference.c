@@ -109,7 +109,7 @@ static void keep_only_wanted(struct batch_request *batch, const struct oip_reque
  * the model's own. */
 static bool skips_head(const struct model *model, const struct oip_request *request) {
     if (!model->manifest.is_from_metadata) return false;
-    if (request->output_count)
+    if (request->outputs && request->output_count)
         return tensor_specs_find(&model->interface.outputs, request->outputs->name) != NULL;
     return request->inputs->datatype != DATATYPE_BYTES;
 }
