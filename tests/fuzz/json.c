@@ -1,4 +1,5 @@
 /* A document that is accepted means the same to cJSON's own parser. */
+#include "proto/json/python_literal.h"
 #include "proto/json/read.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -19,7 +20,16 @@ static void require_agreement(const char *text, size_t size, const cJSON *ours) 
     buffer_free(&utf8);
 }
 
+/* Models' metadata comes this way. No character grows more than \U with no digits does. */
+static void require_bounded_respelling(struct slice literal) {
+    struct buffer json = {0};
+    python_literal_to_json(literal, &json);
+    REQUIRE(json.size <= 16 * literal.size);
+    buffer_free(&json);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    require_bounded_respelling((struct slice){(const char *)data, size});
     struct error error;
     cJSON *root = json_read_object((const char *)data, size, ST_BAD_REQUEST, &error);
     if (root)
