@@ -19,7 +19,7 @@ from checks import assert_error, save
 from codecs_built import needs_codec
 from support import process
 from support.daemon import Daemon, npy, wait_until
-from support.gate import Gate, catch_up, number, numbered
+from support.gate import Gate, catch_up, number, numbered, verify
 from support.pictures import encode
 from support.streams import Duplex, lines, member, tar
 from support.wire import Wire, head
@@ -50,7 +50,8 @@ def small(gate, identities):
     flags = ["--max-connections", MAX_CONNECTIONS, "--max-queue", MAX_QUEUE]
     flags += ["--max-memory", f"{LIMIT_MIB}M", *gate.FLAGS]
     with Daemon(*models, *identities.values(), *flags) as daemon:
-        for name in ("gated", "greedy", "bare"):  # A first input is run again, for the proofs.
+        verify(daemon, "gated")
+        for name in ("greedy", "bare"):
             assert daemon.post(number(0), model=name).status == 200
         yield daemon
 

@@ -8,7 +8,7 @@ import pytest
 
 from checks import SANITIZED, assert_error, save
 from support.daemon import Daemon, wait_until
-from support.gate import Gate, catch_up, number, numbered, wait_for_codecs
+from support.gate import Gate, catch_up, number, numbered, verify, wait_for_codecs
 from support.streams import Duplex, member
 from support.wire import Wire, head
 
@@ -27,8 +27,8 @@ def daemon(gate):
     models = [save(gate.model(), folder / f"{name}.pt") for name in "ab"]
     flags = [*gate.FLAGS, "--max-queue", MAX_QUEUE, "--listen", f"unix:{folder}/socket"]
     with Daemon(*models, *flags) as daemon:
-        for name in "ab":  # A first input is run again for the proofs, and a 0 is not recorded.
-            assert daemon.post(number(0), model=name).status == 200
+        for name in "ab":
+            verify(daemon, name)
         yield daemon
 
 

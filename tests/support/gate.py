@@ -82,6 +82,12 @@ def numbered(value, query, size=1):
     return head(len(body), query) + body
 
 
+def verify(daemon, name):
+    """A model's first input that is not 0 is run again, which the gate would record."""
+    assert daemon.post(number(1), model=name).status == 200
+    wait_until(lambda: daemon.model(name)["proved"], "its verification")
+
+
 def catch_up(daemon):
     """Each reply takes a turn of its loop, so after these it has acted on what was sent before."""
     with contextlib.closing(daemon.connect()) as connection:
