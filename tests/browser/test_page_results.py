@@ -83,7 +83,11 @@ def test_sliders_start_at_the_defaults_and_reach_the_ends(visit, daemon):
     visit.send({"scene.png": file})
     visit.choose_model(BUILTIN)
     for parameter in daemon.model(BUILTIN)["parameters"]:
-        assert visit.value(parameter["name"]) == str(parameter["default"])
+        name, default = parameter["name"], parameter["default"]
+        if isinstance(default, bool):
+            assert visit.page.get_by_label(name, exact=True).is_checked() == default
+        else:
+            assert visit.value(name) == str(default)
     visit.slide("max_keypoints", "ArrowLeft")
     visit.slide("threshold", "ArrowRight")
     assert (visit.value("max_keypoints"), visit.value("threshold")) == ("768", "0.006")

@@ -1,6 +1,5 @@
 """Each filter, up and down, against Pillow or OpenCV."""
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -31,6 +30,11 @@ def stretchers(tmp_path_factory):
         yield daemon
 
 
+@pytest.fixture
+def cv2():
+    return pytest.importorskip("cv2")  # A machine that only checks its GPU may lack it.
+
+
 @pytest.mark.parametrize("name", FILTERS)
 @pytest.mark.parametrize("color", MODES)
 def test_bytes_equal_pillows(stretchers, name, color):
@@ -43,7 +47,7 @@ def test_bytes_equal_pillows(stretchers, name, color):
 
 
 @pytest.mark.parametrize("color", MODES)
-def test_bytes_equal_opencvs(stretchers, color):
+def test_bytes_equal_opencvs(stretchers, cv2, color):
     rng = np.random.default_rng(0)
     for width, height in [*SIZES, (140, 74), (210, 111)]:
         image = Image.fromarray(rng.integers(0, 256, (height, width, 3), np.uint8))
@@ -53,7 +57,7 @@ def test_bytes_equal_opencvs(stretchers, color):
 
 
 @pytest.mark.unsanitized
-def test_a_photograph_large_enough_for_strips_equals_opencvs_too(stretchers):
+def test_a_photograph_large_enough_for_strips_equals_opencvs_too(stretchers, cv2):
     pixels = np.tile(
         np.random.default_rng(0).integers(0, 256, (103, 101, 3), np.uint8), (25, 40, 1)
     )
@@ -62,7 +66,7 @@ def test_a_photograph_large_enough_for_strips_equals_opencvs_too(stretchers):
     np.testing.assert_array_equal(stretchers.infer(file, model="opencv-rgb")["output0"], expected)
 
 
-def test_floats_follow_opencv(stretchers):
+def test_floats_follow_opencv(stretchers, cv2):
     rng = np.random.default_rng(0)
     for width, height in SIZES[1:]:
         pixels = rng.random((height, width, 3), np.float32)
