@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from support.daemon import BUILTIN_FILE
-from support.heads import OBJECTS_HEAD, Constant, Objects
+from support.heads import DIAMOND, DIAMOND_HEAD, OBJECTS_HEAD, Constant, Objects
 
 BUILTIN = "superpoint-slim"
 HOSTILE = "<img src=x onerror=alert(1)>'\"$(touch gone)`id` &+#%\\é"
@@ -15,8 +15,6 @@ SIZE = 240, 160
 STRETCH = {"resize": "stretch", "width": 60, "height": 80}
 # In the 60x80 input, and so [40, 40, 120, 100] and [160, 100, 224, 140] in a picture of SIZE.
 PREDICTIONS = torch.tensor([[20, 35, 20, 30, 0.9, 0], [48, 60, 16, 20, 0, 0.6]]).T.contiguous()
-# A square that stands on a corner, and reaches 50 pixels from its centre.
-ORIENTED = torch.tensor([[120, 90, 50 * 2**0.5, 50 * 2**0.5, 0.9, 0, torch.pi / 4]])
 
 
 class Means(nn.Module):
@@ -33,14 +31,13 @@ def save_models(folder):
     boxes = {"type": "boxes", "layout": "yolov8", "labels": ["cat", HOSTILE]}
     classes = {"type": "classes", "labels": ["tabby", "espresso", HOSTILE, "猫"], "top_k": 3}
     mask = {"type": "mask", "labels": ["background", "road", "sky"]}
-    oriented = {"type": "boxes", "layout": "end_to_end", "task": "obb"}
     crop = {"resize": "crop", "width": 8, "height": 8}
     models = {
         "boxes": (Constant(PREDICTIONS), boxes, STRETCH),
         "classes": (Constant(torch.tensor([1, 3, 2, 0.0])), classes, {}),
         "mask": (Constant(torch.tensor([[0, 2], [1, 1]])), mask, crop),
         "objects": (Objects(), OBJECTS_HEAD, {}),
-        "oriented": (Constant(ORIENTED), oriented, {}),
+        "oriented": (Constant(DIAMOND), DIAMOND_HEAD, {}),
         "embedding": (Means(), {"type": "embedding"}, {}),
         "views": (Views(), {"type": "raw"}, {}),
         f"z{HOSTILE}": (Means(), {"type": "embedding"}, {}),

@@ -14,7 +14,7 @@ import saccade
 from checks import assert_error, save
 from support import heads
 from support.daemon import Daemon, npy
-from support.heads import OBJECTS_HEAD, Constant, Objects
+from support.heads import DIAMOND, DIAMOND_HEAD, OBJECTS_HEAD, Constant, Objects
 from support.pictures import decode, encode
 
 pytestmark = pytest.mark.pixels
@@ -35,8 +35,6 @@ EXTRA = {
 }
 MAPS = torch.randn(PROTOTYPES, 16, 16, generator=RANDOM)
 ORDER = SCORES.amax(1).argsort(descending=True)
-# A square that stands on a corner.
-DIAMOND = torch.tensor([[120, 90, 50 * 2**0.5, 50 * 2**0.5, 0.9, 0, torch.pi / 4]])
 ABOUT = {"task": "detect", "imgsz": [SIDE, SIDE], "names": {"1": "b", "0": "a", "2": "c"}}
 ODD_METADATA = {
     "unnamed": {key: ABOUT[key] for key in ("task", "imgsz")},
@@ -76,8 +74,7 @@ def daemon(tmp_path_factory):
             model = Constant(table(layout, task), MAPS if task == "segment" else None)
             save(model, folder / f"{layout}-{task}.pt", {"input": LETTERBOX, "head": head})
     save(Objects(), folder / "objects.pt", {"head": OBJECTS_HEAD})
-    oriented = {"type": "boxes", "layout": "end_to_end", "task": "obb"}
-    save(Constant(DIAMOND), folder / "diamond.pt", {"head": oriented})
+    save(Constant(DIAMOND), folder / "diamond.pt", {"head": DIAMOND_HEAD})
     for name, about in ({"described": ABOUT, "overruled": ABOUT} | ODD_METADATA).items():
         extra = {"config.txt": about if isinstance(about, str) else json.dumps(about)}
         torch.jit.save(torch.jit.script(Plain()), folder / f"{name}.torchscript", extra)

@@ -11,35 +11,16 @@ from torchvision.ops import batched_nms, box_convert
 from torchvision.transforms.functional import to_tensor
 
 import saccade
+from models.tiny_detectors import detector
 from support.daemon import Daemon
 from support.pictures import encode, scene
 
 OPERATORS = Path(torchvision.__file__).with_name("_C.so")
 
 
-def faster_rcnn():
-    """It needs both roi_align and nms. Wide random weights keep its scores from tying."""
-    detection = torchvision.models.detection
-    backbone = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 8, stride=8), torch.nn.ReLU())
-    backbone.out_channels = 8
-    model = detection.FasterRCNN(
-        backbone,
-        num_classes=4,
-        min_size=96,
-        max_size=160,
-        rpn_anchor_generator=detection.rpn.AnchorGenerator(((16, 32),), ((0.5, 1.0),)),
-        box_roi_pool=torchvision.ops.MultiScaleRoIAlign(["0"], 3, 2),
-        rpn_post_nms_top_n_test=20,
-        box_score_thresh=0.25,
-    )
-    for parameter in model.rpn.parameters():
-        torch.nn.init.normal_(parameter, std=0.1)
-    return model.eval()
-
-
 @pytest.mark.parametrize("flags", [(), ("--op-library", OPERATORS)], ids=["built-in", "library"])
 def test_scripted_detector_runs_on_either_operators(tmp_path, flags, record_property):
-    model = faster_rcnn()
+    model = detector("FasterRCNN")
     example = [to_tensor(scene(128, 96))]
     exported = saccade.export(model, tmp_path / "rcnn.pt", example)
     assert exported.notes == () and exported.manifest["outputs"] == ["boxes", "labels", "scores"]
@@ -63,7 +44,7 @@ class FirstBoxes(torch.nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.detector = faster_rcnn()
+        self.detector = detector("FasterRCNN")
 
     def forward(self, image):
         return self.detector([image[0]])[0]["boxes"][None]

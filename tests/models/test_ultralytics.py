@@ -99,7 +99,7 @@ def compare(result, expected, names):
 @pytest.mark.parametrize(("name", "form", "file_format"), DETECTORS)
 def test_detector_gives_what_predict_does(exported, name, form, file_format):
     path = exported(name, file_format, form)
-    reference = exports.open_model(path)
+    reference = exports.YOLO(path)
     pictures = PICTURES if "seg" in name else [*PICTURES, UNEVENLY_PADDED]
     with Daemon(path) as daemon, saccade.Client(daemon.url) as client:
         results = [client.infer(encode(picture)) for picture in pictures]
@@ -111,7 +111,7 @@ def test_detector_gives_what_predict_does(exported, name, form, file_format):
 @pytest.mark.parametrize("file_format", FORMATS)
 def test_classifier_gives_what_predict_does(exported, file_format):
     path = exported("yolo11n-cls", file_format, size=[64, 64])
-    reference = exports.open_model(path)
+    reference = exports.YOLO(path)
     with Daemon(path) as daemon:
         for picture in PICTURES:
             found, expected = daemon.infer(encode(picture)), exports.predict(reference, picture)
@@ -120,7 +120,7 @@ def test_classifier_gives_what_predict_does(exported, file_format):
 
 
 def test_export_for_a_batch_of_four_takes_one_image(exported):
-    reference = exports.open_model(exported("yolo11n", "onnx"))
+    reference = exports.YOLO(exported("yolo11n", "onnx"))
     with Daemon(exported("yolo11n", "onnx", "batch")) as daemon:
         found = saccade.Client(daemon.url).infer(encode(PICTURES[1]))
     compare(found, exports.predict(reference, PICTURES[1]), reference.names)
@@ -131,7 +131,7 @@ def test_export_for_a_batch_of_four_takes_one_image(exported):
 )
 def test_its_own_triton_client_gets_the_raw_outputs(exported, name, form, protocol):
     path = exported(name, "onnx", form)
-    reference = exports.open_model(path)
+    reference = exports.YOLO(path)
     with Daemon(path) as daemon, saccade.Client(daemon.url) as client:
         remote = exports.YOLO(f"{daemon.url.replace('http', protocol)}/{path.stem}", reference.task)
         for picture in PICTURES:
@@ -142,7 +142,7 @@ def test_its_own_triton_client_gets_the_raw_outputs(exported, name, form, protoc
 
 def test_clip_gets_each_frames_boxes(exported):
     path, video = exported("yolo11n", "onnx"), clip(".mp4", size="320x180", frames=4)
-    reference = exports.open_model(path)
+    reference = exports.YOLO(path)
     with Daemon(path) as daemon, saccade.Client(daemon.url) as client:
         results = list(client.infer_video(video))
     assert sum(len(found["boxes"]) for found in results) > 4
@@ -161,5 +161,5 @@ def test_semantic_segmentation_gives_what_predict_does(exported):
     path = exported("yolo26n-sem", "onnx")
     with Daemon(path) as daemon:
         found = daemon.infer(encode(PICTURES[0]))["mask"]
-    expected = exports.predict(exports.open_model(path), PICTURES[0]).semantic_mask.data.numpy()
+    expected = exports.predict(exports.YOLO(path), PICTURES[0]).semantic_mask.data.numpy()
     assert len(np.unique(expected)) > 1 and (found != expected).mean() < 1e-3

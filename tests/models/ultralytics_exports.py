@@ -9,7 +9,7 @@ os.environ["YOLO_CONFIG_DIR"] = sys.prefix
 import numpy as np
 import torch
 from torch import nn
-from ultralytics import RTDETR, YOLO
+from ultralytics import YOLO
 
 from models.weights import reseeded
 from support.pictures import scene
@@ -55,7 +55,7 @@ def spread_boxes(network):
 def seeded(config, size, folder):
     """The checkpoint of a model from one of Ultralytics' YAML files."""
     torch.manual_seed(0)
-    model = maker(config)(config)
+    model = YOLO(config)
     pictures = [np.array(scene(size[1], size[0], seed)) for seed in range(4)]
     batch = torch.tensor(np.stack(pictures)).permute(0, 3, 1, 2) / 255
     # Its suppression moves each class thousands of pixels away, which rounds later classes' boxes.
@@ -70,21 +70,13 @@ def seeded(config, size, folder):
     return path
 
 
-def maker(name):
-    return RTDETR if "rtdetr" in str(name) else YOLO
-
-
 def export(checkpoint, file_format, size, **options):
     if file_format == "onnx":
         options.setdefault("simplify", False)
-    return maker(checkpoint.name)(checkpoint).export(format=file_format, imgsz=size, **options)
+    return YOLO(checkpoint).export(format=file_format, imgsz=size, **options)
 
 
 def predict(model, picture, **options):
     """Masks at the picture's own size are what the daemon gives."""
     bgr = np.ascontiguousarray(np.array(picture.convert("RGB"))[..., ::-1])
     return model.predict(bgr, retina_masks=True, **options)[0]
-
-
-def open_model(path):
-    return maker(path.name)(path)

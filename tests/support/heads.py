@@ -11,6 +11,9 @@ from torch.nn import functional as F
 from support.pictures import encode
 
 OBJECTS_HEAD = {"type": "boxes", "layout": "torchvision"}
+# A square that stands on a corner, and reaches 50 pixels from its centre.
+DIAMOND = torch.tensor([[120, 90, 50 * 2**0.5, 50 * 2**0.5, 0.9, 0, torch.pi / 4]])
+DIAMOND_HEAD = {"type": "boxes", "layout": "end_to_end", "task": "obb"}
 
 
 class Constant(nn.Module):
