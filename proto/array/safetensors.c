@@ -27,10 +27,11 @@ struct reader {
     struct stored_array stored[ARRAYS_MAX];
 };
 
-/* There is no signature, but a length's top bytes are zero and an object follows it. */
+/* There is no signature, but a length's top bytes are zero and an object follows it. It takes all
+ * four to rule out a TIFF, which has an offset there and then its pixels. */
 bool safetensors_recognise(const uint8_t *data, size_t size) {
-    return size >= LENGTH_BYTES + 2 && !data[6] && !data[7] && data[8] == '{' && data[9] &&
-           strchr("\"} \t\r\n", data[9]);
+    return size >= LENGTH_BYTES + 2 && !memcmp(data + 4, "\0\0\0\0", 4) && data[8] == '{' &&
+           data[9] && strchr("\"} \t\r\n", data[9]);
 }
 
 static enum status read_type(const char *name, struct stored_array *array, struct error *error) {

@@ -56,12 +56,14 @@ static enum status decode_with(struct codec *codec, const struct decode_request 
     return status;
 }
 
-static const struct format {
+struct format {
     struct signature_bytes signature;
     decode_fn *decode;
     struct codec *codec;
     struct other_format other; /* if it has no decoder */
-} formats[] = {
+};
+
+static const struct format at_start[] = {
     {SIGNATURE(0, "\xff\xd8\xff"), .decode = decode_jpeg},
     {SIGNATURE(0, "\x89PNG"), .decode = decode_png},
     {SIGNATURE(0, "GIF8"), .codec = &gif},
@@ -69,28 +71,52 @@ static const struct format {
     {SIGNATURE(0, "MM\0*"), .codec = &tiff},
     {SIGNATURE(0, "II+\0"), .codec = &tiff},
     {SIGNATURE(0, "MM\0+"), .codec = &tiff},
-    {SIGNATURE(8, "WEBP"), .codec = &webp},
     {SIGNATURE(0, "\xff\x0a"), .codec = &jxl},
-    {SIGNATURE(4, "JXL "), .codec = &jxl},
     {SIGNATURE(0, "\xff\x4f\xff\x51"), .codec = &jpeg2000},
+};
+
+/* The formats above may have a comment or pixels at these offsets, so they are tried first. */
+static const struct format further_in[] = {
+    {SIGNATURE(8, "WEBP"), .codec = &webp},
+    {SIGNATURE(4, "JXL "), .codec = &jxl},
     {SIGNATURE(4, "jP  "), .codec = &jpeg2000},
 };
 
-static struct format recognise(const uint8_t *data, size_t size) {
-    struct format refused = {.other = lookalike_format(data, size)};
-    if (refused.other.name) return refused;
-    for (int i = 0; i < LENGTH(formats); i++)
+static bool is_read(struct format format) {
+    return format.decode || format.codec;
+}
+
+static struct format find(const struct format *formats, int count, const uint8_t *data,
+                          size_t size) {
+    for (int i = 0; i < count; i++)
         if (has_signature(data, size, formats[i].signature)) return formats[i];
-    if (has_signature(data, size, (struct signature_bytes)SIGNATURE(4, "ftyp"))) {
-        enum heif_kind kind = heif_kind_of(data, size);
-        if (kind != HEIF_NOT_AN_IMAGE)
-            return (struct format){.codec = kind == HEIF_AVIF ? &avif : &heic};
-    }
+    return (struct format){0};
+}
+
+static struct format by_first_bytes(const uint8_t *data, size_t size) {
     if (pnm_recognise(data, size)) return (struct format){.decode = decode_pnm};
     /* Text may begin with these two letters, but has no 0 in the size of a header. */
     if (has_signature(data, size, (struct signature_bytes)SIGNATURE(0, "BM")) &&
         memchr(data, 0, size < 18 ? size : 18))
         return (struct format){.decode = decode_bmp};
+    return find(at_start, LENGTH(at_start), data, size);
+}
+
+bool decode_knows_first_bytes(const uint8_t *data, size_t size) {
+    return is_read(by_first_bytes(data, size));
+}
+
+static struct format recognise(const uint8_t *data, size_t size) {
+    struct format refused = {.other = lookalike_format(data, size)};
+    if (refused.other.name) return refused;
+    struct format format = by_first_bytes(data, size);
+    if (!is_read(format)) format = find(further_in, LENGTH(further_in), data, size);
+    if (is_read(format)) return format;
+    if (has_signature(data, size, (struct signature_bytes)SIGNATURE(4, "ftyp"))) {
+        enum heif_kind kind = heif_kind_of(data, size);
+        if (kind != HEIF_NOT_AN_IMAGE)
+            return (struct format){.codec = kind == HEIF_AVIF ? &avif : &heic};
+    }
     return (struct format){.other = other_format(data, size)};
 }
 
@@ -108,6 +134,6 @@ enum status decode_image(const struct decode_request *request, struct decoded_im
                          struct error *error) {
     *decoded = (struct decoded_image){.orientation = 1, .frames = 1};
     struct format format = recognise(request->data, request->size);
-    if (format.decode || format.codec) return decode_as(&format, *request, decoded, error);
+    if (is_read(format)) return decode_as(&format, *request, decoded, error);
     return other_format_refuse(format.other, error);
 }

@@ -73,6 +73,9 @@ typedef enum status decode_fn(const struct decode_request *request, struct decod
 /* Knows the format by its first bytes; ST_UNSUPPORTED_FORMAT says what else it seems to be. */
 decode_fn decode_image;
 
+/* True if it starts with an image's signature, which outweighs any other that lies further in. */
+bool decode_knows_first_bytes(const uint8_t *data, size_t size);
+
 /* The decoders in codecs/ are modules, opened at the first image that needs one. Their libraries
  * would slow every start, and would load the system's C++ runtime before libtorch could load its
  * own, newer one. This layer does no I/O, so another sets the opener, before any thread starts. It

@@ -16,23 +16,26 @@
 
 const struct other_format raw_tiff_format = RAW_TIFF;
 
-struct entry {
+/* Another format may have a comment or pixels at the signature's offset, so the start must fit too.
+ */
+static const struct lookalike {
+    struct signature_bytes start, signature;
+    struct other_format format;
+} lookalikes[] = {
+    {SIGNATURE(0, "II*\0"), SIGNATURE(4, "\x10\0\0\0CR\2"), RAW(" (CR2)")},
+    {SIGNATURE(0, "\0\0"), SIGNATURE(4, "ftypcrx "), RAW(" (CR3)")},
+    /* Phase One keeps its mosaic outside the TIFF's directories. */
+    {SIGNATURE(0, "II*\0"), SIGNATURE(8, "IIIICwaR"), RAW_TIFF},
+    {SIGNATURE(0, "II*\0"), SIGNATURE(8, "IIIITwaR"), RAW_TIFF},
+    {SIGNATURE(0, "MM\0*"), SIGNATURE(8, "MMMMRaw"), RAW_TIFF},
+    {SIGNATURE(0, "\0\0\0\x0cjP  "), SIGNATURE(16, "ftypmjp2"), VIDEO(" (Motion JPEG 2000)")},
+    {SIGNATURE(0, "\0\0\0\x0cjP  "), SIGNATURE(16, "ftypjpm "), {"a JPM document"}},
+};
+
+static const struct entry {
     struct signature_bytes signature;
     struct other_format format;
-};
-
-static const struct entry lookalikes[] = {
-    {SIGNATURE(0, "II*\0\x10\0\0\0CR\2"), RAW(" (CR2)")},
-    {SIGNATURE(4, "ftypcrx "), RAW(" (CR3)")},
-    /* Phase One keeps its mosaic outside the TIFF's directories. */
-    {SIGNATURE(8, "IIIICwaR"), RAW_TIFF},
-    {SIGNATURE(8, "IIIITwaR"), RAW_TIFF},
-    {SIGNATURE(8, "MMMMRaw"), RAW_TIFF},
-    {SIGNATURE(16, "ftypmjp2"), VIDEO(" (Motion JPEG 2000)")},
-    {SIGNATURE(16, "ftypjpm "), {"a JPM document"}},
-};
-
-static const struct entry others[] = {
+} others[] = {
     {SIGNATURE(0, "IIRO"), RAW(" (ORF)")},
     {SIGNATURE(0, "IIRS"), RAW(" (ORF)")},
     {SIGNATURE(0, "MMOR"), RAW(" (ORF)")},
@@ -123,19 +126,16 @@ static const struct entry others[] = {
     {SIGNATURE(0, "\x0a\5\1"), {"a PCX image"}},
 };
 
-static struct other_format find(const struct entry *entries, int count, const uint8_t *data,
-                                size_t size) {
-    for (int i = 0; i < count; i++)
-        if (has_signature(data, size, entries[i].signature)) return entries[i].format;
-    return (struct other_format){0};
-}
-
 struct other_format lookalike_format(const uint8_t *data, size_t size) {
     /* First, since a tar begins with a file's name, which may look like any signature. */
     if (tar_recognise((struct slice){(const char *)data, size}) == RECOGNISED_YES)
         return (struct other_format){
             "a tar", "send it as the whole body of a request, not inside another tar or a form"};
-    return find(lookalikes, LENGTH(lookalikes), data, size);
+    for (int i = 0; i < LENGTH(lookalikes); i++)
+        if (has_signature(data, size, lookalikes[i].start) &&
+            has_signature(data, size, lookalikes[i].signature))
+            return lookalikes[i].format;
+    return (struct other_format){0};
 }
 
 static bool is_color_depth(int bits) {
@@ -161,15 +161,16 @@ static bool is_transport_stream(const uint8_t *data, size_t size) {
 
 struct other_format other_format(const uint8_t *data, size_t size) {
     enum { TEXT_SAMPLE_BYTES = 256, SVG_PROLOGUE_BYTES = 1024 };
-    struct other_format format = find(others, LENGTH(others), data, size);
-    if (format.name) return format;
+    for (int i = 0; i < LENGTH(others); i++)
+        if (has_signature(data, size, others[i].signature)) return others[i].format;
     if (slice_is_text(slice_take(&(struct slice){(const char *)data, size}, TEXT_SAMPLE_BYTES))) {
         size_t start = size < SVG_PROLOGUE_BYTES ? size : SVG_PROLOGUE_BYTES;
         bool is_svg = size && memmem(data, start, "<svg", 4) && !memmem(data, start, "<html", 5);
         return (struct other_format){is_svg ? "an SVG" : "text"};
     }
     if (is_targa(data, size)) return (struct other_format){"a Targa image (TGA)"};
-    return is_transport_stream(data, size) ? (struct other_format)READ_VIDEO(" (MPEG-TS)") : format;
+    if (is_transport_stream(data, size)) return (struct other_format)READ_VIDEO(" (MPEG-TS)");
+    return (struct other_format){0};
 }
 
 enum status other_format_refuse(struct other_format format, struct error *error) {

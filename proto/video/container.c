@@ -1,6 +1,7 @@
 #include "proto/video/container.h"
 
 #include "proto/core/byte_order.h"
+#include "proto/image/decode.h"
 #include "proto/image/heif_boxes.h"
 #include "proto/image/other_formats.h"
 
@@ -42,7 +43,7 @@ static enum recognition recognise_ts(struct slice start, unsigned packet_bytes) 
         size_t at = packet_bytes - PLAIN_BYTES + i * packet_bytes;
         if (at + 3 >= start.size) return RECOGNISED_NOT_YET;
         if (start.data[at] != TS_SYNC) return RECOGNISED_NO;
-        /* An image of one level could pass, but for the packet's counter and its kind. */
+        /* Bytes of one value could pass, but for the packet's counter and its kind. */
         if (!(start.data[at + 3] & 0x30)) return RECOGNISED_NO;
     }
     return slice_is_text(slice_take(&start, SIGNATURE_BYTES)) ? RECOGNISED_NO : RECOGNISED_YES;
@@ -58,14 +59,16 @@ enum recognition container_recognise(struct slice start, bool is_all, bool takes
                                      struct container *container) {
     start = slice_take(&start, OPENING_BYTES);
     if (start.size < SIGNATURE_BYTES && !is_all) return RECOGNISED_NOT_YET;
-    if (is_mp4(start)) {
+    if (takes_gif && has_text(start, 0, "GIF8")) {
+        *container = (struct container){CONTAINER_GIF, .needs_seeking = true};
+    } else if (decode_knows_first_bytes((const uint8_t *)start.data, start.size)) {
+        return RECOGNISED_NO;
+    } else if (is_mp4(start)) {
         *container = (struct container){CONTAINER_MP4, !has_index_first(start)};
     } else if (has_text(start, 0, "\x1a\x45\xdf\xa3")) {
         *container = (struct container){CONTAINER_MATROSKA};
     } else if (has_text(start, 0, "RIFF") && has_text(start, 8, "AVI ")) {
         *container = (struct container){CONTAINER_AVI, .claimed_bytes = riff_bytes(start)};
-    } else if (takes_gif && has_text(start, 0, "GIF8")) {
-        *container = (struct container){CONTAINER_GIF, .needs_seeking = true};
     } else {
         bool is_plain = start.size && *start.data == TS_SYNC;
         *container = (struct container){CONTAINER_TS, .packet_bytes = is_plain ? 188 : 192};
