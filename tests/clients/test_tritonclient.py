@@ -18,7 +18,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype, tri
 from e2e.checks import assert_close, save
 from support import keypoints
 from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, wait_until
-from support.gate import BLOCKER, Gate, wait_for_codecs
+from support.gate import BLOCKER, Gate, verify, wait_for_codecs
 from support.pictures import encode, scene
 
 TOKEN = "a-token-for-tritons-client"
@@ -347,6 +347,7 @@ def guarded(tmp_path_factory):
     with Daemon(
         folder, *Gate.FLAGS, "--allow-control", "--token-file", private / "token"
     ) as daemon:
+        verify(daemon, "gated", headers=BEARER)
         yield daemon, folder, gate
 
 

@@ -17,7 +17,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype, tri
 
 from e2e.checks import save
 from support.daemon import PATIENCE_S, wait_until
-from support.gate import Gate, catch_up
+from support.gate import Gate, catch_up, verify
 from support.pictures import encode, scene
 from support.tls import SecureDaemon
 
@@ -235,6 +235,7 @@ def test_tls_tokens_control_deadlines_overload_and_a_drain(tmp_path):
         with refused("INVALID_ARGUMENT", "can never supply"):
             client.load_model("gated", headers=BEARER, config="{}")
         client.load_model("gated", headers=BEARER)
+        verify(daemon, "gated", headers=BEARER)
 
         gate.close()
         try:

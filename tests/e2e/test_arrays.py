@@ -198,7 +198,7 @@ REFUSALS = {
     "cut short": (zipped(ONE)[:-30], *BAD, "cut short"),
     "changed": (zipped(ONE, zipfile.ZIP_STORED).replace(b"\7\0\0", b"\6\0\0"), *BAD, "damaged"),
     "bzip2": (zipped(ONE, zipfile.ZIP_BZIP2), *BAD, "other than deflate"),
-    "huge header": (struct.pack("<Q", 1 << 40) + b'{"x":', *BAD, "16 MiB"),
+    "huge header": (struct.pack("<Q", 1 << 31) + b'{"x":', *BAD, "16 MiB"),
     "pickle": (pickle.dumps(np.zeros(2)), *WRONG_KIND, "pickle", "numpy.savez"),
     "torch.save": (torch_saved(), *WRONG_KIND, "torch.save", "numpy.savez"),
     "old torch.save": (

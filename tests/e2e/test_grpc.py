@@ -9,7 +9,7 @@ import pytest
 from checks import save
 from support import grpc
 from support.daemon import PATIENCE_S, Daemon, wait_until
-from support.gate import Gate, catch_up
+from support.gate import Gate, catch_up, verify
 from support.grpc import field, framed, inference, tensor
 from support.metrics import Metrics
 
@@ -34,6 +34,7 @@ def models(identities, gate):
 @pytest.fixture(scope="module")
 def daemon(models):
     with Daemon(*models, *Gate.FLAGS, "--max-body", "8M") as daemon:
+        verify(daemon, "gated")
         yield daemon
 
 

@@ -10,7 +10,7 @@ import pytest
 from checks import assert_error, save
 from support import streams
 from support.daemon import PATIENCE_S, Daemon, npy, wait_until
-from support.gate import Gate, catch_up, number
+from support.gate import Gate, catch_up, number, verify
 from support.metrics import Metrics
 from support.tls import SecureDaemon
 
@@ -35,12 +35,15 @@ def models(identities, gate):
 @pytest.fixture(scope="module")
 def plain(models):
     with Daemon(*models, *Gate.FLAGS) as daemon:
+        verify(daemon, "gated")
         yield daemon
 
 
 @pytest.fixture(scope="module")
 def secure(models, tmp_path_factory):
-    with SecureDaemon(tmp_path_factory.mktemp("tls"), *models, "--threads", 1) as daemon:
+    flags = ("--threads", 1, "--max-batch", 8)  # If it is left to timing, batches may lose.
+    with SecureDaemon(tmp_path_factory.mktemp("tls"), *models, *flags) as daemon:
+        verify(daemon, "gated", "bare")
         yield daemon
 
 
@@ -149,9 +152,6 @@ def test_padding_trailers_a_continue_and_a_preface_in_pieces_are_taken(plain):
 
 
 def test_requests_on_one_connection_share_a_batch(secure, gate):
-    secure.infer(npy(np.float32([1])), model="bare")  # Batches wait until it is verified on one.
-    config = "/v2/models/bare/config"
-    wait_until(lambda: "dynamic_batching" in secure.request("GET", config).json(), "batching")
     with Connection(secure) as connection:
         with gate.holding(secure, "model=gated"):
             started = [connection.start("POST", BARE, npy(np.float32([n]))) for n in range(8)]

@@ -17,7 +17,7 @@ from torch import nn
 from checks import assert_close, assert_error, assert_same_arrays, save
 from support import oip
 from support.daemon import Daemon, wait_until
-from support.gate import Gate, catch_up, wait_for_codecs
+from support.gate import Gate, catch_up, verify, wait_for_codecs
 from support.oip import JSON_LENGTH, files, in_binary, in_json, outputs_of, post
 from support.pictures import encode, scene
 from support.triton import tensor, write_model
@@ -447,6 +447,7 @@ def gated(tmp_path_factory):
     gate = Gate(folder)
     model = save(gate.model(), folder / "gated.pt")
     with Daemon(model, *Gate.FLAGS, "--max-queue", 6, "--max-memory", "64M") as daemon:
+        verify(daemon, "gated")
         yield daemon, gate
 
 

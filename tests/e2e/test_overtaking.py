@@ -8,7 +8,7 @@ import pytest
 
 from checks import save
 from support.daemon import Daemon, wait_until
-from support.gate import Gate, catch_up, number, numbered, wait_for_codecs
+from support.gate import Gate, catch_up, number, numbered, verify, wait_for_codecs
 from support.metrics import Metrics
 from support.pictures import encode, scene
 from support.wire import Wire
@@ -26,6 +26,7 @@ def gate(tmp_path_factory):
 def daemon(gate, request):
     models = [save(gate.model(), gate.path.parent / f"{name}.pt") for name in "ab"]
     with Daemon(*models, "--threads", request.param, "--workers", 1) as daemon:
+        verify(daemon, "a", "b")
         yield daemon
 
 

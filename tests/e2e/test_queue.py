@@ -27,8 +27,7 @@ def daemon(gate):
     models = [save(gate.model(), folder / f"{name}.pt") for name in "ab"]
     flags = [*gate.FLAGS, "--max-queue", MAX_QUEUE, "--listen", f"unix:{folder}/socket"]
     with Daemon(*models, *flags) as daemon:
-        for name in "ab":
-            verify(daemon, name)
+        verify(daemon, "a", "b")
         yield daemon
 
 

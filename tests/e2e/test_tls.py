@@ -18,7 +18,7 @@ from checks import assert_error, assert_refuses_to_start, run_daemon, save
 from saccade.__main__ import main
 from support import streams
 from support.daemon import PATIENCE_S, npy, send, wait_until
-from support.gate import Gate, catch_up, numbered
+from support.gate import Gate, catch_up, numbered, verify
 from support.tls import SecureDaemon, certify
 from support.wire import Wire, head
 
@@ -34,6 +34,7 @@ def secure(identities, gate):
     models = identities["bare"], save(gate.model(), folder / "gated.pt")
     flags = ("--listen", f"unix:{folder}/socket", *Gate.FLAGS)
     with SecureDaemon(folder, *models, *flags) as daemon:
+        verify(daemon, "gated")
         yield daemon
 
 

@@ -29,7 +29,7 @@ from client_helpers import (
 from command_helpers import run_python
 from saccade.client import window
 from support.daemon import PATIENCE_S, Daemon, wait_until
-from support.gate import Gate
+from support.gate import Gate, verify
 from support.metrics import Metrics
 from support.pictures import as_given, scene
 
@@ -52,6 +52,7 @@ def daemon(gate):
     models = {"gated": gate.model(), "echo": torch.nn.Identity(), "grow": Grow()}
     paths = [save(module, folder / f"{name}.pt") for name, module in models.items()]
     with Daemon(*paths, *Gate.FLAGS, "--max-queue", MAX_QUEUE) as daemon:
+        verify(daemon, "gated")
         yield daemon
 
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from e2e.checks import save
 from support import keypoints
 from support.daemon import BUILTIN_FILE, PATIENCE_S, REPOSITORY, Daemon, npy, npz, wait_until
-from support.gate import Gate, number
+from support.gate import Gate, number, verify
 from support.heads import OBJECTS_HEAD, Constant, Objects
 from support.pictures import as_given, scene
 from support.streams import tar
@@ -126,6 +126,7 @@ def daemon(folder, gate):
     ]
     flags = ["--token-file", folder / "tokens", "--max-queue", 1, *Gate.FLAGS]
     with Daemon(*models, *flags) as daemon:
+        verify(daemon, "gated", headers=AUTHORIZED)
         yield daemon
 
 

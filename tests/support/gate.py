@@ -82,10 +82,16 @@ def numbered(value, query, size=1):
     return head(len(body), query) + body
 
 
-def verify(daemon, name):
+def verify(daemon, *names, headers=None):
     """A model's first input that is not 0 is run again, which the gate would record."""
-    assert daemon.post(number(1), model=name).status == 200
-    wait_until(lambda: daemon.model(name)["proved"], "its verification")
+    for name in names:
+        assert daemon.request("POST", f"/infer?model={name}", number(1), headers).status == 200
+
+    def are_verified():
+        models = daemon.request("GET", "/models", headers=headers).json()["models"]
+        return {model["name"] for model in models if model["proved"]} >= {*names}
+
+    wait_until(are_verified, "their verification")
 
 
 def catch_up(daemon):
