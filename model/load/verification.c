@@ -14,6 +14,8 @@ enum { BATCH_ITEMS = 3, MAX_EXAMPLE_VALUES = 8 << 20, MAX_TIMED_ROUNDS = 9 };
 
 /* On a CPU a batch of large items takes as long as its items do, to within the timing's noise. */
 #define BATCH_TIME_ALLOWED 1.1
+/* A GPU's runs are so brief that a busy host blurs their times, and it has most to lose. */
+#define GPU_BATCH_TIME_ALLOWED 3.0
 
 /* Two ways to compute the same items: the baseline, then the candidate. */
 struct comparison {
@@ -99,11 +101,11 @@ static enum status compare_batches(const struct executor *executor, const struct
     bool plain = executor->device->is_gpu || atomic_load(&model->verified.cpu_bfloat16);
     struct method method = {.plain = plain, .raw = true};
     int items = lower_limit(BATCH_ITEMS, model->facts.max_batch);
+    double allowed = executor->device->is_gpu ? GPU_BATCH_TIME_ALLOWED : BATCH_TIME_ALLOWED;
     struct comparison comparison = {.items = items,
                                     .methods = {method, method},
                                     .batch_sizes = {1, items},
-                                    .time_allowed =
-                                        tuning->max_batch_chosen ? 0 : BATCH_TIME_ALLOWED};
+                                    .time_allowed = tuning->max_batch_chosen ? 0 : allowed};
     return compare(executor, tuning, model, example, &comparison, error);
 }
 

@@ -207,7 +207,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def daemon(folder):
-    with Daemon(folder, "--strict") as daemon:
+    with Daemon(folder, "--strict", "--max-batch", 8) as daemon:
         yield daemon
 
 
