@@ -1,7 +1,7 @@
 #!/bin/sh
 # usage: packages.sh GROUP...
 # Installs the system packages that are missing from each group: build, python, test, offline,
-# neon, fuzz, lint, clients, browser, r, deploy or bench.
+# neon, fuzz, lint, cache, clients, browser, r, deploy or bench.
 # For test, it also puts promtool in .deps/bin, and for bench, nginx.
 set -eu
 
@@ -108,6 +108,7 @@ for group in "$@"; do
         need libomp-14-dev "LLVM 14's OpenMP headers" ls /usr/lib/llvm-14/lib/libomp.so
         need shellcheck ShellCheck command -v shellcheck
         ;;
+    cache) need ccache ccache command -v ccache ;;
     clients) need curl curl command -v curl ;;
     browser)
         need chromium-headless-shell "Chromium's headless shell" command -v chromium-headless-shell

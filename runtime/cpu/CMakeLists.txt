@@ -15,7 +15,11 @@ function(add_tier name)
   set_property(TARGET kernels APPEND PROPERTY TIERS ${name})
 endfunction()
 
-if(SACCADE_SANITIZE)
+if(SACCADE_SANITIZE MATCHES fuzzer)
+  # The readers of graphs link the kernels, and run none.
+  add_compile_definitions(KEEP_LOOPS)
+  add_compile_options(-O0 -fno-sanitize=all)
+elseif(SACCADE_SANITIZE)
   set_source_files_properties(simd/winograd.c simd/depthwise.c simd/direct.c simd/attention.c
     simd/norms.c simd/strassen.c PROPERTIES COMPILE_DEFINITIONS KEEP_LOOPS)
 endif()

@@ -293,7 +293,13 @@ def test_a_loop_carries_tensors_and_sequences(daemon, rounds):
         assert ours.tolist() == np.asarray(theirs).tolist()
 
 
-@pytest.mark.parametrize(("name", "limit"), [("loop", "4096 tensors"), ("endless", "65536 steps")])
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        pytest.param("loop", "4096 tensors", marks=pytest.mark.unsanitized),
+        ("endless", "65536 steps"),
+    ],
+)
 def test_a_loop_is_limited(daemon, name, limit):
     reply = daemon.post(npy(np.float32([1e9, 0, 0, 0])), model=name).json()
     assert reply["code"] == "model_rejected_input" and f"more than {limit}" in reply["error"]

@@ -38,19 +38,19 @@ def test_libuv_is_the_distributions_and_not_libtorchs(identities, jpeg, tmp_path
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("reply_format", ["npz", "json"])
-def test_a_warm_request_causes_next_to_no_page_faults(superpoints, reply_format):
+def test_a_warm_request_causes_next_to_no_page_faults(superpoints):
     body, rounds = encode(scene(640, 480), "JPEG"), 10
     with (
         Daemon(superpoints["magic_leap"][0]) as daemon,
         contextlib.closing(daemon.connect()) as client,
     ):
-        for _ in range(2):
-            before = process.page_faults(daemon.process.pid)
-            for _ in range(rounds):
-                assert send(client, "POST", f"/infer?format={reply_format}", body).status == 200
-        # Its reply alone is 256 pages or more.
-        assert (process.page_faults(daemon.process.pid) - before) / rounds < 10
+        for reply_format in "npz", "json":
+            for _ in range(2):
+                before = process.page_faults(daemon.process.pid)
+                for _ in range(rounds):
+                    assert send(client, "POST", f"/infer?format={reply_format}", body).status == 200
+            # Its reply alone is 256 pages or more.
+            assert (process.page_faults(daemon.process.pid) - before) / rounds < 10, reply_format
 
 
 @pytest.mark.unsanitized

@@ -51,7 +51,7 @@ def at_once(daemon, arrays, **query):
         return np.stack([reply["output0"] for reply in replies])
 
 
-@pytest.mark.answers
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("flags", "options", "threads"),
     [
