@@ -1,4 +1,5 @@
 // A TorchScript file as a network.
+#include "runtime/torch/argument_checks.hpp"
 #include "runtime/torch/batch_probe.hpp"
 #include "runtime/torch/faults.hpp"
 #include "runtime/torch/gpu/device.hpp"
@@ -49,6 +50,7 @@ public:
         torch::jit::Graph &served = *plain_.get_method("forward").graph();
         swap_transposed_convolutions(served);
         count_steps(served, signature_->numbers_in(served));
+        insert_argument_checks(plain_, served);
         if (attached_device().is_cpu()) guard_int8_layers(plain_, served);
         if (traits.writes_its_state) plain_state_ = SavedState(plain_);
     }

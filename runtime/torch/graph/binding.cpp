@@ -1,5 +1,6 @@
 #include "runtime/torch/graph/binding.hpp"
 
+#include "runtime/torch/argument_checks.hpp"
 #include "runtime/torch/graph/vetting.hpp"
 #include "runtime/torch/layout.hpp"
 

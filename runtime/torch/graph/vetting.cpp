@@ -74,44 +74,6 @@ bool is_harmless_in_script(const c10::FunctionSchema &schema) {
            std::ranges::all_of(schema.arguments(), is_plain_data, &c10::Argument::type);
 }
 
-// Of integers, these would raise a signal. libtorch looks for a zero only in tensors.
-void check_division(const torch::jit::Stack &stack) {
-    const c10::IValue &dividend = stack[0];
-    TORCH_CHECK(!dividend.isInt() || !stack[1].isInt() || stack[1].toInt() != 0,
-                "division by zero");
-    TORCH_CHECK(!dividend.isInt() || dividend.toInt() != INT64_MIN, "a size has overflowed");
-    if (!dividend.isTensor() || !dividend.toTensor().is_cpu()) return;
-    const at::Tensor &values = dividend.toTensor();
-    if (values.scalar_type() != at::kInt && values.scalar_type() != at::kLong) return;
-    at::Tensor is_least = values.eq(values.scalar_type() == at::kInt ? INT32_MIN : INT64_MIN);
-    if (!is_least.any().item<bool>()) return;
-    at::Tensor overflows = stack[1].isTensor() ? is_least.logical_and(stack[1].toTensor().eq(-1))
-                                               : is_least.mul(stack[1].toScalar().equal(-1));
-    TORCH_CHECK(!overflows.any().item<bool>(), "a division of integers has overflowed");
-}
-
-// oneDNN reads the weights at the sizes that the states imply.
-void check_lstm(const torch::jit::Stack &stack) {
-    const at::Tensor &input = stack[0].toTensor();
-    std::vector<at::Tensor> states = stack[1].toTensorVector(), weights = stack[2].toTensorVector();
-    int64_t directions = stack[7].toBool() ? 2 : 1, layers = stack[4].toInt();
-    int64_t outputs = states.at(0).size(2), cells = states.at(1).size(2);
-    bool fits = input.dim() == 3 && layers > 0 && layers <= std::ssize(weights);
-    for (const at::Tensor &state : states)
-        fits = fits && state.dim() == 3 && state.size(0) == layers * directions &&
-               state.size(1) == input.size(stack[8].toBool() ? 0 : 1);
-    size_t next = 0;
-    auto take = [&](at::IntArrayRef sizes) {
-        return next < weights.size() && weights[next++].sizes() == sizes;
-    };
-    for (int64_t i = 0; fits && i < layers * directions; i++)
-        fits = take({4 * cells, i < directions ? input.size(2) : directions * outputs}) &&
-               take({4 * cells, outputs}) &&
-               (!stack[3].toBool() || (take({4 * cells}) && take({4 * cells}))) &&
-               (outputs == cells || take({outputs, cells}));
-    TORCH_CHECK(fits, "an LSTM's input, states and weights do not fit one another");
-}
-
 } // namespace
 
 c10::TypePtr without_optional(const c10::TypePtr &type) {
@@ -144,19 +106,6 @@ bool has_known_enums(const ::node *node, const c10::FunctionSchema &schema) {
         if (!is_known && !is_none(value)) return false;
     }
     return true;
-}
-
-torch::jit::Operation guarded_operation(const torch::jit::Operator &found) {
-    const c10::FunctionSchema &schema = found.schema();
-    void (*check)(const torch::jit::Stack &) = nullptr;
-    if (mentions(schema.name(), {"div", "remainder", "fmod"}) && schema.arguments().size() > 1)
-        check = check_division;
-    if (schema.name() == "aten::lstm" && schema.overload_name() == "input") check = check_lstm;
-    if (!check) return found.getOperation();
-    return [check, operation = found.getOperation()](torch::jit::Stack &stack) mutable {
-        check(stack);
-        operation(stack);
-    };
 }
 
 } // namespace saccade

@@ -12,7 +12,4 @@ bool is_harmless(const torch::jit::Operator &found);
 // libtorch indexes tables with a dtype, a layout and a memory format. The node is bound.
 bool has_known_enums(const ::node *node, const c10::FunctionSchema &schema);
 
-// Its operation, which throws at arguments that libtorch would crash on.
-torch::jit::Operation guarded_operation(const torch::jit::Operator &found);
-
 } // namespace saccade
