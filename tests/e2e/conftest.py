@@ -1,9 +1,10 @@
+import json
 import os
 
 import pytest
 import torch
 
-from checks import SANITIZED, processor_tiers, save
+from checks import SANITIZED, processor_tiers, read_manifest, save
 from support.daemon import DEVICE, PRESET, Daemon
 from support.keypoints import SAMPLING
 from support.pictures import encode, scene
@@ -35,9 +36,15 @@ def seeded():
 
 @pytest.fixture(scope="session")
 def superpoints(tmp_path_factory):
-    """For each layout, the exported file and its weights."""
+    """For each layout, the exported file and its weights. A manifest beside it has a small
+    warm-up size, since loading runs the model dozens of times."""
     folder = tmp_path_factory.mktemp("superpoints")
-    return {layout: export_random(layout, folder, WIDTHS) for layout in SAMPLING}
+    exported = {layout: export_random(layout, folder, WIDTHS) for layout in SAMPLING}
+    for path, _ in exported.values():
+        manifest = read_manifest(path)
+        manifest["input"]["warmup"] = [{"width": 160, "height": 120}]
+        path.with_suffix(".json").write_text(json.dumps(manifest))
+    return exported
 
 
 @pytest.fixture(scope="session")

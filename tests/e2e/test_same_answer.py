@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from checks import assert_same_arrays, needs_data, processor_tiers, read_manifest
+from checks import assert_same_arrays, needs_data, processor_tiers
 from support.daemon import Daemon, npy
 from support.keypoints import SAMPLING, agreement, extract, gray_tensor
 from support.pictures import DATA, decode, encode, scene
@@ -79,7 +79,7 @@ def test_the_comparison_fails_when_the_sampling_formulas_are_swapped(
     superpoints, eager, layout, tmp_path
 ):
     path = shutil.copy(superpoints[layout][0], tmp_path / "swapped.pt")
-    manifest = read_manifest(path)
+    manifest = json.loads(superpoints[layout][0].with_suffix(".json").read_text())
     assert manifest["head"]["sampling"] == SAMPLING[layout]
     (manifest["head"]["sampling"],) = set(SAMPLING.values()) - {SAMPLING[layout]}
     (tmp_path / "swapped.json").write_text(json.dumps(manifest))
