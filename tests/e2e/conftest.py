@@ -73,6 +73,8 @@ def builtin():
     """Its replies are compared to the bit. The last digits of a layer in libtorch follow the
     number of threads that a request gets, so either no layer runs there or that number is fixed."""
     flags = ("--workers", 1) if PRESET == "tsan" else ("--kernels", processor_tiers()[-1])
+    if PRESET == "asan":  # where timing its threads and batches would take most of the start
+        flags += ("--workers", 1, "--max-batch", 2)
     with Daemon(*flags) as daemon:
         yield daemon
 

@@ -12,8 +12,8 @@ from support.simulation import SimulatedDaemon
 
 
 def spend_time():
-    spent = torch.zeros(1 << 14)
-    for _ in range(2000):
+    spent = torch.zeros(1 << 17)
+    for _ in range(250):
         spent = (spent + 1).tanh()
     return spent[0]
 
