@@ -85,10 +85,12 @@ class Spins(nn.Module):
         self.layer = nn.Conv2d(1, 1, 1)
 
     def forward(self, x):
+        byte = 0  # The result uses it, since the optimised graph would drop a loop with no effect.
         if self.always or bool(x.min() == 123):
-            while bool(torch.from_file(self.path, size=x.size(1), dtype=torch.uint8)[0]):
-                pass
-        return self.layer(x)
+            byte = 1
+            while byte != 0:
+                byte = int(torch.from_file(self.path, size=x.size(1), dtype=torch.uint8)[0])
+        return self.layer(x) + byte
 
 
 @pytest.mark.cpu_only
